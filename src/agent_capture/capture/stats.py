@@ -1,0 +1,92 @@
+"""The books: what became of every run, and each loss by reason."""
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+logger = logging.getLogger("agent_capture")
+
+_WARN_INTERVAL_SECONDS = 60.0
+
+
+@dataclass(frozen=True)
+class Stats:
+    """A snapshot. `runs_seen == not_selected + emitted + sum(dropped.values()) + pending`."""
+
+    runs_seen: int
+    not_selected: int
+    emitted: int
+    pending: int
+    """Runs that have ended and wait for the worker."""
+    dropped: Mapping[str, int]
+    """Runs that gave no record, by reason."""
+    problems: Mapping[str, int]
+    """Cuts and faults that did not cost a run its record, by reason."""
+    open_runs: int
+    held_bytes: int
+
+
+class Ledger:
+    """Counts outcomes from any thread. Warnings wait for `report()`, as logging can block."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._lock = threading.RLock()
+        self._seen = self._not_selected = self._emitted = 0
+        self._dropped: Counter[str] = Counter()
+        self._problems: Counter[str] = Counter()
+        self._unreported: dict[str, str] = {}
+        self._reported_at: dict[str, float] = {}
+
+    def seen(self) -> None:
+        with self._lock:
+            self._seen += 1
+
+    def not_selected(self) -> None:
+        with self._lock:
+            self._not_selected += 1
+
+    def emitted(self, count: int = 1) -> None:
+        with self._lock:
+            self._emitted += count
+
+    def drop(self, reason: str, detail: str = "", count: int = 1) -> None:
+        """Count runs that give no record. `detail` is logged, so it names an exception's type and never its text."""
+        self._count(self._dropped, reason, detail, count)
+
+    def problem(self, reason: str, detail: str = "", count: int = 1) -> None:
+        """Count a cut or a fault that costs no run its record."""
+        self._count(self._problems, reason, detail, count)
+
+    def _count(self, counter: Counter[str], reason: str, detail: str, count: int) -> None:
+        with self._lock:
+            counter[reason] += count
+            self._unreported[reason] = detail
+
+    def report(self) -> None:
+        """Warn about new losses, at most once a minute for each reason."""
+        now = time.monotonic()
+        for reason in list(self._unreported):
+            with self._lock:
+                recent = now - self._reported_at.get(reason, -_WARN_INTERVAL_SECONDS) < _WARN_INTERVAL_SECONDS
+                if recent or reason not in self._unreported:
+                    continue
+                self._reported_at[reason] = now
+                detail = self._unreported.pop(reason)
+            what, counter = ("dropped a run", self._dropped) if reason in self._dropped else ("problem", self._problems)
+            logger.warning(
+                "agent_capture %s: %s%s, %d so far", what, reason, detail and f" ({detail})", counter[reason]
+            )
+
+    def snapshot(self, open_runs: int, held_bytes: int) -> Stats:
+        with self._lock:
+            pending = self._seen - self._not_selected - self._emitted - self._dropped.total()
+            dropped, problems = dict(self._dropped), dict(self._problems)
+            return Stats(
+                self._seen, self._not_selected, self._emitted, pending, dropped, problems, open_runs, held_bytes
+            )

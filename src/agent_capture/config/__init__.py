@@ -1,0 +1,1 @@
+"""Settings from code, the declarative file and the environment, and the ways to switch capture on."""

@@ -1,0 +1,1 @@
+"""What each telemetry vocabulary and framework means by its spans and log records."""

@@ -1,0 +1,1 @@
+"""Plain data: events, records and limits. Nothing here imports OpenTelemetry."""

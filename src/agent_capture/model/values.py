@@ -1,0 +1,96 @@
+"""Make any Python value safe for strict JSON and OTLP."""
+
+import base64
+import dataclasses
+import math
+import reprlib
+from collections.abc import Mapping
+from datetime import date, time
+from enum import Enum
+from typing import Any
+
+import msgspec
+
+MAX_DEPTH = 64
+# Python refuses to write or read an integer of more than 4,300 decimal digits.
+_MAX_INT_BITS = 14_000
+
+
+def clean_text(text: str) -> str:
+    """Replace lone surrogates, which UTF-8 cannot hold, with U+FFFD."""
+    if text.isascii():
+        return text
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text
+
+
+def utf8_size(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))
+
+
+def json_safe(value: Any, max_depth: int = MAX_DEPTH) -> Any:
+    """Copy `value` into JSON's types. What JSON has no type for, and what is nested too deeply, becomes text."""
+    return _convert(value, max_depth, set())
+
+
+def json_text(value: Any) -> str:
+    """Encode a value that is already JSON-safe."""
+    return msgspec.json.encode(value).decode()
+
+
+def _convert(value: Any, depth: int, enclosing: set[int]) -> Any:
+    if type(value) is str:
+        return clean_text(value)
+    if value is None or value is True or value is False:
+        return value
+    if not isinstance(value, (dict, list, tuple, set, frozenset, Mapping)):
+        return _convert_single(value, depth, enclosing)
+    if id(value) in enclosing:
+        return "<cycle>"
+    if depth <= 0:
+        return _deep_text(value)
+    enclosing.add(id(value))
+    converted: Any
+    if isinstance(value, (dict, Mapping)):
+        converted = {_key(key): _convert(item, depth - 1, enclosing) for key, item in value.items()}
+    else:
+        converted = [_convert(item, depth - 1, enclosing) for item in value]
+    enclosing.remove(id(value))
+    return converted
+
+
+def _convert_single(value: Any, depth: int, enclosing: set[int]) -> Any:
+    if isinstance(value, Enum):
+        return _convert(value.value, depth, enclosing)
+    if isinstance(value, int):
+        return int(value) if value.bit_length() <= _MAX_INT_BITS else hex(value)
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else str(float(value))
+    if isinstance(value, (bytes, bytearray, memoryview)):
+        return base64.b64encode(bytes(value)).decode()
+    if isinstance(value, (date, time)):
+        return value.isoformat()
+    if dataclasses.is_dataclass(value) and not isinstance(value, type) and id(value) not in enclosing:
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.repr}
+        return _convert(fields, depth, enclosing | {id(value)})
+    try:
+        return clean_text("".join([str(value)]))
+    except Exception:
+        return f"<{type(value).__name__}>"
+
+
+def _key(key: Any) -> str:
+    if type(key) is str:
+        return clean_text(key)
+    converted = json_safe(key)
+    return converted if isinstance(converted, str) else json_text(converted)
+
+
+def _deep_text(value: Any) -> str:
+    try:
+        return json_text(value)
+    except (RecursionError, TypeError, ValueError):
+        return clean_text(reprlib.repr(value))
