@@ -1,0 +1,16 @@
+"""Make text from a run safe to write to a terminal."""
+
+import re
+
+# Controls but tab and newline, bidirectional controls, line and paragraph separators, and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Write what a terminal would act on as a visible escape, such as `\\x1b`. Newlines and tabs stay."""
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str) -> str:
+    """`printable`, for a name or a table cell: it cannot start a line of its own."""
+    return printable(text).replace("\n", "\\n").replace("\t", "\\t")
