@@ -25,7 +25,7 @@ _built: dict[Callable[..., Any], tuple[tuple[Any, ...], Any]] = {}
 
 
 def resolve(code: Mapping[str, Any], declared: Mapping[str, Any], environ: Mapping[str, str]) -> Settings:
-    """A bad argument in `code` raises. A mistake elsewhere is logged, and closes every route that content could take."""
+    """A bad argument in `code` raises. A mistake elsewhere is logged, and then no content leaves by any route."""
     arguments = check_arguments(code)
     options = Options(declared, environ)
     chosen = {name: value for name, value in options.values.items() if name in _SETTING_NAMES} | arguments

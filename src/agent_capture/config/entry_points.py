@@ -1,0 +1,61 @@
+"""Zero-code set-up: the hooks that `opentelemetry-instrument` and the declarative file call."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from agent_capture.config import values
+
+logger = logging.getLogger("agent_capture")
+
+NAME = "agent_capture"
+
+# One of these marks a call from auto-instrumentation, whose other arguments are a distro's and not the user's.
+_LOADER_ARGUMENTS = {"skip_dep_check", "raise_exception_on_conflict"}
+
+
+def pre_instrument() -> None:
+    """Runs before any instrumentor, so the guard is in even if one of them fails."""
+    _install(_file_section())
+
+
+class AgentCaptureInstrumentor:
+    """Takes the options under `instrumentation/development.python.agent_capture`.
+
+    It is no `BaseInstrumentor`, so that `opentelemetry-instrumentation` need not be installed.
+    """
+
+    def instrument(self, **options: Any) -> None:
+        # Auto-instrumentation calls again without the file's options, and `pre_instrument` has done its work.
+        if not _LOADER_ARGUMENTS & options.keys():
+            _install(options)
+
+
+def _install(declared: Mapping[str, Any] | None) -> None:
+    if NAME in values.names(os.environ.get("OTEL_PYTHON_DISABLED_INSTRUMENTATIONS", "")):
+        return
+    try:
+        from agent_capture.config.install import install_declared
+
+        install_declared(declared)
+    except Exception:
+        # Raising would make the loader skip every other instrumentation.
+        logger.exception("agent_capture could not start. Telemetry may carry prompts and other content.")
+
+
+def _file_section() -> Mapping[str, Any] | None:
+    """Our part of the file, read again for its `enabled` key, which the SDK never passes on."""
+    path = os.environ.get("OTEL_CONFIG_FILE")
+    if not path:
+        return None
+    try:
+        from opentelemetry.configuration import load_config_file  # type: ignore[import-not-found,unused-ignore]
+
+        section: Mapping[str, Any] = load_config_file(path).instrumentation_development.python[NAME]
+    except Exception:
+        # There is no such section, or the SDK has already said what is wrong with the file.
+        return None
+    return section
