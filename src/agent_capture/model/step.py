@@ -24,12 +24,16 @@ class Step:
     __slots__ = (
         "__weakref__",
         "attributes",
+        "group",
+        "handling",
         "is_ai",
         "length_limit",
         "logs",
         "parent",
         "raised",
         "scope",
+        "shed",
+        "size",
         "span",
         "span_id",
     )
@@ -45,7 +49,7 @@ class Step:
         length_limit: int | None = None,
     ) -> None:
         self.span = span
-        """The unguarded span, for its name, kind, status, events and times. `end_time` is None while it is open."""
+        """For the unguarded name, kind, status, events and times. `end_time` is None while it is open."""
         self.span_id = span_id
         self.scope = scope
         """The name of the instrumentation scope."""
@@ -58,6 +62,13 @@ class Step:
         self.logs: Sequence[LogEntry] = ()
         self.raised: type[BaseException] | None = None
         """The class of the exception that was passing through when the span ended, recorded or not."""
+        self.shed = False
+        """Its content was given up to stay within the memory limit."""
+        # The tracker's own notes: where the step is kept, its content's bytes, and the id of the exception that
+        # was already being handled at its start.
+        self.group: Any = None
+        self.size = 0
+        self.handling = 0
 
 
 class Run:

@@ -14,6 +14,9 @@ import msgspec
 MAX_DEPTH = 64
 # Python refuses to write or read an integer of more than 4,300 decimal digits.
 _MAX_INT_BITS = 14_000
+# Ends the walk through a cyclic value.
+_MAX_MEASURED_PARTS = 100_000
+_PART_BYTES = 32
 
 
 def clean_text(text: str) -> str:
@@ -29,6 +32,22 @@ def clean_text(text: str) -> str:
 
 def utf8_size(text: str) -> int:
     return len(text) if text.isascii() else len(text.encode(errors="replace"))
+
+
+def memory_size(value: Any) -> int:
+    """Roughly the bytes that `value` keeps alive. It takes time by the number of parts, not by their length."""
+    size = 0
+    waiting = [value]
+    for part in waiting:
+        kind = type(part)
+        if kind is str or kind is bytes:
+            size += part.__sizeof__()
+        elif len(waiting) < _MAX_MEASURED_PARTS:
+            if kind is list or kind is tuple:
+                waiting += part
+            elif isinstance(part, dict):
+                waiting += part.values()
+    return size + len(waiting) * _PART_BYTES
 
 
 def json_safe(value: Any, max_depth: int = MAX_DEPTH) -> Any:

@@ -1,0 +1,147 @@
+"""A record as a log record, and the two ways out: a LoggerProvider, or exporters of our own."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime, timezone
+from typing import Any, NamedTuple
+
+from opentelemetry.context import Context
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import NonRecordingSpan, SpanContext, set_span_in_context
+
+from agent_capture.capture.fitting import fit
+from agent_capture.model.limits import Limits
+from agent_capture.model.record import RECORD_EVENT_NAME, CaptureRecord
+from agent_capture.sdk import logs
+from agent_capture.sdk.log_gate import RECORD_SCOPE
+from agent_capture.version import __version__
+
+_SCOPE = InstrumentationScope(RECORD_SCOPE, __version__)
+_MAX_BATCH_RECORDS = 512
+_DEFAULT_QUEUE = 2048
+
+
+class Parcel(NamedTuple):
+    """A record, ready to leave."""
+
+    log_record: logs.LogRecord
+    size: int
+    cut: bool
+
+
+def pack(
+    record: CaptureRecord,
+    limits: Limits,
+    span_context: SpanContext | None = None,
+    timestamp: int | None = None,
+    measures: Mapping[str, Any] | None = None,
+) -> Parcel:
+    """Make a record's log record. Trace context and time come from the record itself unless they are given."""
+    body = record.to_log_body()
+    size, cut = fit(body, limits)
+    attributes = {
+        "log.record.uid": body["id"],
+        "gen_ai.agent.name": body["agentName"],
+        "agent_capture.status": body["status"],
+        "agent_capture.reasons": tuple(body["reasons"]),
+        "agent_capture.content": body["content"],
+        **(measures or {}),
+    }
+    if body["errorType"] is not None:
+        attributes["error.type"] = body["errorType"]
+    if "truncated" in body:
+        attributes["agent_capture.truncated"] = True
+    log_record = logs.LogRecord(
+        timestamp=timestamp or _timestamp_of(record),
+        context=set_span_in_context(NonRecordingSpan(span_context or _span_context_of(record)), Context()),
+        severity_number=logs.SeverityNumber.INFO,
+        severity_text="INFO",
+        body=body,
+        attributes=attributes,
+        event_name=RECORD_EVENT_NAME,
+    )
+    return Parcel(log_record, size, cut)
+
+
+class ProviderOutlet:
+    """Emits through the application's LoggerProvider.
+
+    The SDK bounds its batches by count alone, and a full queue drops its oldest. So this flushes before our
+    records could overfill either.
+    """
+
+    def __init__(self, provider: logs.LoggerProvider) -> None:
+        self.provider = provider
+        self._logger = provider.get_logger(RECORD_SCOPE, __version__)
+        self._bytes = self._records = self._max_records = 0
+
+    def send(self, parcel: Parcel, limits: Limits) -> None:
+        if self._records >= self._max_records or self._bytes + parcel.size > limits.max_batch_bytes:
+            self.flush()
+            self._max_records = min(_MAX_BATCH_RECORDS, logs.smallest_queue(self.provider, _DEFAULT_QUEUE) // 2)
+        self._logger.emit(parcel.log_record)
+        self._bytes += parcel.size
+        self._records += 1
+
+    def flush(self) -> None:
+        if self._records:
+            self._bytes = self._records = 0
+            self.provider.force_flush()
+
+
+class ExporterOutlet:
+    """Exports on the caller's thread, in batches that are bounded in bytes, and counts what was accepted."""
+
+    def __init__(self, exporters: Sequence[Any]) -> None:
+        self.exporters = exporters
+        self.accepted = self.refused = 0
+        self._batch: list[logs.ReadableLogRecord] = []
+        self._bytes = 0
+
+    def send(self, parcel: Parcel, limits: Limits, resource: Resource) -> None:
+        if len(self._batch) >= _MAX_BATCH_RECORDS or self._bytes + parcel.size > limits.max_batch_bytes:
+            self.flush()
+        self._batch.append(logs.ReadableLogRecord(parcel.log_record, resource, _SCOPE))
+        self._bytes += parcel.size
+
+    def flush(self) -> None:
+        batch, self._batch, self._bytes = self._batch, [], 0
+        if not batch:
+            return
+        if all([_export(exporter, batch) for exporter in self.exporters]):  # noqa: C419
+            self.accepted += len(batch)
+        else:
+            self.refused += len(batch)
+
+    def close(self) -> None:
+        for exporter in self.exporters:
+            with suppress(Exception):
+                exporter.shutdown()
+
+
+def _export(exporter: Any, batch: list[logs.ReadableLogRecord]) -> bool:
+    try:
+        with logs.instrumentation_suppressed():
+            # By name: before 1.46 there are two result enums.
+            return getattr(exporter.export(batch), "name", None) != "FAILURE"
+    except Exception:
+        return False
+
+
+def _timestamp_of(record: CaptureRecord) -> int | None:
+    try:
+        moment = datetime.fromisoformat(record.captured_at.replace("Z", "+00:00"))
+    except ValueError:
+        return None
+    return max(0, round(moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp() * 1e6) * 1000)
+
+
+def _span_context_of(record: CaptureRecord) -> SpanContext:
+    trace_id, _, span_id = record.invocation_id.partition("-")
+    with suppress(ValueError):
+        if (len(trace_id), len(span_id)) == (32, 16):
+            return SpanContext(int(trace_id, 16), int(span_id, 16), is_remote=False)
+    return SpanContext(0, 0, is_remote=False)

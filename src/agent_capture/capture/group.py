@@ -1,0 +1,82 @@
+"""Steps that are kept together: a run, or a span that is not known to be one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from agent_capture.conventions import registry
+from agent_capture.model.step import Step
+
+
+class Group:
+    """Once its root is known to be a run, all later steps below it join `steps`.
+
+    Many frameworks say what a span is only as it ends. Until then each child starts an `inner` group of its own.
+    """
+
+    __slots__ = (
+        "abandoned",
+        "active",
+        "baggage",
+        "closed",
+        "ignored",
+        "inner",
+        "is_run",
+        "outer",
+        "quiet_since",
+        "root",
+        "size",
+        "steps",
+        "truncated",
+        "unordered",
+    )
+
+    def __init__(self, root: Step, outer: Group | None, baggage: Mapping[str, object], ignored: bool) -> None:
+        self.root = root
+        self.steps = [root]
+        self.outer = outer
+        self.inner: dict[Group, None] = {}
+        self.baggage = baggage
+        self.ignored = ignored
+        self.is_run = self.closed = self.abandoned = self.truncated = self.unordered = False
+        self.size = 0
+        self.active = True
+        self.quiet_since = 0.0
+        if outer is not None:
+            outer.inner[self] = None
+
+    def __iter__(self) -> Iterator[Step]:
+        """The steps below the root."""
+        for group in self.family():
+            for step in group.steps:
+                if step is not self.root:
+                    yield step
+
+    def family(self) -> Iterator[Group]:
+        """This group and all inside it, outer before inner."""
+        groups = [self]
+        for group in groups:
+            yield group
+            groups += group.inner
+
+    def enclosing(self) -> Iterator[Group]:
+        """The open groups around this one, nearest first."""
+        group = self.outer
+        while group is not None:
+            if not group.closed:
+                yield group
+            group = group.outer
+
+    def verdict(self) -> bool | None:
+        """Whether the root is an agent or a workflow. None: it has not said yet."""
+        return self.is_run or registry.is_run(self.root, self)
+
+    def finished_runs(self) -> list[Group]:
+        """The outermost runs inside that have ended, and were waiting to hear what this group is."""
+        runs = []
+        groups = [self]
+        for group in groups:
+            for inner in group.inner:
+                if inner.closed:
+                    (runs if inner.is_run else groups).append(inner)
+        return runs

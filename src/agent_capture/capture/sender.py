@@ -1,0 +1,134 @@
+"""The thread that sends records. It is not the worker's, so that a dead endpoint holds up neither rule nor store."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from opentelemetry.sdk.resources import Resource
+
+from agent_capture.capture.budget import Budget
+from agent_capture.capture.delivery import ExporterOutlet, Parcel, ProviderOutlet
+from agent_capture.capture.pump import Pump
+from agent_capture.capture.stats import Ledger
+from agent_capture.sdk import logs
+from agent_capture.sdk.log_gate import is_shut_down
+
+_LINGER_SECONDS = 0.1
+# What a log record holds in memory beyond its encoded size.
+_PARCEL_BYTES = 2048
+
+
+class _Outgoing(NamedTuple):
+    parcel: Parcel
+    resource: Resource
+    exporter: Any
+    stored: bool
+
+
+class Sender:
+    def __init__(
+        self,
+        ledger: Ledger,
+        budget: Budget,
+        find_provider: Callable[[], Any],
+        fallback_exporters: Callable[[], list[Any]],
+    ) -> None:
+        self._ledger = ledger
+        self._budget = budget
+        self._find_provider = find_provider
+        self._fallback_exporters = fallback_exporters
+        self._through_provider: ProviderOutlet | None = None
+        self._to_exporter: ExporterOutlet | None = None
+        self._to_fallback: ExporterOutlet | None = None
+        self._lock = threading.Lock()
+        self._backlog = 0
+        self.pump: Pump[_Outgoing | Callable[[], None]] = Pump(
+            "agent-capture-sender", self._handle, self._flush_exporters, _LINGER_SECONDS
+        )
+
+    def put(self, parcel: Parcel, resource: Resource, exporter: Any, stored: bool) -> None:
+        """Queue a record. The backlog gets half the memory limit, so an outage leaves room for the store's runs."""
+        size = parcel.size + _PARCEL_BYTES
+        with self._lock:
+            fits = self._backlog + size <= self._budget.limits.max_memory_bytes // 2 and self._budget.take(size)
+            if fits:
+                self._backlog += size
+        if not fits:
+            self._ledger.drop("send_backlog")
+            return
+        self.pump.put(_Outgoing(parcel, resource, exporter, stored))
+        if self._backlog > self._budget.limits.max_batch_bytes:
+            self.pump.hurry()
+
+    def flush(self) -> None:
+        """Push out all that was sent so far. To be run on the pump."""
+        self._flush_exporters()
+        if self._through_provider is not None:
+            self._through_provider.flush()
+
+    def close(self) -> None:
+        for outlet in (self._to_exporter, self._to_fallback):
+            if outlet is not None:
+                outlet.close()
+
+    def stop(self) -> None:
+        for item in self.pump.stop():
+            if isinstance(item, _Outgoing):
+                self._release(item)
+                self._ledger.drop("shutdown")
+
+    def _handle(self, item: _Outgoing | Callable[[], None]) -> None:
+        try:
+            if isinstance(item, _Outgoing):
+                self._release(item)
+                self._send(item)
+            else:
+                item()
+        except Exception as error:
+            count = self._ledger.drop if isinstance(item, _Outgoing) else self._ledger.problem
+            count("emit_error" if isinstance(item, _Outgoing) else "flush_error", type(error).__name__)
+
+    def _release(self, item: _Outgoing) -> None:
+        size = item.parcel.size + _PARCEL_BYTES
+        with self._lock:
+            self._backlog -= size
+        self._budget.release(size)
+
+    def _send(self, item: _Outgoing) -> None:
+        limits = self._budget.limits
+        if item.exporter is not None:
+            self._outlet_for(item.exporter).send(item.parcel, limits, item.resource)
+        elif (provider := self._find_provider()) is None and self._fallback().exporters:
+            self._fallback().send(item.parcel, limits, item.resource)
+        elif provider is not None and logs.log_processors(provider) and not is_shut_down(provider):
+            if self._through_provider is None or self._through_provider.provider is not provider:
+                self.flush()
+                self._through_provider = ProviderOutlet(provider)
+            self._through_provider.send(item.parcel, limits)
+            self._ledger.emitted()
+        elif item.stored:
+            self._ledger.emitted()
+        else:
+            self._ledger.drop("no_destination", "add a log record processor to a live LoggerProvider, or set a store")
+
+    def _outlet_for(self, exporter: Any) -> ExporterOutlet:
+        if self._to_exporter is None or self._to_exporter.exporters[0] is not exporter:
+            self._flush_exporters()
+            self._to_exporter = ExporterOutlet([exporter])
+        return self._to_exporter
+
+    def _fallback(self) -> ExporterOutlet:
+        if self._to_fallback is None:
+            self._to_fallback = ExporterOutlet(self._fallback_exporters())
+        return self._to_fallback
+
+    def _flush_exporters(self) -> None:
+        for outlet in (self._to_exporter, self._to_fallback):
+            if outlet is not None:
+                outlet.flush()
+                self._ledger.emitted(outlet.accepted)
+                if outlet.refused:
+                    self._ledger.drop("export_failed", count=outlet.refused)
+                outlet.accepted = outlet.refused = 0

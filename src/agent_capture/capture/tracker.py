@@ -1,0 +1,357 @@
+"""Sorts spans into runs, on the application's thread. It keeps references and parses nothing."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+from opentelemetry import baggage
+from opentelemetry.context import Context
+from opentelemetry.sdk.trace import ReadableSpan
+
+from agent_capture.capture.budget import Budget
+from agent_capture.capture.group import Group
+from agent_capture.capture.stats import Ledger
+from agent_capture.conventions import registry
+from agent_capture.model.step import LogEntry, Run, Step
+from agent_capture.model.values import memory_size
+from agent_capture.sdk import spans
+
+inside_capture: ContextVar[bool] = ContextVar("agent_capture.inside_capture", default=False)
+"""True on our own threads. An agent that a rule or redactor runs is guarded, but not captured in a loop."""
+
+_MIN_PRUNE_AT = 4096
+# For each open run that the limit allows: how many spans of unknown kind, and how many steps in all.
+_UNKNOWN_PER_RUN = 4
+_STEPS_PER_RUN = 16
+_MIN_STEPS = 100_000
+_LOG_BYTES = 400
+
+
+class Tracker:
+    def __init__(
+        self,
+        budget: Budget,
+        ledger: Ledger,
+        on_first_step: Callable[[], None],
+        on_run: Callable[[Run], None],
+        guarded_copy: Callable[[Step], ReadableSpan],
+    ) -> None:
+        self._budget = budget
+        self._ledger = ledger
+        self._on_first_step = on_first_step
+        self._on_run = on_run
+        self._guarded_copy = guarded_copy
+        self.ordinary: dict[int, Callable[[], Any]] = {}
+        self.prune_at = _MIN_PRUNE_AT
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget every run. After a fork they are the parent's to record."""
+        # Reentrant: the garbage collector can end a span in the middle of our own work.
+        self._lock = threading.RLock()
+        self.steps: dict[int, Step] = {}
+        self.started = False
+        self._runs: OrderedDict[Group, None] = OrderedDict()
+        self._unknown: OrderedDict[Group, None] = OrderedDict()
+        # Finished model and tool calls outside any run, kept in case a span around them turns out to be an agent.
+        self._spare: OrderedDict[Group, int] = OrderedDict()
+        self._spare_bytes = 0
+
+    @property
+    def open_runs(self) -> int:
+        return len(self._runs)
+
+    def start(self, step: Step, parent_id: int, context: Context | None) -> None:
+        if not self.started:
+            self.started = True
+            self._on_first_step()
+        with self._lock:
+            parent = self.steps.get(parent_id)
+            if parent is None and parent_id in self.ordinary:
+                parent = self.adopt(parent_id)
+            self._place(step, parent, context)
+
+    def adopt(self, span_id: int) -> Step | None:
+        """Make steps of an ordinary open span and of those around it, now that it has to do with AI."""
+        if not self.started:
+            self.started = True
+            self._on_first_step()
+        with self._lock:
+            chain = []
+            while (reference := self.ordinary.pop(span_id, None)) and (span := reference()) is not None:
+                chain.append(spans.new_step(span))
+                span_id = span.parent.span_id if span.parent else 0
+            parent = self.steps.get(span_id)
+            for step in reversed(chain):
+                self._place(step, parent, None)
+                if step.group is not None:
+                    step.group.unordered = True
+                parent = step
+            return parent
+
+    def end(self, step: Step, guarded: ReadableSpan, size: int) -> None:
+        with self._lock:
+            group: Group | None = step.group
+            if group is None:
+                return
+            group.active = True
+            if step.shed or not self._charge(step, group, size - step.size):
+                self._shed(step, guarded)
+            if step is group.root and not group.closed:
+                self._close(group)
+
+    def add_log(self, span_id: int, entry: LogEntry) -> None:
+        size = memory_size([entry.body, entry.attributes]) + _LOG_BYTES
+        with self._lock:
+            step = self.steps.get(span_id) or (self.adopt(span_id) if span_id in self.ordinary else None)
+            if step is None or step.group is None:
+                return
+            group: Group = step.group
+            group.active = True
+            if step.shed or not self._budget.take_content(size):
+                group.truncated = True
+                return
+            group.size += size
+            if not isinstance(step.logs, list):
+                step.logs = []
+            step.logs.append(entry)
+
+    def is_inside_ai(self, span_id: int) -> bool:
+        """Whether this span is an AI span or runs inside one."""
+        while (reference := self.ordinary.get(span_id)) and (span := reference()) is not None:
+            span_id = span.parent.span_id if span.parent else 0
+        step = self.steps.get(span_id)
+        while step is not None:
+            group = step.group
+            if step.is_ai or (group is not None and group.is_run):
+                return True
+            step = step.parent
+        return False
+
+    def run_root(self, step: Step) -> Step:
+        """The root of the step's run; else the outermost open span that may yet be one; else the step."""
+        with self._lock:
+            group: Group | None = step.group
+            if group is None:
+                return step
+            candidates = [each.root for each in (group, *group.enclosing()) if each.verdict() is not False]
+            return candidates[-1] if candidates else step
+
+    def prune_ordinary(self) -> None:
+        """Forget ordinary spans that were never ended and are gone."""
+        for span_id, reference in self.ordinary.copy().items():
+            if reference() is None:
+                self.ordinary.pop(span_id, None)
+        self.prune_at = max(_MIN_PRUNE_AT, 2 * len(self.ordinary))
+
+    def sweep(self) -> None:
+        """Housekeeping, off the application's thread: count what open spans hold, and close silent runs."""
+        now = time.monotonic()
+        with self._lock:
+            groups = [*self._runs, *self._unknown]
+        pressed, self._budget.pressed = self._budget.pressed, False
+        for group in groups:
+            with self._lock:
+                if group.closed:
+                    continue
+                if group.active:
+                    for each in (group, *group.enclosing()):
+                        each.quiet_since = now
+                    group.active = False
+                    self._measure_open_steps(group)
+                elif now - group.quiet_since >= self._budget.limits.run_timeout_seconds:
+                    self._abandon(group, "run_timeout")
+                elif pressed and group.size and self._budget.half_full:
+                    # Stalled runs must not starve the live ones.
+                    for step in group.steps:
+                        self._shed(step, self._guarded_copy(step))
+
+    def abandon_all(self) -> None:
+        with self._lock:
+            for group in [*self._runs, *self._unknown]:
+                if not group.closed:
+                    self._abandon(group, "open_at_shutdown")
+
+    def _place(self, step: Step, parent: Step | None, context: Context | None) -> None:
+        step.parent = parent
+        outer: Group | None = parent.group if parent is not None else None
+        if outer is not None:
+            outer.active = True
+            if not outer.is_run and not outer.closed and outer.verdict():
+                self._confirm(outer)
+            if outer.is_run and parent is outer.root and self._supersedes(step, outer):
+                self._abandon(outer, "run_never_ended")
+                step.parent = parent.parent if parent is not None else None
+                outer = step.parent.group if step.parent is not None else None
+        self.steps[step.span_id] = step
+        if outer is not None and outer.is_run:
+            outer.steps.append(step)
+            step.group = outer
+        else:
+            group = step.group = Group(step, outer, baggage.get_all(context) or baggage.get_all(), inside_capture.get())
+            if group.verdict():
+                self._confirm(group)
+            else:
+                self._unknown[group] = None
+            self._evict_past_limits()
+        if len(self.steps) > _MIN_STEPS:
+            self._evict_past_limits()
+
+    def _confirm(self, group: Group) -> None:
+        group.is_run = True
+        self._unknown.pop(group, None)
+        self._runs[group] = None
+
+    def _supersedes(self, step: Step, run: Group) -> bool:
+        readers = _readers_leaving_runs_open(step.scope)
+        return bool(readers) and not run.closed and any(reader.supersedes(step, run) for reader in readers)
+
+    def _evict_past_limits(self) -> None:
+        limit = self._budget.limits.max_open_runs
+        if len(self._runs) > limit:
+            self._abandon(next(iter(self._runs)), "max_open_runs")
+        if len(self._unknown) > limit * _UNKNOWN_PER_RUN:
+            self._abandon(next(iter(self._unknown)), "max_open_runs")
+        if len(self.steps) > max(_MIN_STEPS, limit * _STEPS_PER_RUN) and (groups := self._runs or self._unknown):
+            self._abandon(next(iter(groups)), "max_open_spans")
+
+    def _charge(self, step: Step, group: Group, size: int) -> bool:
+        if not self._budget.take_content(size):
+            return False
+        step.size += size
+        group.size += size
+        return True
+
+    def _measure_open_steps(self, group: Group) -> None:
+        for step in group.steps:
+            unmeasured = step.is_ai and not step.shed and step.span.end_time is None
+            if unmeasured and not self._charge(step, group, spans.content_size(step) - step.size):
+                self._shed(step, self._guarded_copy(step))
+
+    def _shed(self, step: Step, guarded: ReadableSpan) -> None:
+        group: Group = step.group
+        freed = step.size + sum(memory_size([log.body, log.attributes]) + _LOG_BYTES for log in step.logs)
+        freed = min(freed, group.size)
+        self._budget.release(freed)
+        group.size -= freed
+        group.truncated = step.shed = True
+        step.span, step.attributes, step.logs, step.size = guarded, dict(guarded.attributes or {}), (), 0
+
+    def _abandon(self, group: Group, reason: str) -> None:
+        group.abandoned = True
+        self._close(group)
+        if group.is_run:
+            self._ledger.problem(reason)
+
+    def _close(self, group: Group) -> None:
+        group.closed = True
+        if group.is_run:
+            del self._runs[group]
+        else:
+            del self._unknown[group]
+            verdict = group.verdict()
+            # A span that never said what it is, but had work under it, was most likely the agent.
+            presumed = verdict is None and group.abandoned and bool(group.inner) and not group.finished_runs()
+            group.is_run = bool(verdict) or presumed
+        if group.outer is not None and any(each.verdict() is not False for each in group.enclosing()):
+            return
+        if group.is_run:
+            self._hand_over(group)
+            return
+        for run in group.finished_runs():
+            self._hand_over(run)
+        if any(True for _ in group.enclosing()):
+            self._keep_spare(group)
+        else:
+            self._discard(group)
+
+    def _keep_spare(self, group: Group) -> None:
+        self._spare[group] = size = group.size + Budget.STEP_BYTES
+        self._spare_bytes += size
+        while self._spare and self._spare_bytes > self._budget.spare_bytes:
+            oldest = next(iter(self._spare))
+            for each in oldest.enclosing():
+                each.truncated = True
+            self._discard(oldest)
+
+    def _discard(self, group: Group) -> None:
+        """Let go of a group that is no run. What is still open inside it lives on."""
+        groups = [group]
+        for each in groups:
+            groups += [inner for inner in each.inner if inner.closed]
+            self._budget.release(each.size)
+            self._forget(each)
+
+    def _hand_over(self, group: Group) -> None:
+        root, steps = group.root, group.steps
+        size, truncated, known = group.size, group.truncated, group.baggage
+        family = list(group.family()) if group.inner else [group]
+        for inner in family[1:]:
+            steps = steps if steps is not group.steps else list(steps)
+            steps += inner.steps
+            size += inner.size
+            truncated = truncated or inner.truncated
+            known = known or inner.baggage
+            self._runs.pop(inner, None)
+            self._unknown.pop(inner, None)
+            inner.closed = True
+        if group.unordered or group.inner:
+            steps = [root, *sorted(steps[1:], key=lambda step: step.span.start_time or 0)]
+        for each in family:
+            self._forget(each)
+        if group.ignored:
+            self._budget.release(size)
+            return
+        if truncated:
+            self._ledger.problem("content_shed")
+        run = Run(root, steps, root.span.end_time or time.time_ns(), known, size, group.abandoned, truncated)
+        for part in _split_off_later_runs(run) if run.abandoned else (run,):
+            self._on_run(part)
+
+    def _forget(self, group: Group) -> None:
+        if group.outer is not None:
+            group.outer.inner.pop(group, None)
+            self._spare_bytes -= self._spare.pop(group, 0)
+        steps = self.steps
+        for step in group.steps:
+            steps.pop(step.span_id, None)
+            step.group = None
+            if step.span.end_time is None:
+                # The application may still write to it while the worker reads.
+                step.attributes = dict(step.attributes)
+        # An open group inside still points here, and must not keep the payloads alive.
+        group.steps, group.size = [], 0
+
+
+def _split_off_later_runs(run: Run) -> list[Run]:
+    """An agent span that never ends stays the current span, so the runs that came after it look like its children."""
+    root = run.root
+    operation = root.span.name.partition(" ")[0]
+    steps, run.steps = run.steps, [root]
+    runs = {root: run}
+    for step in steps[1:]:
+        span = step.span
+        alike = step.parent is root and step.scope == root.scope and span.name.partition(" ")[0] == operation
+        if alike and registry.is_run(step, ()):
+            ended = span.end_time
+            runs[step] = Run(step, [], ended or run.end_time, run.baggage, 0, ended is None, run.truncated)
+        else:
+            runs[step] = runs.get(step.parent or root, run)
+        runs[step].steps.append(step)
+    return list(dict.fromkeys(runs.values()))
+
+
+_leaving_runs_open: dict[str, list[Any]] = {}
+registry.on_change.append(_leaving_runs_open.clear)
+
+
+def _readers_leaving_runs_open(scope: str) -> list[Any]:
+    readers = _leaving_runs_open.get(scope)
+    if readers is None:
+        readers = _leaving_runs_open[scope] = [r for r in registry.scope_readers(scope) if r.leaves_runs_open]
+    return readers

@@ -1,0 +1,147 @@
+"""The allow-list: which telemetry is AI telemetry, and which of its attributes may be exported."""
+
+from __future__ import annotations
+
+import fnmatch
+import re
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from agent_capture.conventions import registry
+from agent_capture.conventions.reader import Reader
+from agent_capture.guard.names import is_identifier, payload_free_name
+from agent_capture.model.step import Step
+
+KEEP_SPAN_NAMES = "otel.span.name"
+"""Among `keep_attributes`, this keeps span names as they are."""
+
+_ALWAYS_SAFE = frozenset({"exception.type", "exception.escaped"})
+_MAX_CACHED = 4096
+_MAX_CACHED_SHAPE = 64
+_KEEP, _KEEP_NUMBER, _DROP = range(3)
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+class Shape(NamedTuple):
+    """The verdict on one sequence of attribute keys. Spans repeat few of them, so it is worked out once."""
+
+    is_ai: bool
+    dropped: tuple[str, ...]
+    numeric: tuple[str, ...]
+    """Kept only with a number or a boolean as value."""
+
+
+class Scope(NamedTuple):
+    is_ai: bool
+    namers: tuple[Reader, ...]
+    """Readers that know of users' text in this scope's span names."""
+
+
+class _Cache(dict[K, V]):
+    """A bounded memo whose hits cost one dict lookup."""
+
+    def __init__(self, compute: Callable[[K], V], worth_keeping: Callable[[K], bool] = lambda key: True) -> None:
+        self._compute = compute
+        self._worth_keeping = worth_keeping
+
+    def __missing__(self, key: K) -> V:
+        value = self._compute(key)
+        if self._worth_keeping(key):
+            if len(self) >= _MAX_CACHED:
+                self.clear()
+            self[key] = value
+        return value
+
+
+class Policy:
+    """The registered readers' allow-lists, plus the team's `keep_attributes` globs."""
+
+    def __init__(self, keep_attributes: Iterable[str] = ()) -> None:
+        self._globs = [re.compile(fnmatch.translate(glob)) for glob in keep_attributes]
+        self._keeps_names = KEEP_SPAN_NAMES in keep_attributes
+        self.load_readers()
+        _policies.add(self)
+
+    def load_readers(self) -> None:
+        readers = registry.readers
+        self._ai_prefixes = tuple(prefix for reader in readers for prefix in reader.key_prefixes)
+        self._numeric_prefixes = tuple(prefix for reader in readers for prefix in reader.numeric_prefixes)
+        self._content_prefixes = tuple(prefix for reader in readers for prefix in reader.content_prefixes)
+        self._safe_keys = _ALWAYS_SAFE.union(*(reader.safe_keys for reader in readers))
+        self._verdicts = _Cache(self._judge_key)
+        self.shapes = _Cache(self._judge_keys, lambda keys: len(keys) <= _MAX_CACHED_SHAPE)
+        self.scopes = _Cache(_judge_scope)
+        self.safe_names: set[str] = set()
+
+    def is_ai(self, scope: str, attributes: Iterable[str], event_names: Iterable[str] = ()) -> bool:
+        """Whether a span or log record with this scope, these attribute keys and these events is AI telemetry."""
+        return (
+            self.scopes[scope].is_ai
+            or self.shapes[tuple(attributes)].is_ai
+            or any(name.startswith(self._ai_prefixes) for name in event_names)
+        )
+
+    def allowed(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
+        """The attributes that AI telemetry keeps."""
+        kept = dict(attributes)
+        _, dropped, numeric = self.shapes[tuple(kept)]
+        for key in dropped:
+            del kept[key]
+        for key in numeric:
+            if not isinstance(kept[key], (int, float)):
+                del kept[key]
+        return kept
+
+    def span_name(self, step: Step, name: str, kept: Mapping[str, Any]) -> str:
+        """The name that an AI span is exported under."""
+        if self._keeps_names:
+            return name
+        for reader in self.scopes[step.scope].namers:
+            if (own := reader.safe_name(step)) is not None:
+                return own
+        if name in self.safe_names:
+            return name
+        safe, for_good = payload_free_name(name, kept)
+        if for_good:
+            if len(self.safe_names) >= _MAX_CACHED:
+                self.safe_names.clear()
+            self.safe_names.add(name)
+        return safe
+
+    def event_name(self, name: str) -> str:
+        """The name that an event on an AI span, or an AI log record, is exported under."""
+        return name if is_identifier(name) else "event"
+
+    def _judge_key(self, key: str) -> tuple[bool, int]:
+        is_ai = key.startswith(self._ai_prefixes)
+        if key in self._safe_keys or any(glob.match(key) for glob in self._globs):
+            return is_ai, _KEEP
+        if key.startswith(self._numeric_prefixes) and not key.startswith(self._content_prefixes) and is_identifier(key):
+            return is_ai, _KEEP_NUMBER
+        return is_ai, _DROP
+
+    def _judge_keys(self, keys: tuple[str, ...]) -> Shape:
+        is_ai = False
+        by_verdict: tuple[list[str], ...] = ([], [], [])
+        for key in keys:
+            key_is_ai, verdict = self._verdicts[key]
+            is_ai = is_ai or key_is_ai
+            by_verdict[verdict].append(key)
+        return Shape(is_ai, tuple(by_verdict[_DROP]), tuple(by_verdict[_KEEP_NUMBER]))
+
+
+def _judge_scope(scope: str) -> Scope:
+    readers = registry.scope_readers(scope)
+    return Scope(bool(readers), tuple(reader for reader in readers if type(reader).safe_name is not Reader.safe_name))
+
+
+def _reload_policies() -> None:
+    for policy in list(_policies):
+        policy.load_readers()
+
+
+_policies: weakref.WeakSet[Policy] = weakref.WeakSet()
+registry.on_change.append(_reload_policies)

@@ -1,0 +1,1 @@
+"""Every private access to the OpenTelemetry SDK, and every difference between its versions."""

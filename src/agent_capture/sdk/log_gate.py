@@ -1,0 +1,140 @@
+"""The gate between a LoggerProvider's records and all of its processors."""
+
+from __future__ import annotations
+
+import copy
+import sys
+import time
+from typing import Any
+
+from agent_capture.guard import errors
+from agent_capture.model.record import RECORD_EVENT_NAME
+from agent_capture.model.step import LogEntry
+from agent_capture.sdk import spans
+from agent_capture.sdk.host import Host
+from agent_capture.sdk.spans import GATE_ATTRIBUTE
+
+RECORD_SCOPE = "agent_capture"
+SHUTDOWN_GRACE_SECONDS = 5.0
+
+
+def open_log_gate(provider: Any, host: Host) -> LogGate:
+    multi = provider._multi_log_record_processor
+    gate: LogGate = getattr(multi, GATE_ATTRIBUTE, None) or LogGate(multi)
+    # A host that was shut down goes on guarding only until a live one comes.
+    gate.hosts = (host, *(other for other in gate.hosts if other is not host and not other.closed))
+    return gate
+
+
+def is_shut_down(provider: Any) -> bool:
+    gate = getattr(provider._multi_log_record_processor, GATE_ATTRIBUTE, None)
+    return gate is not None and gate.shut_down
+
+
+class LogGate:
+    """Several set-ups may share a LoggerProvider, so it has hosts, newest first."""
+
+    def __init__(self, multi: Any) -> None:
+        self.hosts: tuple[Host, ...] = ()
+        self.shut_down = False
+        self._emit, self._flush, self._shutdown = multi.on_emit, multi.force_flush, multi.shutdown
+        multi.on_emit, multi.force_flush, multi.shutdown = self.on_emit, self.force_flush, self.shutdown
+        self._enabled = getattr(multi, "enabled", None)
+        if self._enabled is not None:
+            multi.enabled = self.enabled
+        setattr(multi, GATE_ATTRIBUTE, self)
+
+    def enabled(self, **about: Any) -> bool:
+        """From 1.46 a record that no processor wants is not made. A run may need it."""
+        return self._wanted(**about) or any(host.tracker.steps for host in self.hosts)
+
+    def on_emit(self, log_record: Any) -> None:
+        if self.hosts:
+            try:
+                log_record = self._guarded(log_record)
+            except Exception as error:
+                self.hosts[0].fault("guard_error", error)
+                log_record = _rewritten(log_record, None, {})
+        record = log_record.log_record
+        if self._wanted(
+            context=record.context,
+            instrumentation_scope=log_record.instrumentation_scope,
+            severity_number=record.severity_number,
+            event_name=record.event_name,
+        ):
+            self._emit(log_record)
+
+    def force_flush(self, timeout_millis: float = 30_000) -> bool:
+        deadline = time.monotonic() + timeout_millis / 1000
+        drained = self._drain(deadline)
+        # Even with no time left, the application's own records get their flush.
+        return self._flush(max(1, int((deadline - time.monotonic()) * 1000))) is not False and drained
+
+    def shutdown(self, *args: Any, **kwargs: Any) -> None:
+        if not self.shut_down:
+            self._drain(time.monotonic() + SHUTDOWN_GRACE_SECONDS)
+        self.shut_down = True
+        self._shutdown(*args, **kwargs)
+
+    def _wanted(self, **about: Any) -> bool:
+        return self._enabled is None or bool(self._enabled(**about))
+
+    def _drain(self, deadline: float) -> bool:
+        waits = [host.begin_flush() for host in self.hosts]
+        return all([wait(deadline - time.monotonic()) for wait in waits])  # noqa: C419
+
+    def _guarded(self, log_record: Any) -> Any:
+        record = log_record.log_record
+        scope = log_record.instrumentation_scope.name if log_record.instrumentation_scope else ""
+        if scope == RECORD_SCOPE and record.event_name == RECORD_EVENT_NAME:
+            return log_record
+        host = self._host_of(record.span_id)
+        attributes = spans.attribute_dict(record.attributes)
+        event_name = str(record.event_name or attributes.get("event.name") or "")
+        if not host.policy.is_ai(scope, attributes, (event_name,)):
+            return self._without_error_text(log_record, attributes, host)
+        host.known_errors.remember(_attached_texts(record, attributes))
+        host.tracker.add_log(record.span_id, LogEntry(event_name, scope, record.body, attributes))
+        guarded = _rewritten(log_record, None, host.policy.allowed(attributes))
+        if record.event_name:
+            guarded.log_record.event_name = host.policy.event_name(event_name)
+        return guarded
+
+    def _without_error_text(self, log_record: Any, attributes: dict[str, Any], host: Host) -> Any:
+        record = log_record.log_record
+        texts = _attached_texts(record, attributes) + errors.exception_texts(sys.exc_info()[1])
+        heads = tuple(head for each in self.hosts for head in each.known_errors.sought())
+        if not texts and not heads:
+            return log_record
+        # An exception that is logged inside a run may be about to fail one of its spans.
+        carries = bool(texts) and (
+            host.tracker.is_inside_ai(record.span_id) or any(each.known_errors.includes_any(texts) for each in self.hosts)
+        )
+        if not carries and not errors.shows_any([record.body, attributes], heads):
+            return log_record
+        body = errors.without_quotes(record.body, texts, heads)
+        return _rewritten(log_record, body, spans.without_error(attributes, texts, heads))
+
+    def _host_of(self, span_id: int) -> Host:
+        for host in self.hosts:
+            if span_id in host.tracker.steps or span_id in host.tracker.ordinary:
+                return host
+        return self.hosts[0]
+
+
+def _attached_texts(record: Any, attributes: dict[str, Any]) -> list[str]:
+    texts = errors.exception_texts(getattr(record, "exception", None))
+    message = attributes.get("exception.message")
+    return [*texts, message] if message and isinstance(message, str) else texts
+
+
+def _rewritten(log_record: Any, body: Any, attributes: dict[str, Any]) -> Any:
+    """A copy: the record and its body are the caller's objects."""
+    record = copy.copy(log_record.log_record)
+    record.body = body
+    record.attributes = spans.bounded(attributes, log_record.dropped_attributes)
+    if hasattr(record, "exception"):
+        record.exception = None
+    rewritten = copy.copy(log_record)
+    rewritten.log_record = record
+    return rewritten

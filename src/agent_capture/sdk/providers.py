@@ -1,0 +1,85 @@
+"""Finding providers: the one given, the global one, and any that is made later."""
+
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+
+from agent_capture.sdk import logs
+from agent_capture.sdk.host import Host
+from agent_capture.sdk.span_gate import SpanGate, gate_of, open_gate
+
+
+def sdk_provider(provider: object, kind: type) -> Any:
+    """The SDK's provider of this kind, or None. Logfire's global providers are proxies around one."""
+    for candidate in (provider, getattr(provider, "provider", None)):
+        if isinstance(candidate, kind):
+            return candidate
+    return None
+
+
+def global_tracer_provider() -> Any:
+    return sdk_provider(trace.get_tracer_provider(), TracerProvider)
+
+
+def global_logger_provider() -> Any:
+    return sdk_provider(logs.get_logger_provider(), logs.LoggerProvider)
+
+
+def host_of(tracer_provider: Any) -> Host | None:
+    gate = gate_of(tracer_provider._active_span_processor)
+    return gate.host if gate else None
+
+
+def guard_tracer_provider(provider: Any, host: Host) -> SpanGate:
+    return open_gate(provider._active_span_processor, host)
+
+
+def guard_provider_of(span: Any, host: Host) -> None:
+    """For a host that sits inside another processor, and so first learns of its provider from a span."""
+    if gate_of(span._span_processor) is None:
+        open_gate(span._span_processor, host).track(span, None)
+
+
+class _Watch:
+    """Tells its listeners of each provider that is made, or made global, from the first `listen` on."""
+
+    def __init__(self, kind: type, api_module: str, set_global: str) -> None:
+        self._kind, self._api_module, self._set_global = kind, api_module, set_global
+        self._listeners: dict[Host, Callable[[Any], None]] | None = None
+
+    def listen(self, host: Host, adopt: Callable[[Any], None]) -> None:
+        if self._listeners is None:
+            self._listeners = {}
+            self._wrap(self._kind, "__init__")
+            self._wrap(importlib.import_module(self._api_module), self._set_global)
+        self._listeners = {other: listener for other, listener in self._listeners.items() if not other.closed}
+        self._listeners[host] = adopt
+
+    def forget(self, host: Host) -> None:
+        if self._listeners:
+            self._listeners.pop(host, None)
+
+    def _wrap(self, owner: Any, name: str) -> None:
+        original = getattr(owner, name)
+
+        @functools.wraps(original)
+        def wrapper(provider: object, *args: Any, **kwargs: Any) -> None:
+            original(provider, *args, **kwargs)
+            provider = sdk_provider(provider, self._kind)
+            if provider is None or logs.making_private_provider.get():
+                return
+            for host, adopt in list((self._listeners or {}).items()):
+                try:
+                    adopt(provider)
+                except Exception as error:
+                    host.fault("guard_error", error)
+
+        setattr(owner, name, wrapper)
+
+
+later_tracer_providers = _Watch(TracerProvider, "opentelemetry.trace", "_set_tracer_provider")
+later_logger_providers = _Watch(logs.LoggerProvider, logs.API_MODULE, "_set_logger_provider")

@@ -1,0 +1,319 @@
+"""The gate between a TracerProvider's spans and all of its processors.
+
+The SDK cannot remove anything from a span, so this replaces the hooks of the provider's multi-processor. It runs on
+the application's thread for every span: the common cases are written out flat.
+"""
+
+from __future__ import annotations
+
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from opentelemetry.attributes import BoundedAttributes
+from opentelemetry.context import Context
+from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, SynchronousMultiSpanProcessor
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor
+from opentelemetry.trace import SpanKind, StatusCode
+
+from agent_capture.guard import errors
+from agent_capture.model.step import Step
+from agent_capture.model.values import memory_size
+from agent_capture.sdk import spans
+from agent_capture.sdk.host import Host
+from agent_capture.sdk.spans import GATE_ATTRIBUTE, RUN_NAMES
+
+# A flattened conversation passes the SDK's 128 attributes, which would cost the span its kind or its answer.
+_LIFTED_ATTRIBUTE_LIMIT = 20_000
+_ERROR = StatusCode.ERROR
+_IDLE_HOOKS = {
+    getattr(cls, hook, None)
+    for cls in (SpanProcessor, SimpleSpanProcessor, BatchSpanProcessor)
+    for hook in ("on_start", "_on_ending")
+} - {None}
+
+overflow = threading.local()
+"""`attributes`: a starting span's attributes, left here by the sampler when the SDK is about to drop some."""
+
+
+def gate_of(multi: Any) -> SpanGate | None:
+    """The gate on a multi-processor. One is put there now if a host was added as an ordinary processor."""
+    gate: SpanGate | None = getattr(multi, GATE_ATTRIBUTE, None)
+    if gate is not None:
+        gate.refresh()
+        return gate
+    for processor in getattr(multi, "_span_processors", ()):
+        if isinstance(processor, Host):
+            return SpanGate(multi, processor)
+    return None
+
+
+def open_gate(multi: Any, host: Host) -> SpanGate:
+    gate = gate_of(multi) or SpanGate(multi, host)
+    gate.serve(host)
+    return gate
+
+
+class SpanGate:
+    def __init__(self, multi: Any, host: Host) -> None:
+        self.host = host
+        self._multi = multi
+        self._hooks = {hook: getattr(multi, hook, None) for hook in ("on_start", "_on_ending", "on_end")}
+        self._flush, self._shutdown = multi.force_flush, multi.shutdown
+        self._attribute_limit: int | None = None
+        if not hasattr(multi, "_span_processors"):
+            # A custom multi-processor is one opaque audience.
+            multi._span_processors = (object(),)
+        host.gate_opened(self)
+        self.refresh()
+        multi.on_start, multi._on_ending, multi.on_end = self.on_start, self.on_ending, self.on_end
+        multi.force_flush, multi.shutdown = self.force_flush, self.shutdown
+        setattr(multi, GATE_ATTRIBUTE, self)
+
+    def serve(self, host: Host) -> None:
+        if host is not self.host:
+            previous, self.host = self.host, host
+            host.gate_opened(self)
+            previous.gate_closed(self)
+            self.refresh()
+
+    def refresh(self) -> None:
+        """Work out who is to see what. Called when the provider's processors or the settings have changed."""
+        processors = self._multi._span_processors
+        if hosts := [processor for processor in processors if isinstance(processor, Host)]:
+            processors = self._multi._span_processors = tuple(p for p in processors if not isinstance(p, Host))
+            self.serve(hosts[-1])
+        trusted = [processor for processor in processors if _is_named(processor, self.host.trusted)]
+        guarded = [processor for processor in processors if not _is_named(processor, self.host.trusted)]
+        hooks = self._hooks
+        self._trusted: Any = None
+        if trusted:
+            self._trusted, audience = _multi_of(trusted), _multi_of(guarded)
+            hooks = {hook: getattr(audience, hook, None) for hook in hooks}
+        self._start: Any = hooks["on_start"] if _any_uses(guarded, "on_start") else None
+        self._ending: Any = hooks["_on_ending"] if _any_uses(guarded, "_on_ending") else None
+        self._end: Any = hooks["on_end"]
+        self._processors = processors
+
+    def on_start(self, span: Any, parent_context: Context | None = None) -> None:
+        if self._multi._span_processors is not self._processors:
+            self.refresh()
+        is_ai = self.track(span, parent_context)
+        if self._trusted is not None:
+            self._trusted.on_start(span, parent_context=parent_context)
+        if self._start is not None:
+            if is_ai:
+                self._show_guarded(span, lambda: self._start(span, parent_context=parent_context))
+            else:
+                self._start(span, parent_context=parent_context)
+
+    def track(self, span: Any, parent_context: Context | None) -> bool:
+        """Note a span's start. Returns whether it has to be guarded from now on."""
+        host = self.host
+        try:
+            policy, tracker = host.policy, host.tracker
+            store = span._attributes
+            attributes = store._dict
+            scope = span._instrumentation_scope._name
+            if store.dropped:
+                self._restore_overflow(span)
+                attributes = store._dict
+            is_ai = policy.shapes[tuple(attributes)].is_ai or policy.scopes[scope].is_ai
+            if not is_ai and not span._name.startswith(RUN_NAMES):
+                ordinary = tracker.ordinary
+                ordinary[span._context[1]] = weakref.ref(span)
+                if len(ordinary) > tracker.prune_at:
+                    tracker.prune_ordinary()
+                return False
+            self._attribute_limit = span._limits.max_span_attributes
+            if store.maxlen:
+                store.maxlen = _LIFTED_ATTRIBUTE_LIMIT
+            step = Step(span, span._context[1], scope, attributes, None, is_ai, store.max_value_len)
+            step.handling = id(sys.exc_info()[1])
+            parent = span._parent
+            tracker.start(step, parent[1] if parent is not None else 0, parent_context)
+            if host.turns is not None and is_ai:
+                self._tell(host.turns.step_started, step)
+        except Exception as error:
+            host.fault("guard_error", error)
+        return True
+
+    def on_ending(self, span: Any) -> None:
+        if self._trusted is not None:
+            self._trusted._on_ending(span)
+        if self._ending is not None:
+            self._show_guarded(span, lambda: self._ending(span))
+
+    def on_end(self, span: Any) -> None:
+        if self._multi._span_processors is not self._processors:
+            self.refresh()
+        original = span
+        try:
+            # The SDK makes a new ReadableSpan for this call, so it can be rewritten in place.
+            if self._trusted is not None or type(span) is not ReadableSpan:
+                span = spans.snapshot(span)
+            self._finish(span)
+        except Exception as error:
+            self.host.fault("guard_error", error)
+            span = spans.bare(original)
+            self._finish_bare(span)
+        self._end(span)
+        if self._trusted is not None:
+            self._trusted.on_end(original)
+
+    def force_flush(self, timeout_millis: float = 30_000) -> bool:
+        # Ours runs meanwhile, so that a slow rule takes no time from the other processors.
+        deadline = time.monotonic() + timeout_millis / 1000
+        wait = self.host.begin_flush()
+        others_flushed = self._flush(timeout_millis) is not False
+        return wait(deadline - time.monotonic()) and others_flushed
+
+    def shutdown(self, *args: Any, **kwargs: Any) -> None:
+        self.host.gate_closed(self)
+        self._shutdown(*args, **kwargs)
+
+    def _finish(self, span: Any) -> None:
+        host = self.host
+        policy, tracker = host.policy, host.tracker
+        span_id = span._context[1]
+        store = span._attributes
+        step = tracker.steps.get(span_id)
+        if type(store) is BoundedAttributes and not (
+            store.dropped or span._events._dq or span._links._dq or span._status._status_code is _ERROR
+        ):
+            attributes = store._dict
+            if step is None:
+                is_ai = policy.shapes[tuple(attributes)].is_ai or policy.scopes[span._instrumentation_scope._name].is_ai
+                if not is_ai and tracker.ordinary.pop(span_id, None) is not None:
+                    return
+            elif step.is_ai and sys.exc_info()[1] is None and not (step.shed or span.dropped_events):
+                self._finish_clean(span, step, attributes)
+                return
+        self._finish_any(span, step)
+
+    def _finish_clean(self, span: Any, step: Step, attributes: dict[str, Any]) -> None:
+        """An AI span with no event, link or error."""
+        host = self.host
+        kept = host.policy.allowed(attributes)
+        size = 0
+        for key in attributes.keys() - kept.keys():
+            value = attributes[key]
+            size += value.__sizeof__() if type(value) is str else memory_size(value)
+        name = host.policy.span_name(step, span._name, kept)
+        if name is span._name:
+            # Lighter than the live span, and alike in all but the attributes, which the step holds itself.
+            step.span = span
+        step.attributes = attributes
+        span._name = name
+        span._attributes = spans.bounded(kept, 0, self._attribute_limit)
+        span._events = ()
+        if not span._links.dropped:
+            span._links = ()
+        if host.turns is not None:
+            self._tell(host.turns.step_ended, step)
+        host.tracker.end(step, span, size)
+
+    def _finish_any(self, span: Any, step: Step | None) -> None:
+        host = self.host
+        tracker, span_id = host.tracker, span._context.span_id
+        original = spans.snapshot(span)
+        is_ai = (step is not None and step.is_ai) or self._is_ai(span)
+        if step is None and is_ai:
+            step = tracker.adopt(span_id)
+        known_ordinary = tracker.ordinary.pop(span_id, None) is not None
+        raised = sys.exc_info()[1]
+        if step is not None and id(raised) == step.handling:
+            raised = None
+        self._guard(span, step, is_ai, known_ordinary, raised)
+        if step is None:
+            return
+        step.is_ai = is_ai
+        step.raised = None if raised is None else type(raised)
+        step.span, step.attributes = original, spans.attribute_dict(original._attributes)
+        if host.turns is not None and is_ai:
+            self._tell(host.turns.step_ended, step)
+        tracker.end(step, span, spans.content_size(step) if is_ai else 0)
+
+    def _guard(
+        self, span: Any, step: Step | None, is_ai: bool, known_ordinary: bool, raised: BaseException | None
+    ) -> None:
+        known = self.host.known_errors
+        texts = spans.error_texts(span)
+        errored = bool(texts) or span._status.status_code is _ERROR
+        if errored or is_ai:
+            texts += errors.exception_texts(raised)
+        if is_ai:
+            known.remember(texts)
+            spans.strip(span, step or spans.new_step(span, True), self.host.policy, self._attribute_limit)
+        elif not known_ordinary:
+            # It encloses an AI span, or we have lost sight of it and it may.
+            if errored or known.sought():
+                known.remember(texts)
+                spans.strip_error(span, texts, known.sought())
+        elif errored and span.kind is not SpanKind.CLIENT and known.includes_any(texts):
+            spans.strip_error(span, texts, known.sought())
+
+    def _finish_bare(self, span: Any) -> None:
+        """Let the run go on without this span's content."""
+        try:
+            if (step := self.host.tracker.steps.get(span.context.span_id)) is not None:
+                self.host.tracker.end(step, span, 0)
+        except Exception as error:
+            self.host.fault("guard_error", error)
+
+    def _is_ai(self, span: Any) -> bool:
+        events = (event.name for event in span._events)
+        return self.host.policy.is_ai(span._instrumentation_scope.name, spans.attribute_dict(span._attributes), events)
+
+    def _show_guarded(self, span: Any, hook: Callable[[], None]) -> None:
+        """Call a hook that gets the live span: Logfire, for one, exports from `on_start`."""
+        try:
+            span_id, tracker = span._context.span_id, self.host.tracker
+            step = tracker.steps.get(span_id)
+            is_ai = span._name.startswith(RUN_NAMES) or self._is_ai(span)
+            known_ordinary = span_id in tracker.ordinary
+            untouched = known_ordinary and not is_ai and span._status.status_code is not _ERROR
+            if not untouched:
+                guarded = spans.snapshot(span)
+                self._guard(guarded, step, is_ai, known_ordinary, None)
+        except Exception as error:
+            self.host.fault("guard_error", error)
+            untouched, guarded = False, spans.bare(span)
+        if untouched:
+            hook()
+        else:
+            with spans.disguised(span, guarded):
+                hook()
+
+    def _restore_overflow(self, span: Any) -> None:
+        attributes = overflow.__dict__.pop("attributes", None)
+        if attributes and span._attributes.maxlen and self.host.policy.is_ai(span._instrumentation_scope.name, attributes):
+            length_limit = span._attributes.max_value_len
+            whole = BoundedAttributes(_LIFTED_ATTRIBUTE_LIMIT, attributes, max_value_len=length_limit)
+            span._attributes._dict = {**whole._dict, **span._attributes._dict}
+            span._attributes.dropped = whole.dropped
+
+    def _tell(self, notify: Callable[[Step], None], step: Step) -> None:
+        try:
+            notify(step)
+        except Exception as error:
+            self.host.fault("debug_error", error)
+
+
+def _is_named(processor: object, names: tuple[object, ...]) -> bool:
+    cls = type(processor)
+    spellings = (cls.__name__, f"{cls.__module__}.{cls.__qualname__}")
+    return any(name is processor or name is cls or (isinstance(name, str) and name in spellings) for name in names)
+
+
+def _any_uses(processors: list[Any], hook: str) -> bool:
+    return any(getattr(getattr(processor, hook, None), "__func__", None) not in _IDLE_HOOKS for processor in processors)
+
+
+def _multi_of(processors: list[Any]) -> SynchronousMultiSpanProcessor:
+    multi = SynchronousMultiSpanProcessor()
+    multi._span_processors = tuple(processors)
+    return multi

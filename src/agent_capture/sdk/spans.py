@@ -1,0 +1,170 @@
+"""Reading and rewriting the SDK's span objects."""
+
+import copy
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from opentelemetry.attributes import BoundedAttributes
+from opentelemetry.sdk.trace import Event, ReadableSpan
+from opentelemetry.sdk.util import BoundedList
+from opentelemetry.trace import Link, Status, StatusCode
+
+from agent_capture.guard import errors
+from agent_capture.guard.policy import Policy
+from agent_capture.model.step import Step
+from agent_capture.model.values import memory_size
+
+GATE_ATTRIBUTE = "_agent_capture_gate"
+RUN_NAMES = ("invoke_agent", "invoke_workflow", "execute_tool")
+"""How the names of hand-written agent and tool spans begin. Their attributes may come later."""
+
+_BARE_ERROR = Status(StatusCode.ERROR)
+
+
+def is_guarded(span: object) -> bool:
+    """Whether content that is put on this live span passes a guard before any exporter."""
+    # Logfire hands out a wrapper, which forwards attribute reads.
+    return hasattr(getattr(span, "_span_processor", None), GATE_ATTRIBUTE)
+
+
+def attribute_dict(attributes: Any) -> dict[str, Any]:
+    """The dict behind the attributes of a span, event, link or log record. Not a copy, where that can be avoided."""
+    return attributes._dict if type(attributes) is BoundedAttributes else dict(attributes or ())
+
+
+def new_step(span: Any, is_ai: bool = False) -> Step:
+    attributes = span._attributes
+    length_limit = getattr(attributes, "max_value_len", None)
+    scope = span._instrumentation_scope.name
+    return Step(span, span._context.span_id, scope, attribute_dict(attributes), None, is_ai, length_limit)
+
+
+def content_size(step: Step) -> int:
+    """Roughly the bytes that a step's attributes, events and status keep alive."""
+    span = step.span
+    events = [attribute_dict(event.attributes) for event in span.events]
+    return memory_size([dict(step.attributes), events, span.status.description])
+
+
+def bounded(kept: dict[str, Any], dropped: int, limit: int | None = None) -> Mapping[str, Any]:
+    """A plain dict is the cheapest to export, but only `BoundedAttributes` can report the SDK's own drops."""
+    if not dropped and (limit is None or len(kept) <= limit):
+        return kept
+    attributes = BoundedAttributes(limit, kept)
+    attributes.dropped += dropped
+    return attributes
+
+
+def snapshot(span: Any) -> Any:
+    """A copy that can be rewritten, of a span that is open or has ended."""
+    return copy.copy(span) if type(span) is ReadableSpan else span._readable_span()
+
+
+def strip(span: Any, step: Step, policy: Policy, attribute_limit: int | None) -> None:
+    """Rewrite an AI span's `ReadableSpan` to its payload-free form. The live span keeps its own objects."""
+    attributes = span._attributes
+    kept = policy.allowed(attribute_dict(attributes))
+    span._name = policy.span_name(step, span._name, kept)
+    span._attributes = bounded(kept, getattr(attributes, "dropped", 0), attribute_limit)
+    span._events = _like(span._events, [_stripped_event(event, policy) for event in span._events])
+    span._links = _stripped_links(span._links, policy)
+    if span._status.description:
+        span._status = _BARE_ERROR
+
+
+def strip_error(span: Any, texts: list[str], heads: tuple[str, ...]) -> None:
+    """Rewrite an ordinary span so that it keeps all but an error's text."""
+    span._attributes = bounded(without_error(span._attributes, texts, heads), span.dropped_attributes)
+    events = [
+        Event(event.name, _with_frames(without_error(event.attributes, texts, heads)), event.timestamp)
+        for event in span._events
+    ]
+    span._events = _like(span._events, events)
+    if span._status.description:
+        span._status = _BARE_ERROR
+
+
+def without_error(attributes: Any, texts: list[str], heads: tuple[str, ...]) -> dict[str, Any]:
+    """A copy of ordinary telemetry's attributes, without error messages and quotes of them."""
+    return {
+        key: value if key in errors.PLACE_KEYS else errors.without_quotes(value, texts, heads)
+        for key, value in attribute_dict(attributes).items()
+        if key not in errors.ERROR_TEXT_KEYS
+    }
+
+
+def error_texts(span: Any) -> list[str]:
+    """The error messages that a span has recorded."""
+    messages = (event.attributes.get("exception.message") for event in span._events if event.attributes)
+    return [text for text in messages if text and isinstance(text, str)] + errors.description_texts(
+        span._status.description
+    )
+
+
+def bare(span: Any) -> ReadableSpan:
+    """Ids, times and the status code alone: what is exported when the guard itself fails."""
+    return ReadableSpan(
+        name="span",
+        context=span.context,
+        parent=span.parent,
+        resource=span.resource,
+        attributes={},
+        kind=span.kind,
+        status=Status(span.status.status_code),
+        start_time=span.start_time,
+        end_time=span.end_time,
+        instrumentation_scope=span.instrumentation_scope,
+    )
+
+
+@contextmanager
+def disguised(span: Any, guarded: Any) -> Iterator[None]:
+    """Make a live span look like its `guarded` snapshot. What a processor changes meanwhile is carried over."""
+    store = span._attributes
+    real = store._dict, span._name, span._events, span._links, span._status
+    shown = dict(guarded._attributes)
+    store._dict = shown.copy()
+    span._name, span._status = guarded._name, guarded._status
+    span._events = BoundedList.from_seq(None, guarded._events)
+    span._links = BoundedList.from_seq(None, guarded._links)
+    try:
+        yield
+    finally:
+        attributes, name, events, links, status = real
+        changed, store._dict = store._dict, attributes
+        attributes.update((key, value) for key, value in changed.items() if shown.get(key) is not value)
+        for key in shown.keys() - changed.keys():
+            attributes.pop(key, None)
+        events.extend(list(span._events)[len(guarded._events) :])
+        links.extend(list(span._links)[len(guarded._links) :])
+        span._events, span._links = events, links
+        if span._name is guarded._name:
+            span._name = name
+        if span._status is guarded._status:
+            span._status = status
+
+
+def _stripped_event(event: Event, policy: Policy) -> Event:
+    kept = policy.allowed(attribute_dict(event.attributes))
+    return Event(policy.event_name(event.name), _with_frames(kept), event.timestamp)
+
+
+def _stripped_links(links: Any, policy: Policy) -> Any:
+    return _like(links, [Link(link.context, policy.allowed(attribute_dict(link.attributes))) for link in links])
+
+
+def _with_frames(attributes: dict[str, Any]) -> dict[str, Any]:
+    if "exception.type" in attributes and (frames := errors.frames(sys.exc_info()[1], attributes["exception.type"])):
+        attributes.setdefault("exception.stacktrace", frames)
+    return attributes
+
+
+def _like(original: Any, items: list[Any]) -> Any:
+    """`items` as a span's events or links, with the count of those that the SDK had dropped."""
+    if not getattr(original, "dropped", 0):
+        return tuple(items)
+    counted: BoundedList[Any] = BoundedList.from_seq(None, items)
+    counted.dropped = original.dropped
+    return counted
