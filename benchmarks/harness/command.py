@@ -1,9 +1,11 @@
 """The command line that the benchmarks have in common."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any
 
 import typer
+
+from benchmarks.harness.report import Report
 
 Quick = Annotated[bool, typer.Option("--quick", help="Take only a few rounds, for a rough look.")]
 
@@ -21,3 +23,18 @@ def run_command(main: Callable[..., None], summary: str | None) -> None:
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
     app.command(help=summary)(main)
     app()
+
+
+def run_parts(parts: Mapping[str, Callable[[Report, bool], None]], summary: str | None, *packages: str) -> None:
+    """Run a benchmark of independent parts. Each is given the report and whether to be quick."""
+
+    def main(
+        quick: Quick = False,
+        only: Annotated[str, typer.Option(help=f"Parts, comma-separated: {', '.join(parts)}.")] = "",
+    ) -> None:
+        names, report = chosen(only, parts, "--only"), Report(*packages)
+        for name in names:
+            parts[name](report, quick)
+        report.finish()
+
+    run_command(main, summary)

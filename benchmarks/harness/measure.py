@@ -2,14 +2,14 @@
 
 import gc
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import cycle, islice
 from typing import NamedTuple
 
-from benchmarks.harness.pipeline import Pipeline
+from benchmarks.harness.pipeline import EMAIL_MASK, Pipeline, mask_emails
 from benchmarks.harness.spans import Calls
-from benchmarks.harness.workload import EMAIL_DOMAIN, MARKER, Shape, runs_of
+from benchmarks.harness.workload import EMAIL_DOMAIN, MARKER, MODEL, MODEL_CALLS, TOOL, Shape, runs_of
 
 
 class WrongOutput(Exception):
@@ -41,20 +41,34 @@ def expect(what: str, found: object, expected: object) -> None:
 
 @contextmanager
 def nothing_lost(pipeline: Pipeline, spans: int, runs: int, logs: int = 0) -> Iterator[None]:
-    spans_before, logs_before = pipeline.spans.count, pipeline.logs.count
+    """Expect the block to give this many spans, runs and log records of the application's own."""
+    spans_before, logs_before, runs_before = pipeline.spans.count, pipeline.logs.count, _runs_judged(pipeline)
     yield
     if pipeline.processor:
         stats = pipeline.processor.stats
         expect("drops and cuts", {**stats.dropped, **stats.problems}, {})
+        expect("runs judged", _runs_judged(pipeline) - runs_before, runs)
     expect("spans exported", pipeline.spans.count - spans_before, spans)
     expect("log records exported", pipeline.logs.count - logs_before, logs + (runs if pipeline.records else 0))
+
+
+def _runs_judged(pipeline: Pipeline) -> int:
+    return pipeline.processor.stats.not_selected + pipeline.processor.stats.emitted if pipeline.processor else 0
+
+
+@contextmanager
+def bytes_kept(pipeline: Pipeline) -> Iterator[tuple[bytearray, bytearray]]:
+    """The encoded spans and log records that leave during the block."""
+    pipeline.spans.kept, pipeline.logs.kept = kept = bytearray(), bytearray()
+    yield kept
+    pipeline.spans.kept = pipeline.logs.kept = None
 
 
 def prepared(pipeline: Pipeline, shape: Shape, runs: int) -> list[Calls]:
     return list(islice(cycle(map(pipeline.prepare, runs_of(shape))), runs))
 
 
-def play_all(pipeline: Pipeline, runs: list[Calls]) -> None:
+def play_all(pipeline: Pipeline, runs: Iterable[Calls]) -> None:
     for run in runs:
         pipeline.play(run)
 
@@ -66,20 +80,18 @@ def cost_per_run(pipeline: Pipeline, shape: Shape, runs: int) -> Cost:
 
 
 def check_output(pipeline: Pipeline, shape: Shape) -> None:
-    """Read the encoded bytes: every text must be where this pipeline should put it, and nowhere else."""
+    """Read the encoded bytes: every text must be whole where this pipeline should put it, and nowhere else."""
     runs = runs_of(shape)
-    pipeline.spans.kept, pipeline.logs.kept = [], []
-    cost_per_run(pipeline, shape, len(runs))
-    spans, logs = b"".join(pipeline.spans.kept), b"".join(pipeline.logs.kept)
-    pipeline.spans.kept = pipeline.logs.kept = None
-
-    offered = "".join(payload for run in runs for payload in run.payloads())
-    in_spans = offered.count(MARKER) if pipeline.exports_payloads else 0
-    in_records = len(runs) * shape.texts_in_record if pipeline.records == "redacted" else 0
-    emails = 0 if pipeline.masks else offered.count(EMAIL_DOMAIN)
-    expect("texts in spans", spans.count(MARKER.encode()), in_spans)
-    expect("texts in records", logs.count(MARKER.encode()), in_records)
-    expect("e-mail addresses exported", (spans + logs).count(EMAIL_DOMAIN.encode()), emails)
+    with bytes_kept(pipeline) as (spans, logs):
+        cost_per_run(pipeline, shape, len(runs))
+    in_spans = "".join(text for run in runs for text in run.payloads()) if pipeline.exports_payloads else ""
+    in_records = "".join(text for run in runs for text in run.recorded()) if pipeline.records == "redacted" else ""
+    for place, exported, texts in (("spans", spans, in_spans), ("records", logs, in_records)):
+        texts = mask_emails(texts) if pipeline.masks else texts
+        for what, sign in (("texts", MARKER), ("e-mail addresses", EMAIL_DOMAIN), ("masked addresses", EMAIL_MASK)):
+            expect(f"{what} in {place}", exported.count(sign.encode()), texts.count(sign))
+    expect("models named in spans", spans.count(MODEL.encode()) >= len(runs) * MODEL_CALLS, True)
+    expect("tool calls in records", logs.count(TOOL.encode()), len(runs) * shape.tool_calls if pipeline.records else 0)
 
 
 def settle(_: Pipeline) -> None:

@@ -16,23 +16,24 @@ from benchmarks.harness.spans import Calls, genai, play, without_payload
 from benchmarks.harness.workload import Step
 
 SCOPE = "benchmark"
+EMAIL_MASK = "[EMAIL]"
 
-mask_emails = partial(re.compile(r"[A-Za-z0-9._%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,}").sub, "[EMAIL]")
+mask_emails = partial(re.compile(r"[A-Za-z0-9._%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,}").sub, EMAIL_MASK)
 
 
 class Sink:
-    """A span or log exporter. It counts what it encodes, and keeps the bytes only while `kept` is a list."""
+    """A span or log exporter. It counts what it encodes, and keeps the bytes only while `kept` is set."""
 
     def __init__(self, encode: Callable[..., Any] = encode_spans, success: Any = SpanExportResult.SUCCESS) -> None:
         self._encode, self._success = encode, success
         self.count = 0
-        self.kept: list[bytes] | None = None
+        self.kept: bytearray | None = None
 
     def export(self, batch: Sequence[Any]) -> Any:
         request = self._encode(batch).SerializeToString()
         self.count += len(batch)
         if self.kept is not None:
-            self.kept.append(request)
+            self.kept += request
         return self._success
 
     def force_flush(self, timeout_millis: float = 0) -> bool:

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 MARKER = "kumquat"
 """Opens every text and is not personal data. Counting it in exported bytes shows which texts were exported."""
 EMAIL_DOMAIN = "@example.org"
-MODEL = "model-1"
+MODEL, TOOL = "model-1", "search"
+MODEL_CALLS = 3
 
 _VARIANTS = 4
 _SYSTEM_PROMPT_WEIGHT = 3
@@ -32,12 +33,7 @@ class Shape:
 
     @property
     def spans(self) -> int:
-        return 4 + self.tool_calls
-
-    @property
-    def texts_in_record(self) -> int:
-        """The question, the answer and each tool's result."""
-        return 2 + self.tool_calls
+        return 1 + MODEL_CALLS + self.tool_calls
 
 
 class Step(NamedTuple):
@@ -53,6 +49,11 @@ class Step(NamedTuple):
     def payloads(self) -> Iterator[str]:
         for step in (self, *self.children):
             yield from (step.input, step.output)
+
+    def recorded(self) -> Iterator[str]:
+        """The payloads whose texts a record holds: the question, the answer and each tool's result."""
+        yield from (self.input, self.output)
+        yield from (step.output for step in self.children if step.kind == "tool")
 
 
 @cache
@@ -88,7 +89,7 @@ def _run(shape: Shape, seed: int, length: int) -> Step:
     children = []
     half = shape.tool_calls // 2
     for numbers in (range(half), range(half, shape.tool_calls)):
-        calls = [{"type": "tool_call", "id": f"c{n}", "name": "search", "arguments": {"page": n}} for n in numbers]
+        calls = [{"type": "tool_call", "id": f"c{n}", "name": TOOL, "arguments": {"page": n}} for n in numbers]
         request = {"role": "assistant", "parts": calls}
         children.append(Step("model", MODEL, _json(conversation), _json([request])))
         conversation.append(request)
