@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from agent_capture.conventions.genai import GenAIReader
 from agent_capture.conventions.reader import Reader
-from agent_capture.model.step import Step
+from agent_capture.model.step import Run, Step
 
 readers: list[Reader] = [GenAIReader()]
 on_change: list[Callable[[], None]] = []
@@ -26,3 +26,8 @@ def scope_readers(scope: str) -> list[Reader]:
 def is_run(step: Step, below: Iterable[Step]) -> bool | None:
     """Whether `step` is an agent or workflow span. None only while an open AI span has not said yet."""
     return readers[-1].is_run(step, below)
+
+
+def content_switch(run: Run) -> str:
+    """What turns on the content of this run's instrumentation."""
+    return "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY"
