@@ -45,7 +45,9 @@ class Watchdog:
     def give_up(self, timeout: float) -> list[tuple[str, Any]]:
         """The stage and job of each call that has taken longer than `timeout`."""
         started_before = time.monotonic() - timeout
-        overdue = [token for token in self._calls.copy() if token[0] <= started_before and self._calls.pop(token, False)]
+        overdue = [
+            token for token in self._calls.copy() if token[0] <= started_before and self._calls.pop(token, False)
+        ]
         self.stuck += len(overdue)
         return [(stage, job) for _, stage, job in overdue]
 

@@ -20,6 +20,13 @@ _LINGER_SECONDS = 0.1
 _PARCEL_BYTES = 2048
 
 
+class Destinations(NamedTuple):
+    """Where records go without a `record_exporter`. Both are asked late, as providers come and go."""
+
+    logger_provider: Callable[[], Any]
+    fallback_exporters: Callable[[], list[Any]]
+
+
 class _Outgoing(NamedTuple):
     parcel: Parcel
     resource: Resource
@@ -28,17 +35,10 @@ class _Outgoing(NamedTuple):
 
 
 class Sender:
-    def __init__(
-        self,
-        ledger: Ledger,
-        budget: Budget,
-        find_provider: Callable[[], Any],
-        fallback_exporters: Callable[[], list[Any]],
-    ) -> None:
+    def __init__(self, ledger: Ledger, budget: Budget, destinations: Destinations) -> None:
         self._ledger = ledger
         self._budget = budget
-        self._find_provider = find_provider
-        self._fallback_exporters = fallback_exporters
+        self._destinations = destinations
         self._through_provider: ProviderOutlet | None = None
         self._to_exporter: ExporterOutlet | None = None
         self._to_fallback: ExporterOutlet | None = None
@@ -100,7 +100,7 @@ class Sender:
         limits = self._budget.limits
         if item.exporter is not None:
             self._outlet_for(item.exporter).send(item.parcel, limits, item.resource)
-        elif (provider := self._find_provider()) is None and self._fallback().exporters:
+        elif (provider := self._destinations.logger_provider()) is None and self._fallback().exporters:
             self._fallback().send(item.parcel, limits, item.resource)
         elif provider is not None and logs.log_processors(provider) and not is_shut_down(provider):
             if self._through_provider is None or self._through_provider.provider is not provider:
@@ -121,7 +121,7 @@ class Sender:
 
     def _fallback(self) -> ExporterOutlet:
         if self._to_fallback is None:
-            self._to_fallback = ExporterOutlet(self._fallback_exporters())
+            self._to_fallback = ExporterOutlet(self._destinations.fallback_exporters())
         return self._to_fallback
 
     def _flush_exporters(self) -> None:

@@ -68,13 +68,13 @@ class Ledger:
             counter[reason] += count
             self._unreported[reason] = detail
 
-    def report(self) -> None:
-        """Warn about new losses, at most once a minute for each reason."""
+    def report(self, everything: bool = False) -> None:
+        """Warn about new losses: at most once a minute for each reason, unless this is the last chance."""
         now = time.monotonic()
         for reason in list(self._unreported):
             with self._lock:
                 recent = now - self._reported_at.get(reason, -_WARN_INTERVAL_SECONDS) < _WARN_INTERVAL_SECONDS
-                if recent or reason not in self._unreported:
+                if (recent and not everything) or reason not in self._unreported:
                     continue
                 self._reported_at[reason] = now
                 detail = self._unreported.pop(reason)

@@ -46,11 +46,13 @@ class Worker:
             "agent-capture-worker", self._handle, lambda: None, _LINGER_SECONDS
         )
 
-    def start(self, settings: Settings) -> None:
+    def start(self) -> None:
         self._pump.start()
         self._sender.pump.start()
-        # Python 3.12 starts no thread at exit, which is when a short program first needs these.
-        if settings.store is not None:
+
+    def prepare(self, settings: Settings) -> None:
+        """Start the event loops early: Python 3.12 starts no thread at exit, when a short program first needs them."""
+        if settings.store is not None and self._store is None:
             self._runner_for(settings).loop.start()
         if any(map(inspect.iscoroutinefunction, (settings.rule, settings.redactor))):
             self._loop.start()

@@ -1,5 +1,6 @@
 """What the gates need from the processor that they serve."""
 
+import time
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -9,6 +10,18 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from agent_capture.guard.errors import KnownErrors
 from agent_capture.guard.policy import Policy
 from agent_capture.model.step import LogEntry, Step
+
+GRACE_SECONDS = 5.0
+"""How long shutdown and exit wait for queued runs."""
+
+Wait = Callable[[float], bool]
+"""Waits at most this many seconds for work that has begun. Returns whether it is done."""
+
+
+def wait_for_all(waits: list[Wait], timeout: float) -> bool:
+    deadline = time.monotonic() + timeout
+    outcomes = [wait(deadline - time.monotonic()) for wait in waits]
+    return all(outcomes)
 
 
 class Tracking(Protocol):
@@ -47,13 +60,14 @@ class Host(SpanProcessor):
         """Count an error that was kept from the application."""
         raise NotImplementedError
 
-    def begin_flush(self) -> Callable[[float], bool]:
-        """Start to flush. The result waits for that, for at most the given number of seconds."""
+    def begin_flush(self) -> Wait:
         raise NotImplementedError
 
     def gate_opened(self, gate: object) -> None:
-        raise NotImplementedError
+        """It now guards another tracer provider."""
+
+    def gate_left(self, gate: object) -> None:
+        """One of its tracer providers now has another host."""
 
     def gate_closed(self, gate: object) -> None:
-        """A tracer provider was shut down, or now has another host."""
-        raise NotImplementedError
+        """One of its tracer providers is shutting down."""

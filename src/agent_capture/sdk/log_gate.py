@@ -11,11 +11,10 @@ from agent_capture.guard import errors
 from agent_capture.model.record import RECORD_EVENT_NAME
 from agent_capture.model.step import LogEntry
 from agent_capture.sdk import spans
-from agent_capture.sdk.host import Host
+from agent_capture.sdk.host import GRACE_SECONDS, Host, wait_for_all
 from agent_capture.sdk.spans import GATE_ATTRIBUTE
 
 RECORD_SCOPE = "agent_capture"
-SHUTDOWN_GRACE_SECONDS = 5.0
 
 
 def open_log_gate(provider: Any, host: Host) -> LogGate:
@@ -66,22 +65,21 @@ class LogGate:
 
     def force_flush(self, timeout_millis: float = 30_000) -> bool:
         deadline = time.monotonic() + timeout_millis / 1000
-        drained = self._drain(deadline)
+        drained = self._drain(timeout_millis / 1000)
         # Even with no time left, the application's own records get their flush.
         return self._flush(max(1, int((deadline - time.monotonic()) * 1000))) is not False and drained
 
     def shutdown(self, *args: Any, **kwargs: Any) -> None:
         if not self.shut_down:
-            self._drain(time.monotonic() + SHUTDOWN_GRACE_SECONDS)
+            self._drain(GRACE_SECONDS)
         self.shut_down = True
         self._shutdown(*args, **kwargs)
 
     def _wanted(self, **about: Any) -> bool:
         return self._enabled is None or bool(self._enabled(**about))
 
-    def _drain(self, deadline: float) -> bool:
-        waits = [host.begin_flush() for host in self.hosts]
-        return all([wait(deadline - time.monotonic()) for wait in waits])  # noqa: C419
+    def _drain(self, timeout: float) -> bool:
+        return wait_for_all([host.begin_flush() for host in self.hosts], timeout)
 
     def _guarded(self, log_record: Any) -> Any:
         record = log_record.log_record
@@ -108,7 +106,8 @@ class LogGate:
             return log_record
         # An exception that is logged inside a run may be about to fail one of its spans.
         carries = bool(texts) and (
-            host.tracker.is_inside_ai(record.span_id) or any(each.known_errors.includes_any(texts) for each in self.hosts)
+            host.tracker.is_inside_ai(record.span_id)
+            or any(each.known_errors.includes_any(texts) for each in self.hosts)
         )
         if not carries and not errors.shows_any([record.body, attributes], heads):
             return log_record

@@ -70,7 +70,9 @@ def private_logger_provider(**options: Any) -> LoggerProvider:
 def otlp_exporter_class(protocol: str) -> Any:
     """The OTLP log exporter for `grpc` or `http/protobuf`. It is imported only now, as that is slow."""
     transport = "grpc" if protocol == "grpc" else "http"
-    return importlib.import_module(f"opentelemetry.exporter.otlp.proto.{transport}.{_PREFIX}log_exporter").OTLPLogExporter
+    return importlib.import_module(
+        f"opentelemetry.exporter.otlp.proto.{transport}.{_PREFIX}log_exporter"
+    ).OTLPLogExporter
 
 
 def log_processors(provider: Any) -> tuple[Any, ...]:

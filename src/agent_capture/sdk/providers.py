@@ -21,6 +21,29 @@ def sdk_provider(provider: object, kind: type) -> Any:
     return None
 
 
+def given_tracer_provider(argument: object) -> Any:
+    return _given("tracer_provider", argument, TracerProvider)
+
+
+def given_logger_provider(argument: object) -> Any:
+    return _given("logger_provider", argument, logs.LoggerProvider)
+
+
+def _given(name: str, argument: object, kind: type) -> Any:
+    """The SDK's provider behind an argument. None stands for the global one, as the API's placeholder does."""
+    provider = sdk_provider(argument, kind)
+    if provider is None and argument is not None and type(argument).__name__ != f"Proxy{kind.__name__}":
+        raise TypeError(f"{name} must be the OpenTelemetry SDK's {kind.__name__}, not {type(argument).__name__}")
+    return provider
+
+
+def foreign_global_tracer_provider() -> str | None:
+    """The global provider's class, if it makes spans without the SDK."""
+    provider = trace.get_tracer_provider()
+    harmless = isinstance(provider, (trace.ProxyTracerProvider, trace.NoOpTracerProvider))
+    return None if harmless or sdk_provider(provider, TracerProvider) else type(provider).__qualname__
+
+
 def global_tracer_provider() -> Any:
     return sdk_provider(trace.get_tracer_provider(), TracerProvider)
 

@@ -51,7 +51,9 @@ class RecordingSampler(Sampler):
                 return host.capturing
             if attributes and policy.shapes[tuple(attributes)].is_ai:
                 return host.capturing
-            return bool(tracker.steps) and tracker.is_inside_ai(get_current_span(parent_context).get_span_context().span_id)
+            return bool(tracker.steps) and tracker.is_inside_ai(
+                get_current_span(parent_context).get_span_context().span_id
+            )
         except Exception as error:
             host.fault("sampler_error", error)
             return False

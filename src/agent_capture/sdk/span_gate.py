@@ -77,7 +77,7 @@ class SpanGate:
         if host is not self.host:
             previous, self.host = self.host, host
             host.gate_opened(self)
-            previous.gate_closed(self)
+            previous.gate_left(self)
             self.refresh()
 
     def refresh(self) -> None:
@@ -290,7 +290,11 @@ class SpanGate:
 
     def _restore_overflow(self, span: Any) -> None:
         attributes = overflow.__dict__.pop("attributes", None)
-        if attributes and span._attributes.maxlen and self.host.policy.is_ai(span._instrumentation_scope.name, attributes):
+        if (
+            attributes
+            and span._attributes.maxlen
+            and self.host.policy.is_ai(span._instrumentation_scope.name, attributes)
+        ):
             length_limit = span._attributes.max_value_len
             whole = BoundedAttributes(_LIFTED_ATTRIBUTE_LIMIT, attributes, max_value_len=length_limit)
             span._attributes._dict = {**whole._dict, **span._attributes._dict}

@@ -1,0 +1,115 @@
+"""`install()`: find the set-up that a call means, put its guard in, and only then judge the settings."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Any
+
+from agent_capture.capture.process import process
+from agent_capture.capture.stats import logger
+from agent_capture.processor import CaptureSpanProcessor
+from agent_capture.sdk import providers
+
+if TYPE_CHECKING:
+    from agent_capture.capture.settings import Redactor, Rule
+    from agent_capture.model.debug import DebugCapture
+    from agent_capture.model.limits import Limits
+    from agent_capture.model.store import CaptureStore
+
+# Reentrant: a rule's module, imported while settings are read, may call `install()` itself.
+_lock = threading.RLock()
+
+
+def install(
+    tracer_provider: Any = None,
+    logger_provider: Any = None,
+    *,
+    rule: Rule | str | None = None,
+    redactor: Redactor | str | None = None,
+    sample_rate: float | None = None,
+    store: CaptureStore | None = None,
+    record_exporter: Any = None,
+    debug: DebugCapture | Any = None,
+    error_text: bool | None = None,
+    keep_attributes: Collection[str] | None = None,
+    trusted_processors: Collection[object] | None = None,
+    limits: Limits | None = None,
+) -> CaptureSpanProcessor:
+    """Keep payloads out of telemetry, and turn agent runs into records.
+
+    A setting that is left out comes from the declarative file, then the environment, then its default. A second call
+    for the same provider replaces the first call's settings, and returns the same processor.
+
+    Args:
+        tracer_provider: The only one to guard and capture. Left out: the global one and any made later.
+        logger_provider: The only one to guard, and where records go. Left out: the global one and any made later.
+        rule: Keeps a run by returning `True` for its `CaptureEvent`. Sync or async, or a name such as `"failed"`.
+        redactor: Gets a `CaptureRecord` with content, and returns what may leave. Left out: structure only.
+        sample_rate: The share of other runs to keep. By default 0 with a rule, and 1 without.
+        store: Is given each record before it is logged.
+        record_exporter: A log record exporter that gets the records in place of the LoggerProvider.
+        debug: A `DebugCapture`, or a log record exporter, for raw model turns.
+        error_text: Give a failed run's error message to the redactor, as `output_text`. Off by default.
+        keep_attributes: Globs of further attributes that AI telemetry keeps.
+        trusted_processors: Span processors that get the original spans: instances, classes or class names.
+        limits: Bounds on memory, time and size.
+
+    Raises:
+        TypeError, ValueError: An argument is wrong. The message starts with its name.
+    """
+    code = {name: value for name, value in locals().items() if not name.endswith("_provider")}
+    with _lock:
+        processor = _guard_traces(tracer_provider)
+        processor.guard_logs(logger_provider)
+        processor.configure(code)
+    return processor
+
+
+def install_declared(options: Mapping[str, Any] | None) -> CaptureSpanProcessor:
+    """The zero-code set-up. `options` is our section of the declarative file, where there is one."""
+    with _lock:
+        processor = _guard_traces(None)
+        processor.guard_logs(None)
+        if options is not None:
+            CaptureSpanProcessor.declared = options
+        processor.configure()
+    return processor
+
+
+def _guard_traces(tracer_provider: Any) -> CaptureSpanProcessor:
+    given = providers.given_tracer_provider(tracer_provider)
+    current = providers.global_tracer_provider()
+    if given is None:
+        return _follow_providers(current)
+    processor = _processor_of(given)
+    if processor is None or (processor.follows_providers and given is not current):
+        processor = CaptureSpanProcessor.unconfigured()
+    providers.guard_tracer_provider(given, processor)
+    return processor
+
+
+def _follow_providers(current: Any) -> CaptureSpanProcessor:
+    followers = [each for each in list(process.engines) if isinstance(each, CaptureSpanProcessor)]
+    followers = [each for each in followers if each.follows_providers and not each.closed]
+    processor = _processor_of(current) or (followers[0] if followers else CaptureSpanProcessor.unconfigured())
+    for follower in followers:
+        follower.follows_providers = False
+        providers.later_tracer_providers.forget(follower)
+    processor.follows_providers = True
+
+    def adopt(provider: Any) -> None:
+        if _processor_of(provider) is None:
+            providers.guard_tracer_provider(provider, processor)
+
+    providers.later_tracer_providers.listen(processor, adopt)
+    if current is not None:
+        adopt(current)
+    elif foreign := providers.foreign_global_tracer_provider():
+        logger.error("agent_capture: the global TracerProvider is a %s, not the SDK's, and is NOT guarded", foreign)
+    return processor
+
+
+def _processor_of(tracer_provider: Any) -> CaptureSpanProcessor | None:
+    host = providers.host_of(tracer_provider) if tracer_provider is not None else None
+    return host if isinstance(host, CaptureSpanProcessor) and not host.closed else None

@@ -1,0 +1,25 @@
+import os
+
+import pytest
+
+from tests.support.pipeline import open_pipelines
+
+try:
+    from hypothesis import settings
+except ImportError:
+    # The suites that run in a framework's own environment do without it.
+    pass
+else:
+    settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+    settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(monkeypatch):
+    """No test reads the developer's own settings, or leaves a pipeline's threads behind."""
+    for name in [name for name in os.environ if name.startswith("OTEL_")]:
+        monkeypatch.delenv(name)
+    known = list(open_pipelines)
+    yield
+    for pipeline in [pipeline for pipeline in open_pipelines if pipeline not in known]:
+        pipeline.close()
