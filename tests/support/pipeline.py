@@ -7,7 +7,6 @@ pipeline.records(); pipeline.assert_no_leak("secret")
 
 import json
 
-from opentelemetry.exporter.otlp.proto.common._log_encoder import encode_logs
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
@@ -16,6 +15,11 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 import agent_capture
 from agent_capture.model.record import RECORD_EVENT_NAME, CaptureRecord
 from agent_capture.sdk.logs import InMemoryLogRecordExporter, LoggerProvider, SimpleLogRecordProcessor
+
+try:
+    from opentelemetry.exporter.otlp.proto.common.log_encoder import encode_logs
+except ImportError:
+    from opentelemetry.exporter.otlp.proto.common._log_encoder import encode_logs
 
 open_pipelines = []
 

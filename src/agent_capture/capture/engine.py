@@ -25,6 +25,10 @@ _MAX_TICK_SECONDS = 1.0
 class Engine(Host):
     """It guards from the start, and captures once it is given settings."""
 
+    _worker: Worker
+    _wake: threading.Event
+    _running: bool
+
     def __init__(self, destinations: Destinations) -> None:
         self.settings = Settings(enabled=False)
         self.policy = Policy()

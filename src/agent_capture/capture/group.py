@@ -73,7 +73,7 @@ class Group:
 
     def finished_runs(self) -> list[Group]:
         """The outermost runs inside that have ended, and were waiting to hear what this group is."""
-        runs = []
+        runs: list[Group] = []
         groups = [self]
         for group in groups:
             for inner in group.inner:

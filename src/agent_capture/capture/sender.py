@@ -49,15 +49,18 @@ class Sender:
         )
 
     def put(self, parcel: Parcel, resource: Resource, exporter: Any, stored: bool) -> None:
-        """Queue a record. The backlog gets half the memory limit, so an outage leaves room for the store's runs."""
+        """Queue a record, in the room that its run had."""
         size = parcel.size + _PARCEL_BYTES
+        # Stored records can be sent later, so in an outage they leave half the memory to the runs that follow.
+        room = self._budget.limits.max_memory_bytes // (2 if stored else 1)
         with self._lock:
-            fits = self._backlog + size <= self._budget.limits.max_memory_bytes // 2 and self._budget.take(size)
+            fits = self._backlog + size <= room
             if fits:
                 self._backlog += size
         if not fits:
             self._ledger.drop("send_backlog")
             return
+        self._budget.release(-size)
         self.pump.put(_Outgoing(parcel, resource, exporter, stored))
         if self._backlog > self._budget.limits.max_batch_bytes:
             self.pump.hurry()

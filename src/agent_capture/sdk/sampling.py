@@ -27,7 +27,7 @@ class RecordingSampler(Sampler):
         self._scope = tracer._instrumentation_scope.name
         self._attribute_limit = tracer._span_limits.max_span_attributes or float("inf")
 
-    def should_sample(  # type: ignore[override]
+    def should_sample(  # type: ignore[override,unused-ignore]
         self, parent_context: Any, trace_id: int, name: str, kind: Any = None, attributes: Any = None, *more: Any
     ) -> SamplingResult:
         result = self.sampler.should_sample(parent_context, trace_id, name, kind, attributes, *more)

@@ -318,6 +318,6 @@ def _any_uses(processors: list[Any], hook: str) -> bool:
 
 
 def _multi_of(processors: list[Any]) -> SynchronousMultiSpanProcessor:
-    multi = SynchronousMultiSpanProcessor()
+    multi = SynchronousMultiSpanProcessor()  # type: ignore[no-untyped-call]
     multi._span_processors = tuple(processors)
     return multi

@@ -1,0 +1,220 @@
+import signal
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
+
+import agent_capture
+from agent_capture import CaptureSpanProcessor
+from agent_capture.sdk.logs import BatchLogRecordProcessor, InMemoryLogRecordExporter, LoggerProvider
+from tests.support import runs
+from tests.support.pipeline import Pipeline
+from tests.support.runs import SECRET, keep_all
+
+PRELUDE = """
+import os, sys, time
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+import agent_capture
+from agent_capture.sdk import logs
+from tests.support import runs
+
+class Printing(logs.InMemoryLogRecordExporter):
+    def export(self, batch):
+        os.write(1, "".join("{agentName}:{status}\\n".format(**item.log_record.body) for item in batch).encode())
+
+def set_providers():
+    trace.set_tracer_provider(TracerProvider())
+    logger_provider = logs.LoggerProvider()
+    logger_provider.add_log_record_processor(logs.BatchLogRecordProcessor(Printing(), schedule_delay_millis=60_000))
+    logs.set_logger_provider(logger_provider)
+
+def slow(event):
+    time.sleep(0.02)
+    return True
+
+tracer = trace.get_tracer("app")
+"""
+
+
+def program(source, returncode=0):
+    """The lines that a fresh process prints: `agent:status` for each exported record."""
+    command = [sys.executable, "-c", PRELUDE + textwrap.dedent(source)]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=60)
+    assert done.returncode == returncode, done.stderr
+    assert "Traceback" not in done.stderr
+    return done.stdout.split()
+
+
+@pytest.mark.parametrize(
+    "set_up", ["set_providers(); agent_capture.install(rule=slow)", "agent_capture.install(rule=slow); set_providers()"]
+)
+def test_a_plain_exit_loses_nothing(set_up):
+    source = f"""
+        {set_up}
+        for _ in range(5):
+            runs.run(tracer)
+        tracer.start_span("invoke_agent open", attributes=runs.agent_attributes("open"))
+    """
+    assert program(source) == ["helper:completed"] * 5 + ["open:abandoned"]
+
+
+def test_sigterm_loses_nothing_and_still_ends_the_process():
+    source = """
+        import signal
+        set_providers(); agent_capture.install(rule=slow)
+        runs.run(tracer)
+        signal.raise_signal(signal.SIGTERM)
+        print("survived")
+    """
+    assert program(source, -signal.SIGTERM) == ["helper:completed"]
+
+
+def test_after_a_fork_each_record_arrives_once():
+    source = """
+        import multiprocessing, threading, warnings
+        warnings.simplefilter("ignore")
+        parent, forked = os.getpid(), threading.Event()
+        set_providers(); agent_capture.install(rule=lambda event: os.getpid() != parent or forked.wait())
+        runs.run(tracer, "queued"); runs.run(tracer, "queued")
+        if os.fork() == 0:
+            runs.run(tracer, "forked")
+            sys.exit()
+        os.wait()
+        child = multiprocessing.get_context("fork").Process(target=runs.run, args=(tracer, "child"))
+        child.start(); child.join()
+        forked.set()
+    """
+    assert program(source) == [f"{name}:completed" for name in ("forked", "child", "queued", "queued")]
+
+
+def test_a_record_has_left_when_flush_returns():
+    source = """
+        set_providers(); agent_capture.install(rule=slow)
+        runs.run(tracer)
+        assert trace.get_tracer_provider().force_flush()
+        os._exit(0)
+    """
+    assert program(source) == ["helper:completed"]
+
+
+def test_the_books_are_metrics():
+    source = """
+        from opentelemetry import metrics
+        from opentelemetry.sdk.metrics import MeterProvider
+        from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+        set_providers(); processor = agent_capture.install(rule=lambda event: 1 / len(event.input_text) > 1)
+        reader = InMemoryMetricReader()
+        metrics.set_meter_provider(MeterProvider([reader]))
+        runs.run(tracer); runs.run(tracer, question=""); processor.force_flush()
+        for scope in reader.get_metrics_data().resource_metrics[0].scope_metrics:
+            for metric in scope.metrics if scope.scope.name == "agent_capture" else ():
+                for point in metric.data.data_points:
+                    print(f"{metric.name}{list(point.attributes.values())}={point.value}")
+    """
+    assert {
+        "agent_capture.runs.seen[]=2",
+        "agent_capture.runs.not_selected[]=1",
+        "agent_capture.runs.emitted[]=0",
+        "agent_capture.runs.dropped['rule_error']=1",
+        "agent_capture.memory.held[]=0",
+    } <= set(program(source))
+
+
+def test_importing_and_installing_load_nothing_heavy():
+    source = """
+        agent_capture.install()
+        print(*{"typer", "rich", "grpc", "agent_capture.cli", "agent_capture.debug"} & sys.modules.keys())
+    """
+    assert program(source) == []
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_providers_may_shut_down_in_either_order(order):
+    pipeline, exporter = Pipeline(), InMemoryLogRecordExporter()
+    pipeline.logger_provider.add_log_record_processor(BatchLogRecordProcessor(exporter))
+    runs.run(pipeline.tracer())
+    for provider in [pipeline.tracer_provider, pipeline.logger_provider][::order]:
+        provider.shutdown()
+    assert len(exporter.get_finished_logs()) == 1
+
+
+def test_after_shutdown_the_guard_stays_and_runs_are_counted():
+    pipeline = Pipeline(redactor=keep_all)
+    pipeline.processor.shutdown()
+    runs.run(pipeline.tracer())
+    pipeline.assert_no_leak(SECRET)
+    stats = pipeline.stats()
+    assert (len(pipeline.spans()), stats.dropped, stats.held_bytes) == (3, {"shutdown": 1}, 0)
+
+
+def test_records_that_would_go_nowhere_are_counted_and_warned_about(caplog):
+    provider = TracerProvider(shutdown_on_exit=False)
+    processor = agent_capture.install(provider, LoggerProvider(shutdown_on_exit=False))
+    runs.run(provider.get_tracer("app"))
+    provider.shutdown()
+    assert processor.stats.dropped == {"no_destination": 1}
+    assert "no_destination" in caplog.text
+
+
+def test_a_second_install_replaces_the_settings_and_captures_nothing_twice():
+    pipeline = Pipeline(redactor=keep_all)
+    assert agent_capture.install(pipeline.tracer_provider, rule=lambda event: True) is pipeline.processor
+    runs.run(pipeline.tracer())
+    assert [(record.reasons, record.content) for record in pipeline.records()] == [(("rule",), "omitted")]
+
+
+def test_two_set_ups_in_one_process_keep_apart():
+    first, second = Pipeline(redactor=keep_all), Pipeline()
+    runs.run(first.tracer(), "first")
+    runs.run(second.tracer(), "second")
+    assert [(record.agent_name, record.content) for record in first.records()] == [("first", "redacted")]
+    assert [(record.agent_name, record.content) for record in second.records()] == [("second", "omitted")]
+
+
+@pytest.mark.parametrize("name", ["tracer_provider", "logger_provider", "rule", "sample_rate", "store", "limits"])
+def test_a_bad_argument_raises_and_names_itself(name):
+    pipeline = Pipeline(guarded=False)
+    arguments = {"tracer_provider": pipeline.tracer_provider, "logger_provider": pipeline.logger_provider}
+    with pytest.raises(TypeError, match=f"^{name} "):
+        agent_capture.install(**{**arguments, name: object()})
+
+
+def test_the_guard_goes_in_before_a_setting_is_judged():
+    pipeline = Pipeline(guarded=False)
+    with pytest.raises(ValueError, match="sample_rate"):
+        agent_capture.install(pipeline.tracer_provider, pipeline.logger_provider, sample_rate=2)
+    runs.run(pipeline.tracer())
+    pipeline.assert_no_leak(SECRET)
+
+
+def test_one_start_up_line_says_what_is_kept_and_where(caplog):
+    caplog.set_level("INFO", "agent_capture")
+    Pipeline(rule="failed", redactor=keep_all, sample_rate=0.05)
+    assert caplog.messages == [
+        "agent_capture: the guard is on; keeping runs that match failed and 5% of the other runs, "
+        "with content redacted by keep_all; records go to the log pipeline"
+    ]
+
+
+@pytest.mark.parametrize("sampler", [None, ALWAYS_OFF])
+def test_add_span_processor_protects_from_the_first_span(sampler):
+    seen = []
+
+    class Peeker(SpanProcessor):
+        def on_start(self, span, parent_context=None):
+            seen.append(span.to_json())
+
+    pipeline = Pipeline(guarded=False, sampler=sampler)
+    tracer = pipeline.tracer()
+    pipeline.tracer_provider.add_span_processor(Peeker())
+    pipeline.tracer_provider.add_span_processor(CaptureSpanProcessor(logger_provider=pipeline.logger_provider))
+    pipeline.logger().emit(event_name="gen_ai.user.message", body=SECRET)
+    runs.run(tracer)
+    pipeline.assert_no_leak(SECRET)
+    assert (len(seen), len(pipeline.records())) == (3, 1)
+    assert "private words" not in "".join(seen)

@@ -1,0 +1,189 @@
+import asyncio
+import gc
+import threading
+import weakref
+
+import pytest
+from opentelemetry import baggage, context, trace
+from opentelemetry.trace import SpanKind
+
+from agent_capture import Limits
+from tests.support import runs
+from tests.support.pipeline import Pipeline
+from tests.support.runs import SECRET, eventually, keep_all
+
+
+def test_sub_agents_fold_into_the_outermost_run():
+    pipeline = Pipeline(redactor=keep_all)
+    tracer = pipeline.tracer()
+    with runs.agent(tracer, "outer", "the question") as root, runs.tool(tracer, "delegate"):
+        runs.run(tracer, "inner", "a sub-question")
+    [record] = pipeline.records()
+    assert (record.agent_name, record.input_text) == ("outer", "the question")
+    assert [call.name for call in record.tool_calls] == ["delegate", "lookup"]
+    assert record.invocation_id == f"{root.context.trace_id:032x}-{root.context.span_id:016x}"
+
+
+def test_a_model_call_outside_any_run_is_guarded_and_makes_no_event():
+    pipeline = Pipeline()
+    with pipeline.tracer().start_as_current_span("POST /summarise"), runs.chat(pipeline.tracer()):
+        pass
+    pipeline.assert_no_leak(SECRET)
+    stats = pipeline.stats()
+    assert (stats.runs_seen, stats.held_bytes, pipeline.processor.tracker.steps) == (0, 0, {})
+
+
+def test_runs_under_a_span_that_stays_open_are_each_recorded_at_once():
+    pipeline = Pipeline(redactor=keep_all)
+    tracer = pipeline.tracer()
+    with tracer.start_as_current_span("websocket", kind=SpanKind.SERVER):
+        for count in range(1, 4):
+            runs.run(tracer, question=f"message {count}")
+            assert [record.input_text for record in pipeline.records()][count - 1 :] == [f"message {count}"]
+            assert pipeline.stats().held_bytes == 0
+
+
+def test_concurrent_runs_in_one_trace_are_never_mixed():
+    pipeline = Pipeline(redactor=keep_all)
+    tracer = pipeline.tracer()
+
+    async def one(index):
+        with runs.agent(tracer, question=f"q{index}", answer=f"a{index}"):
+            for _ in range(2):
+                with runs.tool(tracer, f"tool{index}"):
+                    await asyncio.sleep(0)
+
+    async def main():
+        with tracer.start_as_current_span("batch"):
+            await asyncio.gather(*map(one, range(20)))
+
+    asyncio.run(main())
+    seen = {(r.input_text, r.output_text, *(call.name for call in r.tool_calls)) for r in pipeline.records()}
+    assert seen == {(f"q{index}", f"a{index}", f"tool{index}", f"tool{index}") for index in range(20)}
+
+
+def test_runs_on_many_threads_each_give_one_record():
+    pipeline = Pipeline(redactor=keep_all)
+    tracer = pipeline.tracer()
+
+    def serve(thread):
+        for index in range(10):
+            runs.run(tracer, question=f"{thread}-{index}")
+
+    threads = [threading.Thread(target=serve, args=(thread,)) for thread in range(8)]
+    [thread.start() for thread in threads]
+    [thread.join() for thread in threads]
+    records = pipeline.records()
+    assert len({record.input_text for record in records}) == len(records) == 80
+    assert all(record.tool_calls[0].result == record.input_text for record in records)
+    assert pipeline.stats().held_bytes == 0
+
+
+def test_an_agent_span_that_says_what_it_is_only_as_it_ends():
+    pipeline = Pipeline(redactor=keep_all)
+    tracer = pipeline.tracer()
+    with tracer.start_as_current_span("work") as span:
+        with runs.chat(tracer), runs.tool(tracer, "first"):
+            pass
+        with runs.tool(tracer, "second"):
+            pass
+        span.set_attributes(runs.agent_attributes("late"))
+    [record] = pipeline.records()
+    assert (record.agent_name, [call.name for call in record.tool_calls]) == ("late", ["first", "second"])
+    pipeline.assert_no_leak(SECRET, with_records=False)
+
+
+def test_a_child_that_ends_after_its_run_leaks_nothing_and_adds_no_record():
+    pipeline = Pipeline()
+    tracer = pipeline.tracer()
+    with runs.agent(tracer):
+        child = tracer.start_span("chat small-1", attributes={"gen_ai.operation.name": "chat"})
+    assert len(pipeline.records()) == 1
+    child.set_attribute("gen_ai.output.messages", SECRET)
+    child.end()
+    pipeline.assert_no_leak(SECRET)
+    assert (len(pipeline.records()), len(pipeline.spans()), pipeline.stats().held_bytes) == (1, 2, 0)
+
+
+def test_a_stream_whose_span_never_ends_costs_neither_the_record_nor_memory():
+    pipeline = Pipeline()
+    tracer = pipeline.tracer()
+    with runs.agent(tracer):
+        stream = weakref.ref(tracer.start_span("chat small-1", attributes={"gen_ai.operation.name": "chat"}))
+    assert len(pipeline.records()) == 1
+    eventually(lambda: gc.collect() is not None and stream() is None)
+
+
+def test_a_silent_run_is_closed_as_abandoned_and_only_once():
+    pipeline = Pipeline(redactor=keep_all, limits=Limits(run_timeout_seconds=0.05))
+    span = pipeline.tracer().start_span("invoke_agent helper", attributes=runs.agent_attributes())
+    [record] = eventually(pipeline.records)
+    assert (record.status, record.input_text, record.output_text) == ("abandoned", SECRET, "")
+    span.end()
+    stats = pipeline.stats()
+    assert (stats.runs_seen, stats.problems, stats.open_runs, stats.held_bytes) == (1, {"run_timeout": 1}, 0, 0)
+    pipeline.assert_no_leak(SECRET, with_records=False)
+
+
+def test_runs_nested_under_an_agent_span_that_never_ends_get_records_of_their_own():
+    pipeline = Pipeline(redactor=keep_all)
+    tracer = pipeline.tracer()
+    broken = tracer.start_span("invoke_agent helper", attributes=runs.agent_attributes(question="first"))
+    with trace.use_span(broken):
+        runs.run(tracer, question="second")
+        runs.run(tracer, question="third")
+    pipeline.processor.shutdown()
+    assert [(record.input_text, record.status) for record in pipeline.records()] == [
+        ("first", "abandoned"),
+        ("second", "completed"),
+        ("third", "completed"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("kind", "attributes", "transport"),
+    [
+        (SpanKind.SERVER, {"http.request.method": "POST"}, "http"),
+        (SpanKind.SERVER, {"rpc.system": "grpc"}, "rpc"),
+        (SpanKind.CONSUMER, {"messaging.system": "kafka"}, "messaging"),
+        (SpanKind.INTERNAL, {}, None),
+    ],
+)
+def test_the_rule_learns_transport_and_ids_from_around_the_run(kind, attributes, transport):
+    events = []
+    pipeline = Pipeline(rule=events.append, sample_rate=1)
+    tracer = pipeline.tracer()
+    token = context.attach(baggage.set_baggage("user.id", "u-7", baggage.set_baggage("session.id", "s-9")))
+    with tracer.start_as_current_span("entry", kind=kind, attributes=attributes), tracer.start_as_current_span("mid"):
+        runs.run(tracer)
+    context.detach(token)
+    pipeline.assert_no_leak("u-7", "s-9")
+    [event] = events
+    assert (event.transport, event.user_id, event.session_id) == (transport, "u-7", "s-9")
+
+
+def test_a_run_that_wait_for_stops_is_cancelled_and_one_that_times_out_itself_has_failed():
+    pipeline = Pipeline()
+    tracer = pipeline.tracer()
+
+    async def stopped():
+        with runs.agent(tracer), runs.chat(tracer):
+            await asyncio.sleep(60)
+
+    async def timing_out():
+        with runs.agent(tracer):
+            await asyncio.wait_for(asyncio.sleep(60), 0.001)
+
+    for work in (lambda: asyncio.wait_for(stopped(), 0.05), timing_out):
+        with pytest.raises(asyncio.TimeoutError):
+            asyncio.run(work())
+    assert [record.status for record in pipeline.records()] == ["cancelled", "failed"]
+
+
+def test_a_run_inside_an_exception_handler_has_not_failed():
+    pipeline = Pipeline()
+    try:
+        raise asyncio.CancelledError
+    except asyncio.CancelledError:
+        runs.run(pipeline.tracer())
+    assert [record.status for record in pipeline.records()] == ["completed"]

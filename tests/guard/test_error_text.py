@@ -1,0 +1,138 @@
+import logging
+import traceback
+from contextlib import suppress
+
+import pytest
+from opentelemetry.trace import SpanKind, StatusCode
+
+from tests.support import runs
+from tests.support.pipeline import Pipeline
+from tests.support.runs import SECRET
+
+MESSAGE = f"Error code: 400\nThe prompt was refused:\n  {SECRET}\nTry again."
+
+
+class ProviderError(Exception):
+    pass
+
+
+class Bridge(logging.Handler):
+    """Python logging into OpenTelemetry, with the attributes that the standard bridges write."""
+
+    def __init__(self, pipeline):
+        super().__init__()
+        self.pipeline = pipeline
+
+    def emit(self, record):
+        attributes = {"code.function.name": record.funcName}
+        if record.exc_info:
+            error = record.exc_info[1]
+            attributes["exception.type"] = type(error).__name__
+            attributes["exception.message"] = str(error)
+            attributes["exception.stacktrace"] = "".join(traceback.format_exception(error))
+        self.pipeline.logger(record.name).emit(body=record.getMessage(), attributes=attributes)
+
+
+@pytest.fixture
+def pipeline():
+    return Pipeline()
+
+
+@pytest.fixture
+def log(pipeline):
+    logger = logging.Logger("server")
+    logger.addHandler(Bridge(pipeline))
+    return logger
+
+
+def fail(tracer):
+    with runs.agent(tracer), runs.chat(tracer):
+        raise ProviderError(MESSAGE)
+
+
+def test_a_chained_error_keeps_type_and_status_through_the_server_and_its_log(pipeline, log):
+    tracer = pipeline.tracer()
+    try:
+        with tracer.start_as_current_span("POST /chat", kind=SpanKind.SERVER, attributes={"url.path": "/chat"}):
+            try:
+                fail(tracer)
+            except ProviderError as error:
+                raise RuntimeError(f"the agent failed: {error!r}") from error
+    except RuntimeError:
+        log.exception("Exception in ASGI application")
+    pipeline.assert_no_leak("private words", "refused")
+    server = pipeline.span("POST /chat")
+    assert (server.status.status_code, dict(server.attributes)) == (StatusCode.ERROR, {"url.path": "/chat"})
+    assert [event.attributes["exception.type"] for event in server.events] == ["RuntimeError"]
+    [entry] = pipeline.logs()
+    assert (entry.body, entry.attributes["exception.type"]) == ("Exception in ASGI application", "RuntimeError")
+
+
+def test_stack_frames_come_from_the_real_traceback_only(pipeline):
+    tracer = pipeline.tracer()
+    with suppress(ProviderError):
+        fail(tracer)
+    assert "in fail" in pipeline.span("chat small-1").events[0].attributes["exception.stacktrace"]
+    with runs.tool(tracer) as span:
+        forged = f'Traceback (most recent call last):\n  File "{SECRET}", line 1, in x\nValueError'
+        span.add_event("exception", {"exception.type": "ValueError", "exception.stacktrace": forged})
+    assert dict(pipeline.span("execute_tool lookup").events[0].attributes) == {"exception.type": "ValueError"}
+
+
+@pytest.mark.parametrize(
+    "quote",
+    [str, repr, lambda error: str(error).splitlines()[2], lambda error: traceback.format_exc(), lambda e: e.args],
+)
+def test_a_log_line_that_quotes_the_error_is_cut_at_the_quote(pipeline, log, quote):
+    try:
+        fail(pipeline.tracer())
+    except ProviderError as error:
+        log.error("run 7 broke: %s", quote(error))
+    pipeline.assert_no_leak("private words")
+    assert pipeline.logs()[0].body.startswith("run 7 broke: ")
+
+
+def test_an_error_that_is_logged_later_or_elsewhere_is_still_known(pipeline, log):
+    try:
+        fail(pipeline.tracer())
+    except ProviderError as error:
+        kept = error
+    log.error("Task exception was never retrieved", exc_info=kept)
+    log.error(f"giving up: {kept}")
+    pipeline.assert_no_leak("private words")
+    assert len(pipeline.logs()) == 2
+
+
+def test_an_error_that_is_logged_before_its_span_ends_is_cut(pipeline, log):
+    tracer = pipeline.tracer()
+    with suppress(ProviderError), runs.agent(tracer):
+        try:
+            raise ProviderError(MESSAGE)
+        except ProviderError:
+            log.exception("the model call failed")
+            raise
+    pipeline.assert_no_leak("private words")
+
+
+def test_an_ancestor_that_sets_its_own_status_text_loses_it(pipeline):
+    tracer = pipeline.tracer()
+    with tracer.start_as_current_span("job"), tracer.start_as_current_span("handler") as handler:
+        with suppress(ProviderError):
+            fail(tracer)
+        handler.set_status(StatusCode.ERROR, f"could not answer {SECRET}")
+    pipeline.assert_no_leak("private words")
+    assert pipeline.span("handler").status.status_code is StatusCode.ERROR
+
+
+def test_errors_that_have_nothing_to_do_with_ai_keep_their_text(pipeline, log):
+    tracer = pipeline.tracer()
+    with suppress(ProviderError):
+        fail(tracer)
+    try:
+        with tracer.start_as_current_span("GET /orders", kind=SpanKind.SERVER):
+            raise KeyError("no such order")
+    except KeyError:
+        log.exception("lookup failed for order 7")
+    assert "no such order" in pipeline.span("GET /orders").status.description
+    [entry] = pipeline.logs()
+    assert (entry.body, entry.attributes["exception.message"]) == ("lookup failed for order 7", "'no such order'")
