@@ -1,0 +1,1 @@
+"""How `mask` finds and replaces values. Importing these modules compiles their patterns."""

@@ -1,0 +1,87 @@
+"""E-mail addresses, the passwords in URLs, and IP addresses."""
+
+import re
+from collections.abc import Iterator
+from ipaddress import IPv6Address
+
+from agent_capture.redactors.masks import Find
+
+# Letters with their combining marks, in scripts that put spaces between words, and in those that do not.
+_SPACED = (
+    "A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u060b\u0620-\u0963\u0970-\u0dff\u10a0-\u10ff\u1200-\u135f\u1e00-\u1fff"
+)
+_ANY_WORD = r"\w\u0e00-\u0eff"
+_LONGEST_LOCAL_PART = 128
+
+_domain = re.compile(
+    rf"@(?![1-4]x\.(?:png|jpe?g|webp)\b)(?:(?:[{_SPACED}0-9_-]{{1,63}}\.){{1,10}}(?:xn--[a-z0-9-]{{2,59}}|[{_SPACED}]{{2,24}})"
+    rf"|(?:[{_ANY_WORD}-]{{1,63}}\.){{1,10}}(?:[A-Za-z]{{2,24}}|(?![0-9_])[{_ANY_WORD}]{{2,12}})|\[[0-9.]{{7,15}}\])"
+)
+_local_part_reversed = re.compile(
+    rf"""[{_SPACED}0-9._%+'’-]*[{_SPACED}0-9_]|[{_ANY_WORD}.+-]*[{_ANY_WORD}]|"[^"\\\0\n]{{1,64}}"(?!\w)"""
+)
+# A password may hold any punctuation. A port that is followed by a path is none.
+_url_password = re.compile(
+    r"""://[^\s:/"<>\0]{0,256}:(?![0-9]{1,5}[/?#,"'])((?:[^\s"\0:]|:(?!//)){1,512})@(?=[\w\[])"""
+)
+_up_to_host = re.compile(r"[^@]*(?:@[^@/?#,]*(?=@))*")
+
+_four_numbers = re.compile(rb"\.(?<=0\.)0{1,3}\.0{1,3}\.0")
+_OCTET = "(?:25[0-5]|2[0-4][0-9]|[01]?[0-9]?[0-9])"
+_ipv4 = re.compile(rf"(?<![0-9])(?<![0-9]\.)(?<!\b[vV]){_OCTET}(?:\.{_OCTET}){{3}}(?![0-9]|\.[0-9])")
+_version_label = re.compile(
+    r"""(?:(?:version|\bver|\bbuild|\brelease|firmware|\bsection|\bclause)s?(?: is)?[\s\0"'\\:=.]{0,6}"""
+    r"|[a-z][=~]=|(?:chrome|edg|opr|safari|firefox)/)\Z",
+    re.IGNORECASE,
+)
+_two_colons = re.compile(r":(?::|[0-9A-Fa-f]{1,4}:[0-9A-Fa-f]{1,4}:)[0-9A-Fa-f:.]*")
+_ipv6 = re.compile(r"(?<![0-9A-Za-z])(?:[0-9A-Fa-f]{1,4}:|::)[0-9A-Fa-f:.]*")
+
+
+def emails(text: str, passwords: list[Find]) -> Iterator[Find]:
+    """`passwords` are those of URLs, whose `password@host` is no address."""
+    taken = {end for _, end, _ in passwords}
+    for match in _domain.finditer(text):
+        at, end = match.span()
+        local = _local_part_reversed.match(text[max(0, at - _LONGEST_LOCAL_PART) : at][::-1])
+        if local and at not in taken:
+            yield at - local.end(), end, "EMAIL"
+
+
+def url_passwords(text: str) -> Iterator[Find]:
+    for match in _url_password.finditer(text):
+        start, end = match.span(1)
+        password = _up_to_host.match(text, start, end + 1)
+        yield start, password.end() if password else end, "SECRET"
+
+
+def ipv4_addresses(text: str, digits: bytes) -> Iterator[Find]:
+    """`digits` is the text with every digit as `0`."""
+    for near in _four_numbers.finditer(digits):
+        match = _ipv4.search(text, max(0, near.start() - 3), near.end() + 4)
+        if match and not _version_label.search(text, max(0, match.start() - 20), match.start()):
+            yield (*match.span(), "IP")
+
+
+def ipv6_addresses(text: str) -> Iterator[Find]:
+    for near in _two_colons.finditer(text):
+        match = _ipv6.search(text, max(0, near.start() - 4), near.end())
+        if match is None:
+            continue
+        start, written = match.start(), match[0].rstrip(".")
+        # A label such as `source:` before it, or a port or a sentence's colon after it, looks like one more group.
+        for candidate in (written, written.rpartition(":")[0], written.rpartition(".")[0]):
+            if _is_ipv6(candidate):
+                yield start, start + len(candidate), "IP"
+                break
+
+
+def _is_ipv6(text: str) -> bool:
+    # `a[1::2]` and `Add::add` are valid addresses too.
+    if text != "::1" and (not 6 <= len(text) <= 45 or (text.count(":") < 3 and text.replace(":", "").isalpha())):
+        return False
+    try:
+        IPv6Address(text)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,59 @@
+"""What a key's name says about its value, in a mapping or in text."""
+
+import re
+
+from agent_capture.redactors.masking.numbers import LABELS
+
+MAYBE_SECRET = "MAYBE_SECRET"
+"""The key is used for secrets and for harmless things, so the value's look decides."""
+
+PASSWORD_WORDS = r"pass ?(?:word|wd|phrase|code|wort)|kennwort|mot de passe|contraseña|senha|wachtwoord|hasło|пароль|密码|密碼|パスワード|비밀번호"
+
+_word = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
+_secret = re.compile(
+    rf"{PASSWORD_WORDS}|secret(?!ar|io)|credential|\bapi ?keys?\b|(?:private|access|signing|encryption) ?keys?\b"
+    r"|(?:token|apikey|authorization|cookies?|mnemonic|seed phrase|(?:access|refresh|api|auth) tokens"
+    r"|(?:auth|account|master|client|app|application|license|licence|subscription|service|consumer|ssh|hmac|admin) ?key"
+    r"|(?:security|verification|recovery|backup|auth|access|mfa|otp) codes?|security answer"
+    r"|\b(?:pass|pw|pwd|pin|otp|totp|cvv|cvc|auth|jwt|bearer|creds))(?: (?:value|string|str|header|data|code|number))?$"
+)
+_about_a_secret = re.compile(
+    r"\b(?:id|name|type|count|length|len|url|uri|path|file|at|date|time|days|policy|status|state|required|enabled|valid"
+    r"|expires|expiry|expiration|ttl|strength|version|error|message|arn|provider|field|label|changed|attempts)$"
+)
+_maybe_secret = re.compile(r"token|(?:keys?|\bsig|signature|session|sess ?id|session ?id|\bsid|\bsalt)$")
+_NUMBER_KEYS = {
+    kind: re.compile(rf"(?:{words})\w{{0,2}}(?: ?(?:numbers?|num|no|nr|home|work|e))?$")
+    for kind, words in LABELS.items()
+}
+_token_like = re.compile(r"(?=[A-Za-z0-9+/]{0,63}[0-9])(?=[A-Za-z0-9+/]{0,63}[A-Za-z])[A-Za-z0-9+/]{16}")
+_no_secret = re.compile(
+    r"null|none|nil|true|false|undefined|n/a|\W*|\[?redacted\]?|<\w+_[0-9]+>|\$\{\w+\}", re.IGNORECASE
+)
+
+NAME_KEYS = ("name", "key", "Name", "Key", "header", "field")
+"""In `{"name": "password", "value": ...}` the value of one of these is the real key."""
+
+
+def words_of(key: str) -> str:
+    """`X-Api-Key`, `xApiKey` and `X_API_KEY` all give `x api key`."""
+    return " ".join(_word.findall(key)).lower()
+
+
+def kind_of(key: str, own_keys: tuple[str, ...]) -> str | None:
+    words = words_of(key)
+    if any(words.replace(" ", "") == own.replace(" ", "") or words.endswith(f" {own}") for own in own_keys):
+        return "SECRET"
+    if _secret.search(words):
+        return MAYBE_SECRET if _about_a_secret.search(words) else "SECRET"
+    if _maybe_secret.search(words):
+        return MAYBE_SECRET
+    return next((kind for kind, pattern in _NUMBER_KEYS.items() if pattern.search(words)), None)
+
+
+def looks_like_a_token(value: str) -> bool:
+    return " " not in value and "." not in value and bool(_token_like.search(value))
+
+
+def can_be_secret(value: str) -> bool:
+    return not _no_secret.fullmatch(value)

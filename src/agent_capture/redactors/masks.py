@@ -1,0 +1,97 @@
+"""`mask`: replace personal data and secrets with numbered placeholders."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from agent_capture.composing import text_set
+from agent_capture.model.record import CaptureRecord
+from agent_capture.model.values import clean_text
+from agent_capture.redactors.content import content_of, with_content
+
+KINDS = ("EMAIL", "PHONE", "CARD", "IBAN", "SSN", "IP", "SECRET")
+
+Find = tuple[int, int, str]
+"""The start, end and kind of a value in a text."""
+Finder = Callable[[str], Iterable[Find]]
+
+
+class Mask:
+    """A redactor that gives each value one placeholder within a record, such as `<EMAIL_1>`.
+
+    Args:
+        patterns: More to mask, by placeholder name. A string is run by RE2, which never backtracks.
+            A compiled `re` pattern is run as it is. With a group named `value`, only that group is masked.
+        keys: More keys whose values are secrets. Case and separators do not matter.
+        allow: Values that are left as they are, such as your own support address.
+        skip: Built-in kinds that are left as they are, such as `"IP"`.
+    """
+
+    def __init__(
+        self,
+        *,
+        patterns: Mapping[str, str | re.Pattern[str]] | None = None,
+        keys: Iterable[str] = (),
+        allow: Iterable[str] = (),
+        skip: Iterable[str] = (),
+    ) -> None:
+        if patterns is not None and not isinstance(patterns, Mapping):
+            raise TypeError(f"patterns must map placeholder names to patterns, not be a {type(patterns).__name__}")
+        self._finders = [_pattern_finder(name, pattern) for name, pattern in (patterns or {}).items()]
+        self._keys = text_set("keys", keys)
+        self._allow = text_set("allow", allow)
+        self._skip = frozenset(kind.upper() for kind in text_set("skip", skip))
+        if unknown := self._skip.difference(KINDS):
+            raise ValueError(f"cannot skip {min(unknown)!r}: the kinds are {', '.join(KINDS)}")
+        self._apply: Callable[[list[Any]], list[Any]] | None = None
+
+    def __call__(self, record: CaptureRecord) -> CaptureRecord:
+        return with_content(record, self._masked(content_of(record)))
+
+    def text(self, text: str) -> str:
+        """Mask a single text."""
+        masked: str = self._masked([clean_text(text)])[0]
+        return masked
+
+    def _masked(self, content: list[Any]) -> list[Any]:
+        if self._apply is None:
+            # Compiling the patterns waits for the first record, on the worker's thread.
+            from agent_capture.redactors.masking.engine import Engine
+
+            self._apply = Engine(self._finders, self._keys, self._allow, self._skip).apply
+        return self._apply(content)
+
+
+def _pattern_finder(name: str, pattern: str | re.Pattern[str]) -> Finder:
+    if not isinstance(name, str) or not (name.isascii() and name.isidentifier()):
+        raise ValueError(f"a pattern's name must be like 'EMPLOYEE_ID', not {name!r}")
+    if not isinstance(getattr(pattern, "pattern", pattern), str):
+        raise TypeError(f"the pattern {name} must be a str or a compiled str pattern")
+    compiled = _linear(name, pattern) if isinstance(pattern, str) else pattern
+    kind, group = name.upper(), compiled.groupindex.get("value", 0)
+
+    def find(text: str) -> Iterator[Find]:
+        for match in compiled.finditer(text):
+            yield (*match.span(group), kind)
+
+    return find
+
+
+def _linear(name: str, pattern: str) -> Any:
+    import re2  # type: ignore[import-untyped]
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as error:
+        raise ValueError(
+            f"RE2 refuses the pattern {name}: {error.args[0].decode(errors='replace')}. "
+            "For look-arounds or back-references pass re.compile(...), which may take more than linear time."
+        ) from None
+
+
+mask = Mask()
+"""`Mask` with its defaults."""

@@ -1,0 +1,1 @@
+"""Names and places, found by Microsoft Presidio."""
