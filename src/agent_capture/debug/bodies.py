@@ -1,0 +1,47 @@
+"""Bodies as JSON values and as JSON text, and the size past which one is cut."""
+
+import json
+from typing import Any
+
+import msgspec
+
+from agent_capture.model.values import json_safe, memory_size
+
+MAX_BODY_BYTES = 8 * 1024 * 1024
+TRUNCATED_KEY = "agent_capture.truncated"
+
+
+def decode(data: bytes | str) -> Any:
+    """Parse JSON. Raises `ValueError` for anything else."""
+    try:
+        return msgspec.json.decode(data)
+    except (ValueError, RecursionError):
+        pass
+    # Python's clients and servers also write NaN and lone surrogates, which only Python's parser reads.
+    try:
+        return json_safe(json.loads(data))
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+
+
+def encode(body: Any) -> bytes:
+    try:
+        return msgspec.json.encode(body)
+    except (TypeError, ValueError, RecursionError):
+        return msgspec.json.encode(json_safe(body))
+
+
+def cut(data: bytes, limit: int = MAX_BODY_BYTES) -> dict[str, Any]:
+    """What stands in for a body that is too large: a mark, and the start of its text."""
+    return {TRUNCATED_KEY: True, "head": data[:limit].decode(errors="ignore")}
+
+
+def bounded_copy(value: Any) -> Any:
+    """A span's content for a sink, which may change what it is given."""
+    if memory_size(value) > MAX_BODY_BYTES // 8 and len(data := encode(value)) > MAX_BODY_BYTES:
+        return cut(data)
+    return json_safe(value)
+
+
+def is_cut(body: Any) -> bool:
+    return isinstance(body, dict) and TRUNCATED_KEY in body

@@ -1,0 +1,83 @@
+"""Raw turns as a conversation on the terminal."""
+
+import sys
+from collections import OrderedDict
+from typing import IO
+
+from agent_capture.debug.bodies import decode
+from agent_capture.debug.conversation import Line, request_lines, response_lines
+from agent_capture.debug.queued import MAX_QUEUE_BYTES, Entry, QueuedSink
+from agent_capture.terminal import one_line, printable
+
+_MAX_CHARACTERS = 4000
+_LABEL_WIDTH = 10
+_REMEMBERED_CONVERSATIONS = 256
+_STYLES = {"user": "green", "assistant": "cyan", "call": "yellow", "tool": "yellow", "reasoning": "magenta"}
+
+
+class ConsoleDebugCapture(QueuedSink):
+    """Prints each turn to `out`, by default standard error, without the messages that an earlier turn has shown.
+
+    A text is shortened to `max_characters`. None shows everything.
+    """
+
+    destination = "the console"
+
+    def __init__(
+        self,
+        out: IO[str] | None = None,
+        *,
+        max_characters: int | None = _MAX_CHARACTERS,
+        max_queue_bytes: int = MAX_QUEUE_BYTES,
+    ) -> None:
+        if out is not None and not callable(getattr(out, "write", None)):
+            raise TypeError(f"out must be a text stream, not {type(out).__name__}")
+        if max_characters is not None and (type(max_characters) is not int or max_characters < 1):
+            raise ValueError(f"max_characters must be an int above 0 or None, not {max_characters!r}")
+        super().__init__(max_queue_bytes)
+        self._out = out
+        self._max_characters = max_characters
+        self._shown: OrderedDict[tuple[str, str], list[int]] = OrderedDict()
+        self._last_turn: tuple[str, int] | None = None
+
+    def _write(self, entry: Entry) -> None:
+        lines = self._request(entry) if entry.kind == "request" else _response(entry)
+        # Another run's turn may have come between a request and its response.
+        turn, heading = (entry.execution, entry.turn_index), ""
+        if turn != self._last_turn:
+            parts = (f"turn {entry.turn_index}", entry.section, entry.execution, f"({entry.source})")
+            heading = "\n" + one_line("  ".join(filter(None, parts)))
+        self._last_turn = turn
+        self._print(heading, lines)
+
+    def _request(self, entry: Entry) -> list[Line]:
+        lines = request_lines(decode(entry.body))
+        key, marks = (entry.execution, entry.section), [hash(line) for line in lines]
+        earlier = self._shown.pop(key, [])
+        self._shown[key] = marks
+        if len(self._shown) > _REMEMBERED_CONVERSATIONS:
+            self._shown.popitem(last=False)
+        if earlier and marks[: len(earlier)] == earlier:
+            return [Line("...", "the previous request's messages"), *lines[len(earlier) :]]
+        return lines
+
+    def _print(self, heading: str, lines: list[Line]) -> None:
+        # Rich is slow to import, so that happens here, on the sink's thread.
+        from rich.text import Text
+
+        from agent_capture.console import write
+
+        views = [Text(heading, "bold")] if heading else []
+        for label, text in lines:
+            head = text[: self._max_characters]
+            shown = printable(head).replace("\n", "\n" + " " * (_LABEL_WIDTH + 3))
+            if len(head) < len(text):
+                shown += f"... ({len(text):,} characters in all)"
+            views.append(Text.assemble((f"  {one_line(label):{_LABEL_WIDTH}} ", _STYLES.get(label, "dim")), shown))
+        write([Text("\n").join(views)], self._out or sys.stderr)
+
+
+def _response(entry: Entry) -> list[Line]:
+    lines = response_lines(decode(entry.body)) or [Line("response", "(no content)")]
+    around = [Line("reasoning", entry.reasoning_content or ""), *lines, Line("finish", entry.finish_reason or "")]
+    return [line for line in around if line.text]

@@ -1,0 +1,150 @@
+"""One HTTP attempt at a model endpoint: its bytes as they pass, and what they say once somebody asks."""
+
+import contextlib
+import re
+import time
+from collections.abc import Callable, Iterator
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from agent_capture.debug.bodies import MAX_BODY_BYTES, cut, decode
+from agent_capture.debug.replies import DONE, Reply, read_reply, stream_events
+
+_JSON_START = re.compile(rb"\s*[{\[]")
+_REPORT_GROWTH_BYTES = 256 * 1024
+
+
+class Outcome(Enum):
+    COMPLETE = auto()
+    UNREAD = auto()
+    """The reply's end has arrived, but the application may have stopped before it."""
+    PARTIAL = auto()
+    FAILED = auto()
+    FOREIGN = auto()
+    """Not a model's reply, although the path looked like it."""
+
+
+class Reading(NamedTuple):
+    outcome: Outcome
+    body: Any
+    reply: Reply
+
+
+class Exchange:
+    """The tap writes to it on the application's thread, so writing only keeps references."""
+
+    def __init__(self, request: bytes, on_growth: Callable[[], None]) -> None:
+        self.started = time.time_ns()
+        self.ended: int | None = None
+        self.inflate: Callable[[list[bytes]], Iterator[bytes]] | None = None
+        """Undoes the response's `Content-Encoding`."""
+        self._request = request[: MAX_BODY_BYTES + 1]
+        self._on_growth = on_growth
+        self._on_end: list[Callable[[], None]] = []
+        self._chunks: list[bytes] = []
+        self._last_chunk = b""
+        self._received = 0
+        self._next_report = _REPORT_GROWTH_BYTES
+        self._exhausted = self._failed = self._released = False
+        self._reading: Reading | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self._request) + min(self._received, MAX_BODY_BYTES)
+
+    def add(self, chunk: bytes) -> None:
+        if self._released or not chunk:
+            return
+        if self._received <= MAX_BODY_BYTES:
+            self._chunks.append(chunk)
+        self._last_chunk = chunk
+        self._received += len(chunk)
+        self._reading = None
+        if self._received > self._next_report:
+            self._next_report = self._received + _REPORT_GROWTH_BYTES
+            self._on_growth()
+
+    def end(self, *, exhausted: bool = False, failed: bool = False) -> None:
+        """The response was read to its end, broke, or was closed. Only the first call counts."""
+        if self.ended is not None:
+            return
+        self._exhausted, self._failed, self._reading = exhausted, failed, None
+        self.ended = time.time_ns()
+        if failed:
+            self._request, self._chunks, self._received = b"", [], 0
+        self._notify()
+
+    def when_ended(self, callback: Callable[[], None]) -> None:
+        """Replaces an earlier callback."""
+        self._on_end[:] = [callback]
+        if self.ended is not None:
+            self._notify()
+
+    def release(self) -> None:
+        """Let go of the bytes: the application's response object keeps this one alive."""
+        self._released = True
+        self._request, self._chunks, self._last_chunk, self._received = b"", [], b"", 0
+        self._reading = None
+        self._on_end.clear()
+
+    def request(self) -> Any:
+        """The request's JSON, or None if it is not JSON."""
+        if len(self._request) > MAX_BODY_BYTES:
+            return cut(self._request)
+        try:
+            return decode(self._request)
+        except ValueError:
+            return None
+
+    def read(self) -> Reading:
+        reading = self._reading = self._reading or self._read()
+        return reading
+
+    def _notify(self) -> None:
+        # Two threads may get here, and only one can pop.
+        try:
+            callback = self._on_end.pop()
+        except IndexError:
+            return
+        callback()
+
+    def _read(self) -> Reading:
+        if self._failed:
+            return Reading(Outcome.FAILED, None, Reply())
+        data = self._response_bytes()
+        if len(data) > MAX_BODY_BYTES:
+            whole = self._exhausted or b"[DONE]" in self._last_chunk
+            return Reading(Outcome.COMPLETE if whole else Outcome.UNREAD, cut(data), Reply())
+        streamed = not _JSON_START.match(data)
+        try:
+            body = stream_events(data) if streamed else decode(data)
+        except ValueError:
+            body = None
+        reply = read_reply(body)
+        outcome = self._outcome(reply, len(body) if streamed else None)
+        return Reading(outcome, [event for event in body if event != DONE] if streamed else body, reply)
+
+    def _outcome(self, reply: Reply, event_count: int | None) -> Outcome:
+        if reply.failed:
+            return Outcome.FAILED
+        if not self._exhausted and reply.finished_at is None:
+            return Outcome.PARTIAL
+        if not reply.recognised:
+            return Outcome.FOREIGN
+        if self._exhausted or reply.finished_at is None or event_count is None or self.inflate:
+            return Outcome.COMPLETE
+        # Of the last chunk that the application asked for, only the first event was surely read.
+        surely_read = event_count - len(stream_events(self._last_chunk)) + 1
+        return Outcome.COMPLETE if reply.finished_at < surely_read else Outcome.UNREAD
+
+    def _response_bytes(self) -> bytes:
+        if self.inflate is None:
+            return b"".join(self._chunks)
+        data = bytearray()
+        # A stream that was closed early ends in the middle of a compressed block.
+        with contextlib.suppress(Exception):
+            for piece in self.inflate(self._chunks):
+                data += piece
+                if len(data) > MAX_BODY_BYTES:
+                    break
+        return bytes(data)
