@@ -1,0 +1,164 @@
+"""Write snippets/strip-payloads.yaml from the key lists that the guard itself uses.
+
+Usage: python collector-config/generate.py
+
+To cover a reader of your own, register it and then call `render()`.
+"""
+
+import re
+import textwrap
+from pathlib import Path
+
+from agent_capture.conventions import registry
+from agent_capture.guard import names
+from agent_capture.guard.errors import ERROR_TEXT_KEYS
+from agent_capture.guard.policy import _ALWAYS_SAFE
+from agent_capture.model.record import RECORD_EVENT_NAME
+
+TARGET = Path(__file__).parent / "snippets" / "strip-payloads.yaml"
+
+# It lasts from one group of statements to the next, and goes with the other unknown attributes.
+MARK = 'span.attributes["otelcol.is_ai_span"]'
+IDENTIFIER = names._IDENTIFIER.pattern
+
+TEMPLATE = """\
+# Written by collector-config/generate.py: do not edit.
+# A second line of defence, for services that have no guard, such as those in other languages:
+#   otelcol-contrib --config yours.yaml --config collector-config/snippets/strip-payloads.yaml
+# Then add transform/strip_payloads to the processors of your traces and logs pipelines.
+processors:
+  transform/strip_payloads:
+    error_mode: ignore
+    trace_statements:
+      # An AI span is known by an event's name, by its scope, or by an attribute.
+      - statements:
+          - {mark_by_event}
+      - statements:
+          - {mark_by_span}
+      - conditions: ['{mark} == true']
+        statements:
+          - {strip_event}
+          - {rename_event}
+      - conditions: ['{mark} == true']
+        statements:
+          - set(span.status.message, "")
+{strip_span}
+          - {rename_span}
+    log_statements:
+      - conditions:
+          - {is_ai_log}
+        statements:
+          - set(log.body, "")
+{strip_log}
+          - {rename_log}
+
+  # A provider's error quotes the prompt, and passes through spans that a Collector cannot tell from any others.
+  # This removes error text from every span and log attribute. Add it where a pipeline carries agent services.
+  transform/strip_error_text:
+    error_mode: ignore
+    trace_statements:
+      - statements:
+          - set(span.status.message, "")
+          - {span_errors}
+      - statements:
+          - {event_errors}
+    log_statements:
+      - {log_errors}
+"""
+
+
+def render() -> str:
+    scope_is_ai = f"IsMatch(scope.name, {pattern('^', any_of(listed('scopes')), '(?:[.]|$)')})"
+    ai_name = pattern("^", any_of(listed("key_prefixes")))
+    return TEMPLATE.format(
+        mark=MARK,
+        mark_by_event=block(f"set({MARK}, true) where IsMatch(spanevent.name, {ai_name})"),
+        mark_by_span=block(f"set({MARK}, true) where {scope_is_ai} or {has_ai_key('span')}"),
+        strip_event=block(f"keep_keys(spanevent.attributes, {strings(_ALWAYS_SAFE)})"),
+        rename_event=block(rename_event("spanevent.name")),
+        strip_span=strip("span"),
+        rename_span=block(rename_span()),
+        is_ai_log=block(
+            f'log.event_name != "{RECORD_EVENT_NAME}" and '
+            f"({scope_is_ai} or IsMatch(log.event_name, {ai_name}) or {has_ai_key('log')} "
+            f'or IsMatch(log.attributes["event.name"], {ai_name}))'
+        ),
+        strip_log=strip("log"),
+        rename_log=block(rename_event("log.event_name")),
+        span_errors=block(drop_error_text("span")),
+        event_errors=block(drop_error_text("spanevent")),
+        log_errors=block(drop_error_text("log")),
+    )
+
+
+def strip(item: str) -> str:
+    """Statements that keep the allow-list, and numbers and booleans under the numeric prefixes."""
+    numbers, lines = f'{item}.cache["numbers"]', f'{item}.cache["lines"]'
+    safe = " ".join(sorted(_ALWAYS_SAFE.union(listed("safe_keys"))))
+    statements = [
+        f"set({numbers}, {item}.attributes)",
+        f'keep_keys({item}.attributes, Split("{safe} ${{env:KEEP_ATTRIBUTES:-}}", " "))',
+        f"keep_matching_keys({numbers}, {pattern('^', any_of(listed('numeric_prefixes')))})",
+        f"keep_matching_keys({numbers}, {pattern('^', IDENTIFIER, '$')})",
+        f"delete_matching_keys({numbers}, {pattern('^', any_of(listed('content_prefixes')))})",
+        # Stable OTTL cannot filter a map by type. So empty the texts, list the pairs, and cut the values that are
+        # numbers off their lines: only those lines are keys then.
+        f"truncate_all({numbers}, 0)",
+        f'set({lines}, ToKeyValueString({numbers}, "=", "\\n"))',
+        f'replace_pattern({lines}, {pattern("(?m)=(?:-?[0-9][0-9.e+-]*|true|false)$")}, "")',
+        f'keep_keys({numbers}, Split({lines}, "\\n"))',
+        f'merge_maps({item}.attributes, {numbers}, "insert")',
+    ]
+    return "\n".join(f"          - {block(statement)}" for statement in statements)
+
+
+def rename_span() -> str:
+    """A name may be operation words and one identifier. Any other is rebuilt from the attributes that were kept."""
+    word = f"(?i:{any_of(names._OPERATION_WORDS)})"
+    plain = pattern(f"^(?:{word} )*(?:{IDENTIFIER}|{word})(?: {word})?$")
+    operation, target = first_of(names._OPERATION_KEYS, "span"), first_of(names._TARGET_KEYS, "")
+    return f'set(span.name, Trim(Concat([{operation}, {target}], " "))) where not IsMatch(span.name, {plain})'
+
+
+def rename_event(path: str) -> str:
+    return f'set({path}, "event") where not IsMatch({path}, {pattern(f"^(?:{IDENTIFIER})?$")})'
+
+
+def has_ai_key(item: str) -> str:
+    return f'IsMatch(Concat(Keys({item}.attributes), " "), {pattern("(?:^| )", any_of(listed("key_prefixes")))})'
+
+
+def drop_error_text(item: str) -> str:
+    return f"delete_matching_keys({item}.attributes, {pattern('^', any_of(ERROR_TEXT_KEYS), '$')})"
+
+
+def first_of(keys, default: str) -> str:
+    return "Coalesce([" + "".join(f'span.attributes["{key}"], ' for key in keys) + f'"{default}"])'
+
+
+def listed(field: str) -> set[str]:
+    return {value for reader in registry.readers for value in getattr(reader, field)}
+
+
+def any_of(texts) -> str:
+    """A regular expression for any of `texts`. Of none, it matches nothing."""
+    return "(?:" + ("|".join(re.sub(r"([^\w /-])", r"[\1]", text) for text in sorted(texts)) or r"[^\s\S]") + ")"
+
+
+def pattern(*parts: str) -> str:
+    """A regular expression as an OTTL string, escaped against the Collector's expansion of variables too."""
+    return '"' + "".join(parts).replace("\\", "\\\\").replace("$", "$$") + '"'
+
+
+def strings(texts) -> str:
+    return "[" + ", ".join(f'"{text}"' for text in sorted(texts)) + "]"
+
+
+def block(statement: str) -> str:
+    """A statement as YAML: plain if it is short, else folded, where each line break reads as one space."""
+    lines = textwrap.wrap(statement, 108, break_long_words=False, break_on_hyphens=False)
+    return statement if len(lines) == 1 else "\n            ".join([">-", *lines])
+
+
+if __name__ == "__main__":
+    TARGET.write_text(render())
