@@ -52,10 +52,9 @@ def _file_section() -> Mapping[str, Any] | None:
     if not path:
         return None
     try:
-        from opentelemetry.configuration import load_config_file  # type: ignore[import-not-found,unused-ignore]
+        from agent_capture.config.file import read_section
 
-        section: Mapping[str, Any] = load_config_file(path).instrumentation_development.python[NAME]
+        return read_section(path, NAME)
     except Exception:
         # There is no such section, or the SDK has already said what is wrong with the file.
         return None
-    return section

@@ -83,8 +83,9 @@ class Options:
         is_variable = label.upper().startswith(PREFIX)
         hints = [PREFIX + hint.upper() if is_variable else hint for hint in get_close_matches(name, READERS, 1)]
         message = f"{label} is not a setting" + "".join(f" (did you mean {hint}?)" for hint in hints)
-        # Others write to the environment too, as Kubernetes does for a service of our name.
-        (self.warnings if is_variable else self.mistakes).append(message)
+        # A misspelt switch or endpoint would send content where it was not meant to go. A variable that is like none
+        # of ours may be another's: Kubernetes sets several for a service of our name.
+        (self.warnings if is_variable and not hints else self.mistakes).append(message)
 
     def require(self, name: str, needed_by: str) -> None:
         if name not in self.labels:

@@ -15,6 +15,7 @@ _BOOLEANS = {
     **dict.fromkeys(("true", "1", "on", "yes"), True),
     **dict.fromkeys(("false", "0", "off", "no"), False),
 }
+_BRACKETS = re.compile(r"\A\[([^][]*)\]\Z")
 _HEADER_NAME = r"[0-9a-z!#$%&'*+.^_`|~-]+"
 
 
@@ -61,8 +62,8 @@ def count(value: object) -> int:
 
 
 def names(value: object) -> tuple[str, ...]:
-    """A list, or one text with commas."""
-    items = value if isinstance(value, (list, tuple)) else text(value).split(",")
+    """A list, or one text with commas or line breaks. Templates also write a list as `["a", "b"]`."""
+    items = value if isinstance(value, (list, tuple)) else re.split("[,\n]", _BRACKETS.sub(r"\1", text(value)))
     if not all(isinstance(item, str) for item in items):
         raise ValueError("must be a list of texts")
     return tuple(filter(None, map(unquoted, items)))

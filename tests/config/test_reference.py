@@ -1,0 +1,17 @@
+import re
+from dataclasses import asdict
+from pathlib import Path
+
+from agent_capture import Limits
+from agent_capture.config.options import READERS
+
+PAGE = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
+
+
+def test_the_page_lists_every_setting_and_no_other():
+    assert {name.lower() for name in re.findall(r"^\| `([A-Z_]+)` \|", PAGE, re.MULTILINE)} == set(READERS)
+
+
+def test_the_page_gives_the_limits_defaults():
+    rows = re.findall(r"^\| `([A-Z_]+)` \| (\d+) \|", PAGE, re.MULTILINE)
+    assert {name.lower(): int(default) for name, default in rows} == asdict(Limits())
