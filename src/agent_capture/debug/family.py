@@ -18,12 +18,14 @@ from agent_capture.model.step import Step
 # Its spans are current wherever their code runs, so they cannot be behind a call that is made elsewhere.
 _MANUAL_SCOPE = "agent_capture.manual"
 _REMEMBERED_TURNS = 16
+_STEP_ATTRIBUTE = "agent_capture_step"
 
 
 class Notes:
     """What debug capture knows about one span."""
 
     def __init__(self) -> None:
+        self.live_span: Callable[[], object] = lambda: None
         self.host: Step | None = None
         """Another instrumentation's span in which this one runs, without being its child."""
         self.crowded = False
@@ -47,6 +49,7 @@ class Family:
         self._find_step = find_step
         self._run_root = run_root
         self._notes: weakref.WeakKeyDictionary[Step, Notes] = weakref.WeakKeyDictionary()
+        self.open_steps: weakref.WeakValueDictionary[int, Step] = weakref.WeakValueDictionary()
         self._last_started: ContextVar[weakref.ref[Step] | None] = ContextVar("agent_capture.last_step", default=None)
 
     def notes(self, step: Step) -> Notes:
@@ -62,8 +65,15 @@ class Family:
         if step.scope != _MANUAL_SCOPE and (parent := nearest_ai(step.parent)):
             self.notes(parent).open_children.add(step.span_id)
         self._last_started.set(weakref.ref(step))
+        self.open_steps[step.span_id] = step
+        # The tracker lets go of a step when its run ends. It has to last as long as its span can still be ended.
+        vars(step.span)[_STEP_ATTRIBUTE] = step
+        self.notes(step).live_span = weakref.ref(step.span)
 
     def ended(self, step: Step) -> None:
+        self.open_steps.pop(step.span_id, None)
+        if (span := self.notes(step).live_span()) is not None:
+            vars(span).pop(_STEP_ATTRIBUTE, None)
         if parent := nearest_ai(step.parent):
             self.notes(parent).open_children.discard(step.span_id)
 
@@ -78,7 +88,8 @@ class Family:
     def around(self, span: Any) -> Step | None:
         """The AI span that a live span is, or runs in."""
         context, parent = span.get_span_context(), getattr(span, "parent", None)
-        step = self._find_step(context.span_id) or (parent and self._find_step(parent.span_id))
+        step = self._find_step(context.span_id) or self.open_steps.get(context.span_id)
+        step = step or (parent and self._find_step(parent.span_id))
         if step:
             return nearest_ai(step)
         latest = self.latest()

@@ -62,6 +62,10 @@ class TurnTracker:
         if is_model_turn(step) and not inside_capture.get():
             self._model_span_ended(step)
 
+    def open_step(self, span_id: int) -> Step | None:
+        """The step of a span that is still open, also after its run has ended."""
+        return self._family.open_steps.get(span_id)
+
     def force_flush(self, timeout_seconds: float) -> bool:
         return self._sink.force_flush(timeout_seconds * 1000) if isinstance(self._sink, QueuedSink) else True
 

@@ -223,6 +223,8 @@ class SpanGate:
         is_ai = (step is not None and step.is_ai) or self._is_ai(span)
         if step is None and is_ai:
             step = tracker.adopt(span_id)
+            if step is None and host.turns is not None:
+                step = host.turns.open_step(span_id)
         known_ordinary = tracker.ordinary.pop(span_id, None) is not None
         raised = sys.exc_info()[1]
         if step is not None and id(raised) == step.handling:
