@@ -5,6 +5,7 @@ The method, and what keeps it fair to the peers, is in benchmarks/README.md.
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -14,7 +15,8 @@ from benchmarks.harness import ours, vendors
 from benchmarks.harness.command import Quick, chosen, run_command
 from benchmarks.harness.measure import check_output, cost_per_run
 from benchmarks.harness.pipeline import floor, plain
-from benchmarks.harness.processes import Build, Rounds, hosts_for, interleave
+from benchmarks.harness.processes import Build, Job, Rounds, hosts_for, interleave
+from benchmarks.harness.profile import print_profile
 from benchmarks.harness.report import Report, estimate
 from benchmarks.harness.workload import Shape
 
@@ -52,6 +54,7 @@ PIPELINES = {
     "langfuse-mask": Entry("Langfuse mask=", partial(vendors.langfuse_mask, True), MASKING),
     "logfire": Entry("Logfire transform_string", vendors.logfire_transform, MASKING),
 }
+OURS = [name for name, entry in PIPELINES.items() if entry.ours]
 
 
 class Results:
@@ -158,12 +161,8 @@ def draw_chart(results: Results, path: Path) -> None:
     draw(path, "CPU added to one agent run, in µs (less is better)", columns, groups)
 
 
-def print_profile(name: str, sizes: list[int]) -> None:
-    from benchmarks.harness.profile import profile
-
-    with hosts_for({name: PIPELINES[name].build}) as hosts:
-        for size in sizes:
-            print(f"\n{name}, {size} KB. {hosts[name].run(profile, Shape(size), RUNS_PER_ROUND[size])}")
+def job(size: int) -> Job:
+    return cost_per_run, Shape(size), RUNS_PER_ROUND[size]
 
 
 def measure(entries: dict[str, Entry], sizes: list[int], rounds: int) -> Results:
@@ -171,8 +170,7 @@ def measure(entries: dict[str, Entry], sizes: list[int], rounds: int) -> Results
         for host in hosts.values():
             for size in sizes:
                 host.run(check_output, Shape(size))
-        jobs = {size: (cost_per_run, Shape(size), RUNS_PER_ROUND[size]) for size in sizes}
-        return Results(entries, sizes, interleave(hosts, jobs, rounds))
+        return Results(entries, sizes, interleave(hosts, {size: job(size) for size in sizes}, rounds))
 
 
 def main(
@@ -180,18 +178,18 @@ def main(
     rounds: Annotated[int, typer.Option(min=1)] = 31,
     only: Annotated[str, typer.Option(help=f"Pipelines, comma-separated: {', '.join(PIPELINES)}.")] = "",
     sizes: Annotated[str, typer.Option(help="Payloads in KB, comma-separated.")] = "2,32,512",
-    profile: Annotated[str, typer.Option(help="Profile this pipeline instead, thread by thread.")] = "",
+    profile: Annotated[str, typer.Option(help=f"Profile one of ours instead: {', '.join(OURS)}.")] = "",
     chart: Annotated[Path | None, typer.Option(dir_okay=False, help="Also draw the figures in this SVG file.")] = None,
 ) -> None:
     kilobytes = chosen(sizes, RUNS_PER_ROUND, "--sizes")
+    report = Report("langfuse", "logfire", "openinference-instrumentation")
     if profile:
-        for name in chosen(profile, PIPELINES, "--profile"):
-            print_profile(name, kilobytes)
+        for name, size in product(chosen(profile, OURS, "--profile"), kilobytes):
+            print_profile(report, f"{name}, one run of {size} KB", PIPELINES[name].build, job(size))
         return
     if chart and not chart.parent.is_dir():
         raise typer.BadParameter(f"there is no directory {chart.parent}", param_hint="--chart")
     names = ["floor", "plain", *chosen(only, PIPELINES, "--only")]
-    report = Report("langfuse", "logfire", "openinference-instrumentation")
     results = measure({name: PIPELINES[name] for name in names}, kilobytes, 5 if quick else rounds)
     print_results(results, report)
     if chart:

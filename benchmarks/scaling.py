@@ -55,6 +55,7 @@ class Strain(NamedTuple):
     longest_run_ms: float
     memory_mb: float
     runs: int
+    shed: int
     dropped: int
 
 
@@ -82,7 +83,7 @@ def offer(pipeline: Pipeline, shape: Shape, offered_bytes: int) -> Strain:
     expect("spans exported", pipeline.spans.count, len(runs) * shape.spans)
     expect("records exported, plus drops counted", pipeline.logs.count + dropped, len(runs))
     expect("bytes still held", stats.held_bytes, 0)
-    return Strain(longest * 1000, peak - before, len(runs), dropped)
+    return Strain(longest * 1000, peak - before, len(runs), stats.problems.get("content_shed", 0), dropped)
 
 
 def hung_rule_rows(report: Report, offered_bytes: int) -> Iterator[list[Any]]:
@@ -90,9 +91,10 @@ def hung_rule_rows(report: Report, offered_bytes: int) -> Iterator[list[Any]]:
     for kilobytes, timeout in ((512, Limits().call_timeout_seconds), (32, 0.05)):
         with hosts_for({"a hung rule": partial(hung, timeout)}) as hosts:
             strain = hosts["a hung rule"].run(offer, Shape(kilobytes), offered_bytes)
-        case = f"{strain.runs:,} runs of {kilobytes} KB, time-out {timeout:g} s, {strain.dropped:,} dropped"
+        case = f"{strain.runs:,} runs of {kilobytes} KB, time-out {timeout:g} s"
+        losses = f"  {strain.shed:,} lost content, {strain.dropped:,} were dropped"
         yield [case, "longest run, ms", *report.judge(Figure(strain.longest_run_ms), LONGEST_RUN_MILLISECONDS, 1)]
-        yield ["", "growth of the process, MB", *report.judge(Figure(strain.memory_mb), HELD_MEGABYTES, 1)]
+        yield [losses, "growth of the process, MB", *report.judge(Figure(strain.memory_mb), HELD_MEGABYTES, 1)]
 
 
 def hung_rule(report: Report, quick: bool) -> None:
@@ -132,7 +134,9 @@ def churn(pipeline: Pipeline, shape: Shape, count: int) -> Churn:
     pipeline.flush()
 
     stats, unended = pipeline.processor.stats, count // UNENDED_EVERY
-    evicted = unended - pipeline.processor.settings.limits.max_open_runs
+    evicted = unended - stats.open_runs
+    # The last run, which ended, took one of the places.
+    expect("runs still open", stats.open_runs, pipeline.processor.settings.limits.max_open_runs - 1)
     expect("spans exported", pipeline.spans.count, count * shape.spans - unended)
     expect("runs not selected", stats.not_selected, count - unended)
     expect("drops and evictions", {**stats.dropped, **stats.problems}, {"max_open_runs": evicted})
