@@ -179,7 +179,7 @@ def test_an_error_inside_the_guard_gives_a_bare_span(monkeypatch):
     def broken(self, attributes):
         raise RuntimeError(SECRET)
 
-    monkeypatch.setattr(Policy, "allowed", broken)
+    monkeypatch.setattr(Policy, "split", broken)
     runs.run(pipeline.tracer())
     pipeline.assert_no_leak(SECRET)
     assert [dict(span.attributes) for span in pipeline.spans()] == [{}] * 3

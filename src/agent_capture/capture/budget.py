@@ -16,7 +16,8 @@ class Budget:
         self.reset()
 
     def reset(self) -> None:
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
+        """Also the tracker's, so that a span takes one lock. Reentrant: garbage collection can end a span."""
         self.held = 0
         self.pressed = False
         """Content was refused since the tracker last looked."""
@@ -24,27 +25,27 @@ class Budget:
     def set_limits(self, limits: Limits) -> None:
         self.limits = limits
         self.spare_bytes = limits.max_memory_bytes // 8
-        self._content_limit = limits.max_memory_bytes - self.spare_bytes
+        self.content_limit = limits.max_memory_bytes - self.spare_bytes
 
     @property
     def half_full(self) -> bool:
         return self.held > self.limits.max_memory_bytes // 2
 
     def take_content(self, size: int) -> bool:
-        with self._lock:
-            if size > 0 and self.held + size > self._content_limit:
+        with self.lock:
+            if size > 0 and self.held + size > self.content_limit:
                 self.pressed = True
                 return False
             self.held += size
             return True
 
     def take(self, size: int) -> bool:
-        with self._lock:
+        with self.lock:
             if self.held + size > self.limits.max_memory_bytes:
                 return False
             self.held += size
             return True
 
     def release(self, size: int) -> None:
-        with self._lock:
+        with self.lock:
             self.held -= size

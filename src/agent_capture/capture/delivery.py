@@ -76,13 +76,19 @@ class ProviderOutlet:
     def __init__(self, provider: logs.LoggerProvider) -> None:
         self.provider = provider
         self._logger = provider.get_logger(RECORD_SCOPE, __version__)
+        self._limits = logs.ReadWriteLogRecord(logs.LogRecord()).limits
         self._bytes = self._records = self._max_records = 0
 
     def send(self, parcel: Parcel, limits: Limits) -> None:
         if self._records >= self._max_records or self._bytes + parcel.size > limits.max_batch_bytes:
             self.flush()
             self._max_records = min(_MAX_BATCH_RECORDS, logs.smallest_queue(self.provider, _DEFAULT_QUEUE) // 2)
-        self._logger.emit(parcel.log_record)
+        # Our attributes are valid, so they go in after the SDK's check, which would double the cost of an emit.
+        record = parcel.log_record
+        attributes, record.attributes = record.attributes, None
+        ready: Any = logs.ReadWriteLogRecord(record, self.provider.resource, _SCOPE, self._limits)
+        record.attributes = attributes
+        self._logger.emit(ready)
         self._bytes += parcel.size
         self._records += 1
 

@@ -1,6 +1,7 @@
 """Cuts a log body to size. This comes after the redactor, which must see whole values to recognise them."""
 
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -13,6 +14,8 @@ _RECORD_BYTES = 768
 _CALL_BYTES = 96
 _MAX_NAME_BYTES = 256
 _NAME_KEYS = ("id", "capturedAt", "agentName", "invocationId", "status", "errorType")
+_names_in = itemgetter(*_NAME_KEYS)
+_name_of = itemgetter("name")
 _JSON_KEYS = ("arguments", "result")
 _MAX_REASONS = 16
 _MARK = "…"
@@ -35,12 +38,14 @@ def fit(body: dict[str, Any], limits: Limits) -> tuple[int, bool]:
 
 
 def _size(body: dict[str, Any]) -> int:
+    calls = body["toolCalls"]
     # Names count twice: they are attributes as well.
-    size = _RECORD_BYTES + 2 * utf8_size(str([body[key] for key in _NAME_KEYS] + body["reasons"]))
-    size += utf8_size(body["inputText"]) + utf8_size(body["outputText"])
-    for call in body["toolCalls"]:
-        size += _CALL_BYTES + utf8_size(str(call["name"]))
-        size += utf8_size(call["arguments"] or "") + utf8_size(call["result"] or "")
+    size = _RECORD_BYTES + 2 * utf8_size("".join(filter(None, (*_names_in(body), *body["reasons"]))))
+    size += _CALL_BYTES * len(calls) + utf8_size("".join(map(_name_of, calls)))
+    if body["content"] == "redacted":
+        size += utf8_size(body["inputText"]) + utf8_size(body["outputText"])
+        for call in calls:
+            size += utf8_size(call["arguments"] or "") + utf8_size(call["result"] or "")
     return size
 
 
@@ -53,9 +58,9 @@ def _cut_structure(body: dict[str, Any], limits: Limits) -> None:
     calls = body["toolCalls"]
     for owner, key in [*((body, key) for key in _NAME_KEYS), *((call, "name") for call in calls)]:
         if owner[key] is not None:
-            owner[key] = _cut(str(owner[key]), _MAX_NAME_BYTES)
-    body["reasons"] = [_cut(str(reason), _MAX_NAME_BYTES) for reason in body["reasons"][:_MAX_REASONS]]
-    widest = _CALL_BYTES + max((utf8_size(call["name"] or "") for call in calls), default=0)
+            owner[key] = _cut(owner[key], _MAX_NAME_BYTES)
+    body["reasons"] = [_cut(reason, _MAX_NAME_BYTES) for reason in body["reasons"][:_MAX_REASONS]]
+    widest = _CALL_BYTES + max((utf8_size(call["name"]) for call in calls), default=0)
     room = min(limits.max_tool_calls, limits.max_record_bytes // 2 // widest)
     # Failed calls are what a record is kept for, so they are the last to go.
     kept = sorted(range(len(calls)), key=lambda index: not calls[index]["error"])[:room]

@@ -4,46 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from msgspec import Struct, field
+
 from agent_capture.conventions import registry
 from agent_capture.model.step import Step
 
 
-class Group:
+class Group(Struct, eq=False):
     """Once its root is known to be a run, all later steps below it join `steps`.
 
     Many frameworks say what a span is only as it ends. Until then each child starts an `inner` group of its own.
     """
 
-    __slots__ = (
-        "abandoned",
-        "active",
-        "baggage",
-        "closed",
-        "ignored",
-        "inner",
-        "is_run",
-        "outer",
-        "quiet_since",
-        "root",
-        "size",
-        "steps",
-        "truncated",
-        "unordered",
-    )
-
-    def __init__(self, root: Step, outer: Group | None, baggage: Mapping[str, object], ignored: bool) -> None:
-        self.root = root
-        self.steps = [root]
-        self.outer = outer
-        self.inner: dict[Group, None] = {}
-        self.baggage = baggage
-        self.ignored = ignored
-        self.is_run = self.closed = self.abandoned = self.truncated = self.unordered = False
-        self.size = 0
-        self.active = True
-        self.quiet_since = 0.0
-        if outer is not None:
-            outer.inner[self] = None
+    root: Step
+    steps: list[Step]
+    outer: Group | None
+    baggage: Mapping[str, object]
+    ignored: bool
+    """It was made by a rule or redactor, so it is not captured."""
+    inner: dict[Group, None] = field(default_factory=dict)
+    is_run: bool = False
+    takes_all: bool = False
+    """It is an open run, and no new step can show it to be over."""
+    closed: bool = False
+    abandoned: bool = False
+    truncated: bool = False
+    unordered: bool = False
+    size: int = 0
+    active: bool = True
+    quiet_since: float = 0.0
 
     def __iter__(self) -> Iterator[Step]:
         """The steps below the root."""

@@ -43,8 +43,10 @@ def new_record(run: Run, event: Any, reason: str, with_content: bool, error_text
     )
 
 
-def accept(returned: CaptureRecord, given: CaptureRecord) -> CaptureRecord:
+def accept(returned: object, given: CaptureRecord) -> CaptureRecord:
     """A redactor's result as a store may see it. It cannot hide that content was cut."""
+    if not isinstance(returned, CaptureRecord):
+        raise TypeError
     if returned.content != "redacted":
         returned = default_redactor(returned)
     return replace(returned, truncated=True) if given.truncated and not returned.truncated else returned
@@ -53,10 +55,10 @@ def accept(returned: CaptureRecord, given: CaptureRecord) -> CaptureRecord:
 def measures(event: Any) -> dict[str, Any]:
     """The log record's attributes that are not in the record."""
     usage = event.usage
-    values = {
-        "agent_capture.duration_ms": usage.duration_ms,
-        "agent_capture.model_turns": usage.model_turns,
-        "gen_ai.usage.input_tokens": usage.input_tokens,
-        "gen_ai.usage.output_tokens": usage.output_tokens,
-    }
-    return {key: value for key, value in values.items() if value is not None and -_INT64 < value < _INT64}
+    values = {"agent_capture.duration_ms": usage.duration_ms, "agent_capture.model_turns": usage.model_turns}
+    # Token counts are whatever the instrumentation wrote.
+    if usage.input_tokens is not None and abs(usage.input_tokens) < _INT64:
+        values["gen_ai.usage.input_tokens"] = usage.input_tokens
+    if usage.output_tokens is not None and abs(usage.output_tokens) < _INT64:
+        values["gen_ai.usage.output_tokens"] = usage.output_tokens
+    return values

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from agent_capture.model.event import CaptureEvent
@@ -34,3 +35,7 @@ class Settings:
     trusted_processors: tuple[object, ...] = ()
     """Span processors, their classes, or their class names."""
     limits: Limits = field(default_factory=Limits)
+
+    @cached_property
+    def needs_content(self) -> bool:
+        return any(reader is not None for reader in (self.rule, self.redactor, self.debug))

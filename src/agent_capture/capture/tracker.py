@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
-from opentelemetry import baggage
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan
 
@@ -52,8 +50,7 @@ class Tracker:
 
     def reset(self) -> None:
         """Forget every run. After a fork they are the parent's to record."""
-        # Reentrant: the garbage collector can end a span in the middle of our own work.
-        self._lock = threading.RLock()
+        self._lock = self._budget.lock
         self.steps: dict[int, Step] = {}
         self.started = False
         self._runs: OrderedDict[Group, None] = OrderedDict()
@@ -67,20 +64,22 @@ class Tracker:
         return len(self._runs)
 
     def start(self, step: Step, parent_id: int, context: Context | None) -> None:
-        if not self.started:
-            self.started = True
-            self._on_first_step()
         with self._lock:
-            parent = self.steps.get(parent_id)
+            steps = self.steps
+            parent = steps.get(parent_id)
+            if parent is not None and (group := parent.group).takes_all and len(steps) < _MIN_STEPS:
+                # Most spans: a child inside an open run.
+                step.parent, step.group = parent, group
+                steps[step.span_id] = step
+                group.steps.append(step)
+                group.active = True
+                return
             if parent is None and parent_id in self.ordinary:
                 parent = self.adopt(parent_id)
             self._place(step, parent, context)
 
     def adopt(self, span_id: int) -> Step | None:
         """Make steps of an ordinary open span and of those around it, now that it has to do with AI."""
-        if not self.started:
-            self.started = True
-            self._on_first_step()
         with self._lock:
             chain = []
             while (reference := self.ordinary.pop(span_id, None)) and (span := reference()) is not None:
@@ -99,8 +98,13 @@ class Tracker:
             group: Group | None = step.group
             if group is None:
                 return
-            group.active = True
-            if step.shed or not self._charge(step, group, size - step.size):
+            group.active, step.is_open = True, False
+            budget = self._budget
+            if not (step.size or step.shed) and (held := budget.held + size) <= budget.content_limit:
+                # `_charge`, written out for most spans.
+                budget.held, step.size = held, size
+                group.size += size
+            elif step.shed or not self._charge(step, group, size - step.size):
                 self._shed(step, guarded)
             if step is group.root and not group.closed:
                 self._close(group)
@@ -178,6 +182,9 @@ class Tracker:
                     self._abandon(group, "open_at_shutdown")
 
     def _place(self, step: Step, parent: Step | None, context: Context | None) -> None:
+        if not self.started:
+            self.started = True
+            self._on_first_step()
         step.parent = parent
         outer: Group | None = parent.group if parent is not None else None
         if outer is not None:
@@ -193,7 +200,9 @@ class Tracker:
             outer.steps.append(step)
             step.group = outer
         else:
-            group = step.group = Group(step, outer, baggage.get_all(context) or baggage.get_all(), inside_capture.get())
+            group = step.group = Group(step, [step], outer, spans.baggage_of(context), inside_capture.get())
+            if outer is not None:
+                outer.inner[group] = None
             if group.verdict():
                 self._confirm(group)
             else:
@@ -204,6 +213,7 @@ class Tracker:
 
     def _confirm(self, group: Group) -> None:
         group.is_run = True
+        group.takes_all = not _readers_leaving_runs_open(group.root.scope)
         self._unknown.pop(group, None)
         self._runs[group] = None
 
@@ -229,7 +239,7 @@ class Tracker:
 
     def _measure_open_steps(self, group: Group) -> None:
         for step in group.steps:
-            unmeasured = step.is_ai and not step.shed and step.span.end_time is None
+            unmeasured = step.is_ai and step.is_open and not step.shed
             if unmeasured and not self._charge(step, group, spans.content_size(step) - step.size):
                 self._shed(step, self._guarded_copy(step))
 
@@ -249,7 +259,7 @@ class Tracker:
             self._ledger.problem(reason)
 
     def _close(self, group: Group) -> None:
-        group.closed = True
+        group.closed, group.takes_all = True, False
         if group.is_run:
             del self._runs[group]
         else:
@@ -288,30 +298,30 @@ class Tracker:
             self._forget(each)
 
     def _hand_over(self, group: Group) -> None:
-        root, steps = group.root, group.steps
-        size, truncated, known = group.size, group.truncated, group.baggage
-        family = list(group.family()) if group.inner else [group]
-        for inner in family[1:]:
-            steps = steps if steps is not group.steps else list(steps)
-            steps += inner.steps
-            size += inner.size
-            truncated = truncated or inner.truncated
-            known = known or inner.baggage
-            self._runs.pop(inner, None)
-            self._unknown.pop(inner, None)
-            inner.closed = True
-        if group.unordered or group.inner:
-            steps = [root, *sorted(steps[1:], key=lambda step: step.span.start_time or 0)]
-        for each in family:
-            self._forget(each)
+        if group.inner or group.unordered:
+            self._absorb_inner(group)
+        root, steps, size, truncated = group.root, group.steps, group.size, group.truncated
+        self._forget(group)
         if group.ignored:
             self._budget.release(size)
             return
         if truncated:
             self._ledger.problem("content_shed")
-        run = Run(root, steps, root.span.end_time or time.time_ns(), known, size, group.abandoned, truncated)
+        run = Run(root, steps, root.span.end_time or time.time_ns(), group.baggage, size, group.abandoned, truncated)
         for part in _split_off_later_runs(run) if run.abandoned else (run,):
             self._on_run(part)
+
+    def _absorb_inner(self, group: Group) -> None:
+        for inner in list(group.family())[1:]:
+            group.steps += inner.steps
+            group.size += inner.size
+            group.truncated = group.truncated or inner.truncated
+            group.baggage = group.baggage or inner.baggage
+            self._runs.pop(inner, None)
+            self._unknown.pop(inner, None)
+            inner.closed, inner.takes_all = True, False
+            self._forget(inner)
+        group.steps[1:] = sorted(group.steps[1:], key=lambda step: step.span.start_time or 0)
 
     def _forget(self, group: Group) -> None:
         if group.outer is not None:
@@ -321,7 +331,7 @@ class Tracker:
         for step in group.steps:
             steps.pop(step.span_id, None)
             step.group = None
-            if step.span.end_time is None:
+            if step.is_open:
                 # The application may still write to it while the worker reads.
                 step.attributes = dict(step.attributes)
         # An open group inside still points here, and must not keep the payloads alive.

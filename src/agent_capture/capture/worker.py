@@ -18,7 +18,6 @@ from agent_capture.capture.settings import Settings
 from agent_capture.capture.stats import Ledger, logger
 from agent_capture.capture.storing import StoreRunner
 from agent_capture.conventions import registry
-from agent_capture.model.record import CaptureRecord
 from agent_capture.model.step import Run
 
 _LINGER_SECONDS = 0.05
@@ -138,8 +137,8 @@ class Worker:
 
     def _capture(self, run: Run, settings: Settings) -> None:
         event = read_event(run, settings.limits)
-        if run.root.scope not in self._scopes_checked:
-            self._check_content(run, event, settings)
+        if settings.needs_content and run.root.scope not in self._scopes_checked:
+            self._check_content(run, event)
         if settings.rule is not None and self._call("rule", settings.rule, event, run) is True:
             reason = "rule"
         elif settings.sample_rate and records.is_sampled(event.invocation_id, settings.sample_rate):
@@ -148,24 +147,21 @@ class Worker:
             self._ledger.not_selected()
             return
         record = records.new_record(run, event, reason, settings.redactor is not None, settings.error_text)
-        measures = records.measures(event)
-        redacted = record if settings.redactor is None else self._call("redactor", settings.redactor, record, run)
-        try:
-            if not isinstance(redacted, CaptureRecord):
-                raise TypeError
-            record = records.accept(redacted, record)
-            parcel = pack(record, settings.limits, run.root.span.context, run.end_time, measures)
-        except Exception:
-            if settings.redactor is None:
-                raise
-            raise _DroppedError("redactor_result", f"a {type(redacted).__name__} that is no valid record") from None
+        measures, span = records.measures(event), run.root.span
+        if settings.redactor is None:
+            parcel = pack(record, settings.limits, span.context, run.end_time, measures)
+        else:
+            redacted = self._call("redactor", settings.redactor, record, run)
+            try:
+                record = records.accept(redacted, record)
+                parcel = pack(record, settings.limits, span.context, run.end_time, measures)
+            except Exception:
+                raise _DroppedError("redactor_result", f"a {type(redacted).__name__} that is no valid record") from None
         if parcel.cut:
             self._ledger.problem("record_cut")
         timeout = settings.limits.call_timeout_seconds
         stored = settings.store is not None and self._runner_for(settings).append(record, timeout)
-        self._budget.release(run.size)
-        run.size = 0
-        self._sender.put(parcel, run.root.span.resource, settings.record_exporter, stored)
+        self._sender.put(parcel, span.resource, settings.record_exporter, stored)
 
     def _call(self, stage: str, function: Callable[[Any], Any], argument: Any, run: Run) -> Any:
         try:
@@ -192,9 +188,9 @@ class Worker:
             self._store = StoreRunner(settings.store, self._ledger)
         return self._store
 
-    def _check_content(self, run: Run, event: Any, settings: Settings) -> None:
+    def _check_content(self, run: Run, event: Any) -> None:
         """Say once for each instrumentation that its content is switched off."""
-        if run.abandoned or run.truncated or not (settings.rule or settings.redactor or settings.debug):
+        if run.abandoned or run.truncated:
             return
         self._scopes_checked.add(run.root.scope)
         if not event.has_content:

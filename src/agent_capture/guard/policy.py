@@ -12,11 +12,13 @@ from agent_capture.conventions import registry
 from agent_capture.conventions.reader import Reader
 from agent_capture.guard.names import is_identifier, payload_free_name
 from agent_capture.model.step import Step
+from agent_capture.model.values import memory_size
 
 KEEP_SPAN_NAMES = "otel.span.name"
 """Among `keep_attributes`, this keeps span names as they are."""
 
 _ALWAYS_SAFE = frozenset({"exception.type", "exception.escaped"})
+_NUMBERS = (int, float)
 _MAX_CACHED = 4096
 _MAX_CACHED_SHAPE = 64
 _KEEP, _KEEP_NUMBER, _DROP = range(3)
@@ -38,6 +40,8 @@ class Scope(NamedTuple):
     is_ai: bool
     namers: tuple[Reader, ...]
     """Readers that know of users' text in this scope's span names."""
+    safe_names: set[str]
+    """Span names that are known to hold no user's text."""
 
 
 class _Cache(dict[K, V]):
@@ -74,7 +78,6 @@ class Policy:
         self._verdicts = _Cache(self._judge_key)
         self.shapes = _Cache(self._judge_keys, lambda keys: len(keys) <= _MAX_CACHED_SHAPE)
         self.scopes = _Cache(_judge_scope)
-        self.safe_names: set[str] = set()
 
     def is_ai(self, scope: str, attributes: Iterable[str], event_names: Iterable[str] = ()) -> bool:
         """Whether a span or log record with this scope, these attribute keys and these events is AI telemetry."""
@@ -86,29 +89,37 @@ class Policy:
 
     def allowed(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
         """The attributes that AI telemetry keeps."""
-        kept = dict(attributes)
+        return self.split(attributes)[0]
+
+    def split(self, attributes: Mapping[str, Any]) -> tuple[dict[str, Any], int]:
+        """The attributes that AI telemetry keeps, and the bytes that the others hold in memory."""
+        kept = {**attributes}
         _, dropped, numeric = self.shapes[tuple(kept)]
+        size = 0
         for key in dropped:
-            del kept[key]
+            value = kept.pop(key)
+            size += value.__sizeof__() if type(value) is str else memory_size(value)
         for key in numeric:
-            if not isinstance(kept[key], (int, float)):
-                del kept[key]
-        return kept
+            if not isinstance(kept[key], _NUMBERS):
+                size += memory_size(kept.pop(key))
+        return kept, size
 
     def span_name(self, step: Step, name: str, kept: Mapping[str, Any]) -> str:
         """The name that an AI span is exported under."""
         if self._keeps_names:
             return name
-        for reader in self.scopes[step.scope].namers:
+        _, namers, safe_names = self.scopes[step.scope]
+        for reader in namers:
             if (own := reader.safe_name(step)) is not None:
                 return own
-        if name in self.safe_names:
+        if name in safe_names:
             return name
         safe, for_good = payload_free_name(name, kept)
-        if for_good:
-            if len(self.safe_names) >= _MAX_CACHED:
-                self.safe_names.clear()
-            self.safe_names.add(name)
+        # A namer judges each span anew.
+        if for_good and not namers:
+            if len(safe_names) >= _MAX_CACHED:
+                safe_names.clear()
+            safe_names.add(name)
         return safe
 
     def event_name(self, name: str) -> str:
@@ -135,7 +146,8 @@ class Policy:
 
 def _judge_scope(scope: str) -> Scope:
     readers = registry.scope_readers(scope)
-    return Scope(bool(readers), tuple(reader for reader in readers if type(reader).safe_name is not Reader.safe_name))
+    namers = tuple(reader for reader in readers if type(reader).safe_name is not Reader.safe_name)
+    return Scope(bool(readers), namers, set())
 
 
 def _reload_policies() -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from agent_capture.model.values import json_safe
+from agent_capture.model.values import as_text, json_safe
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class ToolActivity:
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "name": json_safe(self.name),
+            "name": as_text(self.name),
             "arguments": json_safe(self.arguments),
             "result": json_safe(self.result),
             "error": bool(self.error),

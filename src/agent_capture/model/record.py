@@ -9,7 +9,7 @@ from typing import Any, Literal
 import msgspec
 
 from agent_capture.model.event import ToolActivity
-from agent_capture.model.values import json_safe, json_text
+from agent_capture.model.values import as_text, json_text
 
 CAPTURE_SCHEMA_VERSION = 1
 RECORD_EVENT_NAME = "agent_capture.record"
@@ -41,16 +41,16 @@ class CaptureRecord:
         redacted = self.content == "redacted"
         data = {
             "schemaVersion": self.schema_version,
-            "id": json_safe(self.id),
-            "capturedAt": json_safe(self.captured_at),
-            "agentName": json_safe(self.agent_name),
-            "invocationId": json_safe(self.invocation_id),
-            "reasons": [json_safe(reason) for reason in self.reasons],
-            "status": json_safe(self.status),
-            "errorType": json_safe(self.error_type),
-            "inputText": _as_text(self.input_text) if redacted else "",
-            "outputText": _as_text(self.output_text) if redacted else "",
-            "toolCalls": [(call if redacted else _without_content(call)).to_json() for call in self.tool_calls],
+            "id": as_text(self.id),
+            "capturedAt": as_text(self.captured_at),
+            "agentName": as_text(self.agent_name),
+            "invocationId": as_text(self.invocation_id),
+            "reasons": [*map(as_text, self.reasons)],
+            "status": as_text(self.status),
+            "errorType": None if self.error_type is None else as_text(self.error_type),
+            "inputText": as_text(self.input_text) if redacted else "",
+            "outputText": as_text(self.output_text) if redacted else "",
+            "toolCalls": [*map(ToolActivity.to_json if redacted else _outline, self.tool_calls)],
             "content": "redacted" if redacted else "omitted",
         }
         if self.truncated:
@@ -60,7 +60,7 @@ class CaptureRecord:
     def to_log_body(self) -> dict[str, Any]:
         """`to_json()` with tool arguments and results as JSON text, so that the body's shape is fixed."""
         body = self.to_json()
-        for call in body["toolCalls"]:
+        for call in body["toolCalls"] if self.content == "redacted" else ():
             for key in ("arguments", "result"):
                 if call[key] is not None:
                     call[key] = json_text(call[key])
@@ -119,9 +119,8 @@ def _without_content(call: ToolActivity) -> ToolActivity:
     return ToolActivity(call.name, error=call.error)
 
 
-def _as_text(value: Any) -> str:
-    safe = json_safe(value)
-    return safe if isinstance(safe, str) else "" if safe is None else json_text(safe)
+def _outline(call: ToolActivity) -> dict[str, Any]:
+    return {"name": as_text(call.name), "arguments": None, "result": None, "error": bool(call.error)}
 
 
 def _decoded(text: Any) -> Any:

@@ -52,12 +52,22 @@ def memory_size(value: Any) -> int:
 
 def json_safe(value: Any, max_depth: int = MAX_DEPTH) -> Any:
     """Copy `value` into JSON's types. What JSON has no type for, and what is nested too deeply, becomes text."""
+    if value is None or (type(value) is str and value.isascii()):
+        return value
     return _convert(value, max_depth, set())
 
 
 def json_text(value: Any) -> str:
     """Encode a value that is already JSON-safe."""
     return msgspec.json.encode(value).decode()
+
+
+def as_text(value: Any) -> str:
+    """For a field that must be a string, whatever was put into it."""
+    if type(value) is str and value.isascii():
+        return value
+    safe = json_safe(value)
+    return safe if isinstance(safe, str) else "" if safe is None else json_text(safe)
 
 
 def _convert(value: Any, depth: int, enclosing: set[int]) -> Any:

@@ -38,14 +38,20 @@ class LogGate:
         self.shut_down = False
         self._emit, self._flush, self._shutdown = multi.on_emit, multi.force_flush, multi.shutdown
         multi.on_emit, multi.force_flush, multi.shutdown = self.on_emit, self.force_flush, self.shutdown
-        self._enabled = getattr(multi, "enabled", None)
+        self._overruled = False
+        self._enabled: Any = getattr(multi, "enabled", None)
         if self._enabled is not None:
             multi.enabled = self.enabled
         setattr(multi, GATE_ATTRIBUTE, self)
 
     def enabled(self, **about: Any) -> bool:
         """From 1.46 a record that no processor wants is not made. A run may need it."""
-        return self._wanted(**about) or any(host.tracker.steps for host in self.hosts)
+        if self._enabled(**about):
+            return True
+        if any(host.tracker.steps for host in self.hosts):
+            self._overruled = True
+            return True
+        return False
 
     def on_emit(self, log_record: Any) -> None:
         if self.hosts:
@@ -55,7 +61,7 @@ class LogGate:
                 self.hosts[0].fault("guard_error", error)
                 log_record = _rewritten(log_record, None, {})
         record = log_record.log_record
-        if self._wanted(
+        if not self._overruled or self._enabled(
             context=record.context,
             instrumentation_scope=log_record.instrumentation_scope,
             severity_number=record.severity_number,
@@ -74,9 +80,6 @@ class LogGate:
             self._drain(GRACE_SECONDS)
         self.shut_down = True
         self._shutdown(*args, **kwargs)
-
-    def _wanted(self, **about: Any) -> bool:
-        return self._enabled is None or bool(self._enabled(**about))
 
     def _drain(self, timeout: float) -> bool:
         return wait_for_all([host.begin_flush() for host in self.hosts], timeout)

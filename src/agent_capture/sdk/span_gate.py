@@ -6,11 +6,13 @@ the application's thread for every span: the common cases are written out flat.
 
 from __future__ import annotations
 
-import sys
+import math
 import threading
 import time
 import weakref
 from collections.abc import Callable
+from functools import partial
+from sys import exc_info
 from typing import Any
 
 from opentelemetry.attributes import BoundedAttributes
@@ -21,7 +23,6 @@ from opentelemetry.trace import SpanKind, StatusCode
 
 from agent_capture.guard import errors
 from agent_capture.model.step import Step
-from agent_capture.model.values import memory_size
 from agent_capture.sdk import spans
 from agent_capture.sdk.host import Host
 from agent_capture.sdk.spans import GATE_ATTRIBUTE, RUN_NAMES
@@ -63,7 +64,9 @@ class SpanGate:
         self._multi = multi
         self._hooks = {hook: getattr(multi, hook, None) for hook in ("on_start", "_on_ending", "on_end")}
         self._flush, self._shutdown = multi.force_flush, multi.shutdown
+        self._limits: Any = None
         self._attribute_limit: int | None = None
+        self._plain_attributes: float = 0
         if not hasattr(multi, "_span_processors"):
             # A custom multi-processor is one opaque audience.
             multi._span_processors = (object(),)
@@ -93,7 +96,7 @@ class SpanGate:
         if trusted:
             self._trusted, audience = _multi_of(trusted), _multi_of(guarded)
             hooks = {hook: getattr(audience, hook, None) for hook in hooks}
-        self._start: Any = hooks["on_start"] if _any_uses(guarded, "on_start") else None
+        self._start: Any = hooks["on_start"] if trusted or _any_uses(guarded, "on_start") else None
         self._ending: Any = hooks["_on_ending"] if _any_uses(guarded, "_on_ending") else None
         self._end: Any = hooks["on_end"]
         self._processors = processors
@@ -102,39 +105,37 @@ class SpanGate:
         if self._multi._span_processors is not self._processors:
             self.refresh()
         is_ai = self.track(span, parent_context)
+        if self._start is None:
+            return
         if self._trusted is not None:
             self._trusted.on_start(span, parent_context=parent_context)
-        if self._start is not None:
-            if is_ai:
-                self._show_guarded(span, lambda: self._start(span, parent_context=parent_context))
-            else:
-                self._start(span, parent_context=parent_context)
+        if is_ai:
+            self._show_guarded(span, partial(self._start, span, parent_context=parent_context))
+        else:
+            self._start(span, parent_context=parent_context)
 
     def track(self, span: Any, parent_context: Context | None) -> bool:
         """Note a span's start. Returns whether it has to be guarded from now on."""
         host = self.host
         try:
-            policy, tracker = host.policy, host.tracker
-            store = span._attributes
-            attributes = store._dict
-            scope = span._instrumentation_scope._name
+            policy, store = host.policy, span._attributes
             if store.dropped:
                 self._restore_overflow(span)
-                attributes = store._dict
-            is_ai = policy.shapes[tuple(attributes)].is_ai or policy.scopes[scope].is_ai
+            attributes, scope = store._dict, span._instrumentation_scope._name
+            is_ai = policy.scopes[scope].is_ai or policy.shapes[tuple(attributes)].is_ai
             if not is_ai and not span._name.startswith(RUN_NAMES):
-                ordinary = tracker.ordinary
+                ordinary = host.tracker.ordinary
                 ordinary[span._context[1]] = weakref.ref(span)
-                if len(ordinary) > tracker.prune_at:
-                    tracker.prune_ordinary()
+                if len(ordinary) > host.tracker.prune_at:
+                    host.tracker.prune_ordinary()
                 return False
-            self._attribute_limit = span._limits.max_span_attributes
+            if span._limits is not self._limits:
+                self._learn_limits(span._limits)
             if store.maxlen:
                 store.maxlen = _LIFTED_ATTRIBUTE_LIMIT
-            step = Step(span, span._context[1], scope, attributes, None, is_ai, store.max_value_len)
-            step.handling = id(sys.exc_info()[1])
+            step = Step(span, span._context[1], scope, attributes, None, is_ai, store.max_value_len, id(exc_info()[1]))
             parent = span._parent
-            tracker.start(step, parent[1] if parent is not None else 0, parent_context)
+            host.tracker.start(step, 0 if parent is None else parent[1], parent_context)
             if host.turns is not None and is_ai:
                 self._tell(host.turns.step_started, step)
         except Exception as error:
@@ -150,10 +151,10 @@ class SpanGate:
     def on_end(self, span: Any) -> None:
         if self._multi._span_processors is not self._processors:
             self.refresh()
-        original = span
+        original, trusted = span, self._trusted
         try:
             # The SDK makes a new ReadableSpan for this call, so it can be rewritten in place.
-            if self._trusted is not None or type(span) is not ReadableSpan:
+            if trusted is not None or type(span) is not ReadableSpan:
                 span = spans.snapshot(span)
             self._finish(span)
         except Exception as error:
@@ -161,8 +162,8 @@ class SpanGate:
             span = spans.bare(original)
             self._finish_bare(span)
         self._end(span)
-        if self._trusted is not None:
-            self._trusted.on_end(original)
+        if trusted is not None:
+            trusted.on_end(original)
 
     def force_flush(self, timeout_millis: float = 30_000) -> bool:
         # Ours runs meanwhile, so that a slow rule takes no time from the other processors.
@@ -176,45 +177,38 @@ class SpanGate:
         self._shutdown(*args, **kwargs)
 
     def _finish(self, span: Any) -> None:
-        host = self.host
-        policy, tracker = host.policy, host.tracker
-        span_id = span._context[1]
-        store = span._attributes
-        step = tracker.steps.get(span_id)
-        if type(store) is BoundedAttributes and not (
-            store.dropped or span._events._dq or span._links._dq or span._status._status_code is _ERROR
+        """Spans with no event, link or error are dealt with here, and all others in `_finish_any`."""
+        host, store = self.host, span._attributes
+        step = host.tracker.steps.get(span._context[1])
+        if (
+            type(store) is not BoundedAttributes
+            or store.dropped
+            or span._events._dq
+            or span._links._dq
+            or span._status._status_code is _ERROR
         ):
-            attributes = store._dict
-            if step is None:
-                is_ai = policy.shapes[tuple(attributes)].is_ai or policy.scopes[span._instrumentation_scope._name].is_ai
-                if not is_ai and tracker.ordinary.pop(span_id, None) is not None:
-                    return
-            elif step.is_ai and sys.exc_info()[1] is None and not (step.shed or span.dropped_events):
-                self._finish_clean(span, step, attributes)
-                return
-        self._finish_any(span, step)
-
-    def _finish_clean(self, span: Any, step: Step, attributes: dict[str, Any]) -> None:
-        """An AI span with no event, link or error."""
-        host = self.host
-        kept = host.policy.allowed(attributes)
-        size = 0
-        for key in attributes.keys() - kept.keys():
-            value = attributes[key]
-            size += value.__sizeof__() if type(value) is str else memory_size(value)
-        name = host.policy.span_name(step, span._name, kept)
-        if name is span._name:
+            return self._finish_any(span, step)
+        policy, attributes = host.policy, store._dict
+        if step is None:
+            is_ai = policy.scopes[span._instrumentation_scope._name].is_ai or policy.shapes[tuple(attributes)].is_ai
+            if is_ai or host.tracker.ordinary.pop(span._context[1], None) is None:
+                self._finish_any(span, None)
+            return None
+        kept, size = policy.split(attributes)
+        if not step.is_ai or step.shed or exc_info()[1] is not None or len(kept) > self._plain_attributes:
+            return self._finish_any(span, step)
+        step.attributes = attributes
+        name = span._name
+        if name in policy.scopes[step.scope].safe_names or (safe := policy.span_name(step, name, kept)) == name:
             # Lighter than the live span, and alike in all but the attributes, which the step holds itself.
             step.span = span
-        step.attributes = attributes
-        span._name = name
-        span._attributes = spans.bounded(kept, 0, self._attribute_limit)
-        span._events = ()
-        if not span._links.dropped:
-            span._links = ()
+        else:
+            span._name = safe
+        span._attributes = kept
+        span._events = span._links = ()
         if host.turns is not None:
             self._tell(host.turns.step_ended, step)
-        host.tracker.end(step, span, size)
+        return host.tracker.end(step, span, size)
 
     def _finish_any(self, span: Any, step: Step | None) -> None:
         host = self.host
@@ -226,7 +220,7 @@ class SpanGate:
             if step is None and host.turns is not None:
                 step = host.turns.open_step(span_id)
         known_ordinary = tracker.ordinary.pop(span_id, None) is not None
-        raised = sys.exc_info()[1]
+        raised = exc_info()[1]
         if step is not None and id(raised) == step.handling:
             raised = None
         self._guard(span, step, is_ai, known_ordinary, raised)
@@ -289,6 +283,12 @@ class SpanGate:
         else:
             with spans.disguised(span, guarded):
                 hook()
+
+    def _learn_limits(self, limits: Any) -> None:
+        self._limits, self._attribute_limit = limits, limits.max_span_attributes
+        # How many attributes a span can keep and still have no drop to report.
+        counts_drops = 0 in (limits.max_events, limits.max_links)
+        self._plain_attributes = -1 if counts_drops else limits.max_span_attributes or math.inf
 
     def _restore_overflow(self, span: Any) -> None:
         attributes = overflow.__dict__.pop("attributes", None)

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from opentelemetry.attributes import BoundedAttributes
+from opentelemetry.baggage import _BAGGAGE_KEY
+from opentelemetry.context import get_current
 from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.sdk.util import BoundedList
 from opentelemetry.trace import Link, Status, StatusCode
@@ -32,6 +34,11 @@ def is_guarded(span: object) -> bool:
 def attribute_dict(attributes: Any) -> dict[str, Any]:
     """The dict behind the attributes of a span, event, link or log record. Not a copy, where that can be avoided."""
     return attributes._dict if type(attributes) is BoundedAttributes else dict(attributes or ())
+
+
+def baggage_of(context: Any) -> Any:
+    """The baggage in a span's parent context, or else in the current one. Unlike the API, this copies nothing."""
+    return (context and context.get(_BAGGAGE_KEY)) or get_current().get(_BAGGAGE_KEY) or {}
 
 
 def new_step(span: Any, is_ai: bool = False) -> Step:
