@@ -63,18 +63,20 @@ class ConsoleDebugCapture(QueuedSink):
 
     def _print(self, heading: str, lines: list[Line]) -> None:
         # Rich is slow to import, so that happens here, on the sink's thread.
-        from rich.text import Text
+        from rich.segment import Segment, Segments
+        from rich.style import Style
 
         from agent_capture.console import write
 
-        views = [Text(heading, "bold")] if heading else []
+        views = [Segment(heading, Style(bold=True)), Segment.line()] if heading else []
         for label, text in lines:
             head = text[: self._max_characters]
             shown = printable(head).replace("\n", "\n" + " " * (_LABEL_WIDTH + 3))
             if len(head) < len(text):
                 shown += f"... ({len(text):,} characters in all)"
-            views.append(Text.assemble((f"  {one_line(label):{_LABEL_WIDTH}} ", _STYLES.get(label, "dim")), shown))
-        write([Text("\n").join(views)], self._out or sys.stderr)
+            style = Style.parse(_STYLES.get(label, "dim"))
+            views += [Segment(f"  {one_line(label):{_LABEL_WIDTH}} ", style), Segment(shown + "\n")]
+        write([Segments(views)], self._out or sys.stderr)
 
 
 def _response(entry: Entry) -> list[Line]:
