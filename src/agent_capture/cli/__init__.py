@@ -1,0 +1,28 @@
+"""The `agent-capture` command. `app.py` declares it, and each subcommand imports its module only when it runs."""
+
+import io
+import sys
+from collections.abc import Sequence
+
+from agent_capture.cli.app import app
+from agent_capture.cli.output import BAD_INPUT, CommandError, note
+from agent_capture.sources.files import SourceError
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exits with 0 for success, 1 for a finding or a job that failed, and 2 for bad input."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(arguments, prog_name="agent-capture")
+    except CommandError as error:
+        _fail(str(error), error.exit_code)
+    except SourceError as error:
+        _fail(str(error), BAD_INPUT)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), BAD_INPUT)
+
+
+def _fail(message: str, exit_code: int) -> None:
+    note(f"error: {message}")
+    sys.exit(exit_code)

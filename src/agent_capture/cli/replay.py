@@ -1,0 +1,86 @@
+"""`replay`: the capture pipeline over exported telemetry."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from agent_capture.cli.output import FAILED, CommandError, counted, note, print_json_lines
+from agent_capture.cli.playback import Playback, playing
+from agent_capture.model.limits import Limits
+from agent_capture.model.record import CaptureRecord
+from agent_capture.sources.files import Source
+from agent_capture.stores.local import LocalCaptureStore
+
+# The limits protect a live application. Here memory is bounded by waiting for the worker, so nothing need be cut.
+_LIMITS = Limits(
+    max_memory_bytes=4 << 30,
+    max_open_runs=10**7,
+    run_timeout_seconds=10**9,
+    max_record_bytes=4 << 30,
+    max_tool_calls=10**9,
+)
+_BYTES_BETWEEN_FLUSHES = 4 << 20
+# A store's retention is its owner's business: a replay deletes nothing.
+_KEEP_ALL_DAYS = 10**7
+
+
+class _Collected:
+    """A log record exporter that holds records until the main thread takes them."""
+
+    def __init__(self) -> None:
+        self.logs: list[Any] = []
+
+    def export(self, batch: Sequence[Any]) -> None:
+        self.logs += [item.log_record for item in batch]
+
+    def shutdown(self) -> None:
+        pass
+
+
+def replay_telemetry(source: Source, policy: dict[str, Any], directory: Path | None, as_json: bool) -> None:
+    if directory is not None and directory.exists() and not directory.is_dir():
+        raise CommandError(f"--store must be a directory, and {directory} is a file")
+    store = None if directory is None else LocalCaptureStore(directory, retention_days=_KEEP_ALL_DAYS)
+    collected, prints = _Collected(), as_json or store is None
+    settings = {**policy, "store": store, "record_exporter": collected, "limits": _LIMITS}
+    with playing(source, settings, quiet=prints and sys.stdout.isatty()) as playback:
+        for batch in _batches(playback, collected):
+            if prints:
+                _print(batch, as_json)
+    stats, timeline = playback.processor.stats, playback.timeline
+    note(
+        f"Found {counted(stats.runs_seen, 'run')} in {counted(timeline.spans, 'span')} and "
+        f"{counted(timeline.logs, 'log record')}, and kept {stats.emitted:,}{f' in {directory}' if store else ''}."
+    )
+    if losses := {**stats.dropped, **stats.problems}:
+        reasons = ", ".join(f"{reason} ({number:,})" for reason, number in losses.items())
+        raise CommandError(f"not every run was captured whole: {reasons}", FAILED)
+
+
+def _batches(playback: Playback, collected: _Collected) -> Iterator[list[Any]]:
+    def flushed() -> list[Any]:
+        while not playback.processor.force_flush():
+            pass
+        batch, collected.logs = collected.logs, []
+        return batch
+
+    played = 0
+    for *_, size in playback:
+        played += size
+        if played > _BYTES_BETWEEN_FLUSHES:
+            played = 0
+            yield flushed()
+    yield flushed()
+
+
+def _print(batch: list[Any], as_json: bool) -> None:
+    records = [(CaptureRecord.from_log_body(log.body), log.attributes) for log in batch]
+    if as_json:
+        print_json_lines(record.to_json() for record, _ in records)
+    else:
+        from agent_capture.console import RecordView, write
+
+        write([RecordView(record, attributes) for record, attributes in records], sys.stdout)

@@ -1,0 +1,1 @@
+"""Records as the cases of an eval dataset."""

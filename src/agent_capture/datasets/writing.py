@@ -1,0 +1,60 @@
+"""Write a dataset one case at a time, into a file that appears whole or not at all."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+
+_BUFFER_BYTES = 1 << 20
+# Legal in JSON, but a terminal acts on them, `splitlines` breaks at them, or YAML refuses them.
+_AWKWARD = re.compile("[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff\ufffe\uffff]")
+
+
+def encode(value: Any) -> bytes:
+    """JSON on one line, which is safe to print and reads the same as YAML."""
+    encoded = msgspec.json.encode(value)
+    if encoded.isascii() and b"\x7f" not in encoded:
+        return encoded
+    return _AWKWARD.sub(lambda match: f"\\u{ord(match[0]):04x}", encoded.decode()).encode()
+
+
+def write_dataset(out: IO[bytes], document: Any, cases: Iterable[Any]) -> None:
+    """Each case stands on a line of its own, so that a dataset diffs well."""
+    if document is None:
+        out.writelines(encode(case) + b"\n" for case in cases)
+        return
+    before, _, after = encode(document).rpartition(b"[]")
+    out.write(before + b"[")
+    out.writelines((b",\n" if number else b"\n") + encode(case) for number, case in enumerate(cases))
+    out.write(b"\n]" + after + b"\n")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` if the block ends well. A new one is for its owner only."""
+    if path.exists() and not path.is_file():
+        # A pipe or a device cannot be replaced.
+        with path.open("wb") as file:
+            yield file
+        return
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor, draft = tempfile.mkstemp(prefix=".export-", suffix=".tmp", dir=path.parent)
+    try:
+        with open(descriptor, "wb", _BUFFER_BYTES) as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+        with suppress(FileNotFoundError):
+            shutil.copymode(path, draft)
+        os.replace(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)

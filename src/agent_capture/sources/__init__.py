@@ -1,0 +1,1 @@
+"""Reading records and telemetry back from files. Nothing here needs the SDK."""

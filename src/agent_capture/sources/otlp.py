@@ -1,0 +1,187 @@
+"""OTLP/JSON export requests, as far as capture reads them."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import msgspec
+
+_Nanoseconds = Annotated[int, msgspec.Meta(ge=0)]
+_KINDS = ("UNSPECIFIED", "INTERNAL", "SERVER", "CLIENT", "PRODUCER", "CONSUMER")
+_STATUS_CODES = ("UNSET", "OK", "ERROR")
+_MAX_NANOSECONDS = 2**63 - 1
+
+
+class _Message(msgspec.Struct, rename="camel", gc=False, omit_defaults=True):
+    pass
+
+
+class Value(_Message):
+    string_value: str | None = None
+    int_value: int | None = None
+    bool_value: bool | None = None
+    double_value: float | None = None
+    bytes_value: bytes | None = None
+    array_value: _Array | None = None
+    kvlist_value: _Map | None = None
+
+    def plain(self) -> Any:
+        if self.string_value is not None:
+            return self.string_value
+        if self.int_value is not None:
+            return self.int_value
+        if self.kvlist_value is not None:
+            return plain(self.kvlist_value.values)
+        if self.array_value is not None:
+            return [value.plain() for value in self.array_value.values]
+        if self.bool_value is not None:
+            return self.bool_value
+        return self.bytes_value if self.double_value is None else self.double_value
+
+
+class Attribute(_Message):
+    key: str = ""
+    value: Value | None = None
+
+
+class _Array(_Message):
+    values: tuple[Value, ...] = ()
+
+
+class _Map(_Message):
+    values: tuple[Attribute, ...] = ()
+
+
+class Event(_Message):
+    name: str = ""
+    time_unix_nano: _Nanoseconds = 0
+    attributes: tuple[Attribute, ...] = ()
+
+
+class Link(_Message):
+    attributes: tuple[Attribute, ...] = ()
+
+
+class Status(_Message):
+    code: int | str = 0
+    message: str = ""
+
+    def __post_init__(self) -> None:
+        self.code = _enum(self.code, "STATUS_CODE_", _STATUS_CODES)
+
+
+class Span(_Message):
+    """After decoding, ids are in lower-case hex, and `kind` and the status code are names such as `SERVER`."""
+
+    trace_id: str
+    span_id: str
+    parent_span_id: str = ""
+    name: str = ""
+    kind: int | str = 0
+    start_time_unix_nano: _Nanoseconds = 0
+    end_time_unix_nano: _Nanoseconds = 0
+    attributes: tuple[Attribute, ...] = ()
+    events: tuple[Event, ...] = ()
+    links: tuple[Link, ...] = ()
+    status: Status | None = None
+
+    def __post_init__(self) -> None:
+        self.trace_id, self.span_id = _hex(self.trace_id, 16), _hex(self.span_id, 8)
+        self.parent_span_id = _hex(self.parent_span_id, 8)
+        self.kind = _enum(self.kind, "SPAN_KIND_", _KINDS)
+        if not self.trace_id or not self.span_id:
+            raise ValueError("a span has no trace id or no span id")
+        _check_time(max(self.start_time_unix_nano, self.end_time_unix_nano))
+
+
+class Log(_Message):
+    trace_id: str = ""
+    span_id: str = ""
+    time_unix_nano: _Nanoseconds = 0
+    observed_time_unix_nano: _Nanoseconds = 0
+    event_name: str = ""
+    body: Value | None = None
+    attributes: tuple[Attribute, ...] = ()
+
+    def __post_init__(self) -> None:
+        self.trace_id, self.span_id = _hex(self.trace_id, 16), _hex(self.span_id, 8)
+        self.time_unix_nano = _check_time(self.time_unix_nano or self.observed_time_unix_nano)
+
+
+class Resource(_Message):
+    attributes: tuple[Attribute, ...] = ()
+
+
+class _Scope(_Message):
+    name: str = ""
+
+
+class _ScopeItems(_Message):
+    scope: _Scope | None = None
+    spans: tuple[Span, ...] = ()
+    log_records: tuple[Log, ...] = ()
+
+
+class _ResourceItems(_Message):
+    resource: Resource = msgspec.field(default_factory=Resource)
+    scope_spans: tuple[_ScopeItems, ...] = ()
+    scope_logs: tuple[_ScopeItems, ...] = ()
+
+
+class Request(_Message):
+    resource_spans: tuple[_ResourceItems, ...] | None = None
+    resource_logs: tuple[_ResourceItems, ...] | None = None
+    resource_metrics: msgspec.Raw = msgspec.Raw()
+
+    def groups(self) -> Iterator[tuple[Resource, str, tuple[Span, ...], tuple[Log, ...]]]:
+        """Spans and log records, with their resource and the name of their scope."""
+        for outer in (*(self.resource_spans or ()), *(self.resource_logs or ())):
+            for inner in (*outer.scope_spans, *outer.scope_logs):
+                yield outer.resource, inner.scope.name if inner.scope else "", inner.spans, inner.log_records
+
+
+# Not strict: 64-bit integers are written as strings.
+_decode = msgspec.json.Decoder(Request, strict=False).decode
+
+
+class NotOTLPError(ValueError):
+    pass
+
+
+def decode_request(text: bytes) -> Request:
+    request = _decode(text)
+    if request.resource_spans is None and request.resource_logs is None and not request.resource_metrics:
+        raise NotOTLPError("the object has no 'resourceSpans' or 'resourceLogs'")
+    return request
+
+
+def plain(attributes: tuple[Attribute, ...]) -> dict[str, Any]:
+    return {each.key: each.value.plain() if each.value else None for each in attributes}
+
+
+def _hex(text: str, size: int) -> str:
+    """An id, or "" for none. Protobuf's own JSON printers write base64 in place of OTLP's hex."""
+    try:
+        raw = bytes.fromhex(text) if len(text) == 2 * size else base64.b64decode(text, validate=True)
+    except ValueError:
+        raw = b"?"
+    if raw and len(raw) != size:
+        raise ValueError(f"an id is not {2 * size} hex digits")
+    return raw.hex() if any(raw) else ""
+
+
+def _enum(value: int | str, prefix: str, names: tuple[str, ...]) -> str:
+    name = str(value).removeprefix(prefix)
+    if name.isdecimal() and int(name) < len(names):
+        return names[int(name)]
+    if name not in names:
+        raise ValueError(f"a value is no {prefix}* name or number")
+    return name
+
+
+def _check_time(nanoseconds: int) -> int:
+    if nanoseconds > _MAX_NANOSECONDS:
+        raise ValueError("a time is out of range")
+    return nanoseconds

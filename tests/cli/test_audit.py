@@ -1,0 +1,86 @@
+"""`audit` on made-up telemetry. test_recordings.py has the real frameworks'."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.cli.samples import agent, lines, log, logs, pairs, span, traces, write
+
+CHAT = {"gen_ai.operation.name": "chat"}
+QUOTE = "the model refused SECRET as input"
+ERROR = {"code": 2, "message": QUOTE}
+FAILED_CHAT = span(2, "chat", CHAT, parent=1, end=50, status=ERROR)
+
+
+def found(cli, *requests, options=()):
+    write("f", *requests)
+    table, result = cli("audit", "f", *options), cli("audit", "f", "--json", *options)
+    assert "SECRET" not in table.out + table.err + result.out
+    assert table.code == result.code == bool(result.json)
+    return [tuple(row.values()) for row in result.json]
+
+
+@pytest.mark.parametrize(
+    ("attributes", "fields", "place", "key"),
+    [
+        ({"unlisted": "SECRET"}, {}, "span attribute", "unlisted"),
+        ({"gen_ai.prompt.12.content": "SECRET"}, {}, "span attribute", "gen_ai.prompt.N.content"),
+        ({"a SECRET in a key": "x"}, {}, "span attribute", "(not an identifier)"),
+        ({}, {"status": ERROR}, "span status description", ""),
+        ({}, {"events": [{"name": "note", "attributes": pairs({"text": "SECRET"})}]}, "span event note", "text"),
+        ({}, {"events": [{"name": "said a SECRET"}]}, "span event name", ""),
+        ({}, {"links": [{"attributes": pairs({"why": "SECRET"})}]}, "span link", "why"),
+    ],
+)
+def test_each_place_on_a_span(cli, attributes, fields, place, key):
+    assert found(cli, traces(span(1, "chat", CHAT | attributes, **fields))) == [("app", place, key, 1)]
+
+
+def test_a_span_name(cli):
+    assert found(cli, traces(span(1, "chat about a SECRET thing", CHAT))) == [("app", "span name", "", 1)]
+
+
+def test_error_text_on_an_ancestor_and_in_the_servers_log(cli):
+    server = traces(span(1, "POST /chat", {}, status=ERROR), scope="web")
+    assert found(cli, logs(log(f"Unhandled: {QUOTE}", time=110), scope="web"), traces(FAILED_CHAT), server) == [
+        ("app", "span status description", "", 1),
+        ("web", "log body", "", 1),
+        ("web", "span status description", "", 1),
+    ]
+
+
+def test_genai_log_records(cli):
+    events = [log({"content": "SECRET"}, time=time, eventName="gen_ai.user.message") for time in (1, 2)]
+    assert found(cli, logs(*events)) == [("app", "log body", "gen_ai.user.message", 2)]
+
+
+def test_ordinary_telemetry_is_not_the_guards_business(cli):
+    query = span(
+        2, "SELECT the orders", {"db.query.text": "SELECT 1"}, parent=1, kind=3, status={"code": 2, "message": "x"}
+    )
+    assert found(cli, traces(span(1, "chat", CHAT), query), logs(log("hello", {"map": {"a": [1]}}))) == []
+
+
+def test_the_guards_own_stack_frames_are_no_payload(cli):
+    frames = 'Traceback (most recent call last):\n  File "/app/a.py", line 3, in <module>\nValueError'
+
+    def failing(stacktrace):
+        event = {"name": "exception", "attributes": pairs({"exception.stacktrace": stacktrace})}
+        return traces(span(1, "chat", CHAT, events=[event]))
+
+    assert found(cli, failing(frames)) == []
+    assert found(cli, failing(f"{frames}: SECRET")) == [("app", "span event exception", "exception.stacktrace", 1)]
+
+
+def test_attributes_that_the_team_allows(cli, monkeypatch):
+    request = traces(span(1, "chat", CHAT | {"app.tenant": "acme", "app.plan": "pro"}))
+    assert found(cli, request, options=["--keep-attributes", "app.t*"]) == [("app", "span attribute", "app.plan", 1)]
+    monkeypatch.setenv("OTEL_AGENT_CAPTURE_KEEP_ATTRIBUTES", "app.tenant, app.plan")
+    assert found(cli, request) == []
+
+
+def test_it_does_not_pass_what_it_has_not_read(cli):
+    cli("audit", write("empty")).assert_refused("nothing was checked")
+    Path("f").write_text(lines(traces(span(1, "chat", CHAT))) + lines(traces(agent(2, "SECRET")))[:-20])
+    result = cli("audit", "f")
+    assert result.code == 2 and "line 2" in result.err and "could not be checked" in result.err
