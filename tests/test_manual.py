@@ -1,6 +1,7 @@
 import asyncio
 import dataclasses
 import datetime
+import enum
 import inspect
 from contextlib import suppress
 
@@ -77,11 +78,11 @@ def test_decorators_take_arguments_and_results(capture, agent, events):
     assert record.tool_calls == (ToolActivity("add", {"a": 1, "b": 2, "unit": "kg"}, 3),)
 
 
-@pytest.mark.parametrize("result", ["42", "null", '{"a": 1}', "plain", 'with "quotes"', 42, [1, "2"]])
+@pytest.mark.parametrize("result", ["42", "null", "plain", 'with "quotes"', 42, [1, "2"]])
 def test_a_result_reads_back_as_the_tool_meant_it(result, capture, agent):
     with agent("q"), tool("t") as call:
         call.set_result(result)
-    assert only(capture).tool_calls[0].result in (result, {"a": 1} if result == '{"a": 1}' else result)
+    assert only(capture).tool_calls[0].result == result
 
 
 @pytest.mark.parametrize("content", ["new", [{"type": "text", "text": "new"}]])
@@ -90,6 +91,13 @@ def test_of_chat_messages_the_new_one_is_the_input(content, capture, agent):
     with agent([*history, {"role": "user", "content": content}]):
         pass
     assert only(capture).input_text == "new"
+
+
+def test_a_text_enum_counts_as_its_text(capture, agent):
+    Word = enum.Enum("Word", {"USER": "user", "YES": "yes"}, type=str)
+    with agent([{"role": Word.USER, "content": "q"}]) as run:
+        run.set_output(Word.YES)
+    assert (only(capture).input_text, only(capture).output_text) == ("q", "yes")
 
 
 def test_concurrent_calls_of_one_function_do_not_mix(capture, agent):

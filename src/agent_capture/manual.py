@@ -26,6 +26,8 @@ _CURRENT_INVOCATION = context.create_key("agent_capture.invocation")
 _INPUT_PARAMETERS = ("input", "user_input", "user_message", "message", "prompt", "question", "query", "messages")
 _ID_ATTRIBUTES = {"user_id": "user.id", "session_id": "gen_ai.conversation.id"}
 
+_latest_tracer: tuple[object, trace.Tracer] = (None, trace.NoOpTracer())
+
 
 class _Operation:
     """One span, opened by `with` or around each call of a decorated function."""
@@ -73,7 +75,7 @@ class _Operation:
         self._provider = self._provider or (self._outer._provider if self._outer else None)
         name = _text(self._name or "unnamed")
         attributes = {"gen_ai.operation.name": self._operation, self._name_key: name, **self._attributes}
-        tracer = trace.get_tracer(SCOPE, __version__, self._provider)
+        tracer = _tracer(self._provider or trace.get_tracer_provider())
         self.span = tracer.start_span(f"{self._operation} {name}", attributes=attributes)
         # Content comes after the start, since only the span can tell whether a guard stands behind it.
         self._guarded = is_guarded(self.span)
@@ -261,6 +263,15 @@ def current_invocation() -> Invocation | None:
     return cast("Invocation | None", context.get_value(_CURRENT_INVOCATION))
 
 
+def _tracer(provider: trace.TracerProvider) -> trace.Tracer:
+    """Asking a provider for a tracer takes half as long as starting a span, so the latest one is kept."""
+    global _latest_tracer
+    latest = _latest_tracer
+    if latest[0] is not provider:
+        latest = _latest_tracer = provider, provider.get_tracer(SCOPE, __version__)
+    return latest[1]
+
+
 def _named_arguments(signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
     try:
         bound = signature.bind_partial(*args, **kwargs).arguments
@@ -284,21 +295,21 @@ def _input_among(arguments: dict[str, Any]) -> Any:
 
 def _messages(role: str, value: Any) -> str:
     is_chat = isinstance(value, (list, tuple)) and value and all(map(_role, value))
-    return _json([_message(role, item) for item in (value if is_chat else [value])])
+    return f"[{','.join(_message(role, item) for item in (value if is_chat else [value]))}]"
 
 
 def _role(message: Any) -> Any:
     return message.get("role") if isinstance(message, Mapping) else getattr(message, "role", None)
 
 
-def _message(role: str, value: Any) -> Any:
+def _message(role: str, value: Any) -> str:
     plain = value.model_dump() if _role(value) and hasattr(value, "model_dump") else value
     if isinstance(plain, Mapping) and "role" in plain and ("content" in plain or "parts" in plain):
         if not isinstance(plain.get("content"), str):
-            return plain
-        role, value = plain["role"], plain["content"]
+            return _json(plain)
+        role, value = _as_text(plain["role"]), plain["content"]
     message = {"role": role, "parts": [{"type": "text", "content": "" if value is None else _as_text(value)}]}
-    return message | {"finish_reason": "stop"} if role == "assistant" else message
+    return json_text(message | {"finish_reason": "stop"} if role == "assistant" else message)
 
 
 def _text(value: Any) -> str:
@@ -309,16 +320,22 @@ def _text(value: Any) -> str:
 
 
 def _as_text(value: Any) -> str:
-    return clean_text(value) if isinstance(value, str) else _json(value)
+    # `str.__str__` gives a subclass's text as a plain `str`, where `str()` would give an enum member's name.
+    return clean_text(str.__str__(value)) if isinstance(value, str) else _json(value)
 
 
 def _json(value: Any) -> str:
     """Encoded at once, as the application may change the value later."""
+    if isinstance(value, str):
+        return json_text(_as_text(value))
     try:
-        return clean_text(json.dumps(value, ensure_ascii=False, allow_nan=False, default=_plain))
+        return clean_text(_encode(value))
     except (TypeError, ValueError, RecursionError):
         return json_text(json_safe(value))
 
 
 def _plain(value: Any) -> Any:
     return value.model_dump() if hasattr(value, "model_dump") else json_safe(value)
+
+
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_plain).encode

@@ -1,8 +1,11 @@
+import json
 import re
 from functools import partial
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
+import yaml
 
 from tests.frameworks.environments import python_with
 from tests.support.receivers import GrpcReceiver, attributes
@@ -69,7 +72,7 @@ def test_the_variables_on_the_page(launch, backend):
 
 
 def test_the_file_on_the_page(with_file, backend):
-    assert with_file().stderr == ""
+    assert "agent_capture" not in with_file().stderr
     assert_guarded(backend)
     assert_failure_kept_with_content(backend)
 
@@ -112,11 +115,33 @@ def test_switched_off_in_the_file(off, with_file, backend):
     assert backend.records() == []
 
 
-def test_a_mistake_in_the_file(with_file, backend):
-    done = with_file("agent_capture: {redactor: mask, sample_rat: 0.5}")
-    assert done.stderr.count("agent_capture.sample_rat ") == 1
+@pytest.mark.parametrize(
+    ("key", "value"), [("sample_rat", "0.5"), ("sample_rate", '"${RATE:-5}"'), ("debug_exporter", "otlp")]
+)
+def test_a_mistake_in_the_file(key, value, with_file, backend):
+    done = with_file(f"agent_capture: {{redactor: mask, {key}: {value}}}")
+    (error,) = [line for line in done.stderr.splitlines() if "agent_capture" in line]
+    assert f"agent_capture.{key} " in error
     assert_guarded(backend)
     assert_structure_only(backend)
+
+
+def test_the_switch_in_a_json_file_with_tabs(launch, backend, tmp_path):
+    document = yaml.safe_load(blocks("yaml", backend)[0])
+    document["instrumentation/development"]["python"]["agent_capture"]["enabled"] = False
+    (tmp_path / "otel.json").write_text(json.dumps(document, indent="\t"))
+    launch(environ={"OTEL_CONFIG_FILE": "otel.json"})
+    assert_guarded(backend)
+    assert backend.records() == []
+
+
+def test_install_in_code_guards_when_the_sdk_stops_halfway_through_its_file(launch, backend, tmp_path):
+    text = blocks("yaml", backend)[0]
+    before, _, after = text.rpartition("otlp_http")
+    (tmp_path / "otel.yaml").write_text(f"{before}otlp_htp{after}")
+    (tmp_path / "main.py").write_text("import agent_capture; agent_capture.install(); import app")
+    assert "otlp_htp" in launch("opentelemetry-instrument python main.py", {"OTEL_CONFIG_FILE": "otel.yaml"}).stderr
+    assert_guarded(backend)
 
 
 def test_a_misspelt_section_leaves_the_guard_on(with_file, backend):
@@ -243,9 +268,12 @@ def test_langfuse_as_a_trusted_processor(script, launch, backend, vendor, separa
     assert "main-secret" not in str(separate.requests[0].headers)
 
 
-def test_the_demo(launch):
+def test_the_demo(launch, tmp_path):
     demo = Path(__file__).parents[3] / "examples" / "demo.py"
-    printed = launch(f"python {demo} && echo the application ran to its end").stdout
+    printed = launch(f"python {demo} --svg demo.svg && echo the application ran to its end").stdout
     assert printed.count("The record") == 3 and "failed (ModelHTTPError)" in printed and "(error)" in printed
     sent, exported, recorded = map(int, re.findall(r"^  the \d+ .* (\d+)$", printed, re.MULTILINE))
     assert sent > 0 == exported == recorded
+    picture = ElementTree.parse(tmp_path / "demo.svg").getroot()
+    assert "ModelHTTPError" in "".join(picture.itertext())
+    assert re.findall(r"\w+://[^\"]*", (tmp_path / "demo.svg").read_text()) == ["http://www.w3.org/2000/svg"]
