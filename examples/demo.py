@@ -56,7 +56,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--svg", metavar="FILE", help="also save the output as a picture")
     picture = parser.parse_args().svg
-    console = Console(record=True, width=110) if picture else Console()
+    console = Console(record=True, width=120) if picture else Console()
     present("a Pydantic AI agent", support_agent, console)
     if picture:
         console.save_svg(picture, title="make demo", code_format=SVG, unique_id="demo")

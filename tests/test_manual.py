@@ -209,6 +209,15 @@ def test_an_unguarded_provider_gets_no_content():
     assert_no_payload(exporter.get_finished_spans(), "secret")
 
 
+def test_a_forgotten_provider_is_warned_of_once(capture, caplog, monkeypatch):
+    unset = trace.ProxyTracerProvider()
+    monkeypatch.setattr(trace, "get_tracer_provider", lambda: unset)
+    for _ in range(2):
+        with invocation("helper"), tool("t"):
+            pass
+    assert caplog.text.count("no global TracerProvider") == 1
+
+
 class Hostile(Exception):
     def __str__(self):
         raise RuntimeError

@@ -11,6 +11,8 @@ from typing import Any, TypeVar, cast, overload
 
 from opentelemetry import context, trace
 
+from agent_capture.capture.process import process
+from agent_capture.capture.stats import logger
 from agent_capture.decorating import scoped
 from agent_capture.model.values import clean_text, json_safe, json_text
 from agent_capture.sdk.spans import is_guarded
@@ -269,6 +271,11 @@ def _tracer(provider: trace.TracerProvider) -> trace.Tracer:
     latest = _latest_tracer
     if latest[0] is not provider:
         latest = _latest_tracer = provider, provider.get_tracer(SCOPE, __version__)
+        if isinstance(provider, trace.ProxyTracerProvider) and process.engines:
+            logger.warning(
+                "agent_capture: invocation() and tool() record nothing, as there is no global TracerProvider. "
+                "Call trace.set_tracer_provider(), or pass tracer_provider="
+            )
     return latest[1]
 
 

@@ -71,6 +71,7 @@ def _introduction(subject: str) -> RenderableType:
     return Group(
         Text.assemble(("\notel-agent-capture", "bold"), f": three runs of {subject}. The set-up:\n"),
         Text(f"  install({arguments})\n", "cyan"),
+        Text("Each table shows excerpts of a run's spans, before and after the guard.\n"),
     )
 
 
