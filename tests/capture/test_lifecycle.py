@@ -63,12 +63,20 @@ def test_a_plain_exit_loses_nothing(set_up):
     assert program(source) == ["helper:completed"] * 5 + ["open:abandoned"]
 
 
-def test_sigterm_loses_nothing_and_still_ends_the_process():
-    source = """
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "os.kill(os.getpid(), signal.SIGTERM); time.sleep(30)",
+        # As uvicorn ends.
+        "signal.signal(signal.SIGTERM, signal.SIG_DFL); signal.raise_signal(signal.SIGTERM)",
+    ],
+)
+def test_sigterm_loses_nothing_and_still_ends_the_process(ending):
+    source = f"""
         import signal
         set_providers(); agent_capture.install(rule=slow)
         runs.run(tracer)
-        signal.raise_signal(signal.SIGTERM)
+        {ending}
         print("survived")
     """
     assert program(source, -signal.SIGTERM) == ["helper:completed"]
@@ -208,6 +216,9 @@ def test_add_span_processor_protects_from_the_first_span(sampler):
     class Peeker(SpanProcessor):
         def on_start(self, span, parent_context=None):
             seen.append(span.to_json())
+
+        def force_flush(self, timeout_millis=0):
+            return True
 
     pipeline = Pipeline(guarded=False, sampler=sampler)
     tracer = pipeline.tracer()

@@ -31,6 +31,9 @@ class Peeker(SpanProcessor):
     def on_end(self, span):
         self.seen.append(span.to_json())
 
+    def force_flush(self, timeout_millis=0):
+        return True
+
 
 def test_the_leak_check_fails_without_the_guard():
     pipeline = Pipeline(guarded=False)

@@ -4,6 +4,7 @@ import atexit
 
 # Imported for its exit hook, which has to be registered before ours: a store may need its executors at exit.
 import concurrent.futures.thread  # noqa: F401
+import functools
 import os
 import signal
 import threading
@@ -38,9 +39,31 @@ class Process:
         # This hook runs in a `multiprocessing` child too, which skips atexit.
         with suppress(RuntimeError):
             threading._register_atexit(self._flush)  # type: ignore[attr-defined]
-        # SIGTERM's default action skips every exit hook, and uvicorn ends by raising it again.
+        self._watch_sigterm()
+
+    def _watch_sigterm(self) -> None:
+        """SIGTERM's default action skips every exit hook."""
+        raise_signal = signal.raise_signal
+
+        # uvicorn handles the signal itself, and then restores the default action and raises it again.
+        @functools.wraps(raise_signal)
+        def finish_and_raise(number: int, /) -> None:
+            try:
+                # Process 1 ignores the default action, and lives on.
+                if number == signal.SIGTERM and signal.getsignal(number) == signal.SIG_DFL and os.getpid() != 1:
+                    self._finish_aside()
+            finally:
+                raise_signal(number)
+
+        def on_sigterm(number: int, frame: FrameType | None) -> None:
+            # A handler that has replaced ours and chains to it decides by itself whether the process ends.
+            if signal.getsignal(number) is on_sigterm:
+                signal.signal(number, signal.SIG_DFL)
+                finish_and_raise(number)
+
+        signal.raise_signal = finish_and_raise
         if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-            signal.signal(signal.SIGTERM, self._on_sigterm)
+            signal.signal(signal.SIGTERM, on_sigterm)
 
     def _after_fork(self) -> None:
         for engine in list(self.engines):
@@ -54,18 +77,11 @@ class Process:
         grace = _LAST_CHANCE_SECONDS if time.monotonic() < self._grace_used_until else GRACE_SECONDS
         wait_for_all([engine.begin_shutdown() for engine in list(self.engines) if not engine.closed], grace)
 
-    def _on_sigterm(self, number: int, frame: FrameType | None) -> None:
-        # A handler that chains to ours decides by itself whether to end. Process 1 ignores the default action.
-        if signal.getsignal(number) != self._on_sigterm or os.getpid() == 1:
-            return
-        signal.signal(number, signal.SIG_DFL)
-        try:
-            # On another thread, as the interrupted one may hold a lock that finishing needs.
-            finishing = threading.Thread(target=self._finish, name="agent-capture-sigterm", daemon=True)
-            finishing.start()
-            finishing.join(GRACE_SECONDS + _LAST_CHANCE_SECONDS)
-        finally:
-            signal.raise_signal(number)
+    def _finish_aside(self) -> None:
+        """On another thread, as the one that a signal interrupted may hold a lock that finishing needs."""
+        finishing = threading.Thread(target=self._finish, name="agent-capture-sigterm", daemon=True)
+        finishing.start()
+        finishing.join(GRACE_SECONDS + _LAST_CHANCE_SECONDS)
 
 
 process = Process()
