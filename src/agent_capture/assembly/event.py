@@ -1,76 +1,177 @@
-"""A finished run as a `CaptureEvent`."""
+"""A finished run as a `CaptureEvent` whose fields are worked out when they are first read."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import logging
+from collections.abc import Callable
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from agent_capture.assembly.turns import _json, is_model_turn
+from agent_capture.assembly import endings, facts, texts
+from agent_capture.assembly.facts import Usage
+from agent_capture.assembly.outline import Outline
+from agent_capture.assembly.tools import ToolReader
+from agent_capture.conventions import registry
+from agent_capture.conventions.payloads import Decoder
 from agent_capture.model.event import CaptureEvent, ToolActivity
 from agent_capture.model.limits import Limits
 from agent_capture.model.step import Run
+from agent_capture.model.values import clean_text
+
+T = TypeVar("T")
+
+_warned: set[tuple[str, type]] = set()
 
 
-class Usage(NamedTuple):
-    duration_ms: float
-    model_turns: int
-    input_tokens: int | None
-    output_tokens: int | None
+class _Lazy(Generic[T]):
+    """A cached property. If a reader raises, the field is `fallback` and the record is marked as truncated."""
+
+    def __init__(self, read: Callable[[RunEvent], T], fallback: Callable[[RunEvent], T]) -> None:
+        self._read = read
+        self._fallback = fallback
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, event: RunEvent, owner: type | None = None) -> T:
+        if event is None:
+            return self
+        try:
+            value = self._read(event)
+        except Exception as error:
+            value = self._fallback(event)
+            event._run.truncated = True
+            _warn_once(self._name, type(error))
+        if event._decode.cuts:
+            event._run.truncated = True
+        event.__dict__[self._name] = value
+        return value
 
 
-class RunEvent(CaptureEvent):
-    tool_outline: tuple[ToolActivity, ...]
-    usage: Usage
-    error_message: str
-    has_content: bool
+def _warn_once(field: str, error: type) -> None:
+    if (field, error) not in _warned:
+        _warned.add((field, error))
+        logging.getLogger("agent_capture").warning(
+            "agent_capture: a run's %s could not be read (%s), so its record is incomplete",
+            field.lstrip("_"),
+            error.__name__,
+        )
 
 
-def _text(values: list[Any], role: str) -> str:
-    for value in values:
-        messages = _json(value)
-        for message in reversed(messages) if isinstance(messages, list) else ():
-            texts = [p["content"] for p in message.get("parts", ()) if p.get("type") == "text"]
-            if message.get("role") == role and texts:
-                return "\n".join(texts)
+def _outline(event: RunEvent) -> Outline:
+    """Not a `_Lazy`: there is no stand-in for it, so each field that needs it falls back by itself."""
+    state = event.__dict__
+    if "_outline" not in state:
+        state["_outline"] = Outline(event._run)
+    outline: Outline = state["_outline"]
+    return outline
+
+
+def _ending(event: RunEvent) -> str:
+    """The status, short of a pause deep inside the run. Most rules ask no more than this."""
+    run = event._run
+    if run.abandoned:
+        return "abandoned"
+    reader = registry.reader_for(run.root)
+    ending = endings.step_ending(reader, run.root)
+    if ending == "completed" and endings.may_hide_ending(reader, run.root):
+        return endings.hidden_ending(_outline(event), event._decode)
+    if ending == "cancelled" and endings.was_closed_after_answer(_outline(event), event._decode):
+        return "completed"
+    return ending
+
+
+def _status(event: RunEvent) -> str:
+    paused = event._ending == "completed" and endings.is_paused(_outline(event), event._decode)
+    return "interrupted" if paused else event._ending
+
+
+def _error_type(event: RunEvent) -> str | None:
+    if event._ending not in ("failed", "abandoned"):
+        return None
+    return next(filter(None, map(endings.error_type, endings.culprits(_outline(event)))), None)
+
+
+def _error_message(event: RunEvent) -> str:
+    if event._ending not in ("failed", "abandoned"):
+        return ""
+    return next(filter(None, map(endings.error_message, endings.culprits(_outline(event)))), "")
+
+
+def _output_text(event: RunEvent) -> str:
+    return texts.output_text(_outline(event), event._decode) if event.status == "completed" else ""
+
+
+def _tool_outline(event: RunEvent) -> tuple[ToolActivity, ...]:
+    return ToolReader(_outline(event), event._decode, whole=False).calls()
+
+
+def _has_content(event: RunEvent) -> bool:
+    values = (value for call in event.tool_calls if not call.error for value in (call.arguments, call.result))
+    return bool(event.input_text or event.output_text or any(values))
+
+
+def _empty(event: RunEvent) -> str:
     return ""
 
 
+def _none(event: RunEvent) -> None:
+    return None
+
+
+class RunEvent(CaptureEvent):
+    """Made by `read_event`. A copy from `dataclasses.replace` has the plain fields only."""
+
+    _run: Run
+    _decode: Decoder
+
+    _ending = _Lazy(_ending, lambda event: "completed" if event._run.root.span.status.is_ok else "failed")
+    tool_outline = _Lazy(_tool_outline, lambda event: ())
+    """The tool calls with their names and error flags alone."""
+    usage = _Lazy(lambda event: facts.usage(event._run, _outline(event)), lambda event: Usage(0, 0, None, None))
+    error_message = _Lazy(_error_message, _empty)
+    has_content = _Lazy(_has_content, lambda event: True)
+
+    if not TYPE_CHECKING:
+        agent_name = _Lazy(lambda event: clean_text(facts.agent_name(_outline(event))), lambda event: "agent")
+        invocation_id = _Lazy(lambda e: f"{e._run.root.span.context.trace_id:032x}-{e._run.root.span_id:016x}", _empty)
+        session_id = _Lazy(lambda e: facts.find_id(e._run, _outline(e), registry.index.session_keys), _empty)
+        user_id = _Lazy(lambda e: facts.find_id(e._run, _outline(e), registry.index.user_keys), _empty)
+        transport = _Lazy(lambda event: facts.transport(event._run), _none)
+        status = _Lazy(_status, lambda event: event._ending)
+        input_text = _Lazy(lambda event: texts.input_text(_outline(event), event._decode), _empty)
+        output_text = _Lazy(_output_text, _empty)
+        tool_calls = _Lazy(lambda e: ToolReader(_outline(e), e._decode, whole=True).calls(), lambda e: e.tool_outline)
+        error_type = _Lazy(_error_type, _none)
+        metadata = _Lazy(lambda event: facts.metadata(_outline(event), event.usage, event.error_message), lambda e: {})
+
+    @property
+    def failed(self) -> bool:
+        return (self.__dict__.get("status") or self._ending) == "failed"
+
+    @property
+    def tool_error(self) -> bool:
+        calls = self.tool_calls if "tool_calls" in self.__dict__ else self.tool_outline
+        return any(call.error for call in calls)
+
+    def __eq__(self, other: object) -> bool:
+        return _values(self) == _values(other) if isinstance(other, CaptureEvent) else NotImplemented
+
+    def __repr__(self) -> str:
+        return repr(CaptureEvent(*_values(self)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copies and pickles are plain events, which hold no spans."""
+        return CaptureEvent, _values(self)
+
+
+def _values(event: CaptureEvent) -> tuple[Any, ...]:
+    return tuple(getattr(event, field.name) for field in fields(CaptureEvent))
+
+
 def read_event(run: Run, limits: Limits) -> RunEvent:
-    root, span = run.root.attributes, run.root.span
-    turns = [step.attributes for step in run.steps if is_model_turn(step)]
-    error = next((event.attributes for event in span.events if event.name == "exception"), None) or {}
-    status = "abandoned" if run.abandoned else "completed" if span.status.is_ok else "failed"
-    if status == "completed" and run.root.raised:
-        status = "cancelled"
-    calls = tuple(
-        ToolActivity(
-            step.attributes.get("gen_ai.tool.name", ""),
-            _json(step.attributes.get("gen_ai.tool.call.arguments")),
-            _json(step.attributes.get("gen_ai.tool.call.result")),
-            not step.span.status.is_ok,
-        )
-        for step in run.steps
-        if step.attributes.get("gen_ai.operation.name") == "execute_tool"
-    )
-    usage = Usage(
-        (run.end_time - (span.start_time or 0)) / 1e6,
-        len(turns),
-        sum(turn.get("gen_ai.usage.input_tokens", 0) for turn in turns),
-        sum(turn.get("gen_ai.usage.output_tokens", 0) for turn in turns),
-    )
-    event = RunEvent(
-        root.get("gen_ai.agent.name", ""),
-        f"{span.context.trace_id:032x}-{run.root.span_id:016x}",
-        root.get("gen_ai.conversation.id", ""),
-        root.get("user.id", ""),
-        None,
-        status,
-        _text([each.get("gen_ai.input.messages") for each in (root, *turns)], "user"),
-        _text([each.get("gen_ai.output.messages") for each in (root, *turns[::-1])], "assistant"),
-        calls,
-        str(error.get("exception.type") or root.get("error.type") or "").rpartition(".")[2] or None,
-        usage._asdict(),
-    )
-    outline = tuple(ToolActivity(call.name, error=call.error) for call in calls)
-    message = error.get("exception.message", "")
-    vars(event).update(tool_outline=outline, usage=usage, error_message=message, has_content=bool(event.input_text))
+    event = object.__new__(RunEvent)
+    state = event.__dict__
+    state["_run"] = run
+    state["_decode"] = Decoder(limits.max_json_depth, run.root.length_limit)
     return event

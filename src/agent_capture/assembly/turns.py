@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-import jiter
-
+from agent_capture.assembly.endings import finish_reason
+from agent_capture.assembly.outline import Act
+from agent_capture.conventions.genai import in_events
+from agent_capture.conventions.payloads import Decoder
+from agent_capture.conventions.reader import first_text
+from agent_capture.conventions.registry import reader_for
 from agent_capture.model.step import Step
+from agent_capture.model.values import json_safe
 
 
 class TurnContent(NamedTuple):
@@ -19,23 +24,30 @@ class TurnContent(NamedTuple):
 
 def is_model_turn(step: Step) -> bool:
     """Whether `step` is a request to a model. An open span may not have said yet, and two nested spans may both be."""
-    return step.attributes.get("gen_ai.operation.name") in ("chat", "generate_content", "text_completion")
+    return reader_for(step).kind(step) == "model"
 
 
 def agent_name(step: Step) -> str:
     """The agent that `step` is, or says that it works for. Else ""."""
-    return str(step.attributes.get("gen_ai.agent.name", ""))
+    return reader_for(step).agent_name(step)
 
 
 def turn_content(step: Step) -> TurnContent:
     """What an ended model span, or its log records, hold of the turn."""
-    request, response = (_json(step.attributes.get(f"gen_ai.{side}.messages")) for side in ("input", "output"))
-    reasons = step.attributes.get("gen_ai.response.finish_reasons") or (None,)
-    return TurnContent(request and {"messages": request}, response and {"messages": response}, reasons[0], None)
+    reader, decode = reader_for(step), Decoder()
+    request = _body(reader.input(step, decode))
+    if request is not None:
+        extras = {"model": first_text(step.attributes, reader.model_keys)}
+        for name, key in reader.request_keys.items():
+            extras[name] = decode(step.attributes.get(key) or next(iter(in_events(step, (key,))), None))
+        request = {name: value for name, value in extras.items() if value} | request
+    turn = Act("model", reader, step, None, 0)
+    reasoning = "\n".join(turn.reply(decode).reasoning)
+    response = _body(reader.output(step, decode))
+    return TurnContent(json_safe(request), json_safe(response), finish_reason(turn, decode), reasoning or None)
 
 
-def _json(value: Any) -> Any:
-    try:
-        return jiter.from_json(value.encode()) if isinstance(value, str) else value
-    except ValueError:
-        return value
+def _body(value: Any) -> dict[str, Any] | None:
+    if not value:
+        return None
+    return value if isinstance(value, dict) else {"text" if isinstance(value, str) else "messages": value}

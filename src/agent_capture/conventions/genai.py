@@ -1,16 +1,178 @@
-"""OpenTelemetry's GenAI semantic conventions."""
+"""OpenTelemetry's GenAI conventions, old and new: content in attributes, span events or log records."""
 
-from collections.abc import Iterable
+from __future__ import annotations
 
-from agent_capture.conventions.reader import Reader
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+from agent_capture.conventions.messages import listed
+from agent_capture.conventions.payloads import Decoder, unflatten
+from agent_capture.conventions.reader import Ending, Kind, Reader, as_name, first, first_text, words
 from agent_capture.model.step import Step
+
+_ROLE_OF_EVENT = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+_CHOICE_EVENT = {"gen_ai.choice": "assistant"}
 
 
 class GenAIReader(Reader):
-    key_prefixes = ("gen_ai.",)
-    safe_keys = frozenset({"gen_ai.operation.name", "gen_ai.agent.name", "gen_ai.tool.name", "gen_ai.request.model"})
-    numeric_prefixes = ("gen_ai.usage.",)
+    """Also reads the spans that no other reader claims."""
 
-    def is_run(self, step: Step, below: Iterable[Step]) -> bool | None:
-        operation = step.attributes.get("gen_ai.operation.name") or step.span.name.partition(" ")[0]
-        return operation in ("invoke_agent", "invoke_workflow")
+    loggers = words("opentelemetry.util.genai opentelemetry.instrumentation.genai agent_capture.manual") + words(
+        "openai_v2 openai_agents_v2 google_genai", "opentelemetry.instrumentation."
+    )
+    key_prefixes: tuple[str, ...] = ("gen_ai.", "mcp.")
+    safe_keys = frozenset(
+        words(
+            """
+            operation.name provider.name system agent.id agent.name agent.version main_agent.id workflow.name
+            conversation.id data_source.id output.type prompt.name prompt.version skill.name token.type
+            tool.name tool.type tool.version tool.call.id tool.status memory.store.id memory.record.id
+            evaluation.name evaluation.score.label request.model request.encoding_formats request.reasoning.level
+            request.previous_response.id response.id response.model response.status response.finish_reasons
+            response.finish_reason openai.request.service_tier openai.response.service_tier
+            openai.response.system_fingerprint
+            """,
+            "gen_ai.",
+        )
+        + words(
+            """
+            mcp.method.name mcp.session.id mcp.protocol.version openai.api.type openai.request.service_tier
+            openai.response.service_tier openai.response.system_fingerprint aws.bedrock.guardrail.id
+            aws.bedrock.knowledge_base.id azure.resource_provider.namespace agent_capture.status
+            """
+        )
+    )
+    numeric_prefixes = words(
+        """
+        usage. aggregated_usage. cost. request. response. client. server. agent. workflow. conversation. compaction.
+        embeddings.dimension. evaluation.score. retrieval.top_k memory.record.count is_streaming
+        """,
+        "gen_ai.",
+    )
+    content_prefixes = words(
+        """
+        input. output.messages system_instructions prompt completion tool.definitions tool.call.arguments
+        tool.call.result tool.description tool.json_schema agent.description agent.tools skill.description
+        retrieval.query retrieval.documents memory.query memory.records evaluation.explanation request.stop_sequences
+        request.structured_output_schema request.user event.content decision.
+        """,
+        "gen_ai.",
+    )
+
+    kind_key = "gen_ai.operation.name"
+    kinds: Mapping[str, Kind] = MappingProxyType(
+        {
+            "invoke_agent": "agent",
+            "invoke_workflow": "workflow",
+            "execute_tool": "tool",
+            "chat": "model",
+            "chat.completions": "model",
+            "chat.streaming_completions": "model",
+            "generate_content": "model",
+            "text_completion": "model",
+        }
+    )
+    agent_name_keys: tuple[str, ...] = ("gen_ai.agent.name",)
+    workflow_name_keys: tuple[str, ...] = ("gen_ai.workflow.name",)
+    tool_name_keys: tuple[str, ...] = ("gen_ai.tool.name",)
+    call_id_keys: tuple[str, ...] = ("gen_ai.tool.call.id",)
+    input_keys = words("gen_ai.input.messages gen_ai.prompt")
+    output_keys = words("gen_ai.output.messages gen_ai.completion")
+    argument_keys: tuple[str, ...] = ("gen_ai.tool.call.arguments",)
+    result_keys: tuple[str, ...] = ("gen_ai.tool.call.result",)
+    model_keys = words("gen_ai.request.model gen_ai.response.model")
+    input_token_keys = words("usage.input_tokens usage.prompt_tokens aggregated_usage.input_tokens", "gen_ai.")
+    output_token_keys = words("usage.output_tokens usage.completion_tokens aggregated_usage.output_tokens", "gen_ai.")
+    cost_keys = words("gen_ai.usage.cost gen_ai.cost.total_cost operation.cost")
+    finish_reason_keys = words("gen_ai.response.finish_reasons gen_ai.response.finish_reason")
+    request_keys = MappingProxyType(
+        {"system_instructions": "gen_ai.system_instructions", "tools": "gen_ai.tool.definitions"}
+    )
+    content_switch = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY"
+
+    def kind(self, step: Step) -> Kind | None:
+        attributes = step.attributes
+        operation = attributes.get("gen_ai.operation.name")
+        if isinstance(operation, str):
+            return self.kinds.get(operation, "other")
+        # Many spans start with nothing but their name.
+        kind = self.kinds.get(step.span.name.partition(" ")[0])
+        if kind is not None and (kind != "model" or step.is_ai):
+            return kind
+        if "gen_ai.tool.name" in attributes:
+            return "tool"
+        is_model = "gen_ai.request.model" in attributes and "embed" not in step.span.name.lower()
+        return "model" if is_model else None
+
+    def ending(self, step: Step) -> Ending | None:
+        return "interrupted" if step.attributes.get("agent_capture.status") == "interrupted" else None
+
+    def agent_name(self, step: Step) -> str:
+        return first_text(step.attributes, self.agent_name_keys) or _target(step, "invoke_agent ")
+
+    def workflow_name(self, step: Step) -> str:
+        named = first_text(step.attributes, self.workflow_name_keys)
+        return named or _target(step, "invoke_workflow ") or super().workflow_name(step)
+
+    def tool_name(self, step: Step) -> str:
+        named = first_text(step.attributes, self.tool_name_keys)
+        return named or _target(step, "execute_tool ") or super().tool_name(step)
+
+    def input(self, step: Step, decode: Decoder) -> Any:
+        return decode(first(step.attributes, self.input_keys)) or (
+            next(filter(None, map(decode, in_events(step, self.input_keys))), None)
+            or _event_messages(step, _ROLE_OF_EVENT, decode)
+            or unflatten(step.attributes, "gen_ai.prompt.")
+        )
+
+    def output(self, step: Step, decode: Decoder) -> Any:
+        return decode(first(step.attributes, self.output_keys)) or (
+            next(filter(None, map(decode, reversed(in_events(step, self.output_keys)))), None)
+            or _event_messages(step, _CHOICE_EVENT, decode)
+            or unflatten(step.attributes, "gen_ai.completion.")
+        )
+
+
+def in_events(step: Step, keys: tuple[str, ...]) -> list[Any]:
+    """The values under one of `keys` in the span's events and log records."""
+    places = [event.attributes for event in step.span.events]
+    for log in step.logs:
+        places += (log.attributes, log.body if isinstance(log.body, dict) else None)
+    return [value for place in places if place and (value := first(place, keys)) is not None]
+
+
+def _target(step: Step, operation: str) -> str:
+    name = step.span.name
+    return as_name(name[len(operation) :]) if name.startswith(operation) else ""
+
+
+def _event_messages(step: Step, roles: Mapping[str, str], decode: Decoder) -> list[Any] | None:
+    """The older conventions have one event for each message."""
+    bodies = [(roles[log.event_name], decode(log.body)) for log in step.logs if log.event_name in roles]
+    if not bodies:
+        events = (event for event in step.span.events if event.name in roles)
+        bodies = [(roles[event.name], _event_body(event.attributes or {}, decode)) for event in events]
+    return [_with_role(role, body, decode) for role, body in bodies if body] or None
+
+
+def _with_role(role: str, body: Any, decode: Decoder) -> dict[str, Any]:
+    message = {"role": role, "content": None, **body} if isinstance(body, dict) else {"role": role, "content": body}
+    message["content"] = decode.text(message["content"])
+    return message
+
+
+def _event_body(attributes: Mapping[str, Any], decode: Decoder) -> Any:
+    """A span event has no body, so its fields are attributes, each a plain text or JSON."""
+    if "gen_ai.event.content" in attributes:
+        return decode(attributes["gen_ai.event.content"])
+    body = dict(attributes)
+    recorded = body.pop("message", None) or body.get("content")
+    value = decode(recorded)
+    if isinstance(value, dict) and (listed(value) or "content" in value or "tool_calls" in value):
+        return body | {"message": value}
+    is_parts = isinstance(value, list) and all(isinstance(part, dict) for part in value)
+    body["content"] = value if is_parts else recorded
+    if "tool_calls" in body:
+        body["tool_calls"] = decode(body["tool_calls"])
+    return body

@@ -1,0 +1,118 @@
+"""What a run's spans say about it besides content: names, ids, transport and usage."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from agent_capture.assembly.outline import Act, Outline
+from agent_capture.conventions import registry
+from agent_capture.conventions.reader import first_text
+from agent_capture.model.step import Run, Step
+
+# RPC and messaging spans may have HTTP attributes too.
+_TRANSPORT_KEYS = {
+    "rpc": ("rpc.system", "rpc.system.name", "rpc.method"),
+    "messaging": ("messaging.system", "messaging.destination.name", "messaging.operation.type"),
+    "http": ("http.request.method", "http.method", "http.route", "url.scheme", "http.scheme"),
+}
+
+
+class Usage(NamedTuple):
+    duration_ms: float
+    model_turns: int
+    input_tokens: int | None
+    """None where no span reported any."""
+    output_tokens: int | None
+
+
+def agent_name(outline: Outline) -> str:
+    """The first real agent's. A workflow's own name is the last resort."""
+    for agent in outline.agents:
+        [(reader, step)] = agent.views
+        # Only an agent says who it is: a workflow may carry the name of the agent that started it.
+        if (agent.kind == "agent" or agent is outline.root) and (name := reader.agent_name(step)):
+            return name
+    for reader, step, act in outline.views:
+        if act.branch is None and (name := reader.agent_name(step)):
+            return name
+    [(reader, root)] = outline.root.views
+    return reader.workflow_name(root) or "agent"
+
+
+def find_id(run: Run, outline: Outline, keys: tuple[str, ...]) -> str:
+    for place in _id_places(run, outline):
+        for key in keys:
+            value = place.get(key)
+            if isinstance(value, (str, int)) and value != "":
+                return str(value)
+    return ""
+
+
+def _id_places(run: Run, outline: Outline) -> Iterator[Mapping[str, Any]]:
+    """A sub-agent comes last, as it may have a session of its own."""
+    for on_main_line in (True, False):
+        for reader, step, act in outline.views:
+            if (act.branch is None) is on_main_line:
+                yield step.attributes
+                yield from (log.attributes for log in step.logs)
+                if step is act.views[0][1] and act.kind != "model":
+                    yield reader.labels(step)
+        if on_main_line:
+            yield run.baggage
+            yield from (step.attributes for step in _enclosing(run.root))
+
+
+def transport(run: Run) -> str | None:
+    for step in (run.root, *_enclosing(run.root)):
+        for name, keys in _TRANSPORT_KEYS.items():
+            if any(key in step.attributes for key in keys):
+                return name
+    return None
+
+
+def usage(run: Run, outline: Outline) -> Usage:
+    # An agent's own count may leave out its sub-agents or include its earlier runs, so the turns' come first.
+    used, made = _sum_tokens(outline.turns)
+    if used is None and made is None:
+        used, made = _sum_tokens([outline.root])
+    if used is None and made is None:
+        used, made = _sum_tokens([agent for agent in outline.agents if agent.outer is outline.root])
+    duration = max(0, run.end_time - (run.root.span.start_time or run.end_time))
+    return Usage(duration / 1e6, len(outline.turns), used, made)
+
+
+def metadata(outline: Outline, spent: Usage, error_message: str) -> dict[str, Any]:
+    content = registry.index.content_prefixes
+    first_agent = next((agent for agent in outline.agents if agent.kind == "agent"), outline.root)
+    attributes = {**first_agent.views[0][1].attributes, **outline.root.views[0][1].attributes}
+    facts = {key: value for key, value in attributes.items() if not key.startswith(content)}
+    models, costs = [], []
+    for turn in outline.turns:
+        models += [name for reader, step in turn.views if (name := first_text(step.attributes, reader.model_keys))][:1]
+        costs += [cost for reader, step in turn.views if isinstance(cost := reader.cost(step), (int, float))][-1:]
+    # Zeros rather than None, so that a rule's comparison cannot raise.
+    facts |= {key: value or 0 for key, value in spent._asdict().items()}
+    facts |= {"models": tuple(dict.fromkeys(models)), "error_message": error_message}
+    return facts | {"cost": sum(costs)} if costs else facts
+
+
+def _sum_tokens(acts: list[Act]) -> tuple[int | None, int | None]:
+    total_used = total_made = None
+    for act in acts:
+        for reader, step in reversed(act.views):
+            used, made = reader.tokens(step)
+            if used is not None:
+                total_used = used + (total_used or 0)
+            if made is not None:
+                total_made = made + (total_made or 0)
+            if used or made:
+                break
+    return total_used, total_made
+
+
+def _enclosing(step: Step) -> Iterator[Step]:
+    parent = step.parent
+    while parent is not None:
+        yield parent
+        parent = parent.parent

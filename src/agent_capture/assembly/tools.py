@@ -1,0 +1,216 @@
+"""A run's tool calls. What their spans lack is taken from the model's messages."""
+
+from __future__ import annotations
+
+from bisect import bisect
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import Any
+
+from agent_capture.assembly import endings
+from agent_capture.assembly.outline import Act, Outline
+from agent_capture.conventions.messages import newest_first
+from agent_capture.conventions.parts import ToolPart, placeholder, without_data_urls
+from agent_capture.conventions.payloads import Decoder
+from agent_capture.conventions.reader import Reader, as_name
+from agent_capture.model.event import ToolActivity
+from agent_capture.model.step import Step
+from agent_capture.model.values import clean_text
+
+# How many turns before or after a call are searched for its request or its result.
+_REACH = 8
+# A part that is shorter than this holds no media, whatever its type says.
+_MIN_MEDIA_LENGTH = 256
+_POSITION = attrgetter("position")
+
+
+class _Skimmer(Decoder):
+    """Parses only the texts that may hold an error flag."""
+
+    __slots__ = ()
+
+    def __call__(self, payload: Any) -> Any:
+        return "" if isinstance(payload, str) and "rror" not in payload else super().__call__(payload)
+
+    def value(self, payload: Any) -> Any:
+        if isinstance(payload, str):
+            return self(payload) if payload[:64].lstrip().startswith(("{", "[")) else ""
+        return payload
+
+
+class ToolReader:
+    """Reads the calls once, whole or as an outline of names and error flags."""
+
+    __slots__ = ("_claimed", "_decode", "_decode_result", "_outline", "_results", "_turns", "_whole")
+
+    def __init__(self, outline: Outline, decode: Decoder, whole: bool) -> None:
+        self._outline = outline
+        self._whole = whole
+        self._decode = decode
+        self._decode_result = decode if whole else _Skimmer()
+        self._claimed: set[ToolPart] = set()
+        self._results: dict[Act, list[ToolPart]] = {}
+        self._turns: dict[Act | None, list[Act]] = {}
+
+    def calls(self) -> tuple[ToolActivity, ...]:
+        outline = self._outline
+        if outline.tools or outline.root.views[0][0].traces_tools:
+            return tuple([self.call(tool) for tool in outline.tools])
+        return tuple(self._calls_in_messages())
+
+    def call(self, tool: Act) -> ToolActivity:
+        reader, step = tool.views[0]
+        name = reader.tool_name(step) or "tool"
+        failed: Step | None = None
+        arguments = result = None
+        source = reader
+        for each, span in tool.views:
+            ending = endings.step_ending(each, span)
+            if ending == "interrupted":
+                return self._activity(name, self._arguments(tool, name)[0] if self._whole else None, None, False)
+            if ending == "failed" and failed is None:
+                failed = span
+            if result is None:
+                source, result = each, each.result(span, self._decode_result)
+        request = None
+        if self._whole:
+            arguments, request = self._arguments(tool, name)
+        error = False
+        if result is None and (self._whole or failed is None) and (told := self._told(tool, name, request)):
+            source, result, error = reader, self._decode_result.value(told.value), told.failed
+        flagged, result = self._unwrapped(source, result)
+        if failed is not None and self._whole:
+            result = (
+                endings.exception_message(failed) or (flagged and result) or endings.error_message(failed) or result
+            )
+        return self._activity(name, arguments, result, error or flagged or failed is not None)
+
+    def _activity(self, name: str, arguments: Any, result: Any, error: bool) -> ToolActivity:
+        if not self._whole:
+            return ToolActivity(clean_text(name), None, None, error)
+        return ToolActivity(clean_text(name), arguments, _without_media(result), error)
+
+    def _unwrapped(self, reader: Reader, result: Any) -> tuple[bool, Any]:
+        inner = reader.unwrap(result, self._decode_result)
+        return _is_error(result) or (inner is not result and _is_error(inner)), inner
+
+    def _arguments(self, tool: Act, name: str) -> tuple[Any, ToolPart | None]:
+        for reader, step in tool.views:
+            if (arguments := reader.arguments(step, self._decode)) is not None:
+                break
+        if arguments is not None and not reader.alters_arguments:
+            return arguments, None
+        if isinstance(arguments, dict) and not _call_id(tool):
+            return arguments, None
+        request = self._request(tool, name, arguments)
+        sent = self._decode.value(request.value) if request else None
+        return arguments if sent is None else sent, request
+
+    def _request(self, tool: Act, name: str, recorded: Any) -> ToolPart | None:
+        """The model's request for this call. Ids may repeat from turn to turn, so the nearest turn comes first."""
+        call_id = _call_id(tool)
+        turns, place = self._neighbours(tool)
+        for turn in reversed(turns[max(0, place - _REACH) : place]):
+            calls = turn.reply(self._decode).calls
+            fitting = [call for call in calls if call_id and call.id == call_id] or [
+                call for call in calls if call.name == name and not (call_id and call.id) and call not in self._claimed
+            ]
+            if fitting:
+                request = next((call for call in fitting if self._has_values(call, recorded)), fitting[0])
+                self._claimed.add(request)
+                return request
+            if not call_id:
+                break
+        return None
+
+    def _has_values(self, request: ToolPart, recorded: Any) -> bool:
+        """Parallel calls of one tool need not start in the order in which they were asked for."""
+        sent = self._decode.value(request.value) if recorded is not None else None
+        values = recorded if isinstance(recorded, list) else [recorded]
+        return isinstance(sent, dict) and (sent == recorded or all(value in sent.values() for value in values))
+
+    def _told(self, tool: Act, name: str, request: ToolPart | None) -> ToolPart | None:
+        """What the model was told of this call's result."""
+        turns, place = self._neighbours(tool)
+        call_id = _call_id(tool)
+        for turn in turns[place : place + (_REACH if call_id else 1)]:
+            results = self._new_results(turn)
+            if results and not call_id:
+                reader, step = tool.views[0]
+                request = request or self._request(tool, name, reader.arguments(step, self._decode))
+                call_id = request.id if request else ""
+            if told := self._claim(results, call_id, name):
+                return told
+        return None
+
+    def _claim(self, results: list[ToolPart], call_id: str, name: str) -> ToolPart | None:
+        for result in results:
+            if result not in self._claimed and (result.id == call_id if call_id and result.id else result.name == name):
+                self._claimed.add(result)
+                return result
+        return None
+
+    def _new_results(self, turn: Act) -> list[ToolPart]:
+        """The tool results in a turn's input that came after the model last spoke."""
+        if turn not in self._results:
+            results = self._results[turn] = []
+            for message in newest_first(turn.input(self._decode_result), "user"):
+                if message.role == "assistant":
+                    break
+                results[:0] = message.results
+        return self._results[turn]
+
+    def _neighbours(self, tool: Act) -> tuple[list[Act], int]:
+        """The turns of the call's own branch, and its place among them."""
+        if not self._turns:
+            for turn in self._outline.turns:
+                self._turns.setdefault(turn.branch, []).append(turn)
+        turns = self._turns.get(tool.branch, [])
+        return turns, bisect(turns, tool.position, key=_POSITION)
+
+    def _calls_in_messages(self) -> Iterator[ToolActivity]:
+        """With no tool spans, a call is real if the model asked for it and was then asked again."""
+        reader, turns = self._outline.root.views[0][0], self._outline.turns
+        for turn, following in zip(turns, turns[1:], strict=False):
+            for request in turn.reply(self._decode).calls:
+                told = self._claim(self._new_results(following), request.id, request.name)
+                flagged, result = self._unwrapped(reader, told and self._decode_result.value(told.value))
+                arguments = self._decode.value(request.value) if self._whole else None
+                # The model wrote this name, and it goes into every record.
+                name = as_name(request.name) or "tool"
+                yield self._activity(name, arguments, result, flagged or bool(told and told.failed))
+
+
+def _call_id(tool: Act) -> str:
+    return next(filter(None, (reader.call_id(step) for reader, step in tool.views)), "")
+
+
+def _is_error(result: Any) -> bool:
+    return isinstance(result, dict) and (
+        result.get("isError") is True
+        or result.get("is_error") is True
+        or result.get("status") == "error"
+        or bool(result.get("error"))
+    )
+
+
+def _without_media(result: Any) -> Any:
+    """A result that is a list of message parts, or an MCP result with one, can hold an image."""
+    if isinstance(result, str):
+        return without_data_urls(result)
+    if isinstance(result, list):
+        return [_part_or_placeholder(part) for part in result]
+    if isinstance(result, dict) and isinstance(result.get("content"), list):
+        return {**result, "content": _without_media(result["content"])}
+    return _part_or_placeholder(result)
+
+
+def _part_or_placeholder(part: Any) -> Any:
+    is_typed = isinstance(part, dict) and ("type" in part or len(part) == 1) and "text" not in part
+    return mark if is_typed and (mark := placeholder(part)) and _holds_blob(part, 4) else part
+
+
+def _holds_blob(value: Any, depth: int) -> bool:
+    if isinstance(value, str):
+        return len(value) >= _MIN_MEDIA_LENGTH and " " not in value and not value.startswith("http")
+    return depth > 0 and isinstance(value, dict) and any(_holds_blob(item, depth - 1) for item in value.values())

@@ -1,0 +1,1 @@
+"""Where each framework departs from its vocabulary."""

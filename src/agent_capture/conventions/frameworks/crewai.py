@@ -1,0 +1,61 @@
+"""CrewAI under OpenInference, with wrappers or with the event listener."""
+
+from __future__ import annotations
+
+from types import MappingProxyType
+from typing import Any
+
+from agent_capture.conventions.openinference import OpenInferenceReader
+from agent_capture.conventions.payloads import Decoder, member
+from agent_capture.conventions.reader import Kind, first_text, words
+from agent_capture.model.step import Step
+
+# Where the task starts and ends in CrewAI's prompt.
+_TASK_START, _TASK_END = "Current Task: ", "\n\nThis is the expected criteria"
+
+
+class CrewAIReader(OpenInferenceReader):
+    scopes = ("openinference.instrumentation.crewai",)
+    loggers = ("crewai", "crewai_tools")
+    safe_keys = frozenset(
+        words("crew_id crew_key task_id task_key agent_id agent_key flow_id flow.node.name flow.node.type")
+    )
+    numeric_prefixes = words("run_attempts current_usage_count max_usage_count result_as_answer", "tool.")
+    content_prefixes = words(
+        """
+        crew_inputs crew_agents crew_tasks flow_inputs task_name task_description task_expected_output
+        formatted_description formatted_expected_output agent.goal agent.backstory tool.task_name
+        """
+    )
+
+    agent_name_keys = ("graph.node.id", "tool.agent_role")
+    exceptions = MappingProxyType({"HumanFeedbackPending": "interrupted"})
+    traces_tools = True
+
+    def kind(self, step: Step) -> Kind | None:
+        kind = super().kind(step)
+        return "workflow" if kind == "other" and ".kickoff" in step.span.name else kind
+
+    def safe_name(self, step: Step) -> str | None:
+        if self.kind(step) != "agent":
+            return None
+        # `<role>.<the task's first words>.<method>`
+        name = step.span.name
+        return f"{self.agent_name(step) or name.partition('.')[0]}.{name.rpartition('.')[2]}"
+
+    def input(self, step: Step, decode: Decoder) -> Any:
+        kind = self.kind(step)
+        if kind == "workflow":
+            return None  # The values for the tasks' templates.
+        if kind != "agent" or step.span.name.endswith(".kickoff"):
+            return super().input(step, decode)
+        task = first_text(step.attributes, ("task_description", "formatted_description"))
+        return decode.text(task) or member(super().output(step, decode), "description")
+
+    def output(self, step: Step, decode: Decoder) -> Any:
+        value = super().output(step, decode)
+        return value["raw"] if isinstance(member(value, "raw"), str) else value
+
+    def plain_question(self, prompt: str) -> str:
+        task = prompt.lstrip()
+        return task[len(_TASK_START) :].partition(_TASK_END)[0] if task.startswith(_TASK_START) else prompt

@@ -1,0 +1,82 @@
+"""Google's Agent Development Kit, in both of its telemetry schemas and under OpenInference."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from agent_capture.conventions.genai import GenAIReader
+from agent_capture.conventions.openinference import OpenInferenceReader
+from agent_capture.conventions.payloads import Decoder, member
+from agent_capture.conventions.reader import Ending, Kind, Reader, first_text, words
+from agent_capture.model.step import Step
+
+_ADK = "gcp.vertex.agent."
+_KIND_OF_NAME: dict[str, Kind] = {"invocation": "workflow", "call_llm": "model", "execute_tool (merged)": "other"}
+_UNSET = "<not specified>"
+_ASKS_FOR_CONFIRMATION = '{"error": "This tool call requires confirmation'
+
+
+class _GoogleADK(Reader):
+    traces_tools = True
+    hides_failure = True
+    is_closed_early = True
+
+    def ending(self, step: Step) -> Ending | None:
+        result = first_text(step.attributes, ("gen_ai.tool.call.result", f"{_ADK}tool_response"))
+        return "interrupted" if result.startswith(_ASKS_FOR_CONFIRMATION) else None
+
+    def call_id(self, step: Step) -> str:
+        return super().call_id(step).replace(_UNSET, "")
+
+    def unwrap(self, result: Any, decode: Decoder) -> Any:
+        if not isinstance(result, dict) or result.keys() != {"result"}:
+            return result
+        return None if result["result"] == _UNSET else result["result"]
+
+
+class GoogleADKReader(_GoogleADK, GenAIReader):
+    scopes = ("gcp.vertex.agent",)
+    loggers = ("google_adk", "google.adk")
+    key_prefixes = (_ADK,)
+    safe_keys = frozenset(words("invocation_id session_id event_id associated_event_ids", _ADK))
+    numeric_prefixes = ("adk.experimental.",)
+    content_prefixes = words("llm_request llm_response tool_call_args tool_response data", _ADK)
+
+    argument_keys = ("gen_ai.tool.call.arguments", f"{_ADK}tool_call_args")
+    result_keys = ("gen_ai.tool.call.result", f"{_ADK}tool_response")
+    session_keys = (f"{_ADK}session_id",)
+
+    def kind(self, step: Step) -> Kind | None:
+        return _KIND_OF_NAME.get(step.span.name) or super().kind(step)
+
+    def input(self, step: Step, decode: Decoder) -> Any:
+        return decode(step.attributes.get(f"{_ADK}llm_request")) or super().input(step, decode)
+
+    def output(self, step: Step, decode: Decoder) -> Any:
+        return decode(step.attributes.get(f"{_ADK}llm_response")) or super().output(step, decode)
+
+    def arguments(self, step: Step, decode: Decoder) -> Any:
+        return None if _is_hidden(step) else super().arguments(step, decode)
+
+    def result(self, step: Step, decode: Decoder) -> Any:
+        return None if _is_hidden(step) else super().result(step, decode)
+
+
+class GoogleADKOpenInferenceReader(_GoogleADK, OpenInferenceReader):
+    scopes = ("openinference.instrumentation.google_adk",)
+
+    def kind(self, step: Step) -> Kind | None:
+        return _KIND_OF_NAME.get(step.span.name.partition(" [")[0]) or super().kind(step)
+
+    def input(self, step: Step, decode: Decoder) -> Any:
+        value = super().input(step, decode)
+        return member(value, "new_message") if self.kind(step) == "workflow" else value
+
+    def result(self, step: Step, decode: Decoder) -> Any:
+        result = super().result(step, decode)
+        return result["response"] if member(result, "name") and "response" in result else result
+
+
+def _is_hidden(step: Step) -> bool:
+    """With content off, the older schema writes empty objects."""
+    return step.attributes.get(f"{_ADK}tool_call_args") == step.attributes.get(f"{_ADK}tool_response") == "{}"

@@ -1,0 +1,125 @@
+"""LangChain and LangGraph, under their OpenTelemetry, OpenInference and OpenLLMetry instrumentations."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import islice
+from types import MappingProxyType
+from typing import Any
+
+from agent_capture.conventions.genai import GenAIReader
+from agent_capture.conventions.openinference import OpenInferenceReader
+from agent_capture.conventions.openllmetry import OpenLLMetryReader
+from agent_capture.conventions.payloads import Decoder, member
+from agent_capture.conventions.reader import Kind, Reader, as_name, first_text, words
+from agent_capture.model.step import Step
+from agent_capture.model.values import json_safe, json_text
+
+_UNNAMED_GRAPH = "LangGraph"
+_NODE_MARK = '"langgraph_node"'
+
+
+class _LangChain(Reader):
+    loggers = words("langchain langchain_core langchain_community langchain_openai langchain_anthropic langgraph")
+    exceptions = MappingProxyType(
+        {"GraphInterrupt": "interrupted", "NodeInterrupt": "interrupted", "ParentCommand": "completed"}
+    )
+    traces_tools = True
+
+    def unwrap(self, result: Any, decode: Decoder) -> Any:
+        if member(result, "type") != "tool" or "content" not in result:
+            return result
+        return decode.value(result["content"])
+
+
+class LangChainReader(_LangChain, GenAIReader):
+    scopes = ("opentelemetry.instrumentation.genai.langchain",)
+
+
+class LangChainOpenInferenceReader(_LangChain, OpenInferenceReader):
+    """Its kind is AGENT for whatever has "agent" in its name, and for nothing else."""
+
+    scopes = ("openinference.instrumentation.langchain",)
+    session_keys = ("thread_id",)
+    alters_arguments = True
+
+    def kind(self, step: Step) -> Kind | None:
+        kind, attributes = super().kind(step), step.attributes
+        if kind == "agent":
+            if "tool.name" in attributes:
+                return "tool"
+            if "llm.model_name" in attributes or "llm.invocation_parameters" in attributes:
+                return "model"
+        elif kind != "other":
+            return kind
+        metadata = first_text(attributes, ("metadata",))
+        if f'"lc_agent_name": "{step.span.name}"' in metadata:
+            return "agent"
+        return "other" if _NODE_MARK in metadata else kind
+
+    def is_run(self, step: Step, below: Iterable[Step]) -> bool | None:
+        if _is_in_node(step):
+            return False
+        # A graph is known by its nodes.
+        return any(each.parent is step and _is_in_node(each) for each in islice(below, 4)) or super().is_run(step, ())
+
+    def agent_name(self, step: Step) -> str:
+        is_outermost = step.parent is None or step.parent.scope != step.scope
+        if self.kind(step) == "agent" or (is_outermost and self.kind(step) in (None, "other")):
+            return "" if step.span.name == _UNNAMED_GRAPH else as_name(step.span.name)
+        return first_text(self.labels(step), ("lc_agent_name",))
+
+    def call_id(self, step: Step) -> str:
+        has_id = '"lc_tool_call_id"' in first_text(step.attributes, ("metadata",))
+        return first_text(self.labels(step), ("lc_tool_call_id",)) if has_id else super().call_id(step)
+
+    def output(self, step: Step, decode: Decoder) -> Any:
+        return _structured_or_state(super().output(step, decode))
+
+    def result(self, step: Step, decode: Decoder) -> Any:
+        return _tool_message(super().result(step, decode))
+
+
+class LangChainOpenLLMetryReader(_LangChain, OpenLLMetryReader):
+    """It wraps each payload in the arguments of the callback that saw it."""
+
+    scopes = ("opentelemetry.instrumentation.langchain",)
+    call_id_keys = ("gen_ai.tool.call.id", "traceloop.association.properties.lc_tool_call_id")
+
+    def input(self, step: Step, decode: Decoder) -> Any:
+        return _inside(super().input(step, decode), "inputs")
+
+    def output(self, step: Step, decode: Decoder) -> Any:
+        return _structured_or_state(_inside(super().output(step, decode), "outputs"))
+
+    def arguments(self, step: Step, decode: Decoder) -> Any:
+        envelope = decode.value(first_text(step.attributes, self.argument_keys) or None)
+        if member(envelope, "input_str") is None:
+            return envelope
+        return decode.value(envelope["input_str"]) if envelope.get("inputs") is None else envelope["inputs"]
+
+    def result(self, step: Step, decode: Decoder) -> Any:
+        return _tool_message(_inside(super().result(step, decode), "output"))
+
+
+def _is_in_node(step: Step) -> bool:
+    return _NODE_MARK in first_text(step.attributes, ("metadata",))
+
+
+def _inside(envelope: Any, key: str) -> Any:
+    return envelope[key] if isinstance(envelope, dict) and key in envelope else envelope
+
+
+def _structured_or_state(state: Any) -> Any:
+    structured = member(state, "structured_response")
+    if structured is None:
+        return state
+    return structured if isinstance(structured, str) else json_text(json_safe(structured))
+
+
+def _tool_message(result: Any) -> Any:
+    """The fields of a serialised ToolMessage, or of the one in a Command. Any other result as it is."""
+    updated = member(member(result, "update"), "messages")
+    message = updated[-1] if updated and isinstance(updated, list) else result
+    fields = member(message, "data") or member(message, "kwargs")
+    return fields if member(fields, "type") == "tool" else result

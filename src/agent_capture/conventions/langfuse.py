@@ -1,0 +1,71 @@
+"""Langfuse's observations."""
+
+from __future__ import annotations
+
+from types import MappingProxyType
+from typing import Any
+
+from agent_capture.conventions.payloads import Decoder, as_object, call_arguments
+from agent_capture.conventions.reader import Ending, Reader, as_count, as_name, first, words
+from agent_capture.model.step import Step
+
+
+class LangfuseReader(Reader):
+    scopes = ("langfuse-sdk",)
+    loggers = ("langfuse",)
+    # It also puts trace names, tags and metadata on ordinary spans.
+    key_prefixes = words("observation. trace.input trace.output experiment.item.", "langfuse.")
+    safe_keys = frozenset(
+        words(
+            """
+            observation.type observation.level observation.model.name observation.usage_details
+            observation.cost_details observation.completion_start_time observation.prompt.name
+            observation.prompt.version environment release version trace.name trace.public user.id session.id
+            internal.as_root internal.is_app_root experiment.id experiment.name experiment.dataset.id
+            experiment.item.id experiment.item.root_observation_id
+            """,
+            "langfuse.",
+        )
+    )
+    content_prefixes = words(
+        """
+        observation.input observation.output observation.status_message observation.model.parameters trace.input
+        trace.output experiment.item.expected_output
+        """,
+        "langfuse.",
+    )
+
+    kind_key = "langfuse.observation.type"
+    kinds = MappingProxyType(
+        {"agent": "agent", "generation": "model", "tool": "tool", "guardrail": "aside", "evaluator": "aside"}
+    )
+    input_keys = words("langfuse.observation.input langfuse.trace.input")
+    output_keys = words("langfuse.observation.output langfuse.trace.output")
+    argument_keys = ("langfuse.observation.input",)
+    result_keys = ("langfuse.observation.output",)
+    model_keys = ("langfuse.observation.model.name",)
+    request_keys = MappingProxyType({"parameters": "langfuse.observation.model.parameters"})
+    user_keys = ("langfuse.user.id", "langfuse_user_id")
+    session_keys = ("langfuse.session.id", "langfuse_session_id")
+    content_switch = "capture_input and capture_output of @observe, and LANGFUSE_OBSERVE_DECORATOR_IO_CAPTURE_ENABLED"
+    says_kind_late = True
+    alters_arguments = True
+
+    def ending(self, step: Step) -> Ending | None:
+        return "failed" if step.attributes.get("langfuse.observation.level") == "ERROR" else None
+
+    def agent_name(self, step: Step) -> str:
+        return as_name(step.span.name) if self.kind(step) == "agent" else ""
+
+    def arguments(self, step: Step, decode: Decoder) -> Any:
+        return call_arguments(super().arguments(step, decode))
+
+    def tokens(self, step: Step) -> tuple[int | None, int | None]:
+        usage = as_object(step.attributes.get("langfuse.observation.usage_details"))
+        used = first(usage, ("input", "input_tokens", "prompt_tokens"))
+        return as_count(used), as_count(first(usage, ("output", "output_tokens", "completion_tokens")))
+
+    def cost(self, step: Step) -> Any:
+        costs = as_object(step.attributes.get("langfuse.observation.cost_details"))
+        parts = [cost for cost in costs.values() if isinstance(cost, (int, float))]
+        return costs.get("total", sum(parts) if parts else None)
