@@ -1,8 +1,6 @@
 """Write snippets/strip-payloads.yaml from the key lists that the guard itself uses.
 
 Usage: python collector-config/generate.py
-
-To cover a reader of your own, register it and then call `render()`.
 """
 
 import re
@@ -25,7 +23,7 @@ TEMPLATE = """\
 # Written by collector-config/generate.py: do not edit.
 # A second line of defence, for services that have no guard, such as those in other languages:
 #   otelcol-contrib --config yours.yaml --config collector-config/snippets/strip-payloads.yaml
-# Then add transform/strip_payloads to the processors of your traces and logs pipelines.
+# Then add transform/strip_payloads and transform/strip_error_text to your traces and logs pipelines.
 processors:
   transform/strip_payloads:
     error_mode: ignore
@@ -53,7 +51,7 @@ processors:
           - {rename_log}
 
   # A provider's error quotes the prompt, and passes through spans that a Collector cannot tell from any others.
-  # This removes error text from every span and log attribute. Add it where a pipeline carries agent services.
+  # So this removes error text from every span and every log record's attributes.
   transform/strip_error_text:
     error_mode: ignore
     trace_statements:
@@ -63,7 +61,8 @@ processors:
       - statements:
           - {event_errors}
     log_statements:
-      - {log_errors}
+      - statements:
+          - {log_errors}
 """
 
 
@@ -115,7 +114,7 @@ def strip(item: str) -> str:
 def rename_span() -> str:
     """A name may be operation words and one identifier. Any other is rebuilt from the attributes that were kept."""
     word = f"(?i:{any_of(names._OPERATION_WORDS)})"
-    plain = pattern(f"^(?:{word} )*(?:{IDENTIFIER}|{word})(?: {word})?$")
+    plain = pattern(f"^(?:{word} )*{IDENTIFIER}(?: {word})?$")
     operation, target = first_of(names._OPERATION_KEYS, "span"), first_of(names._TARGET_KEYS, "")
     return f'set(span.name, Trim(Concat([{operation}, {target}], " "))) where not IsMatch(span.name, {plain})'
 

@@ -4,6 +4,8 @@ CREATE DATABASE IF NOT EXISTS agent_capture;
 CREATE TABLE IF NOT EXISTS agent_capture.records
 (
     Id String MATERIALIZED LogAttributes['log.record.uid'],
+    -- Among repeats, the one with most attributes stays: a copy sent from a store has no token counts or service name.
+    Detail UInt16 MATERIALIZED length(LogAttributes),
     Timestamp DateTime64(9, 'UTC'),
     TraceId String,
     SpanId String,
@@ -20,7 +22,7 @@ CREATE TABLE IF NOT EXISTS agent_capture.records
     ScopeAttributes Map(LowCardinality(String), String),
     LogAttributes Map(LowCardinality(String), String) CODEC(ZSTD(3))
 )
-ENGINE = ReplacingMergeTree
+ENGINE = ReplacingMergeTree(Detail)
 PARTITION BY toDate(Timestamp)
 ORDER BY Id
 TTL toDate(Timestamp) + INTERVAL 30 DAY

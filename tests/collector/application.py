@@ -13,6 +13,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 import agent_capture
 from agent_capture.sdk import logs
 from tests.collector.servers import wait_until
+from tests.support.pipeline import encode_logs
 
 CANARY = "CANARY"
 SPANS_PER_RUN = 4
@@ -49,7 +50,8 @@ class Application:
         self.loggers.add_log_record_processor(logs.BatchLogRecordProcessor(log_exporter(collector, protocol)))
         self._emitted = logs.InMemoryLogRecordExporter()
         self.loggers.add_log_record_processor(logs.SimpleLogRecordProcessor(self._emitted))
-        self.capture = agent_capture.install(self.tracers, self.loggers, redactor=lambda record: record, **settings)
+        settings.setdefault("redactor", lambda record: record)
+        self.capture = agent_capture.install(self.tracers, self.loggers, **settings)
         self._tracer, self._logger = self.tracers.get_tracer("shop"), self.loggers.get_logger("shop")
 
     def __enter__(self):
@@ -83,6 +85,9 @@ class Application:
 
     def log(self, text):
         self._logger.emit(body=text, severity_number=logs.SeverityNumber.INFO)
+
+    def otlp_bytes(self):
+        return encode_logs(self._emitted.get_finished_logs()).ByteSize()
 
     def records(self):
         """Those that were emitted, in order."""

@@ -64,7 +64,8 @@ class Arrivals:
         with open(self._path, "rb") as file:
             file.seek(self._offset)
             for line in file:
-                if line.endswith(b"\n"):
-                    self._offset += len(line)
-                    self._ids.update(attributes(log)["log.record.uid"] for log in logs_in(msgspec.json.decode(line)))
+                if not line.endswith(b"\n"):
+                    break
+                self._offset += len(line)
+                self._ids.update(attributes(log)["log.record.uid"] for log in logs_in(msgspec.json.decode(line)))
         return self._ids

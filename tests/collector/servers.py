@@ -13,6 +13,7 @@ CONFIGS = Path(__file__).resolve().parents[2] / "collector-config"
 TEST_CONFIGS = Path(__file__).resolve().parent / "configs"
 ROUTING = (TEST_CONFIGS / "yours.yaml", "snippets/route-records.yaml")
 TO_KAFKA = (*ROUTING, "snippets/records-to-kafka.yaml")
+FROM_KAFKA = ("kafka-to-clickhouse.yaml", TEST_CONFIGS / "file-for-clickhouse.yaml")
 STRIPPING = ("local.yaml", "snippets/strip-payloads.yaml", TEST_CONFIGS / "stripping.yaml")
 
 _ports_given = set()

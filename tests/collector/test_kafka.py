@@ -5,9 +5,7 @@ import time
 from agent_capture import Limits
 from tests.collector import output
 from tests.collector.application import Application, prose
-from tests.collector.servers import TEST_CONFIGS, TO_KAFKA, Collector, wait_until
-
-TO_FILE = ("kafka-to-clickhouse.yaml", TEST_CONFIGS / "file-for-clickhouse.yaml")
+from tests.collector.servers import FROM_KAFKA, TO_KAFKA, Collector, wait_until
 
 
 def by_id(records):
@@ -16,7 +14,7 @@ def by_id(records):
 
 def consumed(directory, topic, count):
     """Start the second tier, and return its records once `count` are there."""
-    with Collector(directory, *TO_FILE, **topic) as consumer:
+    with Collector(directory, *FROM_KAFKA, **topic) as consumer:
         arrivals = output.Arrivals(consumer.records_file)
         wait_until(lambda: len(arrivals.ids()) >= count, f"{count} records")
         consumer.stop()
@@ -28,7 +26,7 @@ def test_10000_records_pass_through_two_collectors_and_a_broker(tmp_path, kafka,
     with Collector(tmp_path / "first", *TO_KAFKA, **topic) as first:
         with Application(first) as app:
             app.run("The first record makes the topic.")
-        with Collector(tmp_path / "second", *TO_FILE, **topic) as second:
+        with Collector(tmp_path / "second", *FROM_KAFKA, **topic) as second:
             arrivals = output.Arrivals(second.records_file)
             wait_until(arrivals.ids, "the first record")
             started, emitted = time.monotonic(), app.records()

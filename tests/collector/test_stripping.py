@@ -1,0 +1,122 @@
+"""The second line of defence, on telemetry that no guard has seen."""
+
+import json
+import re
+import urllib.request
+
+import pytest
+
+from agent_capture.conventions import registry
+from agent_capture.guard.policy import Policy
+from tests.collector import output
+from tests.collector.application import CANARY, Application
+from tests.collector.servers import CONFIGS, STRIPPING, Collector
+
+RECORDINGS = sorted((CONFIGS.parent / "tests" / "recordings").glob("*/*.jsonl"))
+
+
+@pytest.fixture
+def stripping(tmp_path):
+    with Collector(tmp_path, *STRIPPING, KEEP_ATTRIBUTES="shop.tenant shop.plan") as collector:
+        yield collector
+
+
+def post(collector, request):
+    path = "/v1/traces" if "resourceSpans" in request else "/v1/logs"
+    url, headers = collector.endpoints["http/protobuf"] + path, {"content-type": "application/json"}
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    direct.open(urllib.request.Request(url, json.dumps(request).encode(), headers)).close()
+
+
+def encoded(value):
+    match value:
+        case dict():
+            return {"kvlistValue": {"values": pairs(value)}}
+        case list():
+            return {"arrayValue": {"values": list(map(encoded, value))}}
+    return {{str: "stringValue", bool: "boolValue", int: "intValue", float: "doubleValue"}[type(value)]: value}
+
+
+def pairs(attributes):
+    return [{"key": key, "value": encoded(value)} for key, value in attributes.items()]
+
+
+def post_span(collector, attributes, scope="shop", **fields):
+    span = {"traceId": "1" * 32, "spanId": "1" * 16, "name": "work", "attributes": pairs(attributes), **fields}
+    post(collector, {"resourceSpans": [{"scopeSpans": [{"scope": {"name": scope}, "spans": [span]}]}]})
+
+
+def post_log(collector, attributes, scope="shop", **fields):
+    log = {"body": encoded({"content": CANARY}), "attributes": pairs(attributes), **fields}
+    post(collector, {"resourceLogs": [{"scopeLogs": [{"scope": {"name": scope}, "logRecords": [log]}]}]})
+
+
+def listed(field):
+    return sorted({value for reader in registry.readers for value in getattr(reader, field)})
+
+
+def test_it_keeps_the_attributes_that_the_guard_keeps(stripping):
+    prefixes = listed("key_prefixes") + listed("numeric_prefixes") + listed("content_prefixes")
+    keys = listed("safe_keys") + [prefix + end for prefix in prefixes for end in ("", "other", "two words", "a=1\nb")]
+    keys += ["unknown", "shop.tenant", "shop.plan", "shop.tenant.notes"]
+    values = ["text", "12", "true", "", 12, -1, 2.5, 1e-9, 1e30, False, [1], ["a=1\n"], {"a": 1}]
+    sent = [dict.fromkeys(keys, value) for value in values]
+    for attributes in sent:
+        post_span(stripping, attributes)
+        post_log(stripping, attributes)
+    stripping.stop()
+
+    expected = list(map(Policy(["shop.tenant", "shop.plan"]).allowed, sent))
+    for items in (output.spans(stripping.telemetry_file), output.logs(stripping.telemetry_file)):
+        assert list(map(output.attributes, items)) == expected
+
+
+def test_it_knows_ai_telemetry_by_scope_by_key_and_by_event(stripping):
+    secret = {"prompt_of_ours": CANARY}
+    signs = [{"attributes": secret, "scope": scope + end} for scope in listed("scopes") for end in ("", ".chat")]
+    signs += [{"attributes": secret | {f"{prefix}other": CANARY}} for prefix in listed("key_prefixes")]
+    for sign in signs:
+        post_span(stripping, **sign, name=f"ask {CANARY} about it", events=[{"name": f"{CANARY} said so"}])
+        post_log(stripping, **sign)
+    post_span(stripping, secret, events=[{"name": "gen_ai.user.message", "attributes": pairs({"content": CANARY})}])
+    post_log(stripping, secret, eventName="gen_ai.choice")
+    post_log(stripping, secret | {"event.name": "gen_ai.choice"})
+    stripping.stop()
+
+    assert len(output.spans(stripping.telemetry_file)) == len(signs) + 1
+    assert len(output.logs(stripping.telemetry_file)) == len(signs) + 2
+    assert CANARY not in stripping.telemetry_file.read_text()
+
+
+def test_other_telemetry_loses_its_error_text_and_nothing_else(stripping):
+    attributes = {"db.query.text": "SELECT 1", "not.gen_ai.thing": "kept", "exception.type": "Timeout"}
+    with_error = attributes | {"exception.message": CANARY}
+    events = [{"name": "cache miss", "attributes": pairs(with_error)}]
+    post_span(stripping, with_error, name="SELECT 1 FROM t", events=events, status={"code": 2, "message": CANARY})
+    post_log(stripping, with_error, body=encoded("served"))
+    stripping.stop()
+
+    (span,), (log,) = output.spans(stripping.telemetry_file), output.logs(stripping.telemetry_file)
+    assert [output.attributes(item) for item in (span, span["events"][0], log)] == [attributes] * 3
+    assert (span["name"], span["events"][0]["name"], span["status"]) == ("SELECT 1 FROM t", "cache miss", {"code": 2})
+    assert output.plain(log["body"]) == "served"
+
+
+def test_records_and_usual_span_names_pass_unchanged(stripping):
+    with Application(stripping) as app:
+        app.run("Hello")
+    stripping.stop()
+    assert output.records(stripping.records_file) == app.records()
+    names = {span["name"] for span in output.spans(stripping.telemetry_file)}
+    assert names == {"POST /chat", "invoke_agent support", "execute_tool lookup_order", "chat small"}
+
+
+def test_real_frameworks_recordings_lose_their_content_and_no_span(stripping):
+    requests = [request for path in RECORDINGS for request in output.requests_in(path)]
+    for request in requests:
+        post(stripping, request)
+    stripping.stop()
+
+    assert len(output.spans(stripping.telemetry_file)) == sum(len(output.spans_in(each)) for each in requests) > 500
+    assert len(output.logs(stripping.telemetry_file)) == sum(len(output.logs_in(each)) for each in requests)
+    assert not set(re.findall(r"CANARY(?!USER|SESSION)\w*", stripping.telemetry_file.read_text()))
