@@ -1,0 +1,1 @@
+"""Plays scripted runs through real agent frameworks. Each framework runs in an environment of its own."""

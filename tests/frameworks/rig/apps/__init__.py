@@ -1,0 +1,1 @@
+"""One application per framework: `instrument(**options)`, and `run(scene)`, sync or async, which gives the answer."""

@@ -1,0 +1,39 @@
+from crewai import LLM, Agent, Crew, Task
+from crewai.events import crewai_event_bus
+from crewai.tools import tool
+from openinference.instrumentation import using_attributes
+from openinference.instrumentation.crewai import CrewAIInstrumentor
+from openinference.instrumentation.openai import OpenAIInstrumentor
+
+from ..casts import API_KEY, MODEL, SESSION_ID, USER_ID
+from ..mock_model import Reply
+
+
+def instrument(listener):
+    CrewAIInstrumentor().instrument(use_event_listener=listener)
+    if not listener:
+        OpenAIInstrumentor().instrument()
+
+
+def run(scene):
+    cast = scene.cast
+    llm = LLM(model=f"openai/{MODEL}", base_url=scene.model.base_url, api_key=API_KEY)
+    shared = {
+        "goal": "Help.",
+        "backstory": cast.instructions,
+        "llm": llm,
+        "tools": [tool(cast.tool.__name__)(cast.tool)],
+    }
+    agents = [Agent(role=cast.agent, **shared)]
+    tasks = [Task(description="{question}", expected_output="An answer.", agent=agents[0])]
+    if scene.name in ("sequence", "sequence_error"):
+        last = scene.refusal if scene.name == "sequence_error" else scene.answer
+        scene.script(Reply(cast.helper_answer), scene.lookup, last)
+        agents.append(Agent(role=cast.helper, max_retry_limit=0, **shared))
+        tasks.append(Task(description=cast.helper_task, expected_output="An answer.", agent=agents[1]))
+    with using_attributes(session_id=SESSION_ID, user_id=USER_ID):
+        try:
+            crew = Crew(name="example_crew", agents=agents, tasks=tasks, tracing=False)
+            return crew.kickoff(inputs={"question": cast.question}).raw
+        finally:
+            crewai_event_bus.flush()

@@ -1,0 +1,81 @@
+"""Each recorded set-up, live: the real framework, the real SDK and OTLP exporters, and Python's logging bridged."""
+
+import functools
+
+import pytest
+
+from tests.frameworks.playing import leaks, play, recorded_expectations
+from tests.frameworks.rig.compare import differences
+from tests.frameworks.rig.setups import SETUPS
+
+# A recording cannot hold these: they leave spans open, and what happens then depends on the clock.
+ABANDONED_STREAMS = [
+    "pydantic-ai-modes",
+    "openai-agents-responses-openinference",
+    "langgraph-openinference-modes",
+    "langgraph-otel",
+    "google-adk-modes",
+    "strands-latest",
+    "agno-openinference",
+    "ms-agent-framework-modes",
+]
+LIVE_ONLY = {"smolagents-code": ["after_error"]} | {name: ["abandoned"] for name in ABANDONED_STREAMS}
+
+
+@functools.cache
+def played(name):
+    return play(name, SETUPS[name].scenarios + LIVE_ONLY.get(name, []))
+
+
+def case(name, *values):
+    """A set-up's tests go to one worker, so that it is played once."""
+    return pytest.param(name, *values, marks=pytest.mark.xdist_group(name))
+
+
+@pytest.mark.parametrize(("name", "scenario"), [case(name, each) for name in SETUPS for each in SETUPS[name].scenarios])
+def test_each_run_gives_the_right_event_as_it_ends(name, scenario):
+    result = played(name).scenarios[scenario]
+
+    # Live, a cancellation is known even where the spans do not tell of it.
+    assert [event["status"] for event in result["events"]] == [each["status"] for each in result["expected"]]
+    pairs = zip(recorded_expectations(name, scenario), result["events"], strict=True)
+    assert [wrong for expected, event in pairs if (wrong := differences(expected, event))] == []
+    assert not result["timed_out"]
+
+
+@pytest.mark.parametrize("name", [case(name) for name in SETUPS])
+def test_each_event_arrives_as_one_record(name):
+    events = [event for result in played(name).scenarios.values() for event in result["events"]]
+    records = [record.to_json() for record in played(name).records]
+
+    assert events
+    assert [(each["invocationId"], each["inputText"], each["outputText"], each["toolCalls"]) for each in records] == [
+        (each["invocation_id"], each["input_text"], each["output_text"], each["tool_calls"]) for each in events
+    ]
+
+
+@pytest.mark.parametrize("name", [case(name) for name in SETUPS])
+def test_no_payload_is_exported(name):
+    assert leaks(played(name).telemetry) == []
+
+
+@pytest.mark.parametrize("name", [case(name) for name in ABANDONED_STREAMS])
+def test_an_abandoned_stream_still_gives_one_event(name):
+    [event] = played(name).scenarios["abandoned"]["events"]
+
+    assert event["agent_name"] == SETUPS[name].cast.agent
+    # Some frameworks finish the run without a reader.
+    if event["status"] == "completed":
+        assert event["output_text"] == SETUPS[name].cast.answer
+    else:
+        assert event["status"] in ("cancelled", "abandoned")
+
+
+@pytest.mark.parametrize("name", [case("smolagents-code")])
+def test_an_agent_span_that_never_ends_does_not_swallow_later_runs(name):
+    result = played(name).scenarios["after_error"]
+
+    assert [each["status"] for each in result["expected"]] == ["failed", "completed", "completed"]
+    events = sorted(result["events"], key=lambda event: len(event["tool_calls"]))
+    pairs = zip(result["expected"], events, strict=True)
+    assert [differences(expected, event) for expected, event in pairs] == [{}, {}, {}]
