@@ -36,11 +36,11 @@ def cut(data: bytes, limit: int = MAX_BODY_BYTES) -> dict[str, Any]:
     return {TRUNCATED_KEY: True, "head": data[:limit].decode(errors="ignore")}
 
 
-def bounded_copy(value: Any) -> Any:
-    """A span's content for a sink, which may change what it is given."""
+def bounded(value: Any) -> Any:
+    """Cut a value whose JSON would be too large. Most are too small to need encoding for that."""
     if memory_size(value) > MAX_BODY_BYTES // 8 and len(data := encode(value)) > MAX_BODY_BYTES:
         return cut(data)
-    return json_safe(value)
+    return value
 
 
 def is_cut(body: Any) -> bool:

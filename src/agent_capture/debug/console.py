@@ -80,6 +80,6 @@ class ConsoleDebugCapture(QueuedSink):
 
 
 def _response(entry: Entry) -> list[Line]:
-    lines = response_lines(decode(entry.body)) or [Line("response", "(no content)")]
+    lines = response_lines(decode(entry.body))
     around = [Line("reasoning", entry.reasoning_content or ""), *lines, Line("finish", entry.finish_reason or "")]
     return [line for line in around if line.text]

@@ -116,6 +116,7 @@ class Exchange:
             whole = self._exhausted or b"[DONE]" in self._last_chunk
             return Reading(Outcome.COMPLETE if whole else Outcome.UNREAD, cut(data), Reply())
         streamed = not _JSON_START.match(data)
+        body: Any
         try:
             body = stream_events(data) if streamed else decode(data)
         except ValueError:

@@ -145,4 +145,4 @@ def trace_id(step: Step) -> int:
 
 
 def _begins_other_work(step: Step) -> bool:
-    return step.span.name.startswith("execute_tool") or is_agent(step)
+    return registry.reader_for(step).kind(step) == "tool" or step.span.name.startswith("execute_tool") or is_agent(step)

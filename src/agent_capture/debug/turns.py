@@ -10,13 +10,14 @@ from functools import partial
 from typing import Any
 
 from opentelemetry import trace
-from opentelemetry.trace import StatusCode
 
+from agent_capture.assembly.endings import step_ending
 from agent_capture.assembly.turns import is_model_turn, turn_content
 from agent_capture.capture.stats import Ledger, logger
 from agent_capture.capture.tracker import inside_capture
+from agent_capture.conventions.registry import reader_for
 from agent_capture.debug import tap
-from agent_capture.debug.bodies import bounded_copy, is_cut
+from agent_capture.debug.bodies import bounded, is_cut
 from agent_capture.debug.exchange import Exchange, Outcome
 from agent_capture.debug.family import Family, is_agent, lineage, trace_id
 from agent_capture.debug.matching import Delivered, described_by
@@ -162,7 +163,7 @@ class TurnTracker:
         if response is None and (after_failure or (wrapped and request is None)):
             return
         self._deliver(
-            step, DebugRequest(bounded_copy(request)), DebugResponse(bounded_copy(response), finish_reason, reasoning)
+            step, DebugRequest(bounded(request)), DebugResponse(bounded(response), finish_reason, reasoning)
         )
 
     def _deliver(self, step: Step, *events: DebugRequest | DebugResponse) -> None:
@@ -198,7 +199,7 @@ class TurnTracker:
 def _succeeded(step: Step) -> bool:
     # Wrappers of a stream end their span while they handle the end of the iteration.
     raised = step.raised is not None and not issubclass(step.raised, (StopIteration, StopAsyncIteration))
-    return not (raised or step.span.status.status_code is StatusCode.ERROR or "error.type" in step.attributes)
+    return not raised and step_ending(reader_for(step), step) == "completed"
 
 
 def _forget_parents_turns() -> None:
