@@ -31,7 +31,7 @@ def export_records(source: Source, wanted: Filter, layout: Format, output: Path,
             # Any other run's output is no answer: it is empty, partial or an error message.
             answered = expected and entry.status == "completed" and bool(entry.output_text)
             by_answer[answered] += 1
-            yield layout.case(entry.record(), answered)
+            yield layout.case(entry, answered)
 
     with reading(source, quiet=to_stdout and sys.stdout.isatty()):
         remaining = cases()
@@ -52,7 +52,7 @@ def _usable(entries: Iterable[Entry], left_out: Counter[str]) -> Iterator[Entry]
     for entry in entries:
         if entry.content != "redacted":
             left_out["content omitted (capture with a redactor to keep it)"] += 1
-        elif entry.truncated:
+        elif entry.truncated is True:
             left_out["truncated (a limit cut the content)"] += 1
         elif not entry.input_text or entry.input_text.isspace():
             left_out["no input text"] += 1

@@ -53,7 +53,7 @@ def show_records(source: Source, wanted: Filter, as_json: bool) -> None:
     if len({entry.id if entry.id.startswith(asked) else entry.invocation_id[:32] for entry in found}) > 1:
         raise CommandError(f"{asked} fits more than one record, such as {found[0].id} and {found[-1].id}")
     if as_json:
-        print_json_lines(entry.record().to_json() for entry in found)
+        print_json_lines(found)
     else:
         from agent_capture.console import RecordView, write
 
@@ -65,7 +65,7 @@ def show_records(source: Source, wanted: Filter, as_json: bool) -> None:
 
 def _print(entries: Iterable[Entry], as_json: bool) -> None:
     if as_json:
-        print_json_lines(entry.record().to_json() for entry in entries)
+        print_json_lines(entries)
         return
     on_terminal = sys.stdout.isatty()
     rows = (_row(entry, _SHORT_ID if on_terminal else None) for entry in entries)

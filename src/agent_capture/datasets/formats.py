@@ -7,30 +7,30 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agent_capture.model.record import CaptureRecord
 from agent_capture.model.values import clean_text, json_text
+from agent_capture.sources.records import Entry
 
 Json = dict[str, Any]
 
 
 class Format(NamedTuple):
-    case: Callable[[CaptureRecord, bool], Json]
+    case: Callable[[Entry, bool], Json]
     """Takes a record, and whether what the agent did is to be the expected behaviour."""
     document: Callable[[Path], Any]
     """What the file at this path holds around its cases, which go into the last list. None means JSON Lines."""
 
 
-def _pydantic_evals_case(record: CaptureRecord, expected: bool) -> Json:
+def _pydantic_evals_case(record: Entry, expected: bool) -> Json:
     answer = {"expected_output": record.output_text} if expected else {}
     return {"name": record.id, "inputs": record.input_text, **answer, "metadata": _metadata(record)}
 
 
-def _inspect_case(record: CaptureRecord, expected: bool) -> Json:
+def _inspect_case(record: Entry, expected: bool) -> Json:
     answer = {"target": record.output_text} if expected else {}
     return {"id": record.id, "input": record.input_text, **answer, "metadata": _metadata(record)}
 
 
-def _adk_case(record: CaptureRecord, expected: bool) -> Json:
+def _adk_case(record: Entry, expected: bool) -> Json:
     turn: Json = {
         "invocation_id": record.invocation_id,
         "user_content": {"role": "user", "parts": [{"text": record.input_text}]},
@@ -51,7 +51,7 @@ def _adk_document(path: Path) -> Json:
     return {"eval_set_id": re.sub(r"[^A-Za-z0-9]", "_", name), "name": name, "eval_cases": []}
 
 
-def _openai_case(record: CaptureRecord, expected: bool) -> Json:
+def _openai_case(record: Entry, expected: bool) -> Json:
     messages: list[Json] = [{"role": "user", "content": record.input_text}]
     if expected:
         for number, call in enumerate(record.tool_calls, 1):
@@ -64,7 +64,7 @@ def _openai_case(record: CaptureRecord, expected: bool) -> Json:
     return {"messages": messages}
 
 
-def _metadata(record: CaptureRecord) -> Json:
+def _metadata(record: Entry) -> Json:
     """Where a case came from, and what happened then."""
     return {
         "agent_name": record.agent_name,

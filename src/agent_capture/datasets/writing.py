@@ -14,16 +14,24 @@ from typing import IO, Any
 import msgspec
 
 _BUFFER_BYTES = 1 << 20
-# Legal in JSON, but a terminal acts on them, `splitlines` breaks at them, or YAML refuses them.
-_AWKWARD = re.compile("[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff\ufffe\uffff]")
+# Legal in JSON, but a terminal acts on them, `splitlines` breaks at them, or YAML refuses them: DEL, C1 and
+# bidirectional controls, line separators, U+FEFF, U+FFFE and U+FFFF. By first byte, which is quick to look for.
+_AWKWARD = {
+    0x7F: rb"\x7f",
+    0xC2: rb"\xc2[\x80-\x9f]",
+    0xD8: rb"\xd8\x9c",
+    0xE2: rb"\xe2(?:\x80[\x8e\x8f\xa8-\xae]|\x81[\xa6-\xa9])",
+    0xEF: rb"\xef(?:\xbb\xbf|\xbf[\xbe\xbf])",
+}
 
 
 def encode(value: Any) -> bytes:
     """JSON on one line, which is safe to print and reads the same as YAML."""
     encoded = msgspec.json.encode(value)
-    if encoded.isascii() and b"\x7f" not in encoded:
-        return encoded
-    return _AWKWARD.sub(lambda match: f"\\u{ord(match[0]):04x}", encoded.decode()).encode()
+    for first_byte, pattern in _AWKWARD.items():
+        if first_byte in encoded:
+            encoded = re.sub(pattern, lambda match: b"\\u%04x" % ord(match[0].decode()), encoded)
+    return encoded
 
 
 def write_dataset(out: IO[bytes], document: Any, cases: Iterable[Any]) -> None:

@@ -27,17 +27,14 @@ class Call(msgspec.Struct, gc=False):
     error: bool = False
 
 
-class Entry(msgspec.Struct, rename="camel", dict=True):
-    """A record as it stands in a file. It decodes several times faster than a `CaptureRecord` is built.
+class Entry(msgspec.Struct, rename="camel", kw_only=True, dict=True):
+    """A record in the form of `CaptureRecord.to_json()`. It decodes and encodes several times faster than one."""
 
-    Content is to be taken from `record()`, which drops it unless the record is marked as redacted.
-    """
-
+    schema_version: Annotated[int, msgspec.Meta(ge=1, le=CAPTURE_SCHEMA_VERSION)] = CAPTURE_SCHEMA_VERSION
     id: str
     captured_at: str
     agent_name: str
     invocation_id: str
-    schema_version: Annotated[int, msgspec.Meta(ge=1, le=CAPTURE_SCHEMA_VERSION)] = CAPTURE_SCHEMA_VERSION
     reasons: tuple[str, ...] = ()
     status: str = "completed"
     error_type: str | None = None
@@ -45,9 +42,13 @@ class Entry(msgspec.Struct, rename="camel", dict=True):
     output_text: str = ""
     tool_calls: tuple[Call, ...] = ()
     content: Literal["omitted", "redacted"] = "omitted"
-    truncated: bool = False
+    truncated: bool | msgspec.UnsetType = msgspec.UNSET
 
     def __post_init__(self) -> None:
+        if self.content != "redacted":
+            self.input_text = self.output_text = ""
+            self.tool_calls = tuple(Call(call.name, error=call.error) for call in self.tool_calls)
+        self.truncated = self.truncated is True or msgspec.UNSET
         self.time = parse_time(self.captured_at)
         # From the Collector's output only.
         self.attributes: tuple[otlp.Attribute, ...] = ()
@@ -168,7 +169,7 @@ class RecordReader:
                 # Older Collectors drop the event name.
                 if log.event_name == RECORD_EVENT_NAME or (scope == _RECORD_SCOPE and not log.event_name):
                     try:
-                        entry = _entry_of(CaptureRecord.from_log_body(log.body.plain() if log.body else None))
+                        entry = _entry_of(CaptureRecord.from_log_body(log.body.plain() if log.body else {}))
                     except ValueError as error:
                         self._source.skip_part(str(error))
                     else:

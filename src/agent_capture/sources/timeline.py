@@ -21,7 +21,7 @@ from agent_capture.sources.files import Source, SourceError
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
 PRAGMA page_size = 16384;
-PRAGMA cache_size = -16384;
+PRAGMA cache_size = -2048;
 CREATE TABLE items (trace, start, end, identity, parent, service, is_span, scope, encoded);
 """
 _encode = msgspec.json.Encoder().encode

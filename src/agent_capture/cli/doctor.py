@@ -1,0 +1,166 @@
+"""`doctor`: the settings in effect, the instrumentations found, and the guard's self-test."""
+
+from __future__ import annotations
+
+import logging
+import os
+import platform
+import re
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
+from importlib.metadata import distributions, version
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+from urllib.parse import urlsplit
+
+from agent_capture.cli.output import FAILED, CommandError, counted, print_json_lines, print_table
+from agent_capture.cli.settings import declared_options
+from agent_capture.config.announcing import describe
+from agent_capture.config.entry_points import NAME
+from agent_capture.config.options import Options
+from agent_capture.config.resolve import resolve
+from agent_capture.config.values import names
+from agent_capture.conventions import registry
+from agent_capture.model.step import Step
+from agent_capture.processor import self_test
+from agent_capture.version import __version__
+
+# Packages that trace themselves. An instrumentation package's scope follows from its name.
+_SCOPES = {
+    "agent-framework-core": "agent_framework",
+    "autogen-core": "autogen-core",
+    "google-adk": "gcp.vertex.agent",
+    "langfuse": "langfuse-sdk",
+    "pydantic-ai-slim": "pydantic-ai",
+    "semantic-kernel": "semantic_kernel",
+    "strands-agents": "strands",
+}
+_INSTRUMENTATION = re.compile(r"(open(?:inference|telemetry)-instrumentation(?:-genai)?)-(.+)")
+_VARIABLE = re.compile(r"[A-Z]+_[A-Z_]+\*?")
+_STANDARD_VARIABLES = (
+    "OTEL_LOGS_EXPORTER",
+    "OTEL_EXPORTER_OTLP_ENDPOINT",
+    "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT",
+    "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT",
+    "OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT",
+)
+
+
+class Row(NamedTuple):
+    kind: str
+    name: str
+    value: str
+
+
+class _Complaints(logging.Handler):
+    """What `resolve` would log in the application."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.rows: list[Row] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        kind = "problem" if record.levelno >= logging.ERROR else "warning"
+        self.rows.append(Row(kind, "settings", record.getMessage().removeprefix("agent_capture: ")))
+
+
+def examine(as_json: bool) -> None:
+    rows = [*_versions(), *_settings(), *_instrumentations(), *_guard()]
+    if as_json:
+        print_json_lines(row._asdict() for row in rows)
+    else:
+        print_table(("KIND", "NAME", "VALUE"), rows)
+    if problems := sum(row.kind == "problem" for row in rows):
+        raise CommandError(f"found {counted(problems, 'problem')}", FAILED)
+
+
+def _versions() -> Iterator[Row]:
+    yield Row("version", "otel-agent-capture", __version__)
+    yield Row("version", "opentelemetry-sdk", version("opentelemetry-sdk"))
+    yield Row("version", "python", platform.python_version())
+
+
+def _settings() -> Iterator[Row]:
+    try:
+        declared = declared_options()
+    except CommandError as error:
+        declared = {}
+        yield Row("problem", "settings", str(error))
+    logger, complaints = logging.getLogger("agent_capture"), _Complaints()
+    logger.addHandler(complaints)
+    try:
+        settings = resolve({}, declared, os.environ)
+    finally:
+        logger.removeHandler(complaints)
+    yield Row("setting", "in effect", describe(settings))
+    options = Options(declared, os.environ)
+    for name, value in options.values.items():
+        label = options.labels[name]
+        written = _as_written(name, label, declared) if callable(value) else value
+        yield Row("setting", label, _without_secrets(name, written))
+    for name in _STANDARD_VARIABLES:
+        if os.environ.get(name):
+            yield Row("setting", name, _without_secrets(name.lower(), os.environ[name]))
+    yield from complaints.rows
+    for name in ("store_directory", "debug_directory"):
+        if name in options.values and not _can_write_in(Path(options.values[name])):
+            yield Row("problem", options.labels[name], "this user cannot write there")
+
+
+def _as_written(name: str, label: str, declared: Mapping[str, Any]) -> tuple[str, ...]:
+    return names(os.environ.get(label) or {str(key).lower(): value for key, value in declared.items()}.get(name, ""))
+
+
+def _without_secrets(name: str, value: Any) -> str:
+    if name.endswith("headers"):
+        return f"{counted(len(value), 'header')}, not shown"
+    if name.endswith("endpoint"):
+        # A token can stand before the host, in the path or in the query.
+        try:
+            url = urlsplit(value.strip() if "://" in value else f"//{value.strip()}")
+            return f"{url.scheme}://{url.hostname}{f':{url.port}' if url.port else ''}".removeprefix("://")
+        except ValueError:
+            return "not a URL, and not shown"
+    return ", ".join(value) if isinstance(value, tuple) else str(value)
+
+
+def _can_write_in(directory: Path) -> bool:
+    nearest = next(path for path in (directory, *directory.parents) if os.path.exists(path))
+    return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
+
+
+def _instrumentations() -> list[Row]:
+    rows = set()
+    for package in distributions():
+        name = re.sub(r"[-_.]+", "-", package.name or "").lower()
+        scope = _scope_of(name)
+        if registry.scope_readers(scope):
+            switch = registry.reader_for(Step(cast(Any, None), 0, scope, {}, None, True)).content_switch
+            rows.add(Row("instrumentation", f"{name} {package.version}", f"content switch: {switch}{_now(switch)}"))
+    return sorted(rows) or [Row("instrumentation", "none found", "hand-written spans need none")]
+
+
+def _scope_of(package: str) -> str:
+    if parts := _INSTRUMENTATION.fullmatch(package):
+        return f"{parts[1].replace('-', '.')}.{parts[2].replace('-', '_')}"
+    return _SCOPES.get(package, "")
+
+
+def _now(switch: str) -> str:
+    """How the variables that a switch names are set."""
+    patterns = _VARIABLE.findall(switch)
+    found = [f"{name}={value}" for name, value in os.environ.items() if any(fnmatchcase(name, p) for p in patterns)]
+    return f" (now {', '.join(sorted(found)) or 'unset'})" if patterns else ""
+
+
+def _guard() -> Iterator[Row]:
+    if NAME in names(os.environ.get("OTEL_PYTHON_DISABLED_INSTRUMENTATIONS", "")):
+        yield Row(
+            "problem", "OTEL_PYTHON_DISABLED_INSTRUMENTATIONS", "under opentelemetry-instrument there is no guard"
+        )
+    if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
+        yield Row("problem", "OTEL_SDK_DISABLED", "the SDK is off, so nothing is captured and no self-test can run")
+    elif problems := self_test():
+        yield from (Row("problem", "self-test", problem) for problem in problems)
+    else:
+        yield Row("guard", "self-test", "passed")
