@@ -23,11 +23,10 @@ def content_of(record: CaptureRecord) -> list[Any]:
 
 def with_content(record: CaptureRecord, content: list[Any]) -> CaptureRecord:
     """The reverse of `content_of`."""
-    calls = [
-        ToolActivity(call.name, content[2 * index + 1], content[2 * index + 2], call.error)
-        for index, call in enumerate(record.tool_calls)
-    ]
-    return replace(record, input_text=content[0], output_text=content[-1], tool_calls=tuple(calls))
+    parts = iter(content)
+    input_text = next(parts)
+    calls = [ToolActivity(call.name, next(parts), next(parts), call.error) for call in record.tool_calls]
+    return replace(record, input_text=input_text, output_text=next(parts), tool_calls=tuple(calls))
 
 
 def distinct_keys(items: Iterable[tuple[str, Any]]) -> dict[str, Any]:

@@ -74,7 +74,7 @@ def _pattern_finder(name: str, pattern: str | re.Pattern[str]) -> Finder:
 
     def find(text: str) -> Iterator[Find]:
         for match in compiled.finditer(text):
-            yield (*match.span(group), kind)
+            yield match.start(group), match.end(group), kind
 
     return find
 

@@ -21,17 +21,15 @@ _local_part_reversed = re.compile(
     rf"""[{_SPACED}0-9._%+'’-]*[{_SPACED}0-9_]|[{_ANY_WORD}.+-]*[{_ANY_WORD}]|"[^"\\\0\n]{{1,64}}"(?!\w)"""
 )
 # A password may hold any punctuation. A port that is followed by a path is none.
-_url_password = re.compile(
-    r"""://[^\s:/"<>\0]{0,256}:(?![0-9]{1,5}[/?#,"'])((?:[^\s"\0:]|:(?!//)){1,512})@(?=[\w\[])"""
-)
-_up_to_host = re.compile(r"[^@]*(?:@[^@/?#,]*(?=@))*")
+_url_password = re.compile(r"""://[^\s:/"<>\0]{0,256}:(?![0-9]{1,5}[/?,'])((?:[^\s"\0:]|:(?!//)){1,512})@(?=[\w\[])""")
+_up_to_host = re.compile(r"[^@]*(?:@(?![\w.-]+[.:]\w+[/?,])[^@]*(?=@))*")
 
 _four_numbers = re.compile(rb"\.(?<=0\.)0{1,3}\.0{1,3}\.0")
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|[01]?[0-9]?[0-9])"
-_ipv4 = re.compile(rf"(?<![0-9])(?<![0-9]\.)(?<!\b[vV]){_OCTET}(?:\.{_OCTET}){{3}}(?![0-9]|\.[0-9])")
+_ipv4 = re.compile(rf"(?<![0-9])(?<![0-9]\.)(?<!(?<![A-Za-z])[vV]){_OCTET}(?:\.{_OCTET}){{3}}(?![0-9]|\.[0-9])")
 _version_label = re.compile(
     r"""(?:(?:version|\bver|\bbuild|\brelease|firmware|\bsection|\bclause)s?(?: is)?[\s\0"'\\:=.]{0,6}"""
-    r"|[a-z][=~]=|(?:chrome|edg|opr|safari|firefox)/)\Z",
+    r"|[a-z][=~]=|\brv:|(?:chrome|edg|opr|safari|firefox)/)\Z",
     re.IGNORECASE,
 )
 _two_colons = re.compile(r":(?::|[0-9A-Fa-f]{1,4}:[0-9A-Fa-f]{1,4}:)[0-9A-Fa-f:.]*")
@@ -59,17 +57,24 @@ def ipv4_addresses(text: str, digits: bytes) -> Iterator[Find]:
     """`digits` is the text with every digit as `0`."""
     for near in _four_numbers.finditer(digits):
         match = _ipv4.search(text, max(0, near.start() - 3), near.end() + 4)
-        if match and not _version_label.search(text, max(0, match.start() - 20), match.start()):
+        # No host ends in `.000`, and many amounts do.
+        if (
+            match
+            and not match[0].endswith(".000")
+            and not _version_label.search(text, max(0, match.start() - 20), match.start())
+        ):
             yield (*match.span(), "IP")
 
 
 def ipv6_addresses(text: str) -> Iterator[Find]:
     for near in _two_colons.finditer(text):
-        match = _ipv6.search(text, max(0, near.start() - 4), near.end())
-        if match is None:
+        # Up to two groups stand before what was found.
+        matches = list(_ipv6.finditer(text, max(0, near.start() - 9), near.end()))
+        if not matches:
             continue
+        match = matches[-1]
         start, written = match.start(), match[0].rstrip(".")
-        # A label such as `source:` before it, or a port or a sentence's colon after it, looks like one more group.
+        # A port or a sentence's colon after it looks like one more group.
         for candidate in (written, written.rpartition(":")[0], written.rpartition(".")[0]):
             if _is_ipv6(candidate):
                 yield start, start + len(candidate), "IP"

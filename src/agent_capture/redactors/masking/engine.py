@@ -4,7 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
-from itertools import accumulate, islice
+from itertools import accumulate
 from typing import Any
 
 from agent_capture.redactors.masking import keys
@@ -19,6 +19,8 @@ _MAX_REPEATED_VALUES = 200
 _SHORTEST_REPEATED = 4
 _FOUND_BY_SHAPE_ALONE = ("EMAIL", "IP", "IBAN")
 
+_word_character = re.compile("[A-Za-z0-9]")
+_word_start = re.compile(r"(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-7][0-9A-F])")
 _json_number = re.compile(r'(?:(?<=":)|(?<=": ))[0-9]+(?:\.0)?(?=\s{0,80}[,}])')
 
 
@@ -44,7 +46,8 @@ class Engine:
         if self._allow or self._skip:
             finds = [find for find in finds if self._is_wanted(text[find[0] : find[1]], find[2])]
         if finds:
-            finds += _repeats(text, finds)
+            if values := {text[start:end]: kind for start, end, kind in finds if kind not in _FOUND_BY_SHAPE_ALONE}:
+                finds += _repeats(text, values)
             leaves.replace(_rewritten(text, starts, _merged(finds)))
         return content
 
@@ -62,62 +65,52 @@ def _found_by(finder: Finder, texts: list[str], starts: list[int]) -> Iterator[F
             yield offset + start, offset + end, kind
 
 
-def _repeats(text: str, finds: list[Find]) -> list[Find]:
+def _repeats(text: str, values: dict[str, str]) -> Iterator[Find]:
     """A value that its context gave away in one place is just as secret where it stands alone."""
-    values = {
-        text[start:end]: kind
-        for start, end, kind in finds
-        if kind not in _FOUND_BY_SHAPE_ALONE and end - start >= _SHORTEST_REPEATED
-    }
-    repeats = []
-    for value in islice(sorted(values, key=lambda value: values[value] != "SECRET"), _MAX_REPEATED_VALUES):
+    wanted = (value for value in values if len(value) >= _SHORTEST_REPEATED and "\0" not in value)
+    for value in sorted(wanted, key=lambda value: values[value] != "SECRET")[:_MAX_REPEATED_VALUES]:
         end = 0
         while (start := text.find(value, end)) >= 0:
             end = start + len(value)
-            if (_is_word_end(text[start - 1 : start]) and _is_word_end(text[end : end + 1])) or text[
-                start - 2 : start
-            ] == "\\n":
-                repeats.append((start, end, values[value]))
-    return repeats
-
-
-def _is_word_end(neighbour: str) -> bool:
-    return not (neighbour.isascii() and neighbour.isalnum())
+            if _word_start.match(text, start) and not _word_character.match(text, end):
+                yield start, end, values[value]
 
 
 def _merged(finds: list[Find]) -> list[Find]:
-    """Overlapping finds become one, of the kind that starts first."""
+    """Overlapping finds become one, of the kind that starts first or, from one start, reaches furthest."""
     merged: list[Find] = []
     done = 0
-    for find in sorted(finds, key=lambda find: (find[0], -find[1])):
-        if find[0] >= done:
+    for find in sorted(finds):
+        start, end, kind = find
+        if start >= done:
             merged.append(find)
-        elif find[1] > done:
-            merged[-1] = (merged[-1][0], find[1], merged[-1][2])
-        done = merged[-1][1]
+            done = end
+        elif end > done:
+            first, _, first_kind = merged[-1]
+            merged[-1] = (first, end, kind if start == first else first_kind)
+            done = end
     return merged
 
 
 def _rewritten(text: str, starts: list[int], finds: list[Find]) -> dict[int, str]:
-    """The new text of each leaf that holds a find."""
-    placeholders = Placeholders(text)
-    edits: dict[int, list[tuple[int, int, str]]] = {}
-    for start, end, kind in finds:
-        index = bisect_right(starts, start) - 1
-        while start < end:
-            stop = min(end, starts[index + 1] - 1)
-            if start < stop:
-                placeholder = placeholders.of(text[start:stop], kind)
-                if (number := _json_number.match(text, start)) and number.end() - stop in (0, 2):
-                    stop, placeholder = number.end(), f'"{placeholder}"'
-                edits.setdefault(index, []).append((start, stop, placeholder))
-            index += 1
-            start = starts[index]
+    """The new text of each leaf that holds a find. No find reaches from one leaf into another."""
+    placeholder_of = Placeholders(text).of
     changes = {}
-    for index, leaf_edits in edits.items():
-        pieces, done = [], starts[index]
-        for start, end, placeholder in leaf_edits:
-            pieces += (text[done:start], placeholder)
-            done = end
-        changes[index] = "".join(pieces) + text[done : starts[index + 1] - 1]
+    pieces: list[str] = []
+    index = done = leaf_end = 0
+    for start, end, kind in finds:
+        if start >= leaf_end:
+            if pieces:
+                changes[index] = "".join(pieces) + text[done:leaf_end]
+                pieces = []
+            index = bisect_right(starts, start) - 1
+            done, leaf_end = starts[index], starts[index + 1] - 1
+        assert end <= leaf_end
+        placeholder = placeholder_of(text[start:end], kind)
+        if kind != "EMAIL" and (number := _json_number.match(text, start)) and number.end() - end in (0, 2):
+            # JSON in a text stays valid.
+            end, placeholder = number.end(), f'"{placeholder}"'
+        pieces += (text[done:start], placeholder)
+        done = end
+    changes[index] = "".join(pieces) + text[done:leaf_end]
     return changes

@@ -5,8 +5,14 @@ from typing import Any
 
 from agent_capture.redactors.content import distinct_keys
 from agent_capture.redactors.masking.assignments import SCHEME, KindOf
-from agent_capture.redactors.masking.keys import MAYBE_SECRET, NAME_KEYS, can_be_secret, looks_like_a_token
+from agent_capture.redactors.masking.keys import MAYBE_SECRET, looks_like_a_token
 from agent_capture.redactors.masking.numbers import DIGITS, only_digits
+from agent_capture.redactors.masking.placeholders import PLACEHOLDER
+
+# In `{"name": "password", "value": ...}` the name is the real key.
+_NAME_KEYS = ("name", "key", "Name", "Key", "header", "field")
+_VALUE_KEYS = ("value", "Value")
+_LONGEST_KEY = 100
 
 _scheme = re.compile(SCHEME)
 _just_a_number = re.compile(r"[\d\s()+./-]*")
@@ -43,36 +49,32 @@ class Leaves:
 
     def _add(self, container: Any, place: Any, value: Any, kind: str | None) -> None:
         form = type(value)
-        if form is dict:
-            self._add_mapping(value, kind)
-        elif form is list:
-            pair = len(value) == 2 and type(value[0]) is str and kind is None and " " not in value[0]
-            for index, item in enumerate(value):
-                self._add(value, index, item, self._key_kind(value[0]) if pair and index else kind)
-        elif form is str or form is int or (form is float and (kind == "SECRET" or value.is_integer())):
+        if form is str or form is int or (form is float and (kind == "SECRET" or value.is_integer())):
             text = value if form is str else str(value).removesuffix(".0")
             if kind is not None:
                 self._judge(text, kind)
             self.texts.append(text)
             self._places.append((container, place))
+        elif form is dict:
+            for key, item in value.items():
+                self.texts.append(key)
+                self._places.append((value, None))
+                own = self._named_by(value) if key in _VALUE_KEYS else self._kind_of(key[-_LONGEST_KEY:])
+                self._add(value, key, item, kind if kind == "SECRET" else own or kind)
+        elif form is list:
+            # Headers come as a list of pairs.
+            is_pair = len(value) == 2 and kind is None and type(container) is list and type(value[0]) is str
+            for index, item in enumerate(value):
+                self._add(value, index, item, self._kind_of(value[0][-_LONGEST_KEY:]) if is_pair and index else kind)
 
-    def _add_mapping(self, mapping: dict[str, Any], outer: str | None) -> None:
-        for key, value in mapping.items():
-            self.texts.append(key)
-            self._places.append((mapping, None))
-            kind = self._key_kind(key)
-            if key in ("value", "Value"):
-                names = (mapping.get(name) for name in NAME_KEYS)
-                kind = next(filter(None, (self._key_kind(name) for name in names if type(name) is str)), kind)
-            self._add(mapping, key, value, outer if outer == "SECRET" else kind or outer)
-
-    def _key_kind(self, key: str) -> str | None:
-        return self._kind_of(key[-100:])
+    def _named_by(self, mapping: dict[str, Any]) -> str | None:
+        names = (name for name in map(mapping.get, _NAME_KEYS) if type(name) is str)
+        return next(filter(None, (self._kind_of(name[-_LONGEST_KEY:]) for name in names)), self._kind_of("value"))
 
     def _judge(self, text: str, kind: str) -> None:
         if kind == "SECRET" or (kind == MAYBE_SECRET and looks_like_a_token(text)):
             start = scheme.end() if (scheme := _scheme.match(text)) else 0
-            if can_be_secret(text[start:]):
+            if start < len(text) and not PLACEHOLDER.fullmatch(text, start):
                 self.keyed.append((len(self.texts), start, "SECRET"))
         elif kind in DIGITS and _just_a_number.fullmatch(text) and len(only_digits(text)) in DIGITS[kind]:
             self.keyed.append((len(self.texts), 0, kind))

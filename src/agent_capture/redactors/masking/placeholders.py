@@ -16,22 +16,17 @@ class Placeholders:
         self._given: dict[str, str] = {}
 
     def of(self, value: str, kind: str) -> str:
-        placeholder = self._given.get(value)
-        if placeholder is None:
-            same = identity(value, kind)
-            placeholder = self._given[value] = self._given[same] = self._given.get(same) or self._next(kind)
-        return placeholder
-
-    def _next(self, kind: str) -> str:
-        while True:
+        same = identity(value, kind)
+        placeholder = self._given.get(same)
+        while placeholder is None or placeholder in self._taken:
             number = self._counts[kind] = self._counts.get(kind, 0) + 1
-            if (placeholder := f"<{kind}_{number}>") not in self._taken:
-                return placeholder
+            placeholder = self._given[same] = f"<{kind}_{number}>"
+        return placeholder
 
 
 def identity(value: str, kind: str) -> str:
     """What stays the same between two ways to write one value."""
-    if view := view_of(value):
+    if (not value.isascii() or "%" in value or "\\" in value or "&" in value) and (view := view_of(value)):
         value = view.text
     if kind in ("EMAIL", "IP"):
         return value.lower()

@@ -17,7 +17,9 @@ def scan(text: str, kind_of: KindOf) -> list[Find]:
         return _scan(text, kind_of)
     finds = [(view.original(start), view.original(end), kind) for start, end, kind in _scan(view.text, kind_of)]
     # Decoding can end a secret early, as in `password=a%26b=c`.
-    return [*finds, *addresses.url_passwords(text), *assignments.assignments(text, kind_of)]
+    if any(kind == "SECRET" for _, _, kind in finds):
+        finds += (*assignments.assignments(text, kind_of), *assignments.phrases(text, kind_of))
+    return [*finds, *addresses.url_passwords(text)]
 
 
 def _scan(text: str, kind_of: KindOf) -> list[Find]:
@@ -26,8 +28,9 @@ def _scan(text: str, kind_of: KindOf) -> list[Find]:
     shape = ascii_text.translate(_SHAPE)
     finds: list[Find] = []
     if "@" in text:
-        finds += addresses.url_passwords(text)
-        finds += addresses.emails(text, finds[:])
+        passwords = list(addresses.url_passwords(text)) if ":" in text else []
+        finds += passwords
+        finds += addresses.emails(text, passwords)
     if b"0" in shape:
         finds += numbers.ibans(text, shape)
         finds += addresses.ipv4_addresses(text, shape)
@@ -38,5 +41,5 @@ def _scan(text: str, kind_of: KindOf) -> list[Find]:
     if "PRIVATE KEY" in text:
         finds += tokens.private_keys(text)
     finds += tokens.tokens(text, ascii_text)
-    finds += assignments.phrases(text, ascii_text, kind_of)
+    finds += assignments.phrases(text, kind_of)
     return finds

@@ -16,7 +16,8 @@ _known = re.compile(
       eyJ[\w-]{8,}=*(?:\.[\w-]+=*){0,4}
     | (?:sk|pk|rk)[-_](?:live|test|proj|ant|or|lf|svcacct|admin)[-_][\w-]{8,}
     | (?:sk|gsk|xai|pplx|hf|r8|npm|pcsk|tvly|nvapi|whsec|ntn|secret|key|pat|sbp|fw|csk)[-_]
-        (?=[\w-]{0,40}?(?:[A-Za-z0-9]{20}|(?=[a-z]{0,15}[A-Z0-9])[A-Za-z0-9]{16}))[\w-]{16,}
+        (?=[\w-]{0,24}?[A-Za-z0-9]{16})[\w-]+
+    | sk-(?=[A-Za-z_-]{0,24}[0-9])[\w-]{13,}
     | (?:gh[pousr]_|github_pat_|gl(?:pat|dt|rt|ptt|cbt)-|gl(?:c|sa)_|xox[a-z]-|xapp-|shp(?:at|ca|pa|ss)_|do[opr]_v1_
         |lsv2_|pypi-Ag|dckr_pat_|lin_api_|sntry[su]_|sq0(?:atp|csp)-|GOCSPX-|PMAK-|NRAK-|xkeysib-|pylf_v|AIza|ATATT
         |AGE-SECRET-KEY-|ya29\.|hv[sb]\.|dp\.(?:pt|st)\.|1//0)[\w-]{10,}(?:\.[\w-]{10,})*=*
@@ -33,7 +34,7 @@ _known = re.compile(
 )
 _LONG_RUNS = (re.compile(r"[A-Za-z0-9_-]{32,}"), re.compile(r"[A-Za-z0-9+/]{32,}={0,2}"))
 _prefixed_id = re.compile(r"[a-z_]{2,12}[_-][A-Za-z0-9]{1,31}")
-_CASES = str.maketrans(ascii_lowercase + ascii_uppercase, "a" * 26 + "A" * 26)
+_CASES = str.maketrans(ascii_lowercase + ascii_uppercase + digits + "_/", "a" * 26 + "A" * 26 + "0" * 10 + "--")
 _lower_case_word = re.compile("aaaa+")
 _private_key = re.compile(
     r"-----? ?BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY[^\0]*?(?:-----? ?END [A-Z0-9 ]{0,30}PRIVATE KEY[A-Z ]{0,7}-*|(?=\0)|\Z)"
@@ -68,10 +69,10 @@ def _random_strings(text: str, start: int, end: int) -> Iterator[Find]:
 
 def _looks_random(run: str) -> bool:
     """Both cases, well mixed: unlike a hash, a UUID, a path or a long name from code."""
-    cases = run.translate(_CASES)
-    return (
-        cases.count("aA") >= 2
-        and min(cases.count("A"), cases.count("a")) >= len(run) * 0.15
-        and sum(map(len, _lower_case_word.findall(cases))) < len(run) * (0.25 if run.isalpha() else 0.45)
-        and not _prefixed_id.fullmatch(run)
-    )
+    cases, size = run.translate(_CASES), len(run)
+    if min(cases.count("A"), cases.count("a")) < size / 8 or cases.count("-") > size / 7 or _prefixed_id.fullmatch(run):
+        return False
+    if cases.count("0a") + cases.count("0A") >= 3:
+        return True
+    in_words = sum(map(len, _lower_case_word.findall(cases)))
+    return cases.count("aA") >= 2 and in_words < size * (0.45 if "0" in cases else 0.3)

@@ -1,9 +1,13 @@
 """A text as a reader would see it: escapes decoded, look-alike digits and separators folded, invisible marks gone."""
 
+import heapq
 import html
 import re
 import unicodedata
+from array import array
 from bisect import bisect_right
+from collections.abc import Iterable
+from itertools import chain
 
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _INVISIBLE = "\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff"
@@ -25,9 +29,10 @@ _ENCODINGS = (
 class View:
     """The decoded `text`, and the way back to positions in the original."""
 
-    def __init__(self, original: str, matches: list[re.Match[str]]) -> None:
-        pieces, done, length = [], 0, 0
-        self._positions, self._shifts = [0], [0]
+    def __init__(self, original: str, matches: Iterable[re.Match[str]]) -> None:
+        pieces: list[str] = []
+        done = length = 0
+        self._positions, self._shifts = array("q", [0]), array("q", [0])
         plain: dict[str, str] = {}
         for match in matches:
             start, end = match.span()
@@ -47,11 +52,14 @@ class View:
 
 def view_of(text: str) -> View | None:
     """None if the text reads as it is written."""
-    matches = [] if text.isascii() else list(_look_alike.finditer(text))
-    for first, pattern in _ENCODINGS:
-        if first in text:
-            matches += pattern.finditer(text)
-    return View(text, sorted(matches, key=re.Match.start)) if matches else None
+    searches = [pattern.finditer(text) for lead, pattern in _ENCODINGS if lead in text]
+    if not text.isascii():
+        searches.append(_look_alike.finditer(text))
+    if not searches:
+        return None
+    matches = heapq.merge(*searches, key=re.Match.start)
+    first = next(matches, None)
+    return None if first is None else View(text, chain([first], matches))
 
 
 def _decoded(written: str) -> str:

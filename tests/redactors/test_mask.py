@@ -1,0 +1,270 @@
+import json
+import re
+import subprocess
+import sys
+from datetime import date
+from string import ascii_letters, digits
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agent_capture.redactors import Mask, chain, mask
+from tests.redactors.samples import record
+
+RANDOM = "q7Lw2Zx9Rb4Tn8Vk1Hs6Jd3Gf5Mp0YcA"
+# Made in two halves, so that secret scanners pass over this file.
+TOKENS = [
+    *(prefix + RANDOM[:24] for prefix in ("sk-", "sk-proj-", "sk-ant-api03-", "sk_live_", "ghp_", "github_pat_")),
+    *(prefix + RANDOM[:20] for prefix in ("glpat-", "hf_", "gsk_", "npm_", "whsec_", "AIza", "ya29.", "xoxb-1234-")),
+    "AKIA" + "IOSFODNN7EXAMPLE",
+    "wJalrXUtnFEMI/K7MDENG" + "/bPxRfiCYEXAMPLEKEY",
+    "eyJhbGciOiJIUzI1NiJ9" + ".eyJzdWIiOiIxIn0.c2lnbmF0dXJl",
+    f"SG.{RANDOM[:22]}.{RANDOM}",
+    RANDOM,
+    "-----BEGIN RSA " + "PRIVATE KEY-----\nMIIEow\nabc=\n-----END RSA PRIVATE KEY-----",
+]
+FOUND = {
+    "EMAIL": "a@b.co|o'brien+tag@mail.example.co.uk|josé.müller@exämple.de|иван@почта.рф|अजय@डाटा.भारत"
+    "|x@xn--p1ai.xn--p1ai|ann＠example.com|ann%40example.com|ann&#64;example.com|an\u200bn@example.com|4155550132@sms.example.com",
+    "PHONE": "+14155550132|+1 (415) 555-0132|(415) 555-0132|415.555.0132|415–555–0132|1-800-555-0199|+1 555 0100"
+    "|+44 (0)20 7946 0958|020 7946 0958|07700900123|0049 30 901820|+4915112345678|06 12 34 56 78|06.12.34.56.78"
+    "|+687 20.12.34|+91-98765-43210|(11) 91234-5678|8 (495) 123-45-67|138 1234 5678|090-1234-5678|+٩٧١٥٠١٢٣٤٥٦٧",
+    "CARD": "4111111111111111|4111 1111 1111 1111|5500-0000-0000-0004|3782 822463 10005|30569309025904|4222222222222"
+    "|2223003122003222|6205 5000 0000 0000 004|41111111 11111111|４１１１ １１１１ １１１１ １１１１"
+    "|4111\u00a01111\u00a01111\u00a01111",
+    "IBAN": "DE89370400440532013000|DE89 3704 0044 0532 0130 00|gb82west12345698765432|NO93 8601 1117 947"
+    "|FR14 2004 1010 0505 0001 3M02 606|CH93-0076-2011-6238-5295-7|DE 89 3704 0044 0532 0130 00",
+    "SSN": "123-45-6789|004-93-1145|123 45 6789",
+    "IP": "10.0.0.1|203.0.113.255|2001:db8::1|2001:0db8:85a3:0000:0000:8a2e:0370:7334|fe80::1ff:fe23:4567:890a|::1"
+    "|::ffff:192.0.2.1",
+    "SECRET": "|".join(TOKENS),
+}
+SURROUNDINGS = ["{}", "Is it {} then?", "It is {}.", "[{}]", '{{"v": "{}"}}', "42,{},b=1", "这是{}。", "one\\n{}\\ntwo"]
+SECRET_KEYS = (
+    "password dbPass X-Api-Key apiKey client_secret accesstoken authToken_prod private_key_pem password_hash pin cvv "
+    "Set-Cookie Authorization SECRET_KEY_BASE contraseña"
+)
+SURVIVORS = (
+    "ORD-2024-001234|112-1234567-1234567|order 123-456-7890|order_id=0123456789|#1234567890|4155550132|1234567890123456"
+    "|1Z999AA10123456784|ISBN 0-306-40615-2|EAN 4114866215853|zip 02134-1234|ORD-123-45-6789"
+    "|2024-01-15|2024-01-15T10:30:00.123456+05:30|01/02/2024 10:15|09.07.04 02.40|08:55:25 +0200 200 512"
+    "|0900-1700 01/06|+2024-01-15|1705314600000"
+    "|12:30:45|$1,234,567.89|1 234 567,89 €|1.000.000.000|+1234567.89|0.4111111111111111"
+    "|2.10.3|v1.2.3.4|version 1.2.3.4|pkg==1.2.3.4|1.2.3.4.5|1.0.0+20240101|Chrome/120.0.0.0|pkg@1.2.3|logo@2x.png"
+    "|550e8400-e29b-41d4-a716-446655440000|25b6293a-0499-4820-8347-4c0a9ab3d1c3|41111111-1111-1111-8347-4c0a9ab3d1c3"
+    "|da34a124cc142665422545ad7d821fd6abec763b|00:1a:2b:3c:4d:5e|std::vector|a[1::2]|https://example.com:8080/a@b"
+    "|call_Ab3dEf6hIj9kLm2nOp5qRs8t|getHTTPResponseFromAPIServerV2Handler|Report_Q3_2024_Final_v2_ACME_Corp_draft3b"
+    "|my password is incorrect|reset my password please|the token is expired|max_tokens=4096|Secret Santa: Bob"
+    "|basic understanding|error code 500|password: null|Your session is booked|call me about order 1234567890"
+)
+
+
+@pytest.mark.parametrize(("kind", "value"), [(k, value) for k, values in FOUND.items() for value in values.split("|")])
+def test_a_value_is_masked_whole_wherever_it_stands(kind, value):
+    for text in SURROUNDINGS:
+        if value.isascii() or "这" not in text or kind != "EMAIL":
+            assert mask.text(text.format(value)) == text.format(f"<{kind}_1>")
+
+
+@pytest.mark.parametrize("value", SURVIVORS.split("|"))
+def test_what_is_not_personal_survives(value):
+    for text in SURROUNDINGS:
+        assert mask.text(text.format(value)) == text.format(value)
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "password=«hunter2» next",
+        "Password: «Tr0ub4dor&3», account 12",
+        "Password: «hunter2» Order: 12345",
+        "user: bob\npassword: «correct horse 9»\nport: 1",
+        "password:\n  «hunter2»",
+        'export OPENAI_API_KEY="«abc def»" PGPASSWORD=«zzz» STRIPE_KEY=«abc1» CACHE_KEY=k',
+        'os.environ["API_TOKEN"] = "«t0p»"; setPassword("«open»")',
+        "Server=db;Password=«p@ss;word»;Database=x",
+        "/cb?access_token=«abc.def»&state=1&key=«AbCd1234EfGh5678Ijkl»&password=«b%26c=d»&page=2",
+        r'{"password": "«a \"b\" c»", "token": null, "max_tokens": 100}',
+        r'"{\"password\":\"«hunt er2»\",\"user\":\"bob\"}"',
+        "{'client_secret': '«xyz12»', 'token_type': 'bearer'}",
+        '{"credentials": {"user": "«u1»", "codes": ["«aaa»"]}, "ok": "yes"}',
+        '[{"name": "DB_PASSWORD", "value": "«plain»"}, {"name": "HOST", "value": "h"}]',
+        "<password>«abc def»</password><user>bob</user>",
+        "Authorization: Bearer «abcdef» and -H 'Authorization: Basic «dXNlcjpwYXNz»'",
+        "Cookie: «a=1; session=abcdef»",
+        "curl -u bob:«s3cr3t» x; psql --password «sesame» -h db",
+        "postgres://app:«p@ss/w#rd»@db.internal:5432/x redis://:«60#x»@cache",
+        "my password is «swordfish». The API key is «abc123»; my PIN «4821», cvv «123»",
+        "my password is «%20x9» ok",
+        "пароль: «секрет12» 我的密码是«abc123»，谢谢",
+        "«-----BEGIN " + "PRIVATE KEY-----\nMIIE cut sho»",
+        "https://hooks.slack.com/«services/T000/B000/XXXX»",
+        "phone «4155550132» or «4155550199», order 4155550100",
+        "call me on «612 345 678» today; to order call «415-555-0132»; ssn «123456789»",
+        "card «4111 1111 1111 1112», IBAN «DE00 3704 0044 0532 0130 00» please",
+        "«4111 1111 1111 1111» 12/25, «+44 20 7946 0958» 2024-01-15, «415-555-0132» x12",
+        "«10.0.0.1»:8080 [«2001:db8::1»]:443 addr:«2001:db8::7»: refused",
+        "请发邮件到«ann@example.com»谢谢 «用户@例子.广告»",
+        r"hi\n«jos\u00e9@example.com»\t",
+    ],
+)
+def test_the_context_shows_just_what_to_mask(marked):
+    masked = mask.text(re.sub("[«»]", "", marked))
+    assert re.sub(r"<[A-Z]+_\d+>", "«»", masked) == re.sub("«[^»]*»", "«»", marked)
+
+
+def arguments(value, redactor=mask):
+    return redactor(record(arguments=value)).tool_calls[0].arguments
+
+
+@pytest.mark.parametrize("key", SECRET_KEYS.split())
+def test_all_under_a_secret_key_is_masked(key):
+    assert arguments({"a": [{key: "open"}, {key: {"b": [42, None, True, ""]}}]}) == {
+        "a": [{key: "<SECRET_1>"}, {key: {"b": ["<SECRET_2>", None, True, ""]}}]
+    }
+
+
+def test_harmless_keys_keep_their_values_and_types():
+    value = {
+        **dict.fromkeys(("max_tokens", "token_count", "password_length", "timestamp"), 1705314600),
+        **dict.fromkeys(("author", "passenger", "secretary", "keyword", "key", "token_type", "secret_name"), "PROJ-12"),
+        "session_id": "550e8400-e29b-41d4-a716-446655440000",
+        "orderId": "415-555-0199",
+        "tags": ["password", "reset"],
+        "price": 59.99,
+        "total": 1200.0,
+    }
+    assert json.dumps(arguments(value)) == json.dumps(value)
+
+
+def test_numbers_pairs_and_named_values():
+    assert arguments(
+        {
+            "n": [4111111111111111, 4111111111111111.0],
+            "phones": ["4155550132", 4155550133],
+            "ssn": 123456789,
+            "headers": [["Authorization", "Bearer abc1"], ["Accept", "x"]],
+            "env": {"name": "DB_PASSWORD", "value": "open"},
+            "text": '{"card": 4111111111111111}',
+        }
+    ) == {
+        "n": ["<CARD_1>", "<CARD_1>"],
+        "phones": ["<PHONE_1>", "<PHONE_2>"],
+        "ssn": "<SSN_1>",
+        "headers": [["Authorization", "Bearer <SECRET_1>"], ["Accept", "x"]],
+        "env": {"name": "DB_PASSWORD", "value": "<SECRET_2>"},
+        "text": '{"card": "<CARD_1>"}',
+    }
+
+
+def test_one_value_has_one_placeholder_in_a_record():
+    given = record(
+        "I am Ann@X.com on (415) 555-0132, use hunter2 and tell bob@x.com",
+        "Told bob@x.com. hunter2 and hunter22 differ.",
+        {"ann@x.com": 1, "ANN@x.com": 2, "password": "hunter2"},
+        "+1 415 555 0132",
+    )
+    before = given.to_json()
+    assert mask(given) == record(
+        "I am <EMAIL_1> on <PHONE_1>, use <SECRET_1> and tell <EMAIL_2>",
+        "Told <EMAIL_2>. <SECRET_1> and hunter22 differ.",
+        {"<EMAIL_1>": 1, "<EMAIL_1>#2": 2, "password": "<SECRET_1>"},
+        "<PHONE_1>",
+    )
+    assert given.to_json() == before
+    assert mask.text("bob@x.com") == "<EMAIL_1>"
+
+
+def test_one_string_is_no_context_for_another_part():
+    masked = mask(record('password: "open order', tool_calls=(), output_text="415-555-0132 is yours"))
+    assert (masked.input_text, masked.output_text) == ('password: "<SECRET_1>', "<PHONE_1> is yours")
+
+
+def test_objects_are_masked_as_the_text_that_they_become():
+    assert arguments((ValueError("no a@b.com"), date(2024, 1, 15), "\ud800\0a@b.com")) == [
+        "no <EMAIL_1>",
+        "2024-01-15",
+        "\ufffd\0<EMAIL_1>",
+    ]
+
+
+def test_earlier_placeholders_are_neither_masked_nor_reused():
+    assert mask.text("<EMAIL_1> a@b.com password=<SECRET_1>") == "<EMAIL_1> <EMAIL_2> password=<SECRET_1>"
+    assert chain(mask, Mask(patterns={"N": "[0-9]+"}))(record("a@b.com 7")).input_text == "<EMAIL_1> <N_1>"
+
+
+@pytest.mark.parametrize("prepare", [str, re.compile])
+def test_own_patterns(prepare):
+    redactor = Mask(patterns={"staff": prepare(r"E-\d+|^x*$"), "DOB": prepare(r"born (?P<value>[\d/]+)?")})
+    assert arguments(["é E-12 born 1/2/90", "E-12", "xx", "born "], redactor) == [
+        "é <STAFF_1> born <DOB_1>",
+        "<STAFF_1>",
+        "<STAFF_2>",
+        "born ",
+    ]
+
+
+def test_a_pattern_that_would_backtrack_for_ever_ends():
+    assert Mask(patterns={"A": "(a+)+b"}).text("a" * 5000 + " ab") == "a" * 5000 + " <A_1>"
+
+
+def test_keys_allow_and_skip():
+    redactor = Mask(keys=["date_of_birth"], allow=["help@shop.com", "+1 800 555 0199"], skip="ip")
+    assert arguments(
+        {"userDateOfBirth": "1990", "t": "Help@shop.com a@shop.com (800) 555-0199 10.0.0.1"}, redactor
+    ) == {
+        "userDateOfBirth": "<SECRET_1>",
+        "t": "Help@shop.com <EMAIL_1> (800) 555-0199 10.0.0.1",
+    }
+    assert redactor.text("date-of-birth=1990") == "date-of-birth=<SECRET_1>"
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"patterns": ["a"]}, TypeError, "placeholder names"),
+        ({"patterns": {"a b": "a"}}, ValueError, "'a b'"),
+        ({"patterns": {"A": b"a"}}, TypeError, "must be a str"),
+        ({"patterns": {"A": "(?<=a)b"}}, ValueError, r"re\.compile"),
+        ({"keys": [1]}, TypeError, "keys must be strings"),
+        ({"skip": ["NAME"]}, ValueError, "'NAME'"),
+    ],
+)
+def test_bad_options_are_refused_at_once(options, error, message):
+    with pytest.raises(error, match=message):
+        Mask(**options)
+
+
+FRAGMENTS = (
+    "password|token|pin| is |=|:| |\n|\0|\"|'|\\|\\n|[|{|]|<|>|@|.|a|1|+|(|-|://|%40|&|eyJ|DE89|::|é|密码|１|\u200b"
+)
+noise = st.lists(st.sampled_from(FRAGMENTS.split("|")), max_size=20).map("".join)
+
+
+@given(st.lists(noise, min_size=1, max_size=20), st.sampled_from(["ann@example.com", "4111 1111 1111 1111", RANDOM]))
+def test_no_neighbouring_text_hides_a_value(texts, value):
+    masked = arguments([f"{text} x {value} x {text}" for text in texts])
+    assert len(masked) == len(texts)
+    assert not any(value[:8] in text or value[-8:] in text for text in masked)
+
+
+@given(st.uuids(), st.datetimes(), st.decimals(0, 10**9, places=2), st.binary(min_size=16, max_size=32))
+def test_ids_times_prices_and_hashes_survive(uuid, moment, price, digest):
+    text = f"{uuid} at {moment.replace(year=2025)} for ${price:,} or {price} in {digest.hex()}"
+    assert mask.text(text) == text
+
+
+@given(st.text(ascii_letters + digits + "!#$%&*+-/:;=?@^_~ \"\\'{}[]é", min_size=4), st.integers(1, 3))
+def test_a_password_in_json_in_text_is_gone(password, depth):
+    text = {"password": f"Zq{password}Qz", "order": 7}
+    for _ in range(depth):
+        text = json.dumps(text)
+    masked = mask.text(text)
+    assert "Zq" not in masked and "Qz" not in masked
+
+
+def test_importing_loads_nothing_heavy():
+    code = "import sys, agent_capture.rules, agent_capture.redactors, agent_capture.stores.local; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"re2", "asyncio", "spacy", "agent_capture.redactors.masking"}.intersection(loaded)
