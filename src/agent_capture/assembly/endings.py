@@ -24,10 +24,11 @@ def step_ending(reader: Reader, step: Step) -> Ending:
     errored = said == "failed" or span.status.status_code is _ERROR or "error.type" in step.attributes
     if not errored and step.raised is None and not span.events:
         return said or "completed"
-    meant = registry.index.exceptions.get(error_type(step) or "")
+    meanings = registry.index.exceptions
+    meant = meanings.get(error_type(step) or "")
     if errored:
         return meant or ("failed" if said != "cancelled" else said)
-    return said or meant or "completed"
+    return (step.raised and meanings.get(step.raised.__name__)) or said or meant or "completed"
 
 
 def error_type(step: Step) -> str | None:
@@ -65,10 +66,11 @@ def hidden_ending(outline: Outline, decode: Decoder) -> Ending:
     elif not trusted:
         last = [agent for agent in outline.agents if agent.outer is outline.root][-1:]
         last += outline.main_turns[-1:] if reader.hides_failure else ()
-        endings = (step_ending(*act.views[0]) for act in last)
-        ending = next((each for each in endings if each == "failed"), "completed")
+        # Frameworks close their own streams too.
+        endings = (step_ending(*act.views[0]) for act in last if error_type(act.views[0][1]) != "GeneratorExit")
+        ending = next((each for each in endings if each in ("failed", "cancelled")), "completed")
     # An application that caught the error and answered anyway has completed its run.
-    if ending == "failed" and not reader.hides_failure and reader.output(root, decode):
+    if ending != "completed" and not reader.hides_failure and reader.output(root, decode):
         return "completed"
     return ending
 
@@ -90,10 +92,11 @@ def is_paused(outline: Outline, decode: Decoder) -> bool:
             inside_tool = act.kind == "tool" or act.branch is not None
             if not inside_tool or last is None or last.position < act.position:
                 return True
-    if last is None or not outline.root.views[0][0].pauses_before_tools:
+    [(reader, root)] = outline.root.views
+    if last is None or not reader.pauses_before_tools:
         return False
     asked = len(last.reply(decode).calls) or finish_reason(last, decode) in _TOOL_FINISH_REASONS
-    return asked > len(outline.tools_after(last))
+    return asked > len(outline.tools_after(last)) and reader.confirms_pause(root, decode)
 
 
 def finish_reason(turn: Act, decode: Decoder) -> str | None:

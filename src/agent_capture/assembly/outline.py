@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
+from operator import attrgetter
 from typing import Any
 
 from agent_capture.conventions.messages import whole_reply
@@ -10,6 +12,8 @@ from agent_capture.conventions.payloads import Decoder
 from agent_capture.conventions.reader import Kind, Reader
 from agent_capture.conventions.registry import reader_for
 from agent_capture.model.step import Run, Step
+
+POSITION = attrgetter("position")
 
 
 class Act:
@@ -76,7 +80,7 @@ class Outline:
             outer.views.append((reader, step))
             return outer
         if kind == "model" and outer.kind == "model":
-            return self._place_inner_turn(reader, step, outer, position)
+            return self._place_inner_turn(reader, step, outer)
         act = Act(kind, reader, step, outer, position)
         if kind == "model":
             self.turns.append(act)
@@ -86,17 +90,23 @@ class Outline:
             self.agents.append(act)
         return act
 
-    def _place_inner_turn(self, reader: Reader, step: Step, outer: Act, position: int) -> Act:
-        if _encloses(outer.views[-1][1], step):
-            outer.views.append((reader, step))
-            return outer
-        # A second request inside one outer span is a retry. The outer span describes the last of them.
-        retry = Act("model", reader, step, outer.outer, position)
+    def _place_inner_turn(self, reader: Reader, step: Step, outer: Act) -> Act:
+        """A model span inside another is the same request. Earlier attempts inside it are turns of their own."""
         shared = [view for view in outer.views if _encloses(view[1], step)]
-        outer.views = outer.views[len(shared) :]
-        retry.views[:0] = shared
-        self.turns.append(retry)
-        return retry
+        if earlier := outer.views[len(shared) :]:
+            self._add_attempt(earlier, outer)
+        outer.views = shared
+        around = shared[-1][1] if shared else step
+        if not step.span.status.is_ok and around.span.status.is_ok and around.scope == step.scope:
+            return self._add_attempt([(reader, step)], outer)
+        shared.append((reader, step))
+        return outer
+
+    def _add_attempt(self, views: list[tuple[Reader, Step]], turn: Act) -> Act:
+        attempt = Act("model", *views[0], turn.outer, turn.position)
+        attempt.views = views
+        self.turns.insert(bisect_left(self.turns, turn.position + 1, key=POSITION) - 1, attempt)
+        return attempt
 
 
 def _encloses(outer: Step, step: Step) -> bool:

@@ -10,7 +10,7 @@ from agent_capture.assembly.tools import ToolReader
 from agent_capture.conventions.messages import last_question, listed, newest_first
 from agent_capture.conventions.parts import without_data_urls
 from agent_capture.conventions.payloads import Decoder, call_arguments
-from agent_capture.conventions.reader import words
+from agent_capture.conventions.reader import Loose, words
 from agent_capture.model.values import json_safe, json_text
 
 _QUESTION_KEYS = words("input user_input user_message message question query prompt task text request")
@@ -85,7 +85,7 @@ def _agents_around(act: Act) -> list[Act]:
 def _question_in(value: Any) -> str:
     """The user's message in a text, messages, a state or a function's arguments. "" where that would be a guess."""
     if value is None or isinstance(value, str):
-        return value or ""
+        return value if value and not isinstance(value, Loose) else ""
     if not isinstance(value, dict) or "messages" in value or "kwargs" not in value:
         if text := last_question(value):
             return text
@@ -107,7 +107,7 @@ def _question_in(value: Any) -> str:
 
 def _answer_in(value: Any) -> str:
     if value is None or isinstance(value, str):
-        return value or ""
+        return value if value and not isinstance(value, Loose) else ""
     for message in newest_first(value, "assistant"):
         if message.role != "assistant" or message.calls:
             break
@@ -126,7 +126,9 @@ def _is_wording(key: Any, value: Any) -> bool:
 
 
 def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, dict) and not listed(value):
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict) and not listed(value):
         yield from (item for key, item in value.items() if _is_wording(key, item))
     elif isinstance(value, (list, tuple)):
         yield from (item for item in value if item and isinstance(item, str))
@@ -139,4 +141,4 @@ def _as_text(value: Any) -> str:
 
 
 def _finished(text: str, decode: Decoder) -> str:
-    return without_data_urls(decode.text(text) or "")
+    return without_data_urls(decode.text(str(text)) or "")

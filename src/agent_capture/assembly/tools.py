@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from bisect import bisect
 from collections.abc import Iterator
-from operator import attrgetter
+from itertools import islice, pairwise
 from typing import Any
 
 from agent_capture.assembly import endings
-from agent_capture.assembly.outline import Act, Outline
+from agent_capture.assembly.outline import POSITION, Act, Outline
 from agent_capture.conventions.messages import newest_first
-from agent_capture.conventions.parts import ToolPart, placeholder, without_data_urls
+from agent_capture.conventions.parts import ToolPart, only_text, placeholder, without_data_urls
 from agent_capture.conventions.payloads import Decoder
 from agent_capture.conventions.reader import Reader, as_name
 from agent_capture.model.event import ToolActivity
@@ -19,9 +19,9 @@ from agent_capture.model.values import clean_text
 
 # How many turns before or after a call are searched for its request or its result.
 _REACH = 8
+_MAX_PARALLEL_CALLS = 32
 # A part that is shorter than this holds no media, whatever its type says.
 _MIN_MEDIA_LENGTH = 256
-_POSITION = attrgetter("position")
 
 
 class _Skimmer(Decoder):
@@ -92,7 +92,13 @@ class ToolReader:
 
     def _unwrapped(self, reader: Reader, result: Any) -> tuple[bool, Any]:
         inner = reader.unwrap(result, self._decode_result)
-        return _is_error(result) or (inner is not result and _is_error(inner)), inner
+        if _is_error(result) or (inner is not result and _is_error(inner)):
+            return True, inner
+        text = only_text(inner)
+        if text is None:
+            return False, inner
+        inner = self._decode_result.value(text)
+        return _is_error(inner), inner
 
     def _arguments(self, tool: Act, name: str) -> tuple[Any, ToolPart | None]:
         for reader, step in tool.views:
@@ -121,6 +127,10 @@ class ToolReader:
                 return request
             if not call_id:
                 break
+        if call_id and place == 0 and turns:
+            # A run that resumes after an approval starts with the call, and has its request only as history.
+            history = islice(newest_first(turns[0].input(self._decode), "user"), _MAX_PARALLEL_CALLS)
+            return next((call for message in history for call in message.calls if call.id == call_id), None)
         return None
 
     def _has_values(self, request: ToolPart, recorded: Any) -> bool:
@@ -166,12 +176,12 @@ class ToolReader:
             for turn in self._outline.turns:
                 self._turns.setdefault(turn.branch, []).append(turn)
         turns = self._turns.get(tool.branch, [])
-        return turns, bisect(turns, tool.position, key=_POSITION)
+        return turns, bisect(turns, tool.position, key=POSITION)
 
     def _calls_in_messages(self) -> Iterator[ToolActivity]:
         """With no tool spans, a call is real if the model asked for it and was then asked again."""
         reader, turns = self._outline.root.views[0][0], self._outline.turns
-        for turn, following in zip(turns, turns[1:], strict=False):
+        for turn, following in pairwise(turns):
             for request in turn.reply(self._decode).calls:
                 told = self._claim(self._new_results(following), request.id, request.name)
                 flagged, result = self._unwrapped(reader, told and self._decode_result.value(told.value))

@@ -100,7 +100,7 @@ class GenAIReader(Reader):
         kind = self.kinds.get(step.span.name.partition(" ")[0])
         if kind is not None and (kind != "model" or step.is_ai):
             return kind
-        if "gen_ai.tool.name" in attributes:
+        if "gen_ai.tool.name" in attributes or attributes.get("mcp.method.name") == "tools/call":
             return "tool"
         is_model = "gen_ai.request.model" in attributes and "embed" not in step.span.name.lower()
         return "model" if is_model else None
@@ -117,7 +117,7 @@ class GenAIReader(Reader):
 
     def tool_name(self, step: Step) -> str:
         named = first_text(step.attributes, self.tool_name_keys)
-        return named or _target(step, "execute_tool ") or super().tool_name(step)
+        return named or _target(step, "execute_tool ") or _target(step, "tools/call ") or super().tool_name(step)
 
     def input(self, step: Step, decode: Decoder) -> Any:
         return decode(first(step.attributes, self.input_keys)) or (
@@ -143,8 +143,7 @@ def in_events(step: Step, keys: tuple[str, ...]) -> list[Any]:
 
 
 def _target(step: Step, operation: str) -> str:
-    name = step.span.name
-    return as_name(name[len(operation) :]) if name.startswith(operation) else ""
+    return as_name(step.span.name.partition(operation)[2])
 
 
 def _event_messages(step: Step, roles: Mapping[str, str], decode: Decoder) -> list[Any] | None:

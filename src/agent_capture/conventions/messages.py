@@ -22,6 +22,7 @@ _ROLES = {
 # The Responses API has these in the place of messages.
 _ITEM_ROLES = {"reasoning": "assistant"} | dict.fromkeys(CALL_TYPES, "assistant") | dict.fromkeys(RESULT_TYPES, "tool")
 _LIST_KEYS = ("messages", "contents", "choices", "candidates", "generations", "output", "input")
+_BODY_KEYS = frozenset({"content", "contents", "tool_calls"})
 _MAX_WRAPPING = 6
 
 
@@ -129,17 +130,19 @@ def _add_fields(raw: dict[str, Any], message: Message) -> None:
 
 
 def _is_message(value: Any) -> bool:
-    if isinstance(value, dict):
-        if "parts" in value:
-            return True
-        kind = value.get("type")
-        if isinstance(kind, str) and (kind.lower() in _ROLES or kind in _ITEM_ROLES or kind == "constructor"):
-            return "name" in value or "id" in value or "call_id" in value or "content" in value or "data" in value
-        if "role" in value:
-            return len(value) == 1 or any(key in value for key in ("content", "contents", "tool_calls", "message"))
-        inner = value.get("message") or value.get("content")
-        return isinstance(inner, dict) and any(key in inner for key in ("role", "parts", "lc"))
-    return isinstance(value, (list, tuple)) and len(value) == 2 and isinstance(value[0], str) and value[0] in _ROLES
+    if not isinstance(value, dict):
+        return isinstance(value, (list, tuple)) and len(value) == 2 and isinstance(value[0], str) and value[0] in _ROLES
+    if "parts" in value:
+        return True
+    kind = value.get("type")
+    if isinstance(kind, str) and (kind.lower() in _ROLES or kind in _ITEM_ROLES or kind == "constructor"):
+        return not value.keys().isdisjoint(("name", "id", "call_id", "content", "data", "kwargs"))
+    if "role" in value:
+        return len(value) == 1 or "message" in value or not _BODY_KEYS.isdisjoint(value)
+    inner = value.get("message") or value.get("content")
+    if isinstance(inner, dict):
+        return not inner.keys().isdisjoint(("role", "parts", "lc", *_BODY_KEYS))
+    return bool(value) and value.keys() <= _BODY_KEYS
 
 
 def _is_part(value: Any) -> bool:

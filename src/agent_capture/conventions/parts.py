@@ -19,6 +19,8 @@ _RESULT_KEYS = ("function_response", "functionResponse", "toolResult")
 _MEDIA_KEYS = (*_MODALITIES, "document", "inline_data", "inlineData", "file_data", "fileData", "image_url")
 _ID_KEYS = ("call_id", "tool_call_id", "tool_use_id", "toolUseId", "id")
 _MIME_KEYS = ("modality", "mime_type", "mimeType", "media_type")
+_MCP_RESULT_KEYS = {"content", "isError", "is_error", "structuredContent", "structured_content", "meta", "_meta"}
+_TEXT_PART_KEYS = {"type", "text", "id", "annotations", "meta", "_meta"}
 _DATA_URL = r"data:([a-z]{1,16})/[\w.+-]{1,100};base64,[A-Za-z0-9+/=_-]{32,}"
 
 
@@ -111,6 +113,19 @@ def placeholder(part: dict[str, Any]) -> str:
     holder = _inner(part, (kind,)) or part
     hints = "".join([kind, *(hint for key in _MIME_KEYS if isinstance(hint := holder.get(key), str))])
     return _placeholder_for(hints)
+
+
+def only_text(result: Any) -> str | None:
+    """The text of a tool result that is nothing but text parts, bare or as an MCP result."""
+    if isinstance(result, dict):
+        result = result["content"] if "content" in result and result.keys() <= _MCP_RESULT_KEYS else [result]
+    if not result or not isinstance(result, (list, tuple)):
+        return None
+    for part in result:
+        is_text = isinstance(part, dict) and part.get("type") in ("text", "input_text")
+        if not (is_text and isinstance(part.get("text"), str) and part.keys() <= _TEXT_PART_KEYS):
+            return None
+    return "\n".join([part["text"] for part in result])
 
 
 def without_data_urls(text: str) -> str:

@@ -16,6 +16,10 @@ Ending = Literal["completed", "failed", "cancelled", "interrupted"]
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
+class Loose(str):
+    """An agent's text that may hold more than the question or the answer. A model call's text is preferred to it."""
+
+
 class Reader:
     """Knows one vocabulary or framework. Set the attributes that apply, and override a method where they fall short.
 
@@ -106,6 +110,10 @@ class Reader:
     def ending(self, step: Step) -> Ending | None:
         """How the span ended, where something other than its status says so."""
         return None
+
+    def confirms_pause(self, root: Step, decode: Decoder) -> bool:
+        """With `pauses_before_tools`: whether the run's unanswered tool request is indeed waiting for approval."""
+        return True
 
     def agent_name(self, step: Step) -> str:
         """The agent that the span is, or works for. It goes into every record, so it must not hold content."""

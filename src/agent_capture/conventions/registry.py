@@ -72,7 +72,10 @@ class _Index:
         }
         self.user_keys = _merged(reader.user_keys for reader in readers)
         self.session_keys = _merged(reader.session_keys for reader in readers)
-        self.content_prefixes = _merged(reader.content_prefixes for reader in readers)
+        self.content_prefixes = _merged(
+            (*each.content_prefixes, *each.input_keys, *each.output_keys, *each.argument_keys, *each.result_keys)
+            for each in readers
+        )
 
 
 def _merged(lists: Iterable[tuple[str, ...]]) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from agent_capture.conventions.openinference import OpenInferenceReader
 from agent_capture.conventions.payloads import Decoder
-from agent_capture.conventions.reader import Kind, words
+from agent_capture.conventions.reader import Kind, Loose, first_text, words
 from agent_capture.model.step import Step
 
 
@@ -28,12 +28,16 @@ class AgnoReader(OpenInferenceReader):
         kind = super().kind(step)
         return "workflow" if kind == "other" and step.span.name.endswith((".run", ".arun")) else kind
 
-    # A run's texts are plain, whatever their MIME type says.
-
     def input(self, step: Step, decode: Decoder) -> Any:
-        is_model = self.kind(step) == "model"
-        return super().input(step, decode) if is_model else decode.text(step.attributes.get("input.value"))
+        if self.kind(step) == "model":
+            return super().input(step, decode)
+        text = decode.text(first_text(step.attributes, ("input.value",))) or ""
+        # A list of messages is recorded as its texts, each on a line.
+        return Loose(text) if text.endswith("\n") else text
 
     def output(self, step: Step, decode: Decoder) -> Any:
-        is_model = self.kind(step) == "model"
-        return super().output(step, decode) if is_model else decode.text(step.attributes.get("output.value"))
+        if self.kind(step) == "model":
+            return super().output(step, decode)
+        text = decode.text(first_text(step.attributes, ("output.value",))) or ""
+        # A streamed run has what the model said in every turn.
+        return Loose(text) if self.kind(step) == "agent" else text

@@ -18,7 +18,6 @@ _ASKS_FOR_CONFIRMATION = '{"error": "This tool call requires confirmation'
 
 class _GoogleADK(Reader):
     traces_tools = True
-    hides_failure = True
     is_closed_early = True
 
     def ending(self, step: Step) -> Ending | None:

@@ -8,6 +8,7 @@ from types import MappingProxyType
 from typing import Any
 
 from agent_capture.conventions.genai import GenAIReader
+from agent_capture.conventions.messages import last_question, newest_first, whole_reply
 from agent_capture.conventions.openinference import OpenInferenceReader
 from agent_capture.conventions.openllmetry import OpenLLMetryReader
 from agent_capture.conventions.payloads import Decoder, member
@@ -25,6 +26,11 @@ class _LangChain(Reader):
         {"GraphInterrupt": "interrupted", "NodeInterrupt": "interrupted", "ParentCommand": "completed"}
     )
     traces_tools = True
+    pauses_before_tools = True
+
+    def confirms_pause(self, root: Step, decode: Decoder) -> bool:
+        # Structured output is a tool request too, but it is not left at the end of the state.
+        return any(message.calls for message in islice(newest_first(self.output(root, decode), "assistant"), 1))
 
     def unwrap(self, result: Any, decode: Decoder) -> Any:
         if member(result, "type") != "tool" or "content" not in result:
@@ -34,6 +40,19 @@ class _LangChain(Reader):
 
 class LangChainReader(_LangChain, GenAIReader):
     scopes = ("opentelemetry.instrumentation.genai.langchain",)
+
+    def input(self, step: Step, decode: Decoder) -> Any:
+        value = super().input(step, decode)
+        # A state without messages is recorded as the user's message.
+        state = decode(last_question(value)) if self.kind(step) != "model" else None
+        return state if isinstance(state, dict) else value
+
+    def output(self, step: Step, decode: Decoder) -> Any:
+        value = super().output(step, decode)
+        # Only its name, which is a class's, tells a request that is structured output from one that is waiting.
+        calls = whole_reply(value).calls if self.kind(step) != "model" else []
+        is_structured = len(calls) == 1 and calls[0].name[:1].isupper()
+        return json_text(json_safe(decode.value(calls[0].value))) if is_structured else value
 
 
 class LangChainOpenInferenceReader(_LangChain, OpenInferenceReader):

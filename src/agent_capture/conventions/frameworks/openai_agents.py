@@ -5,7 +5,7 @@ from __future__ import annotations
 from agent_capture.conventions.genai import GenAIReader
 from agent_capture.conventions.openinference import OpenInferenceReader
 from agent_capture.conventions.openllmetry import OpenLLMetryReader
-from agent_capture.conventions.reader import Kind, Reader
+from agent_capture.conventions.reader import Ending, Kind, Reader, first
 from agent_capture.model.step import Step
 
 
@@ -13,6 +13,12 @@ class _OpenAIAgents(Reader):
     traces_tools = True
     hides_failure = True
     pauses_before_tools = True
+
+    def ending(self, step: Step) -> Ending | None:
+        # A call that needs approval has its span, but no result.
+        attributes = step.attributes
+        has_no_result = first(attributes, self.argument_keys) and first(attributes, self.result_keys) is None
+        return "interrupted" if has_no_result and self.kind(step) == "tool" else None
 
 
 class OpenAIAgentsReader(_OpenAIAgents, GenAIReader):

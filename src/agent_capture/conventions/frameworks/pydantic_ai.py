@@ -8,8 +8,8 @@ from typing import Any
 
 from agent_capture.conventions.genai import GenAIReader
 from agent_capture.conventions.messages import listed, read_message
-from agent_capture.conventions.payloads import Decoder, as_object
-from agent_capture.conventions.reader import Ending, as_count, words
+from agent_capture.conventions.payloads import Decoder, as_object, member
+from agent_capture.conventions.reader import Ending, as_count, first, words
 from agent_capture.model.step import Step
 
 
@@ -22,9 +22,9 @@ class PydanticAIReader(GenAIReader):
         + words("root_conversation_id new_message_index tool.deferral.name tool.failure_stage", "pydantic_ai.")
     )
     numeric_prefixes = words("cache. model_request. tool.retry. output.retry. decision.usage.", "pydantic_ai.")
-    content_prefixes = words("final_result model_request_parameters tool_arguments tool_response") + words(
-        "all_messages instructions capabilities toolsets tool.deferral.metadata", "pydantic_ai."
-    )
+    content_prefixes = words(
+        "final_result model_request_parameters tool_arguments tool_response events all_messages_events"
+    ) + words("all_messages instructions capabilities toolsets tool.deferral.metadata", "pydantic_ai.")
 
     argument_keys = ("gen_ai.tool.call.arguments", "tool_arguments")
     result_keys = ("gen_ai.tool.call.result", "tool_response")
@@ -45,10 +45,14 @@ class PydanticAIReader(GenAIReader):
             message = read_message(raw, "user")
             if message.role != "system":
                 return [raw] if message.role == "user" else None
-        return super().input(step, decode)
+        # The first format has the older conventions' events in one attribute.
+        events = decode(first(step.attributes, ("events", "all_messages_events")))
+        return super().input(step, decode) or [event for event in listed(events) if not member(event, "message")]
 
     def output(self, step: Step, decode: Decoder) -> Any:
-        return decode.text(step.attributes.get("final_result")) or super().output(step, decode)
+        if value := decode.text(step.attributes.get("final_result")) or super().output(step, decode):
+            return value
+        return [event for event in listed(decode(step.attributes.get("events"))) if member(event, "message")]
 
     def labels(self, step: Step) -> Mapping[str, Any]:
         return as_object(step.attributes.get("metadata"))
