@@ -2,15 +2,19 @@
 
 from collections.abc import Hashable, Iterator
 from functools import partial
-from typing import Any
+from itertools import product
+from typing import Annotated, Any
 
+import typer
 from opentelemetry.sdk.trace.sampling import ParentBasedTraceIdRatio
 
 from benchmarks.harness import ours, vendors
-from benchmarks.harness.command import run_parts
-from benchmarks.harness.measure import check_output, cost_per_run
+from benchmarks.harness.command import Quick, chosen, run_command
+from benchmarks.harness.measure import caller_target, check_output, cost_per_run
 from benchmarks.harness.pipeline import plain
-from benchmarks.harness.processes import Rounds, clean_environment, hosts_for, interleave, progress
+from benchmarks.harness.processes import Build, Job, Rounds, clean_environment, hosts_for, interleave, progress
+from benchmarks.harness.profile import print_profile
+from benchmarks.harness.recordings import check_play, cost_per_play, recordings_of
 from benchmarks.harness.report import Figure, Report, estimate
 from benchmarks.harness.startup import startup_ms
 from benchmarks.harness.traffic import cost_per_ordinary_span, cost_per_run_on_threads, loop_latency
@@ -19,8 +23,22 @@ from benchmarks.harness.workload import Shape
 ORDINARY_MICROSECONDS, ORDINARY_SHARE = 3, 0.1
 STARTUP_MILLISECONDS = 30
 
-MODES = {"plain SDK": plain, "not kept": ours.not_kept, "structure": ours.structure_only, "masked": ours.masked}
-PEER = {"Langfuse, masked": partial(vendors.langfuse_hook, True)}
+MODES = {
+    "plain SDK": ours.not_installed,
+    "not kept": ours.not_kept,
+    "structure": ours.structure_only,
+    "masked": ours.masked,
+}
+MODES_AND_PEER = {"plain SDK": plain, "Langfuse, masked": partial(vendors.langfuse_hook, True)} | MODES
+
+ORDINARY_SPANS = 500
+SHAPES = {
+    "32KB": (cost_per_run, Shape(32), 80),
+    "32KB-non-ascii": (cost_per_run, Shape(32, script="non-ascii"), 80),
+    "32KB-16-threads": (cost_per_run_on_threads, Shape(32), 10, 16),
+    "320KB-200-tool-calls": (cost_per_run, Shape(320, tool_calls=200), 4),
+}
+SCENARIOS = {"ok": "Good runs", "model_error": "Failed runs"}
 
 
 def _value(rounds: Rounds, name: str, job: Hashable, field: str) -> Figure:
@@ -39,7 +57,7 @@ def ordinary_rows(report: Report, quick: bool) -> Iterator[list[Any]]:
     for sampled in (True, False):
         sampler = ParentBasedTraceIdRatio(float(sampled))
         jobs = {
-            place: (cost_per_ordinary_span, 500, nested, sampled)
+            place: (cost_per_ordinary_span, ORDINARY_SPANS, nested, sampled)
             for place, nested in (("root", False), ("child", True))
         }
         with hosts_for({"plain SDK": partial(plain, sampler), "ours": partial(ours.not_kept, sampler)}) as hosts:
@@ -56,51 +74,56 @@ def ordinary(report: Report, quick: bool) -> None:
     report.table(title, ["", "the SDK's own", "added by us", "target", ""], ordinary_rows(report, quick))
 
 
-def print_costs(report: Report, subject: str, names: list[str], spans: dict[str, float], rounds: Rounds) -> None:
-    """`spans` has the number of spans in one run of each job."""
-    sdk, *others = names
+def recording_jobs(scenario: str) -> dict[str, Job]:
+    return {name: (cost_per_play, found, max(5, 100 // found.spans)) for name, found in recordings_of(scenario).items()}
 
-    def process_row(job: str) -> list[str]:
-        ratios = (f"{_ratio(rounds, name, job).value:.2f}" for name in others)
-        return [job, f"{_value(rounds, sdk, job, 'process').value:,.0f} µs", *ratios]
 
-    def caller_row(job: str) -> list[str]:
-        added = (f"{_added(rounds, name, job, 'caller').value / spans[job]:+.1f}" for name in others)
-        return [job, f"{_value(rounds, sdk, job, 'caller').value / spans[job]:.1f}", *added]
+def compare(report: Report, title: str, builds: dict[str, Build], jobs: dict[str, Job], check: Any, count: int) -> None:
+    """A job's first argument is its input, which `check` takes too. The plain SDK comes first, and one of ours last."""
+    with hosts_for(builds) as hosts:
+        for host, job in product(hosts.values(), jobs.values()):
+            host.run(check, job[1])
+        rounds = interleave(hosts, jobs, count)
+    sdk, *others = builds
 
-    columns = ["", *names]
-    report.table(f"{subject}: whole-process CPU per run, as a multiple of the SDK's", columns, map(process_row, spans))
-    report.table(f"{subject}: µs per span on the application's threads", columns, map(caller_row, spans))
+    def row(job: str) -> list[Any]:
+        load = jobs[job][1]
+        items = load.spans + getattr(load, "logs", 0)
+        own = _value(rounds, sdk, job, "caller").value / items
+        added = Figure(_added(rounds, others[-1], job, "caller").value / items)
+        return [
+            job,
+            f"{_value(rounds, sdk, job, 'process').value:,.0f} µs",
+            *(f"{_ratio(rounds, name, job).value:.2f}" for name in others),
+            f"{own:.0f}",
+            *report.judge(added, caller_target(own), 0),
+        ]
+
+    report.table(
+        f"{title}: CPU as a multiple of the SDK's; then µs per span or log record on the application's thread",
+        ["", *builds, "SDK", "added", "target", ""],
+        map(row, jobs),
+    )
+
+
+def recordings(report: Report, quick: bool) -> None:
+    for scenario, title in SCENARIOS.items():
+        compare(report, title, MODES, recording_jobs(scenario), check_play, 3 if quick else 9)
 
 
 def shapes(report: Report, quick: bool) -> None:
-    jobs = {
-        "32 KB": (cost_per_run, Shape(32), 80),
-        "32 KB, non-ASCII": (cost_per_run, Shape(32, script="non-ascii"), 80),
-        "32 KB, 16 threads": (cost_per_run_on_threads, Shape(32), 10, 16),
-        "320 KB, 200 tool calls": (cost_per_run, Shape(320, tool_calls=200), 4),
-    }
-    with hosts_for(MODES | PEER) as hosts:
-        for host in hosts.values():
-            for _, shape, *_ in jobs.values():
-                host.run(check_output, shape)
-        rounds = interleave(hosts, jobs, 3 if quick else 11)
-    print_costs(report, "Other loads", list(hosts), {name: job[1].spans for name, job in jobs.items()}, rounds)
+    compare(report, "Other loads", MODES_AND_PEER, SHAPES, check_output, 3 if quick else 11)
 
 
 def set_ups(report: Report, quick: bool) -> None:
-    shape = Shape(32)
-    with hosts_for({"plain SDK": plain, "by code": ours.structure_only, "zero-code": ours.zero_code}) as hosts:
-        for host in hosts.values():
-            host.run(check_output, shape)
-        rounds = interleave(hosts, {"32 KB, structure": (cost_per_run, shape, 80)}, 5 if quick else 21)
-    print_costs(report, "Set-ups", list(hosts), {"32 KB, structure": shape.spans}, rounds)
+    builds = {"plain SDK": plain, "by code": ours.structure_only, "zero-code": ours.zero_code}
+    compare(report, "Set-ups", builds, {"32KB": SHAPES["32KB"]}, check_output, 5 if quick else 21)
 
 
 def event_loop(report: Report, quick: bool) -> None:
     per_second, work_seconds = 250, 0.001
     job = (loop_latency, Shape(32), 2 * per_second, per_second, work_seconds)
-    with hosts_for(MODES | PEER) as hosts:
+    with hosts_for(MODES_AND_PEER) as hosts:
         rounds = interleave(hosts, {"loop": job}, 1 if quick else 5)
     report.table(
         f"An event loop with {per_second} requests a second, each {work_seconds * 1000:g} ms of work and a 32 KB run",
@@ -128,7 +151,33 @@ def start_up(report: Report, quick: bool) -> None:
     report.table("Start-up: ms of CPU", ["", "found", "target", ""], rows)
 
 
-PARTS = {"ordinary": ordinary, "shapes": shapes, "loop": event_loop, "set-ups": set_ups, "start-up": start_up}
+PARTS = {
+    "ordinary": ordinary,
+    "recordings": recordings,
+    "shapes": shapes,
+    "loop": event_loop,
+    "set-ups": set_ups,
+    "start-up": start_up,
+}
+
+
+def main(
+    quick: Quick = False,
+    only: Annotated[str, typer.Option(help=f"Parts, comma-separated: {', '.join(PARTS)}.")] = "",
+    profile: Annotated[str, typer.Option(help="Profile these rows instead, masked: ordinary, strands/ok...")] = "",
+) -> None:
+    report = Report("langfuse")
+    if profile:
+        jobs = {"ordinary": (cost_per_ordinary_span, ORDINARY_SPANS, False, True), **SHAPES}
+        for scenario in SCENARIOS:
+            jobs |= recording_jobs(scenario)
+        for name in chosen(profile, jobs, "--profile"):
+            print_profile(report, name, ours.masked, jobs[name])
+        return
+    for name in chosen(only, PARTS, "--only"):
+        PARTS[name](report, quick)
+    report.finish()
+
 
 if __name__ == "__main__":
-    run_parts(PARTS, __doc__, "langfuse")
+    run_command(main, __doc__)

@@ -13,7 +13,7 @@ import typer
 
 from benchmarks.harness import ours, vendors
 from benchmarks.harness.command import Quick, chosen, run_command
-from benchmarks.harness.measure import check_output, cost_per_run
+from benchmarks.harness.measure import caller_target, check_output, cost_per_run
 from benchmarks.harness.pipeline import floor, plain
 from benchmarks.harness.processes import Build, Job, Rounds, hosts_for, interleave
 from benchmarks.harness.profile import print_profile
@@ -23,7 +23,6 @@ from benchmarks.harness.workload import Shape
 DROPPING, MASKING = "Dropping payloads", "Masking e-mails"
 RUNS_PER_ROUND = {2: 80, 32: 80, 512: 32}
 """By a run's payload in KB."""
-CALLER_MICROSECONDS, CALLER_SHARE_OF_SDK = 10, 1 / 3
 CALLER_GROWTH_MICROSECONDS = 3
 """What passes for no growth. A large payload leaves the processor's caches cold even for code that never reads it."""
 
@@ -117,8 +116,7 @@ def caller_rows(results: Results, report: Report) -> Iterator[list[Any]]:
         for size in results.sizes:
             sdk = estimate(results.rounds, partial(_per_span, "plain", size)).value
             added = estimate(results.rounds, partial(_added_per_span, name, size))
-            target = max(CALLER_MICROSECONDS, sdk * CALLER_SHARE_OF_SDK)
-            yield [entry.label, f"{size} KB", f"{sdk:.1f}", *report.judge(added, target, 1)]
+            yield [entry.label, f"{size} KB", f"{sdk:.1f}", *report.judge(added, caller_target(sdk), 1)]
         if small != large:
             growth = estimate(results.rounds, partial(_growth_per_span, name, small, large))
             yield [entry.label, "growth", "", *report.judge(growth, CALLER_GROWTH_MICROSECONDS, 1)]

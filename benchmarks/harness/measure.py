@@ -25,6 +25,11 @@ class Cost(NamedTuple):
     """On the application's thread, without the flush."""
 
 
+def caller_target(sdk_microseconds: float) -> float:
+    """The most that we may add to a span on the application's thread, given the SDK's own cost for it."""
+    return max(10, sdk_microseconds / 3)
+
+
 def timed(pipeline: Pipeline, work: Callable[[], object], units: int) -> Cost:
     process, caller = time.process_time(), time.thread_time()
     work()

@@ -20,8 +20,12 @@ def with_logs(pipeline: Pipeline, provider: Any = None) -> Pipeline:
     return replace(pipeline, logger_provider=provider, logs=sink)
 
 
+def not_installed(sampler: Sampler | None = None) -> Pipeline:
+    return with_logs(plain(sampler))
+
+
 def installed(records: str | None, sampler: Sampler | None = None, **settings: Any) -> Pipeline:
-    base = with_logs(plain(sampler))
+    base = not_installed(sampler)
     processor = agent_capture.install(base.provider, base.logger_provider, **settings)
     return replace(base, play=None, processor=processor, records=records, exports_payloads=False, masks=True)
 
