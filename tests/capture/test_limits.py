@@ -4,13 +4,12 @@ import json
 import threading
 
 import pytest
-from opentelemetry.exporter.otlp.proto.common._log_encoder import encode_logs
 from opentelemetry.sdk.trace import SpanLimits
 
 from agent_capture import Limits
 from agent_capture.sdk.logs import BatchLogRecordProcessor, InMemoryLogRecordExporter, LogRecordExportResult
 from tests.support import runs
-from tests.support.pipeline import Pipeline
+from tests.support.pipeline import Pipeline, encode_logs
 from tests.support.runs import eventually, keep_all
 
 
