@@ -100,6 +100,9 @@ class Exchange:
         reading = self._reading = self._reading or self._read()
         return reading
 
+    def has_same_bodies(self, other: "Exchange") -> bool:
+        return self._request == other._request and self.read().body == other.read().body
+
     def _notify(self) -> None:
         # Two threads may get here, and only one can pop.
         try:

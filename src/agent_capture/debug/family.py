@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 import weakref
 from collections import deque
@@ -83,7 +84,8 @@ class Family:
         step = reference() if reference else None
         while step is not None and not (step.is_ai and step.span.end_time is None):
             step = self.notes(step).host or step.parent
-        return step
+        candidates = [each for each in (step, self._running_in_langchain()) if each is not None]
+        return max(candidates, key=lambda each: each.span.start_time or 0, default=None)
 
     def around(self, span: Any) -> Step | None:
         """The AI span that a live span is, or runs in."""
@@ -116,6 +118,20 @@ class Family:
                 return Place(root, name)
         named = [each for each in steps if is_agent(each)] or [each for each in steps[1:] if each.is_ai]
         return Place(root, named[0].span.name if named else "")
+
+    def _running_in_langchain(self) -> Step | None:
+        """In async code OpenInference starts LangChain's spans on other threads, but can name the running node's."""
+        module = sys.modules.get("openinference.instrumentation.langchain")
+        try:
+            # Asked while it is not instrumenting, it prints a complaint.
+            span = (
+                module and module.LangChainInstrumentor().is_instrumented_by_opentelemetry and module.get_current_span()
+            )
+        except Exception:
+            return None
+        node = self.open_steps.get(span.get_span_context().span_id) if span else None
+        children = list(self.notes(node).open_children) if node else []
+        return self.open_steps.get(children[0]) if len(children) == 1 else node
 
     def _root(self, step: Step) -> Step:
         if self._find_step(step.span_id) is step:

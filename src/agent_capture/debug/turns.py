@@ -84,7 +84,7 @@ class TurnTracker:
     def _request_sent(self, body: bytes) -> Exchange | None:
         span, latest = trace.get_current_span(), self._family.latest()
         owner, context = self._family.around(span), span.get_span_context()
-        if inside_capture.get() or not (owner or latest or span.is_recording()):
+        if inside_capture.get() or not (self._family.open_steps or span.is_recording()):
             return None
         origin = Origin(
             context.trace_id, context.span_id, owner.span_id if owner else 0, latest.span_id if latest else 0
@@ -124,8 +124,9 @@ class TurnTracker:
         if len(attempts) <= 1 and likely and not self._family.notes(step).crowded:
             return likely
         for candidates in (likely, list(origins)):
-            if candidates and len(described := described_by(step, candidates, likely)) == 1:
-                return described
+            described = described_by(step, candidates, likely) if candidates else []
+            if described and all(each.has_same_bodies(described[0]) for each in described[1:]):
+                return described[:1]
         return []
 
     def _settle(self, exchange: Exchange, step: Step) -> None:
@@ -162,9 +163,7 @@ class TurnTracker:
         wrapped = step.parent is not None and is_model_turn(step.parent)
         if response is None and (after_failure or (wrapped and request is None)):
             return
-        self._deliver(
-            step, DebugRequest(bounded(request)), DebugResponse(bounded(response), finish_reason, reasoning)
-        )
+        self._deliver(step, DebugRequest(bounded(request)), DebugResponse(bounded(response), finish_reason, reasoning))
 
     def _deliver(self, step: Step, *events: DebugRequest | DebugResponse) -> None:
         self._family.mark_served(step)

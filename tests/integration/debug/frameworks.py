@@ -46,13 +46,17 @@ def pydantic_ai(app, url):
     Agent.instrument_all(False)
 
 
-def langgraph_agent(url):
-    from langchain.agents import create_agent
+def langchain_model(url):
     from langchain_openai import ChatOpenAI
 
     clients = {"http_client": httpx.Client(), "http_async_client": httpx.AsyncClient()}
-    model = ChatOpenAI(model="m", base_url=f"{url}/v1", api_key=KEY, **clients)
-    return create_agent(model, [order_tool(url)], name="support_agent")
+    return ChatOpenAI(model="m", base_url=f"{url}/v1", api_key=KEY, **clients)
+
+
+def langgraph_agent(url):
+    from langchain.agents import create_agent
+
+    return create_agent(langchain_model(url), [order_tool(url)], name="support_agent")
 
 
 @contextmanager

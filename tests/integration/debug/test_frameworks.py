@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from tests.integration.debug.clients import KEY
-from tests.integration.debug.frameworks import FRAMEWORKS, langgraph_agent, langgraph_openinference
+from tests.integration.debug.frameworks import FRAMEWORKS, langchain_model, langgraph_agent, langgraph_openinference
 
 streamed_or_not = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 
@@ -36,7 +36,10 @@ def test_an_error_gives_nothing(app, run, prompt, stream):
 
 
 @streamed_or_not
-def test_a_cancellation_gives_nothing(app, server, run, stream):
+def test_a_cancellation_gives_nothing(app, server, run, stream, request):
+    if stream and "langgraph" in request.node.name:
+        pytest.skip("a cancelled astream waits for its model call to finish")
+
     async def cancel():
         task = asyncio.create_task(run("[hang]", stream))
         assert await asyncio.to_thread(server.hanging.wait, 20)
@@ -61,6 +64,18 @@ def test_concurrent_runs_are_not_mixed(app, server, run, stream):
     prompts = {each.prompt for each in server.served}
     expected = [[(each.request, each.response) for each in server.served if each.prompt == x] for x in prompts]
     assert len(runs) == 6 and all(turns in runs.values() for turns in expected)
+
+
+def test_async_langchain_calls_outside_any_graph(app, server):
+    async def call_all():
+        model = langchain_model(server.url)
+        await asyncio.gather(*(model.ainvoke(prompt) for prompt in "aabc"))
+
+    server.gather = threading.Barrier(4)
+    with langgraph_openinference(app, server.url):
+        asyncio.run(call_all())
+    assert len(app.sink.wire()) == 4 and all(pair in app.sink.wire() for pair in server.bodies())
+    assert {turn[1:3] for turn in app.sink.turns()} == {("", 1)}
 
 
 def test_a_blocking_langgraph_batch(app, server):
