@@ -67,7 +67,8 @@ processors:
 
 
 def render() -> str:
-    scope_is_ai = f"IsMatch(scope.name, {pattern('^', any_of(listed('scopes')), '(?:[.]|$)')})"
+    scopes = any_of(listed("scopes") | listed("loggers"))
+    scope_is_ai = f"IsMatch(scope.name, {pattern('^', scopes, '(?:[. ]|$)')})"
     ai_name = pattern("^", any_of(listed("key_prefixes")))
     return TEMPLATE.format(
         mark=MARK,
@@ -91,12 +92,15 @@ def render() -> str:
 
 
 def strip(item: str) -> str:
-    """Statements that keep the allow-list, and numbers and booleans under the numeric prefixes."""
-    numbers, lines = f'{item}.cache["numbers"]', f'{item}.cache["lines"]'
-    safe = " ".join(sorted(_ALWAYS_SAFE.union(listed("safe_keys"))))
+    """Statements that keep the allow-list, the team's own keys, and numbers and booleans under numeric prefixes."""
+    yours, numbers, lines = (f'{item}.cache["{name}"]' for name in ("yours", "numbers", "lines"))
     statements = [
+        f"set({yours}, {item}.attributes)",
         f"set({numbers}, {item}.attributes)",
-        f'keep_keys({item}.attributes, Split("{safe} ${{env:KEEP_ATTRIBUTES:-}}", " "))',
+        # A literal list is indexed once. One that is worked out for each span costs ten times as much.
+        f"keep_keys({item}.attributes, {strings(_ALWAYS_SAFE | listed('safe_keys'))})",
+        f'keep_matching_keys({yours}, "^(?:${{env:KEEP_ATTRIBUTES:-}})$$")',
+        f'merge_maps({item}.attributes, {yours}, "insert")',
         f"keep_matching_keys({numbers}, {pattern('^', any_of(listed('numeric_prefixes')))})",
         f"keep_matching_keys({numbers}, {pattern('^', IDENTIFIER, '$')})",
         f"delete_matching_keys({numbers}, {pattern('^', any_of(listed('content_prefixes')))})",

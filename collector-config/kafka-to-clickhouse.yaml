@@ -26,6 +26,7 @@ exporters:
     logs_table_name: records
     create_schema: false
     timeout: 30s
+    connection_params: {wait_for_async_insert: "1"}  # Answer only once the rows are stored.
     # Kafka is the queue. One in memory here would lose records whose offsets are already committed.
     sending_queue: {enabled: false}
     retry_on_failure: {enabled: false}

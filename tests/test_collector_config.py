@@ -20,7 +20,9 @@ def test_the_second_line_of_defence_is_up_to_date():
     assert is_current, "the guard's lists have changed: run `python collector-config/generate.py`"
 
 
-@pytest.mark.parametrize("field", ["scopes", "key_prefixes", "safe_keys", "numeric_prefixes", "content_prefixes"])
+@pytest.mark.parametrize(
+    "field", ["scopes", "loggers", "key_prefixes", "safe_keys", "numeric_prefixes", "content_prefixes"]
+)
 def test_it_follows_each_of_a_readers_lists(monkeypatch, field):
     reader = type("Acme", (Reader,), {field: ("acme_only",)})()
     monkeypatch.setattr(registry, "readers", [reader, *registry.readers])

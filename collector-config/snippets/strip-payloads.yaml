@@ -14,8 +14,8 @@ processors:
       - statements:
           - >-
             set(span.attributes["otelcol.is_ai_span"], true) where IsMatch(scope.name,
-            "^(?:agent_framework|autogen|autogen-core|gcp[.]vertex[.]agent|langfuse-sdk|openinference|openinference[.]instrumentation[.]agno|openinference[.]instrumentation[.]autogen_agentchat|openinference[.]instrumentation[.]crewai|openinference[.]instrumentation[.]google_adk|openinference[.]instrumentation[.]langchain|openinference[.]instrumentation[.]llama_index|openinference[.]instrumentation[.]openai_agents|openinference[.]instrumentation[.]smolagents|opentelemetry[.]instrumentation[.]agno|opentelemetry[.]instrumentation[.]alephalpha|opentelemetry[.]instrumentation[.]anthropic|opentelemetry[.]instrumentation[.]bedrock|opentelemetry[.]instrumentation[.]chromadb|opentelemetry[.]instrumentation[.]cohere|opentelemetry[.]instrumentation[.]crewai|opentelemetry[.]instrumentation[.]genai[.]langchain|opentelemetry[.]instrumentation[.]genai[.]openai_agents|opentelemetry[.]instrumentation[.]google_generativeai|opentelemetry[.]instrumentation[.]groq|opentelemetry[.]instrumentation[.]haystack|opentelemetry[.]instrumentation[.]lancedb|opentelemetry[.]instrumentation[.]langchain|opentelemetry[.]instrumentation[.]llamaindex|opentelemetry[.]instrumentation[.]marqo|opentelemetry[.]instrumentation[.]mcp|opentelemetry[.]instrumentation[.]milvus|opentelemetry[.]instrumentation[.]mistralai|opentelemetry[.]instrumentation[.]ollama|opentelemetry[.]instrumentation[.]openai|opentelemetry[.]instrumentation[.]openai_agents|opentelemetry[.]instrumentation[.]pinecone|opentelemetry[.]instrumentation[.]qdrant|opentelemetry[.]instrumentation[.]replicate|opentelemetry[.]instrumentation[.]sagemaker|opentelemetry[.]instrumentation[.]together|opentelemetry[.]instrumentation[.]transformers|opentelemetry[.]instrumentation[.]vertexai|opentelemetry[.]instrumentation[.]voyageai|opentelemetry[.]instrumentation[.]watsonx|opentelemetry[.]instrumentation[.]weaviate|opentelemetry[.]instrumentation[.]writer|pydantic-ai|semantic_kernel|strands|traceloop)(?:[.]|$$)")
-            or IsMatch(Concat(Keys(span.attributes), " "), "(?:^|
+            "^(?:LiteLLM|agent_capture[.]manual|agent_framework|agno|agno-team|agno-workflow|anthropic|autogen|autogen-core|autogen_agentchat|autogen_core|autogen_ext|crewai|crewai_tools|fastmcp|gcp[.]vertex[.]agent|google[.]adk|google_adk|google_genai|langchain|langchain_anthropic|langchain_community|langchain_core|langchain_openai|langfuse|langfuse-sdk|langgraph|litellm|llama_index|logfire[.]anthropic|logfire[.]claude_agent_sdk|logfire[.]mcp|logfire[.]openai|logfire[.]openai_agents|mcp|openai|openinference|openinference[.]instrumentation[.]agno|openinference[.]instrumentation[.]autogen_agentchat|openinference[.]instrumentation[.]crewai|openinference[.]instrumentation[.]google_adk|openinference[.]instrumentation[.]langchain|openinference[.]instrumentation[.]llama_index|openinference[.]instrumentation[.]openai_agents|openinference[.]instrumentation[.]smolagents|opentelemetry[.]instrumentation[.]agno|opentelemetry[.]instrumentation[.]alephalpha|opentelemetry[.]instrumentation[.]anthropic|opentelemetry[.]instrumentation[.]bedrock|opentelemetry[.]instrumentation[.]chromadb|opentelemetry[.]instrumentation[.]cohere|opentelemetry[.]instrumentation[.]crewai|opentelemetry[.]instrumentation[.]genai|opentelemetry[.]instrumentation[.]genai[.]langchain|opentelemetry[.]instrumentation[.]genai[.]openai_agents|opentelemetry[.]instrumentation[.]google_genai|opentelemetry[.]instrumentation[.]google_generativeai|opentelemetry[.]instrumentation[.]groq|opentelemetry[.]instrumentation[.]haystack|opentelemetry[.]instrumentation[.]lancedb|opentelemetry[.]instrumentation[.]langchain|opentelemetry[.]instrumentation[.]llamaindex|opentelemetry[.]instrumentation[.]marqo|opentelemetry[.]instrumentation[.]mcp|opentelemetry[.]instrumentation[.]milvus|opentelemetry[.]instrumentation[.]mistralai|opentelemetry[.]instrumentation[.]ollama|opentelemetry[.]instrumentation[.]openai|opentelemetry[.]instrumentation[.]openai_agents|opentelemetry[.]instrumentation[.]openai_agents_v2|opentelemetry[.]instrumentation[.]openai_v2|opentelemetry[.]instrumentation[.]pinecone|opentelemetry[.]instrumentation[.]qdrant|opentelemetry[.]instrumentation[.]replicate|opentelemetry[.]instrumentation[.]sagemaker|opentelemetry[.]instrumentation[.]together|opentelemetry[.]instrumentation[.]transformers|opentelemetry[.]instrumentation[.]vertexai|opentelemetry[.]instrumentation[.]voyageai|opentelemetry[.]instrumentation[.]watsonx|opentelemetry[.]instrumentation[.]weaviate|opentelemetry[.]instrumentation[.]writer|opentelemetry[.]util[.]genai|pydantic-ai|pydantic_ai|semantic_kernel|smolagents|strands|strands_tools|traceloop)(?:[.
+            ]|$$)") or IsMatch(Concat(Keys(span.attributes), " "), "(?:^|
             )(?:embedding[.]|gcp[.]vertex[.]agent[.]|gen_ai[.]|input[.]value|langfuse[.]experiment[.]item[.]|langfuse[.]observation[.]|langfuse[.]trace[.]input|langfuse[.]trace[.]output|llm[.]|mcp[.]|openinference[.]|output[.]value|pydantic_ai[.]|reranker[.]|retrieval[.]documents|traceloop[.]entity[.]input|traceloop[.]entity[.]output|traceloop[.]prompt[.]|traceloop[.]span[.]kind)")
       - conditions: ['span.attributes["otelcol.is_ai_span"] == true']
         statements:
@@ -24,61 +24,71 @@ processors:
       - conditions: ['span.attributes["otelcol.is_ai_span"] == true']
         statements:
           - set(span.status.message, "")
+          - set(span.cache["yours"], span.attributes)
           - set(span.cache["numbers"], span.attributes)
           - >-
-            keep_keys(span.attributes, Split("CHAT_MESSAGE_INDEX agent.name agent_capture.status
-            agent_framework.function.name agent_id agent_key agent_name agno.agent agno.agent.id agno.run.id
-            agno.step.type agno.team agno.team.id agno.tools agno.workflow.id agno.workflow.steps_count
-            aws.bedrock.guardrail.id aws.bedrock.knowledge_base.id aws.request_id azure.resource_provider.namespace
-            build.error.type cloud.provider cloud.region code.column.number code.file.path code.filepath code.function
-            code.function.name code.line.number code.lineno code.namespace crew_id crew_key db.collection.name
-            db.namespace db.operation db.operation.name db.system db.system.name deployment.environment
-            deployment.environment.name edge_group.delivered edge_group.delivery_status edge_group.id edge_group.type
-            embedding.model_name enduser.id error.type event.name event_loop.cycle_id event_loop.parent_cycle_id
-            exception.escaped exception.type executor.id executor.type faas.coldstart faas.invocation_id faas.trigger
-            finish_reason flow.node.name flow.node.type flow_id gcp.vertex.agent.associated_event_ids
-            gcp.vertex.agent.event_id gcp.vertex.agent.invocation_id gcp.vertex.agent.session_id gen_ai.agent.call.id
-            gen_ai.agent.handoff_parent gen_ai.agent.id gen_ai.agent.name gen_ai.agent.version gen_ai.conversation.id
-            gen_ai.data_source.id gen_ai.evaluation.name gen_ai.evaluation.score.label gen_ai.event.end_time
-            gen_ai.event.start_time gen_ai.handoff.from_agent gen_ai.handoff.to_agent gen_ai.main_agent.id
-            gen_ai.memory.record.id gen_ai.memory.store.id gen_ai.openai.request.service_tier
-            gen_ai.openai.response.service_tier gen_ai.openai.response.system_fingerprint gen_ai.operation.name
-            gen_ai.output.type gen_ai.prompt.name gen_ai.prompt.version gen_ai.provider.name
-            gen_ai.request.encoding_formats gen_ai.request.model gen_ai.request.previous_response.id
-            gen_ai.request.reasoning.level gen_ai.response.finish_reason gen_ai.response.finish_reasons
-            gen_ai.response.id gen_ai.response.model gen_ai.response.status gen_ai.skill.name gen_ai.system
-            gen_ai.task.id gen_ai.task.kind gen_ai.task.name gen_ai.task.parent.id gen_ai.task.status gen_ai.token.type
-            gen_ai.tool.call.id gen_ai.tool.name gen_ai.tool.status gen_ai.tool.type gen_ai.tool.version
-            gen_ai.workflow.edges gen_ai.workflow.name gen_ai.workflow.nodes graph.node.id graph.node.name
-            graph.node.parent_id http.method http.request.body.size http.request.method http.request.resend_count
-            http.response.body.size http.response.status_code http.route http.scheme http.status_code input.mime_type
-            jsonrpc.protocol.version jsonrpc.request.id langfuse.environment langfuse.experiment.dataset.id
-            langfuse.experiment.id langfuse.experiment.item.id langfuse.experiment.item.root_observation_id
-            langfuse.experiment.name langfuse.internal.as_root langfuse.internal.is_app_root
-            langfuse.observation.completion_start_time langfuse.observation.cost_details langfuse.observation.level
-            langfuse.observation.model.name langfuse.observation.prompt.name langfuse.observation.prompt.version
-            langfuse.observation.type langfuse.observation.usage_details langfuse.release langfuse.session.id
-            langfuse.trace.name langfuse.trace.public langfuse.user.id langfuse.version llm.finish_reason
-            llm.is_streaming llm.model_name llm.prompt_template.version llm.provider llm.request.model_name
-            llm.request.type llm.response.finish_reason llm.response.model_name llm.response.stop_reason llm.system
-            log.record.uid logfire.level_num logfire.logger_name logfire.metrics logfire.pending_parent_id
-            logfire.sample_rate logfire.span_type mcp.method.name mcp.protocol.version mcp.session.id
-            message.destination_executor_id message.payload_type message.source_id message.target_id message.type
-            messaging.consumer.group.name messaging.destination.name messaging.message.id messaging.message.type
-            messaging.operation messaging.operation.name messaging.operation.type messaging.system model_name
-            net.peer.name net.peer.port network.peer.address network.peer.port network.protocol.name
-            network.protocol.version network.transport network.type openai.api.type openai.request.service_tier
-            openai.response.service_tier openai.response.system_fingerprint openinference.project.name
-            openinference.span.kind operation.cost otel.status_code output.mime_type peer.service prompt.id
-            prompt.vendor pydantic_ai.new_message_index pydantic_ai.root_conversation_id pydantic_ai.tool.deferral.name
-            pydantic_ai.tool.failure_stage recipient_agent_class recipient_agent_type reranker.model_name reranker.top_k
-            rpc.grpc.status_code rpc.jsonrpc.error_code rpc.method rpc.response.status_code rpc.service rpc.status_code
-            rpc.system rpc.system.name sender_agent_class sender_agent_type server.address server.port service.name
-            service.version session.id session.previous_id sk.available_functions smolagents.max_steps
-            smolagents.tools_names strands.cancellation.type task_id task_key thread.id thread.name tool.id tool.name
-            traceloop.entity.name traceloop.entity.path traceloop.entity.version traceloop.prompt.key
-            traceloop.prompt.version traceloop.span.kind traceloop.workflow.name url.scheme url.template user.id
-            workflow.id workflow.name workflow_builder.name ${env:KEEP_ATTRIBUTES:-}", " "))
+            keep_keys(span.attributes, ["CHAT_MESSAGE_INDEX", "agent.name", "agent_capture.status",
+            "agent_framework.function.name", "agent_id", "agent_key", "agent_name", "agno.agent", "agno.agent.id",
+            "agno.run.id", "agno.step.type", "agno.team", "agno.team.id", "agno.tools", "agno.workflow.id",
+            "agno.workflow.steps_count", "aws.bedrock.guardrail.id", "aws.bedrock.knowledge_base.id", "aws.request_id",
+            "azure.resource_provider.namespace", "build.error.type", "cloud.provider", "cloud.region",
+            "code.column.number", "code.file.path", "code.filepath", "code.function", "code.function.name",
+            "code.line.number", "code.lineno", "code.namespace", "crew_id", "crew_key", "db.collection.name",
+            "db.namespace", "db.operation", "db.operation.name", "db.system", "db.system.name",
+            "deployment.environment", "deployment.environment.name", "edge_group.delivered",
+            "edge_group.delivery_status", "edge_group.id", "edge_group.type", "embedding.model_name", "enduser.id",
+            "error.type", "event.name", "event_loop.cycle_id", "event_loop.parent_cycle_id", "exception.escaped",
+            "exception.type", "executor.id", "executor.type", "faas.coldstart", "faas.invocation_id", "faas.trigger",
+            "finish_reason", "flow.node.name", "flow.node.type", "flow_id", "gcp.vertex.agent.associated_event_ids",
+            "gcp.vertex.agent.event_id", "gcp.vertex.agent.invocation_id", "gcp.vertex.agent.session_id",
+            "gen_ai.agent.call.id", "gen_ai.agent.handoff_parent", "gen_ai.agent.id", "gen_ai.agent.name",
+            "gen_ai.agent.version", "gen_ai.conversation.id", "gen_ai.data_source.id", "gen_ai.evaluation.name",
+            "gen_ai.evaluation.score.label", "gen_ai.event.end_time", "gen_ai.event.start_time",
+            "gen_ai.handoff.from_agent", "gen_ai.handoff.to_agent", "gen_ai.main_agent.id", "gen_ai.memory.record.id",
+            "gen_ai.memory.store.id", "gen_ai.openai.request.service_tier", "gen_ai.openai.response.service_tier",
+            "gen_ai.openai.response.system_fingerprint", "gen_ai.operation.name", "gen_ai.output.type",
+            "gen_ai.prompt.name", "gen_ai.prompt.version", "gen_ai.provider.name", "gen_ai.request.encoding_formats",
+            "gen_ai.request.model", "gen_ai.request.previous_response.id", "gen_ai.request.reasoning.level",
+            "gen_ai.response.finish_reason", "gen_ai.response.finish_reasons", "gen_ai.response.id",
+            "gen_ai.response.model", "gen_ai.response.status", "gen_ai.skill.name", "gen_ai.system", "gen_ai.task.id",
+            "gen_ai.task.kind", "gen_ai.task.name", "gen_ai.task.parent.id", "gen_ai.task.status", "gen_ai.token.type",
+            "gen_ai.tool.call.id", "gen_ai.tool.name", "gen_ai.tool.status", "gen_ai.tool.type", "gen_ai.tool.version",
+            "gen_ai.workflow.edges", "gen_ai.workflow.name", "gen_ai.workflow.nodes", "graph.node.id",
+            "graph.node.name", "graph.node.parent_id", "http.method", "http.request.body.size", "http.request.method",
+            "http.request.resend_count", "http.response.body.size", "http.response.status_code", "http.route",
+            "http.scheme", "http.status_code", "input.mime_type", "jsonrpc.protocol.version", "jsonrpc.request.id",
+            "langfuse.environment", "langfuse.experiment.dataset.id", "langfuse.experiment.id",
+            "langfuse.experiment.item.id", "langfuse.experiment.item.root_observation_id", "langfuse.experiment.name",
+            "langfuse.internal.as_root", "langfuse.internal.is_app_root", "langfuse.observation.completion_start_time",
+            "langfuse.observation.cost_details", "langfuse.observation.level", "langfuse.observation.model.name",
+            "langfuse.observation.prompt.name", "langfuse.observation.prompt.version", "langfuse.observation.type",
+            "langfuse.observation.usage_details", "langfuse.release", "langfuse.session.id", "langfuse.trace.name",
+            "langfuse.trace.public", "langfuse.user.id", "langfuse.version", "llm.finish_reason", "llm.is_streaming",
+            "llm.model_name", "llm.prompt_template.version", "llm.provider", "llm.request.model_name",
+            "llm.request.type", "llm.response.finish_reason", "llm.response.model_name", "llm.response.stop_reason",
+            "llm.system", "log.record.uid", "logfire.level_num", "logfire.logger_name", "logfire.metrics",
+            "logfire.pending_parent_id", "logfire.sample_rate", "logfire.span_type", "mcp.method.name",
+            "mcp.protocol.version", "mcp.session.id", "message.destination_executor_id", "message.payload_type",
+            "message.source_id", "message.target_id", "message.type", "messaging.consumer.group.name",
+            "messaging.destination.name", "messaging.message.id", "messaging.message.type", "messaging.operation",
+            "messaging.operation.name", "messaging.operation.type", "messaging.system", "model_name", "net.peer.name",
+            "net.peer.port", "network.peer.address", "network.peer.port", "network.protocol.name",
+            "network.protocol.version", "network.transport", "network.type", "openai.api.type",
+            "openai.request.service_tier", "openai.response.service_tier", "openai.response.system_fingerprint",
+            "openinference.project.name", "openinference.span.kind", "operation.cost", "otel.status_code",
+            "output.mime_type", "peer.service", "prompt.id", "prompt.vendor", "pydantic_ai.new_message_index",
+            "pydantic_ai.root_conversation_id", "pydantic_ai.tool.deferral.name", "pydantic_ai.tool.failure_stage",
+            "recipient_agent_class", "recipient_agent_type", "reranker.model_name", "reranker.top_k",
+            "rpc.grpc.status_code", "rpc.jsonrpc.error_code", "rpc.method", "rpc.response.status_code", "rpc.service",
+            "rpc.status_code", "rpc.system", "rpc.system.name", "sender_agent_class", "sender_agent_type",
+            "server.address", "server.port", "service.name", "service.version", "session.id", "session.previous_id",
+            "sk.available_functions", "smolagents.max_steps", "smolagents.tools_names", "strands.cancellation.type",
+            "task_id", "task_key", "thread.id", "thread.name", "tool.id", "tool.name", "traceloop.entity.name",
+            "traceloop.entity.path", "traceloop.entity.version", "traceloop.prompt.key", "traceloop.prompt.version",
+            "traceloop.span.kind", "traceloop.workflow.name", "url.scheme", "url.template", "user.id", "workflow.id",
+            "workflow.name", "workflow_builder.name"])
+          - keep_matching_keys(span.cache["yours"], "^(?:${env:KEEP_ATTRIBUTES:-})$$")
+          - merge_maps(span.attributes, span.cache["yours"], "insert")
           - >-
             keep_matching_keys(span.cache["numbers"],
             "^(?:adk[.]experimental[.]|agent_framework[.]function[.]invocation[.]|gen_ai[.]agent[.]|gen_ai[.]aggregated_usage[.]|gen_ai[.]client[.]|gen_ai[.]compaction[.]|gen_ai[.]conversation[.]|gen_ai[.]cost[.]|gen_ai[.]embeddings[.]dimension[.]|gen_ai[.]evaluation[.]score[.]|gen_ai[.]is_streaming|gen_ai[.]memory[.]record[.]count|gen_ai[.]request[.]|gen_ai[.]response[.]|gen_ai[.]retrieval[.]top_k|gen_ai[.]server[.]|gen_ai[.]usage[.]|gen_ai[.]workflow[.]|llm[.]cost[.]|llm[.]frequency_penalty|llm[.]presence_penalty|llm[.]token_count[.]|llm[.]top_k|llm[.]usage[.]|pydantic_ai[.]cache[.]|pydantic_ai[.]decision[.]usage[.]|pydantic_ai[.]model_request[.]|pydantic_ai[.]output[.]retry[.]|pydantic_ai[.]tool[.]retry[.]|tool[.]current_usage_count|tool[.]max_usage_count|tool[.]result_as_answer|tool[.]run_attempts)")
@@ -110,8 +120,8 @@ processors:
       - conditions:
           - >-
             log.event_name != "agent_capture.record" and (IsMatch(scope.name,
-            "^(?:agent_framework|autogen|autogen-core|gcp[.]vertex[.]agent|langfuse-sdk|openinference|openinference[.]instrumentation[.]agno|openinference[.]instrumentation[.]autogen_agentchat|openinference[.]instrumentation[.]crewai|openinference[.]instrumentation[.]google_adk|openinference[.]instrumentation[.]langchain|openinference[.]instrumentation[.]llama_index|openinference[.]instrumentation[.]openai_agents|openinference[.]instrumentation[.]smolagents|opentelemetry[.]instrumentation[.]agno|opentelemetry[.]instrumentation[.]alephalpha|opentelemetry[.]instrumentation[.]anthropic|opentelemetry[.]instrumentation[.]bedrock|opentelemetry[.]instrumentation[.]chromadb|opentelemetry[.]instrumentation[.]cohere|opentelemetry[.]instrumentation[.]crewai|opentelemetry[.]instrumentation[.]genai[.]langchain|opentelemetry[.]instrumentation[.]genai[.]openai_agents|opentelemetry[.]instrumentation[.]google_generativeai|opentelemetry[.]instrumentation[.]groq|opentelemetry[.]instrumentation[.]haystack|opentelemetry[.]instrumentation[.]lancedb|opentelemetry[.]instrumentation[.]langchain|opentelemetry[.]instrumentation[.]llamaindex|opentelemetry[.]instrumentation[.]marqo|opentelemetry[.]instrumentation[.]mcp|opentelemetry[.]instrumentation[.]milvus|opentelemetry[.]instrumentation[.]mistralai|opentelemetry[.]instrumentation[.]ollama|opentelemetry[.]instrumentation[.]openai|opentelemetry[.]instrumentation[.]openai_agents|opentelemetry[.]instrumentation[.]pinecone|opentelemetry[.]instrumentation[.]qdrant|opentelemetry[.]instrumentation[.]replicate|opentelemetry[.]instrumentation[.]sagemaker|opentelemetry[.]instrumentation[.]together|opentelemetry[.]instrumentation[.]transformers|opentelemetry[.]instrumentation[.]vertexai|opentelemetry[.]instrumentation[.]voyageai|opentelemetry[.]instrumentation[.]watsonx|opentelemetry[.]instrumentation[.]weaviate|opentelemetry[.]instrumentation[.]writer|pydantic-ai|semantic_kernel|strands|traceloop)(?:[.]|$$)")
-            or IsMatch(log.event_name,
+            "^(?:LiteLLM|agent_capture[.]manual|agent_framework|agno|agno-team|agno-workflow|anthropic|autogen|autogen-core|autogen_agentchat|autogen_core|autogen_ext|crewai|crewai_tools|fastmcp|gcp[.]vertex[.]agent|google[.]adk|google_adk|google_genai|langchain|langchain_anthropic|langchain_community|langchain_core|langchain_openai|langfuse|langfuse-sdk|langgraph|litellm|llama_index|logfire[.]anthropic|logfire[.]claude_agent_sdk|logfire[.]mcp|logfire[.]openai|logfire[.]openai_agents|mcp|openai|openinference|openinference[.]instrumentation[.]agno|openinference[.]instrumentation[.]autogen_agentchat|openinference[.]instrumentation[.]crewai|openinference[.]instrumentation[.]google_adk|openinference[.]instrumentation[.]langchain|openinference[.]instrumentation[.]llama_index|openinference[.]instrumentation[.]openai_agents|openinference[.]instrumentation[.]smolagents|opentelemetry[.]instrumentation[.]agno|opentelemetry[.]instrumentation[.]alephalpha|opentelemetry[.]instrumentation[.]anthropic|opentelemetry[.]instrumentation[.]bedrock|opentelemetry[.]instrumentation[.]chromadb|opentelemetry[.]instrumentation[.]cohere|opentelemetry[.]instrumentation[.]crewai|opentelemetry[.]instrumentation[.]genai|opentelemetry[.]instrumentation[.]genai[.]langchain|opentelemetry[.]instrumentation[.]genai[.]openai_agents|opentelemetry[.]instrumentation[.]google_genai|opentelemetry[.]instrumentation[.]google_generativeai|opentelemetry[.]instrumentation[.]groq|opentelemetry[.]instrumentation[.]haystack|opentelemetry[.]instrumentation[.]lancedb|opentelemetry[.]instrumentation[.]langchain|opentelemetry[.]instrumentation[.]llamaindex|opentelemetry[.]instrumentation[.]marqo|opentelemetry[.]instrumentation[.]mcp|opentelemetry[.]instrumentation[.]milvus|opentelemetry[.]instrumentation[.]mistralai|opentelemetry[.]instrumentation[.]ollama|opentelemetry[.]instrumentation[.]openai|opentelemetry[.]instrumentation[.]openai_agents|opentelemetry[.]instrumentation[.]openai_agents_v2|opentelemetry[.]instrumentation[.]openai_v2|opentelemetry[.]instrumentation[.]pinecone|opentelemetry[.]instrumentation[.]qdrant|opentelemetry[.]instrumentation[.]replicate|opentelemetry[.]instrumentation[.]sagemaker|opentelemetry[.]instrumentation[.]together|opentelemetry[.]instrumentation[.]transformers|opentelemetry[.]instrumentation[.]vertexai|opentelemetry[.]instrumentation[.]voyageai|opentelemetry[.]instrumentation[.]watsonx|opentelemetry[.]instrumentation[.]weaviate|opentelemetry[.]instrumentation[.]writer|opentelemetry[.]util[.]genai|pydantic-ai|pydantic_ai|semantic_kernel|smolagents|strands|strands_tools|traceloop)(?:[.
+            ]|$$)") or IsMatch(log.event_name,
             "^(?:embedding[.]|gcp[.]vertex[.]agent[.]|gen_ai[.]|input[.]value|langfuse[.]experiment[.]item[.]|langfuse[.]observation[.]|langfuse[.]trace[.]input|langfuse[.]trace[.]output|llm[.]|mcp[.]|openinference[.]|output[.]value|pydantic_ai[.]|reranker[.]|retrieval[.]documents|traceloop[.]entity[.]input|traceloop[.]entity[.]output|traceloop[.]prompt[.]|traceloop[.]span[.]kind)")
             or IsMatch(Concat(Keys(log.attributes), " "), "(?:^|
             )(?:embedding[.]|gcp[.]vertex[.]agent[.]|gen_ai[.]|input[.]value|langfuse[.]experiment[.]item[.]|langfuse[.]observation[.]|langfuse[.]trace[.]input|langfuse[.]trace[.]output|llm[.]|mcp[.]|openinference[.]|output[.]value|pydantic_ai[.]|reranker[.]|retrieval[.]documents|traceloop[.]entity[.]input|traceloop[.]entity[.]output|traceloop[.]prompt[.]|traceloop[.]span[.]kind)")
@@ -119,61 +129,71 @@ processors:
             "^(?:embedding[.]|gcp[.]vertex[.]agent[.]|gen_ai[.]|input[.]value|langfuse[.]experiment[.]item[.]|langfuse[.]observation[.]|langfuse[.]trace[.]input|langfuse[.]trace[.]output|llm[.]|mcp[.]|openinference[.]|output[.]value|pydantic_ai[.]|reranker[.]|retrieval[.]documents|traceloop[.]entity[.]input|traceloop[.]entity[.]output|traceloop[.]prompt[.]|traceloop[.]span[.]kind)"))
         statements:
           - set(log.body, "")
+          - set(log.cache["yours"], log.attributes)
           - set(log.cache["numbers"], log.attributes)
           - >-
-            keep_keys(log.attributes, Split("CHAT_MESSAGE_INDEX agent.name agent_capture.status
-            agent_framework.function.name agent_id agent_key agent_name agno.agent agno.agent.id agno.run.id
-            agno.step.type agno.team agno.team.id agno.tools agno.workflow.id agno.workflow.steps_count
-            aws.bedrock.guardrail.id aws.bedrock.knowledge_base.id aws.request_id azure.resource_provider.namespace
-            build.error.type cloud.provider cloud.region code.column.number code.file.path code.filepath code.function
-            code.function.name code.line.number code.lineno code.namespace crew_id crew_key db.collection.name
-            db.namespace db.operation db.operation.name db.system db.system.name deployment.environment
-            deployment.environment.name edge_group.delivered edge_group.delivery_status edge_group.id edge_group.type
-            embedding.model_name enduser.id error.type event.name event_loop.cycle_id event_loop.parent_cycle_id
-            exception.escaped exception.type executor.id executor.type faas.coldstart faas.invocation_id faas.trigger
-            finish_reason flow.node.name flow.node.type flow_id gcp.vertex.agent.associated_event_ids
-            gcp.vertex.agent.event_id gcp.vertex.agent.invocation_id gcp.vertex.agent.session_id gen_ai.agent.call.id
-            gen_ai.agent.handoff_parent gen_ai.agent.id gen_ai.agent.name gen_ai.agent.version gen_ai.conversation.id
-            gen_ai.data_source.id gen_ai.evaluation.name gen_ai.evaluation.score.label gen_ai.event.end_time
-            gen_ai.event.start_time gen_ai.handoff.from_agent gen_ai.handoff.to_agent gen_ai.main_agent.id
-            gen_ai.memory.record.id gen_ai.memory.store.id gen_ai.openai.request.service_tier
-            gen_ai.openai.response.service_tier gen_ai.openai.response.system_fingerprint gen_ai.operation.name
-            gen_ai.output.type gen_ai.prompt.name gen_ai.prompt.version gen_ai.provider.name
-            gen_ai.request.encoding_formats gen_ai.request.model gen_ai.request.previous_response.id
-            gen_ai.request.reasoning.level gen_ai.response.finish_reason gen_ai.response.finish_reasons
-            gen_ai.response.id gen_ai.response.model gen_ai.response.status gen_ai.skill.name gen_ai.system
-            gen_ai.task.id gen_ai.task.kind gen_ai.task.name gen_ai.task.parent.id gen_ai.task.status gen_ai.token.type
-            gen_ai.tool.call.id gen_ai.tool.name gen_ai.tool.status gen_ai.tool.type gen_ai.tool.version
-            gen_ai.workflow.edges gen_ai.workflow.name gen_ai.workflow.nodes graph.node.id graph.node.name
-            graph.node.parent_id http.method http.request.body.size http.request.method http.request.resend_count
-            http.response.body.size http.response.status_code http.route http.scheme http.status_code input.mime_type
-            jsonrpc.protocol.version jsonrpc.request.id langfuse.environment langfuse.experiment.dataset.id
-            langfuse.experiment.id langfuse.experiment.item.id langfuse.experiment.item.root_observation_id
-            langfuse.experiment.name langfuse.internal.as_root langfuse.internal.is_app_root
-            langfuse.observation.completion_start_time langfuse.observation.cost_details langfuse.observation.level
-            langfuse.observation.model.name langfuse.observation.prompt.name langfuse.observation.prompt.version
-            langfuse.observation.type langfuse.observation.usage_details langfuse.release langfuse.session.id
-            langfuse.trace.name langfuse.trace.public langfuse.user.id langfuse.version llm.finish_reason
-            llm.is_streaming llm.model_name llm.prompt_template.version llm.provider llm.request.model_name
-            llm.request.type llm.response.finish_reason llm.response.model_name llm.response.stop_reason llm.system
-            log.record.uid logfire.level_num logfire.logger_name logfire.metrics logfire.pending_parent_id
-            logfire.sample_rate logfire.span_type mcp.method.name mcp.protocol.version mcp.session.id
-            message.destination_executor_id message.payload_type message.source_id message.target_id message.type
-            messaging.consumer.group.name messaging.destination.name messaging.message.id messaging.message.type
-            messaging.operation messaging.operation.name messaging.operation.type messaging.system model_name
-            net.peer.name net.peer.port network.peer.address network.peer.port network.protocol.name
-            network.protocol.version network.transport network.type openai.api.type openai.request.service_tier
-            openai.response.service_tier openai.response.system_fingerprint openinference.project.name
-            openinference.span.kind operation.cost otel.status_code output.mime_type peer.service prompt.id
-            prompt.vendor pydantic_ai.new_message_index pydantic_ai.root_conversation_id pydantic_ai.tool.deferral.name
-            pydantic_ai.tool.failure_stage recipient_agent_class recipient_agent_type reranker.model_name reranker.top_k
-            rpc.grpc.status_code rpc.jsonrpc.error_code rpc.method rpc.response.status_code rpc.service rpc.status_code
-            rpc.system rpc.system.name sender_agent_class sender_agent_type server.address server.port service.name
-            service.version session.id session.previous_id sk.available_functions smolagents.max_steps
-            smolagents.tools_names strands.cancellation.type task_id task_key thread.id thread.name tool.id tool.name
-            traceloop.entity.name traceloop.entity.path traceloop.entity.version traceloop.prompt.key
-            traceloop.prompt.version traceloop.span.kind traceloop.workflow.name url.scheme url.template user.id
-            workflow.id workflow.name workflow_builder.name ${env:KEEP_ATTRIBUTES:-}", " "))
+            keep_keys(log.attributes, ["CHAT_MESSAGE_INDEX", "agent.name", "agent_capture.status",
+            "agent_framework.function.name", "agent_id", "agent_key", "agent_name", "agno.agent", "agno.agent.id",
+            "agno.run.id", "agno.step.type", "agno.team", "agno.team.id", "agno.tools", "agno.workflow.id",
+            "agno.workflow.steps_count", "aws.bedrock.guardrail.id", "aws.bedrock.knowledge_base.id", "aws.request_id",
+            "azure.resource_provider.namespace", "build.error.type", "cloud.provider", "cloud.region",
+            "code.column.number", "code.file.path", "code.filepath", "code.function", "code.function.name",
+            "code.line.number", "code.lineno", "code.namespace", "crew_id", "crew_key", "db.collection.name",
+            "db.namespace", "db.operation", "db.operation.name", "db.system", "db.system.name",
+            "deployment.environment", "deployment.environment.name", "edge_group.delivered",
+            "edge_group.delivery_status", "edge_group.id", "edge_group.type", "embedding.model_name", "enduser.id",
+            "error.type", "event.name", "event_loop.cycle_id", "event_loop.parent_cycle_id", "exception.escaped",
+            "exception.type", "executor.id", "executor.type", "faas.coldstart", "faas.invocation_id", "faas.trigger",
+            "finish_reason", "flow.node.name", "flow.node.type", "flow_id", "gcp.vertex.agent.associated_event_ids",
+            "gcp.vertex.agent.event_id", "gcp.vertex.agent.invocation_id", "gcp.vertex.agent.session_id",
+            "gen_ai.agent.call.id", "gen_ai.agent.handoff_parent", "gen_ai.agent.id", "gen_ai.agent.name",
+            "gen_ai.agent.version", "gen_ai.conversation.id", "gen_ai.data_source.id", "gen_ai.evaluation.name",
+            "gen_ai.evaluation.score.label", "gen_ai.event.end_time", "gen_ai.event.start_time",
+            "gen_ai.handoff.from_agent", "gen_ai.handoff.to_agent", "gen_ai.main_agent.id", "gen_ai.memory.record.id",
+            "gen_ai.memory.store.id", "gen_ai.openai.request.service_tier", "gen_ai.openai.response.service_tier",
+            "gen_ai.openai.response.system_fingerprint", "gen_ai.operation.name", "gen_ai.output.type",
+            "gen_ai.prompt.name", "gen_ai.prompt.version", "gen_ai.provider.name", "gen_ai.request.encoding_formats",
+            "gen_ai.request.model", "gen_ai.request.previous_response.id", "gen_ai.request.reasoning.level",
+            "gen_ai.response.finish_reason", "gen_ai.response.finish_reasons", "gen_ai.response.id",
+            "gen_ai.response.model", "gen_ai.response.status", "gen_ai.skill.name", "gen_ai.system", "gen_ai.task.id",
+            "gen_ai.task.kind", "gen_ai.task.name", "gen_ai.task.parent.id", "gen_ai.task.status", "gen_ai.token.type",
+            "gen_ai.tool.call.id", "gen_ai.tool.name", "gen_ai.tool.status", "gen_ai.tool.type", "gen_ai.tool.version",
+            "gen_ai.workflow.edges", "gen_ai.workflow.name", "gen_ai.workflow.nodes", "graph.node.id",
+            "graph.node.name", "graph.node.parent_id", "http.method", "http.request.body.size", "http.request.method",
+            "http.request.resend_count", "http.response.body.size", "http.response.status_code", "http.route",
+            "http.scheme", "http.status_code", "input.mime_type", "jsonrpc.protocol.version", "jsonrpc.request.id",
+            "langfuse.environment", "langfuse.experiment.dataset.id", "langfuse.experiment.id",
+            "langfuse.experiment.item.id", "langfuse.experiment.item.root_observation_id", "langfuse.experiment.name",
+            "langfuse.internal.as_root", "langfuse.internal.is_app_root", "langfuse.observation.completion_start_time",
+            "langfuse.observation.cost_details", "langfuse.observation.level", "langfuse.observation.model.name",
+            "langfuse.observation.prompt.name", "langfuse.observation.prompt.version", "langfuse.observation.type",
+            "langfuse.observation.usage_details", "langfuse.release", "langfuse.session.id", "langfuse.trace.name",
+            "langfuse.trace.public", "langfuse.user.id", "langfuse.version", "llm.finish_reason", "llm.is_streaming",
+            "llm.model_name", "llm.prompt_template.version", "llm.provider", "llm.request.model_name",
+            "llm.request.type", "llm.response.finish_reason", "llm.response.model_name", "llm.response.stop_reason",
+            "llm.system", "log.record.uid", "logfire.level_num", "logfire.logger_name", "logfire.metrics",
+            "logfire.pending_parent_id", "logfire.sample_rate", "logfire.span_type", "mcp.method.name",
+            "mcp.protocol.version", "mcp.session.id", "message.destination_executor_id", "message.payload_type",
+            "message.source_id", "message.target_id", "message.type", "messaging.consumer.group.name",
+            "messaging.destination.name", "messaging.message.id", "messaging.message.type", "messaging.operation",
+            "messaging.operation.name", "messaging.operation.type", "messaging.system", "model_name", "net.peer.name",
+            "net.peer.port", "network.peer.address", "network.peer.port", "network.protocol.name",
+            "network.protocol.version", "network.transport", "network.type", "openai.api.type",
+            "openai.request.service_tier", "openai.response.service_tier", "openai.response.system_fingerprint",
+            "openinference.project.name", "openinference.span.kind", "operation.cost", "otel.status_code",
+            "output.mime_type", "peer.service", "prompt.id", "prompt.vendor", "pydantic_ai.new_message_index",
+            "pydantic_ai.root_conversation_id", "pydantic_ai.tool.deferral.name", "pydantic_ai.tool.failure_stage",
+            "recipient_agent_class", "recipient_agent_type", "reranker.model_name", "reranker.top_k",
+            "rpc.grpc.status_code", "rpc.jsonrpc.error_code", "rpc.method", "rpc.response.status_code", "rpc.service",
+            "rpc.status_code", "rpc.system", "rpc.system.name", "sender_agent_class", "sender_agent_type",
+            "server.address", "server.port", "service.name", "service.version", "session.id", "session.previous_id",
+            "sk.available_functions", "smolagents.max_steps", "smolagents.tools_names", "strands.cancellation.type",
+            "task_id", "task_key", "thread.id", "thread.name", "tool.id", "tool.name", "traceloop.entity.name",
+            "traceloop.entity.path", "traceloop.entity.version", "traceloop.prompt.key", "traceloop.prompt.version",
+            "traceloop.span.kind", "traceloop.workflow.name", "url.scheme", "url.template", "user.id", "workflow.id",
+            "workflow.name", "workflow_builder.name"])
+          - keep_matching_keys(log.cache["yours"], "^(?:${env:KEEP_ATTRIBUTES:-})$$")
+          - merge_maps(log.attributes, log.cache["yours"], "insert")
           - >-
             keep_matching_keys(log.cache["numbers"],
             "^(?:adk[.]experimental[.]|agent_framework[.]function[.]invocation[.]|gen_ai[.]agent[.]|gen_ai[.]aggregated_usage[.]|gen_ai[.]client[.]|gen_ai[.]compaction[.]|gen_ai[.]conversation[.]|gen_ai[.]cost[.]|gen_ai[.]embeddings[.]dimension[.]|gen_ai[.]evaluation[.]score[.]|gen_ai[.]is_streaming|gen_ai[.]memory[.]record[.]count|gen_ai[.]request[.]|gen_ai[.]response[.]|gen_ai[.]retrieval[.]top_k|gen_ai[.]server[.]|gen_ai[.]usage[.]|gen_ai[.]workflow[.]|llm[.]cost[.]|llm[.]frequency_penalty|llm[.]presence_penalty|llm[.]token_count[.]|llm[.]top_k|llm[.]usage[.]|pydantic_ai[.]cache[.]|pydantic_ai[.]decision[.]usage[.]|pydantic_ai[.]model_request[.]|pydantic_ai[.]output[.]retry[.]|pydantic_ai[.]tool[.]retry[.]|tool[.]current_usage_count|tool[.]max_usage_count|tool[.]result_as_answer|tool[.]run_attempts)")

@@ -86,8 +86,10 @@ class Application:
     def log(self, text):
         self._logger.emit(body=text, severity_number=logs.SeverityNumber.INFO)
 
-    def otlp_bytes(self):
-        return encode_logs(self._emitted.get_finished_logs()).ByteSize()
+    def otlp_requests(self):
+        """The logs that were emitted, encoded in batches of the SDK's default size."""
+        emitted = self._emitted.get_finished_logs()
+        return [encode_logs(emitted[start : start + 512]).SerializeToString() for start in range(0, len(emitted), 512)]
 
     def records(self):
         """Those that were emitted, in order."""

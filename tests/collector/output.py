@@ -1,8 +1,12 @@
 """What a Collector's file exporter wrote, read without the help of our own readers."""
 
+import re
+
 import msgspec
 
 from agent_capture import CaptureRecord
+
+_ID = re.compile(rb'"log.record.uid","value":{"stringValue":"(\w+)')
 
 
 def plain(value):
@@ -58,14 +62,17 @@ class Arrivals:
     def __init__(self, path):
         self._path = path
         self._offset = 0
-        self._ids = set()
+        self._ids = []
 
     def ids(self):
+        return set(self.ids_with_repeats())
+
+    def ids_with_repeats(self):
         with open(self._path, "rb") as file:
             file.seek(self._offset)
             for line in file:
                 if not line.endswith(b"\n"):
                     break
                 self._offset += len(line)
-                self._ids.update(attributes(log)["log.record.uid"] for log in logs_in(msgspec.json.decode(line)))
+                self._ids += _ID.findall(line)
         return self._ids

@@ -1,10 +1,13 @@
 """Real Collectors and a real Kafka broker, as child processes that listen on loopback alone."""
 
 import os
+import random
 import signal
 import socket
 import subprocess
 import time
+import urllib.request
+from contextlib import suppress
 from pathlib import Path
 
 from tests.collector.builds import collector_binary, kafka_jars
@@ -16,15 +19,13 @@ TO_KAFKA = (*ROUTING, "snippets/records-to-kafka.yaml")
 FROM_KAFKA = ("kafka-to-clickhouse.yaml", TEST_CONFIGS / "file-for-clickhouse.yaml")
 STRIPPING = ("local.yaml", "snippets/strip-payloads.yaml", TEST_CONFIGS / "stripping.yaml")
 
-_ports_given = set()
+# Below those that the kernel hands out, so that nothing else gets the port of a server that is down.
+_ports = random.sample(range(20_000, 32_000), 1000)
 
 
 def free_port():
     while True:
-        with socket.create_server(("127.0.0.1", 0)) as server:
-            port = server.getsockname()[1]
-        if port not in _ports_given:
-            _ports_given.add(port)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port := _ports.pop())):
             return port
 
 
@@ -111,6 +112,11 @@ class Collector(Server):
         super().__init__(directory, [collector_binary(), *options], defaults | variables)
         self.records_file = self.directory / "collector-output" / "records.jsonl"
         self.telemetry_file = self.directory / "collector-output" / "telemetry.jsonl"
+
+    def post(self, path, body, encoding):
+        url, headers = self.endpoints["http/protobuf"] + path, {"content-type": f"application/{encoding}"}
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        direct.open(urllib.request.Request(url, body, headers)).close()
 
 
 class Kafka(Server):

@@ -12,6 +12,10 @@ def by_id(records):
     return {record.id: record for record in records}
 
 
+def per_second(count, started):
+    return f"{count / (time.monotonic() - started):,.0f}"
+
+
 def consumed(directory, topic, count):
     """Start the second tier, and return its records once `count` are there."""
     with Collector(directory, *FROM_KAFKA, **topic) as consumer:
@@ -23,21 +27,24 @@ def consumed(directory, topic, count):
 
 def test_10000_records_pass_through_two_collectors_and_a_broker(tmp_path, kafka, figure):
     topic, texts = kafka.topic("many"), [prose(2000) for _ in range(10_000)]
-    with Collector(tmp_path / "first", *TO_KAFKA, **topic) as first:
+    with (
+        Collector(tmp_path / "first", *TO_KAFKA, **topic) as first,
+        Collector(tmp_path / "second", *FROM_KAFKA, **topic) as second,
+    ):
+        arrivals = output.Arrivals(second.records_file)
+        started = time.monotonic()
         with Application(first) as app:
-            app.run("The first record makes the topic.")
-        with Collector(tmp_path / "second", *FROM_KAFKA, **topic) as second:
-            arrivals = output.Arrivals(second.records_file)
-            wait_until(arrivals.ids, "the first record")
-            started, emitted = time.monotonic(), app.records()
-            with Application(first) as app:
-                for text in texts:
-                    app.run(text)
-            wait_until(lambda: len(arrivals.ids()) > len(texts), "every record")
-            seconds = time.monotonic() - started
-            figure(f"From agent runs through Kafka: {len(texts) / seconds:,.0f} records of 2 KB a second")
+            for text in texts:
+                app.run(text)
+        wait_until(lambda: len(arrivals.ids()) == 10_000, "every record")
+        figure(f"2 KB records a second through Kafka, from one process's runs: {per_second(10_000, started)}")
+        assert by_id(output.records(second.records_file)) == by_id(app.records())
 
-    assert by_id(output.records(second.records_file)) == by_id(emitted + app.records())
+        requests, started = app.otlp_requests(), time.monotonic()
+        for request in requests:
+            first.post("/v1/logs", request, "x-protobuf")
+        wait_until(lambda: len(arrivals.ids_with_repeats()) >= 20_000, "every record again")
+        figure(f"2 KB records a second through Kafka, already encoded: {per_second(10_000, started)}")
 
 
 def test_the_largest_records_fit_a_default_broker_even_if_they_hardly_compress(tmp_path, kafka):

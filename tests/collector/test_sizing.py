@@ -38,7 +38,7 @@ def test_the_bytes_per_record_are_as_documented(tmp_path, kafka, figure, row):
         in_table = int(session.query("SELECT sum(bytes_on_disk) FROM system.parts WHERE table = 'records'").bytes())
     in_topic = sum(path.stat().st_size for path in kafka.directory.glob(f"data/sizing-{size}-*/*.log"))
 
-    totals = (app.otlp_bytes(), second.records_file.stat().st_size, in_topic, in_table)
+    totals = (sum(map(len, app.otlp_requests())), second.records_file.stat().st_size, in_topic, in_table)
     measured = [round(total / RECORDS) for total in totals]
     figure(f"Bytes per record in OTLP, the file, Kafka and ClickHouse: {measured} ({row})")
     assert documented(row)[0] == pytest.approx(measured, rel=0.2)

@@ -2,7 +2,6 @@
 
 import json
 import re
-import urllib.request
 
 import pytest
 
@@ -17,15 +16,12 @@ RECORDINGS = sorted((CONFIGS.parent / "tests" / "recordings").glob("*/*.jsonl"))
 
 @pytest.fixture
 def stripping(tmp_path):
-    with Collector(tmp_path, *STRIPPING, KEEP_ATTRIBUTES="shop.tenant shop.plan") as collector:
+    with Collector(tmp_path, *STRIPPING, KEEP_ATTRIBUTES="shop.tenant|shop.plan") as collector:
         yield collector
 
 
 def post(collector, request):
-    path = "/v1/traces" if "resourceSpans" in request else "/v1/logs"
-    url, headers = collector.endpoints["http/protobuf"] + path, {"content-type": "application/json"}
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    direct.open(urllib.request.Request(url, json.dumps(request).encode(), headers)).close()
+    collector.post("/v1/traces" if "resourceSpans" in request else "/v1/logs", json.dumps(request).encode(), "json")
 
 
 def encoded(value):
@@ -73,7 +69,8 @@ def test_it_keeps_the_attributes_that_the_guard_keeps(stripping):
 
 def test_it_knows_ai_telemetry_by_scope_by_key_and_by_event(stripping):
     secret = {"prompt_of_ours": CANARY}
-    signs = [{"attributes": secret, "scope": scope + end} for scope in listed("scopes") for end in ("", ".chat")]
+    scopes = [scope + end for scope in listed("scopes") + listed("loggers") for end in ("", ".chat", " 2")]
+    signs = [{"attributes": secret, "scope": scope} for scope in scopes]
     signs += [{"attributes": secret | {f"{prefix}other": CANARY}} for prefix in listed("key_prefixes")]
     for sign in signs:
         post_span(stripping, **sign, name=f"ask {CANARY} about it", events=[{"name": f"{CANARY} said so"}])
