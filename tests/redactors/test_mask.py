@@ -56,7 +56,8 @@ SURVIVORS = (
     "|da34a124cc142665422545ad7d821fd6abec763b|00:1a:2b:3c:4d:5e|std::vector|a[1::2]|https://example.com:8080/a@b"
     "|call_Ab3dEf6hIj9kLm2nOp5qRs8t|getHTTPResponseFromAPIServerV2Handler|Report_Q3_2024_Final_v2_ACME_Corp_draft3b"
     "|my password is incorrect|reset my password please|the token is expired|max_tokens=4096|Secret Santa: Bob"
-    "|basic understanding|error code 500|password: null|Your session is booked|call me about order 1234567890"
+    "|basic understanding|error code 500|password: null|Your session is booked"
+    "|It is 79b97684c836509323c7e7924c977e4b|(05.09.89 02.51)|call me about order 1234567890"
 )
 
 

@@ -1,8 +1,12 @@
 """What a key's name says about its value, in a mapping or in text."""
 
 import re
+from collections.abc import Callable
 
-from agent_capture.redactors.masking.numbers import LABELS
+from agent_capture.redactors.masking.labels import LABELS
+
+KindOf = Callable[[str], str | None]
+"""`kind_of`, with its cache and the user's own keys."""
 
 MAYBE_SECRET = "MAYBE_SECRET"
 """The key is used for secrets and for harmless things, so the value's look decides."""

@@ -4,17 +4,17 @@ import re
 from typing import Any
 
 from agent_capture.redactors.content import distinct_keys
-from agent_capture.redactors.masking.assignments import SCHEME, KindOf
-from agent_capture.redactors.masking.keys import MAYBE_SECRET, looks_like_a_token
-from agent_capture.redactors.masking.numbers import DIGITS, only_digits
+from agent_capture.redactors.masking.keys import MAYBE_SECRET, KindOf, looks_like_a_token
+from agent_capture.redactors.masking.labels import DIGITS
+from agent_capture.redactors.masking.patterns import only_digits
 from agent_capture.redactors.masking.placeholders import PLACEHOLDER
+from agent_capture.redactors.masking.values import SCHEME
 
 # In `{"name": "password", "value": ...}` the name is the real key.
 _NAME_KEYS = ("name", "key", "Name", "Key", "header", "field")
 _VALUE_KEYS = ("value", "Value")
 _LONGEST_KEY = 100
 
-_scheme = re.compile(SCHEME)
 _just_a_number = re.compile(r"[\d\s()+./-]*")
 
 
@@ -73,7 +73,7 @@ class Leaves:
 
     def _judge(self, text: str, kind: str) -> None:
         if kind == "SECRET" or (kind == MAYBE_SECRET and looks_like_a_token(text)):
-            start = scheme.end() if (scheme := _scheme.match(text)) else 0
+            start = scheme.end() if (scheme := SCHEME.match(text)) else 0
             if start < len(text) and not PLACEHOLDER.fullmatch(text, start):
                 self.keyed.append((len(self.texts), start, "SECRET"))
         elif kind in DIGITS and _just_a_number.fullmatch(text) and len(only_digits(text)) in DIGITS[kind]:

@@ -2,7 +2,7 @@
 
 import re
 
-from agent_capture.redactors.masking.numbers import only_digits
+from agent_capture.redactors.masking.patterns import only_digits
 from agent_capture.redactors.masking.view import view_of
 
 PLACEHOLDER = re.compile(r"<[A-Z][A-Z0-9_]{0,63}_[0-9]{1,9}>")

@@ -2,8 +2,8 @@
 
 from string import ascii_letters, digits
 
-from agent_capture.redactors.masking import addresses, assignments, numbers, tokens
-from agent_capture.redactors.masking.assignments import KindOf
+from agent_capture.redactors.masking import accounts, addresses, assignments, numbers, phrases, tokens
+from agent_capture.redactors.masking.keys import KindOf
 from agent_capture.redactors.masking.view import view_of
 from agent_capture.redactors.masks import Find
 
@@ -18,7 +18,7 @@ def scan(text: str, kind_of: KindOf) -> list[Find]:
     finds = [(view.original(start), view.original(end), kind) for start, end, kind in _scan(view.text, kind_of)]
     # Decoding can end a secret early, as in `password=a%26b=c`.
     if any(kind == "SECRET" for _, _, kind in finds):
-        finds += (*assignments.assignments(text, kind_of), *assignments.phrases(text, kind_of))
+        finds += (*assignments.assignments(text, kind_of), *phrases.phrases(text, kind_of))
     return [*finds, *addresses.url_passwords(text)]
 
 
@@ -32,7 +32,7 @@ def _scan(text: str, kind_of: KindOf) -> list[Find]:
         finds += passwords
         finds += addresses.emails(text, passwords)
     if b"0" in shape:
-        finds += numbers.ibans(text, shape)
+        finds += accounts.ibans(text, shape)
         finds += addresses.ipv4_addresses(text, shape)
         finds += numbers.numbers(text, shape)
     if ":" in text or "=" in text:
@@ -41,5 +41,5 @@ def _scan(text: str, kind_of: KindOf) -> list[Find]:
     if "PRIVATE KEY" in text:
         finds += tokens.private_keys(text)
     finds += tokens.tokens(text, ascii_text)
-    finds += assignments.phrases(text, kind_of)
+    finds += phrases.phrases(text, kind_of)
     return finds

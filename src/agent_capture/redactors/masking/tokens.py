@@ -63,7 +63,7 @@ def private_keys(text: str) -> Iterator[Find]:
 def _random_strings(text: str, start: int, end: int) -> Iterator[Find]:
     for pattern in _LONG_RUNS:
         for match in pattern.finditer(text, start, end):
-            if _looks_random(match[0]):
+            if not match[0].islower() and _looks_random(match[0]):
                 yield (*match.span(), "SECRET")
 
 
