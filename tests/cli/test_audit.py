@@ -3,8 +3,11 @@
 from pathlib import Path
 
 import pytest
+from google.protobuf.json_format import MessageToDict
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 
 from tests.cli.samples import agent, lines, log, logs, pairs, span, traces, write
+from tests.support.pipeline import Pipeline
 
 CHAT = {"gen_ai.operation.name": "chat"}
 QUOTE = "the model refused SECRET as input"
@@ -70,6 +73,15 @@ def test_the_guards_own_stack_frames_are_no_payload(cli):
 
     assert found(cli, failing(frames)) == []
     assert found(cli, failing(f"{frames}: SECRET")) == [("app", "span event exception", "exception.stacktrace", 1)]
+
+
+def test_a_live_failure_passes_once_it_is_guarded(cli):
+    for guarded in (False, True):
+        pipeline = Pipeline(guarded=guarded)
+        start = pipeline.tracer().start_as_current_span
+        with pytest.raises(ValueError), start("POST /chat"), start("chat about a SECRET", attributes=CHAT):
+            raise ValueError(QUOTE)
+        assert bool(found(cli, MessageToDict(encode_spans(pipeline.spans())))) is not guarded
 
 
 def test_attributes_that_the_team_allows(cli, monkeypatch):

@@ -101,7 +101,7 @@ def test_show_gives_the_whole_record_with_what_its_log_record_knows(cli):
 
 
 def test_show_finds_by_the_start_of_an_id_and_by_trace(cli, store):
-    assert cli("show", store, "aa2", "--json").ids == ["aa2"]
+    assert "2027-01-11 00:30:00 UTC" in cli("show", store, "aa2").out
     assert cli("show", store, "ab" * 16, "--json").ids == ["aa1", "c"]
     assert cli("show", store, "aa", "--agent", "billing", "--json").ids == ["aa2"]
     cli("show", store, "aa").assert_refused("fits more than one record, such as aa1 and aa2")

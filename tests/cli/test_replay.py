@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from agent_capture.cli import replay
+from agent_capture.cli.playback import Playback
 from tests.cli.samples import agent, log, logs, span, tool, traces, write
 from tests.support.receivers import receiver
 
@@ -72,7 +73,7 @@ def test_content_in_a_separate_file_of_logs(cli):
 
 
 def test_protobufs_own_json_and_a_span_that_is_its_own_parent(cli):
-    run = agent(1, parent=1, kind="SPAN_KIND_CLIENT", status={"code": "STATUS_CODE_ERROR"})
+    run = agent(1, parent=1, kind="SPAN_KIND_CLIENT", events=None, status={"code": "STATUS_CODE_ERROR"})
     run |= {key: base64.b64encode(bytes.fromhex(run[key])).decode() for key in ("traceId", "spanId")}
     [record] = replayed(cli, traces(run))
     assert (record["status"], record["invocationId"]) == ("failed", f"{1:032x}-{1:016x}")
@@ -108,6 +109,18 @@ def test_a_policy_that_is_wrong_or_raises(cli):
     Path("raising_policy.py").write_text("def redact(record):\n    raise ValueError(record.input_text)\n")
     result = cli("replay", "f", "--redactor", "raising_policy:redact")
     assert result.code == 1 and "redactor_error (1)" in result.err and "SECRET" not in result.err
+
+
+def test_an_interrupted_replay_stores_no_half_run(cli, monkeypatch):
+    def interrupted(playback, span):
+        if span.trace_id.endswith("2"):
+            raise KeyboardInterrupt
+        end(playback, span)
+
+    end = Playback._end
+    monkeypatch.setattr(Playback, "_end", interrupted)
+    assert cli("replay", write("f", traces(agent(1), agent(2, trace=2, start=1))), "--store", "store").code == 130
+    assert [record["status"] for record in cli("list", "store", "--json").json] == ["completed"]
 
 
 def test_a_store_that_cannot_be_written_fails_the_command(cli):

@@ -15,11 +15,11 @@ from agent_capture.datasets.writing import replacing, write_dataset
 from agent_capture.sources.files import Source
 from agent_capture.sources.records import Entry, Filter, RecordReader
 
-_STANDARD_OUTPUT = Path("-")
+_STANDARD_OUTPUT = (Path("-"), Path("/dev/stdout"))
 
 
 def export_records(source: Source, wanted: Filter, layout: Format, output: Path, expected: bool) -> None:
-    to_stdout = output == _STANDARD_OUTPUT
+    to_stdout = output in _STANDARD_OUTPUT
     if not to_stdout and output.exists() and any(file.exists() and file.samefile(output) for file in source.files):
         raise CommandError(f"{output} is part of the source, and would be overwritten: choose another file")
     reader = RecordReader(source, wanted)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import chain, islice
 
 from agent_capture.cli.output import FAILED, CommandError, console, note, print_json_lines, reading
@@ -58,7 +59,8 @@ def show_records(source: Source, wanted: Filter, as_json: bool) -> None:
         from agent_capture.console import RecordView, write
 
         for entry in found:
-            write([RecordView(entry.record(), otlp.plain(entry.attributes), max_characters=None)], sys.stdout)
+            in_utc = replace(entry.record(), captured_at=entry.time.isoformat())
+            write([RecordView(in_utc, otlp.plain(entry.attributes), max_characters=None)], sys.stdout)
     if len(found) == _MAX_SHOWN:
         note(f"These are the first {_MAX_SHOWN:,}. `list --id {asked}` gives all.")
 

@@ -67,6 +67,11 @@ class Playback:
                 self._emit(scope, item)
             yield moment
 
+    def close(self) -> None:
+        # If the command was interrupted, the runs that are open here must not be recorded as abandoned.
+        self.processor.configure({"sample_rate": 0})
+        self.processor.shutdown()
+
     def _start(self, scope: str, span: otlp.Span) -> None:
         self._ids.trace_id, self._ids.span_id = int(span.trace_id, 16), int(span.span_id, 16)
         # Where a link leads is no concern of capture's, only what is written on it.
@@ -106,7 +111,7 @@ def playing(source: Source, settings: dict[str, Any], quiet: bool = False, **var
     with ExitStack() as stack:
         stack.enter_context(_only_variables(_NO_SDK_LIMITS | variables))
         playback = Playback(settings)
-        stack.callback(playback.processor.shutdown)
+        stack.callback(playback.close)
         with reading(source):
             timeline = playback.timeline = stack.enter_context(closing(Timeline(source)))
         quiet = quiet or timeline.size < _LONG_PLAY_ITEMS

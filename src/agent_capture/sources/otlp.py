@@ -151,7 +151,11 @@ class NotOTLPError(ValueError):
 
 
 def decode_request(text: bytes) -> Request:
-    request = _decode(text)
+    try:
+        request = _decode(text)
+    except msgspec.ValidationError:
+        # In protobuf's JSON, null stands for a field's default. Few writers use it.
+        request = msgspec.convert(_without_nulls(msgspec.json.decode(text)), Request, strict=False)
     if request.resource_spans is None and request.resource_logs is None and not request.resource_metrics:
         raise NotOTLPError("the object has no 'resourceSpans' or 'resourceLogs'")
     return request
@@ -159,6 +163,12 @@ def decode_request(text: bytes) -> Request:
 
 def plain(attributes: tuple[Attribute, ...]) -> dict[str, Any]:
     return {each.key: each.value.plain() if each.value else None for each in attributes}
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 def _hex(text: str, size: int) -> str:

@@ -22,8 +22,9 @@ class Splitter:
 
     def feed(self, number: int, line: bytes) -> Iterator[tuple[int, bytes]]:
         """The objects that end on this line, each with the number of its first line."""
+        indent = len(line) - len(line.lstrip())
         if self.depth:
-            if line.lstrip().startswith(b"{") and _indent(line) <= self._indent:
+            if indent <= self._indent and line.startswith(b"{", indent):
                 self.finish()
             elif len(self._text) > MAX_OBJECT_BYTES:
                 self._give_up(f"the JSON object is longer than {MAX_OBJECT_BYTES >> 20} MiB")
@@ -36,7 +37,7 @@ class Splitter:
             if not self.depth:
                 if mark != ord("{") or line[start : token.start()].strip(_BETWEEN_OBJECTS):
                     break
-                start, self._first_line, self._indent = token.start(), number, _indent(line)
+                start, self._first_line, self._indent = token.start(), number, indent
             if mark == ord("{"):
                 self.depth += 1
             elif mark == ord("}"):
@@ -62,7 +63,3 @@ class Splitter:
         self._skip(self._first_line, cause)
         self.depth = 0
         self._text.clear()
-
-
-def _indent(line: bytes) -> int:
-    return len(line) - len(line.lstrip())

@@ -1,5 +1,6 @@
 #!/bin/sh
-# Exports against the real loaders of pydantic-evals, ADK, Inspect and OpenAI, and the tutorial. Needs uv and python3.
+# The command: its exports in the real loaders of pydantic-evals, ADK, Inspect and OpenAI, its pages, and `replay` and
+# `audit` on every recording. Needs uv and python3.
 set -eu
 cd "$(dirname "$0")/../../.."
 
