@@ -98,3 +98,17 @@ def test_what_vendor_sdks_put_on_every_span_does_not_make_it_an_ai_span():
     attributes = {"db.query.text": "SELECT 1", "traceloop.workflow.name": "w", "langfuse.trace.name": "t"}
     done(capture.start("SELECT", attributes))
     assert dict(capture.span("SELECT").attributes) == attributes
+
+
+@pytest.mark.parametrize(
+    ("scope", "name", "attributes"),
+    [
+        ("openinference.instrumentation.crewai", "clerk.secret.execute", {"openinference.span.kind": "AGENT"}),
+        ("opentelemetry.instrumentation.crewai", "secret.task", {"gen_ai.operation.name": "invoke_agent"}),
+    ],
+)
+def test_a_task_of_one_word_is_taken_out_of_its_spans_name(scope, name, attributes):
+    capture = Capture(scope, redactor=None)
+    done(capture.start(name, attributes))
+    assert capture.record().status == "completed"
+    capture.assert_no_leak("secret")

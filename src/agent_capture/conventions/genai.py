@@ -31,7 +31,7 @@ class GenAIReader(Reader):
             evaluation.name evaluation.score.label request.model request.encoding_formats request.reasoning.level
             request.previous_response.id response.id response.model response.status response.finish_reasons
             response.finish_reason openai.request.service_tier openai.response.service_tier
-            openai.response.system_fingerprint
+            openai.response.system_fingerprint request.reasoning_effort
             """,
             "gen_ai.",
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
@@ -59,6 +60,11 @@ class LangfuseReader(Reader):
 
     def arguments(self, step: Step, decode: Decoder) -> Any:
         return call_arguments(super().arguments(step, decode))
+
+    def labels(self, step: Step) -> Mapping[str, Any]:
+        decode = Decoder()
+        found = ((key.partition(".metadata.")[2], value) for key, value in step.attributes.items())
+        return {name: decode.value(value) for name, value in found if name.endswith("_id")}
 
     def tokens(self, step: Step) -> tuple[int | None, int | None]:
         usage = as_object(step.attributes.get("langfuse.observation.usage_details"))

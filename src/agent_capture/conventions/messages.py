@@ -22,7 +22,7 @@ _ROLES = {
 # The Responses API has these in the place of messages.
 _ITEM_ROLES = {"reasoning": "assistant"} | dict.fromkeys(CALL_TYPES, "assistant") | dict.fromkeys(RESULT_TYPES, "tool")
 _LIST_KEYS = ("messages", "contents", "choices", "candidates", "generations", "output", "input")
-_BODY_KEYS = frozenset({"content", "contents", "tool_calls"})
+_BODY_KEYS = frozenset({"content", "contents", "blocks", "tool_calls"})
 _MAX_WRAPPING = 6
 
 
@@ -95,7 +95,8 @@ def read_message(raw: Any, role: str) -> Message:
             return message
         message.role = _ROLES.get(named) or _ROLES.get(named.lower().rpartition(".")[2], named)
     message.finish_reason = raw.get("finish_reason") or message.finish_reason
-    message.add(raw.get("parts") or raw.get("contents") or raw.get("content") or raw.get("refusal"))
+    message.add(raw.get("parts") or raw.get("contents") or raw.get("content") or raw.get("blocks"))
+    message.add(raw.get("refusal"))
     if "parts" not in raw:
         _add_fields(raw, message)
     return message

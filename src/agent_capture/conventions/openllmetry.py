@@ -16,8 +16,8 @@ _PROPERTY = "traceloop.association.properties."
 class OpenLLMetryReader(GenAIReader):
     scopes = words("traceloop") + words(
         """
-        agno alephalpha anthropic bedrock chromadb cohere crewai google_generativeai groq haystack lancedb
-        llamaindex marqo mcp milvus mistralai ollama openai pinecone qdrant replicate sagemaker together
+        agno alephalpha anthropic bedrock chromadb cohere google_generativeai groq haystack lancedb
+        marqo mcp milvus mistralai ollama openai pinecone qdrant replicate sagemaker together
         transformers vertexai voyageai watsonx weaviate writer
         """,
         "opentelemetry.instrumentation.",

@@ -8,7 +8,7 @@ from agent_capture.conventions.reader import Reader, words
 class StandardReader(Reader):
     """OpenTelemetry's general conventions, Python's own exceptions, and the model clients' loggers."""
 
-    loggers = words("openai anthropic google_genai litellm LiteLLM mcp fastmcp")
+    loggers = words("openai anthropic google_genai litellm LiteLLM")
     safe_keys = frozenset(
         words(
             """
@@ -22,7 +22,7 @@ class StandardReader(Reader):
             rpc.system rpc.system.name rpc.service rpc.method rpc.status_code rpc.response.status_code
             rpc.grpc.status_code rpc.jsonrpc.error_code jsonrpc.request.id jsonrpc.protocol.version
             messaging.system messaging.operation messaging.operation.name messaging.operation.type
-            messaging.destination.name messaging.message.id messaging.consumer.group.name
+            messaging.destination messaging.destination.name messaging.message.id messaging.consumer.group.name
             db.system db.system.name db.namespace db.collection.name db.operation db.operation.name
             code.function code.function.name code.namespace code.filepath code.file.path code.lineno
             code.line.number code.column.number thread.id thread.name

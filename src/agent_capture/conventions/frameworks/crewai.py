@@ -1,4 +1,4 @@
-"""CrewAI under OpenInference, with wrappers or with the event listener."""
+"""CrewAI under OpenInference, with wrappers or with the event listener, and under OpenLLMetry."""
 
 from __future__ import annotations
 
@@ -6,17 +6,26 @@ from types import MappingProxyType
 from typing import Any
 
 from agent_capture.conventions.openinference import OpenInferenceReader
+from agent_capture.conventions.openllmetry import OpenLLMetryReader
 from agent_capture.conventions.payloads import Decoder, member
-from agent_capture.conventions.reader import Kind, first_text, words
+from agent_capture.conventions.reader import Kind, Reader, first_text, words
 from agent_capture.model.step import Step
 
 # Where the task starts and ends in CrewAI's prompt.
 _TASK_START, _TASK_END = "Current Task: ", "\n\nThis is the expected criteria"
 
 
-class CrewAIReader(OpenInferenceReader):
+class _CrewAI(Reader):
+    loggers = words("crewai crewai_tools")
+    exceptions = MappingProxyType({"HumanFeedbackPending": "interrupted"})
+
+    def plain_question(self, prompt: str) -> str:
+        task = prompt.lstrip()
+        return task[len(_TASK_START) :].partition(_TASK_END)[0] if task.startswith(_TASK_START) else prompt
+
+
+class CrewAIReader(_CrewAI, OpenInferenceReader):
     scopes = ("openinference.instrumentation.crewai",)
-    loggers = ("crewai", "crewai_tools")
     safe_keys = frozenset(
         words("crew_id crew_key task_id task_key agent_id agent_key flow_id flow.node.name flow.node.type")
     )
@@ -29,7 +38,6 @@ class CrewAIReader(OpenInferenceReader):
     )
 
     agent_name_keys = ("graph.node.id", "tool.agent_role")
-    exceptions = MappingProxyType({"HumanFeedbackPending": "interrupted"})
     traces_tools = True
 
     def kind(self, step: Step) -> Kind | None:
@@ -42,6 +50,9 @@ class CrewAIReader(OpenInferenceReader):
         # `<role>.<the task's first words>.<method>`
         name = step.span.name
         return f"{self.agent_name(step) or name.partition('.')[0]}.{name.rpartition('.')[2]}"
+
+    def workflow_name(self, step: Step) -> str:
+        return super().workflow_name(step).partition(".")[0]
 
     def input(self, step: Step, decode: Decoder) -> Any:
         kind = self.kind(step)
@@ -56,6 +67,21 @@ class CrewAIReader(OpenInferenceReader):
         value = super().output(step, decode)
         return value["raw"] if isinstance(member(value, "raw"), str) else value
 
-    def plain_question(self, prompt: str) -> str:
-        task = prompt.lstrip()
-        return task[len(_TASK_START) :].partition(_TASK_END)[0] if task.startswith(_TASK_START) else prompt
+
+class CrewAIOpenLLMetryReader(_CrewAI, OpenLLMetryReader):
+    scopes = ("opentelemetry.instrumentation.crewai",)
+    safe_keys = frozenset(words("crew.id crew.name crew.process task.id task.agent agent.id agent.role", "crewai."))
+    content_prefixes = ("crewai.",)
+
+    def safe_name(self, step: Step) -> str | None:
+        # `<the task's whole description>.task`
+        return "crewai.task" if step.span.name.endswith(".task") else None
+
+    def agent_name(self, step: Step) -> str:
+        return first_text(step.attributes, ("gen_ai.agent.name", "crewai.task.agent"))
+
+    def workflow_name(self, step: Step) -> str:
+        return first_text(step.attributes, ("crewai.crew.name",)) or "crew"
+
+    def input(self, step: Step, decode: Decoder) -> Any:
+        return decode.text(step.attributes.get("crewai.task.description")) or super().input(step, decode)

@@ -67,6 +67,10 @@ class GoogleADKOpenInferenceReader(_GoogleADK, OpenInferenceReader):
     def kind(self, step: Step) -> Kind | None:
         return _KIND_OF_NAME.get(step.span.name.partition(" [")[0]) or super().kind(step)
 
+    def safe_name(self, step: Step) -> str | None:
+        name = step.span.name
+        return name if name.startswith(("invocation [", "agent_run [")) else None
+
     def input(self, step: Step, decode: Decoder) -> Any:
         value = super().input(step, decode)
         return member(value, "new_message") if self.kind(step) == "workflow" else value

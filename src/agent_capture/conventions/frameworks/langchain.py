@@ -1,4 +1,4 @@
-"""LangChain and LangGraph, under their OpenTelemetry, OpenInference and OpenLLMetry instrumentations."""
+"""LangChain and LangGraph, under their OpenTelemetry, OpenInference, OpenLLMetry and Langfuse instrumentations."""
 
 from __future__ import annotations
 
@@ -8,15 +8,17 @@ from types import MappingProxyType
 from typing import Any
 
 from agent_capture.conventions.genai import GenAIReader
+from agent_capture.conventions.langfuse import LangfuseReader
 from agent_capture.conventions.messages import last_question, newest_first, whole_reply
 from agent_capture.conventions.openinference import OpenInferenceReader
 from agent_capture.conventions.openllmetry import OpenLLMetryReader
 from agent_capture.conventions.payloads import Decoder, member
-from agent_capture.conventions.reader import Kind, Reader, as_name, first_text, words
+from agent_capture.conventions.reader import Ending, Kind, Reader, as_name, first_text, words
 from agent_capture.model.step import Step
 from agent_capture.model.values import json_safe, json_text
 
 _UNNAMED_GRAPH = "LangGraph"
+_LANGFUSE_METADATA = "langfuse.observation.metadata."
 _NODE_MARK = '"langgraph_node"'
 
 
@@ -33,9 +35,7 @@ class _LangChain(Reader):
         return any(message.calls for message in islice(newest_first(self.output(root, decode), "assistant"), 1))
 
     def unwrap(self, result: Any, decode: Decoder) -> Any:
-        if member(result, "type") != "tool" or "content" not in result:
-            return result
-        return decode.value(result["content"])
+        return _content_of(result, decode)
 
 
 class LangChainReader(_LangChain, GenAIReader):
@@ -119,6 +119,36 @@ class LangChainOpenLLMetryReader(_LangChain, OpenLLMetryReader):
 
     def result(self, step: Step, decode: Decoder) -> Any:
         return _tool_message(_inside(super().result(step, decode), "output"))
+
+
+class LangChainLangfuseReader(LangfuseReader):
+    """Langfuse's callback handler shares its scope with all other observations, which this reads as usual."""
+
+    call_id_keys = (f"{_LANGFUSE_METADATA}tool_call_id",)
+
+    def is_run(self, step: Step, below: Iterable[Step]) -> bool | None:
+        nodes = (f"{_LANGFUSE_METADATA}langgraph_node" in each.attributes for each in islice(below, 4))
+        return (f"{_LANGFUSE_METADATA}is_langchain_root" in step.attributes and any(nodes)) or super().is_run(step, ())
+
+    def ending(self, step: Step) -> Ending | None:
+        paused = first_text(step.attributes, ("langfuse.observation.status_message",)).startswith("(Interrupt(")
+        return "interrupted" if paused else super().ending(step)
+
+    def agent_name(self, step: Step) -> str:
+        if f"{_LANGFUSE_METADATA}is_langchain_root" in step.attributes:
+            return as_name(step.span.name)
+        return super().agent_name(step)
+
+    def call_id(self, step: Step) -> str:
+        return super().call_id(step).strip('"')
+
+    def unwrap(self, result: Any, decode: Decoder) -> Any:
+        return _content_of(result, decode)
+
+
+def _content_of(result: Any, decode: Decoder) -> Any:
+    is_tool_message = member(result, "type") == "tool" and "content" in result and "tool_call_id" in result
+    return decode.value(result["content"]) if is_tool_message else result
 
 
 def _is_in_node(step: Step) -> bool:

@@ -1,4 +1,4 @@
-"""LlamaIndex under OpenInference. No span has the kind AGENT, and most payloads are reprs."""
+"""LlamaIndex under OpenInference and OpenLLMetry."""
 
 from __future__ import annotations
 
@@ -7,21 +7,33 @@ from types import MappingProxyType
 from typing import Any
 
 from agent_capture.conventions.openinference import OpenInferenceReader
-from agent_capture.conventions.payloads import Decoder
-from agent_capture.conventions.reader import Kind, first_text
+from agent_capture.conventions.openllmetry import OpenLLMetryReader
+from agent_capture.conventions.payloads import Decoder, member
+from agent_capture.conventions.reader import Kind, Reader, first_text, words
 from agent_capture.model.step import Step
 
-# At the very end of an event's repr, where no user's text can be.
-_AGENT_NAME = r"current_agent_name='([^'\\]{1,128})'\)(?:\"\})?$"
+# At the very end of an event's repr or JSON, where no user's text can be.
+_AGENT_NAME = r"""current_agent_name(?:='|": ")([^'"\\]{1,128})(?:'\)|"\}|'\)"\})$"""
 _CONTEXT_REPR = r"<[\w.]*Context object at 0x"
 
 
-class LlamaIndexReader(OpenInferenceReader):
-    scopes = ("openinference.instrumentation.llama_index",)
-    loggers = ("llama_index",)
-
+class _LlamaIndex(Reader):
+    loggers = words("llama_index")
     exceptions = MappingProxyType({"WorkflowCancelledByUser": "cancelled", "WaitingForEvent": "interrupted"})
     traces_tools = True
+
+    def unwrap(self, result: Any, decode: Decoder) -> Any:
+        return result.get("raw_output", result) if isinstance(result, dict) and "tool_name" in result else result
+
+    def plain_answer(self, reply: str) -> str:
+        _, found, answer = reply.partition("\nAnswer:")
+        return answer.strip() if found and reply.lstrip("`\n ").startswith("Thought:") else reply
+
+
+class LlamaIndexReader(_LlamaIndex, OpenInferenceReader):
+    """No span has the kind AGENT, and most payloads are reprs."""
+
+    scopes = ("openinference.instrumentation.llama_index",)
 
     def kind(self, step: Step) -> Kind | None:
         owner, _, method = step.span.name.rpartition(".")
@@ -32,8 +44,7 @@ class LlamaIndexReader(OpenInferenceReader):
     def agent_name(self, step: Step) -> str:
         if not step.span.name.endswith((".setup_agent", ".run_agent_step")):
             return ""
-        tails = (first_text(step.attributes, (key,))[-160:] for key in ("input.value", "output.value"))
-        return next((match[1] for tail in tails if (match := re.search(_AGENT_NAME, tail))), "")
+        return _agent_in(*(first_text(step.attributes, (key,)) for key in ("input.value", "output.value")))
 
     def workflow_name(self, step: Step) -> str:
         return super().workflow_name(step).removesuffix(".run")
@@ -51,12 +62,43 @@ class LlamaIndexReader(OpenInferenceReader):
             return arguments
         return {name: value for name, value in arguments.items() if not _is_context(value)}
 
-    def unwrap(self, result: Any, decode: Decoder) -> Any:
-        return result.get("raw_output", result) if isinstance(result, dict) and "tool_name" in result else result
 
-    def plain_answer(self, reply: str) -> str:
-        _, found, answer = reply.partition("\nAnswer:")
-        return answer.strip() if found and reply.lstrip("`\n ").startswith("Thought:") else reply
+class LlamaIndexOpenLLMetryReader(_LlamaIndex, OpenLLMetryReader):
+    """An agent's steps are tasks, whose outputs are its events."""
+
+    scopes = ("opentelemetry.instrumentation.llamaindex",)
+    content_prefixes = ("tool.arguments",)
+
+    tool_name_keys = ("tool.name", *OpenLLMetryReader.tool_name_keys)
+    argument_keys = ("tool.arguments", *OpenLLMetryReader.argument_keys)
+
+    def kind(self, step: Step) -> Kind | None:
+        output = _event_json(step)
+        if output.startswith('{"input": [') and _agent_in(output):
+            return "agent"  # The step that gathers an agent's messages.
+        return "tool" if "tool.name" in step.attributes else super().kind(step)
+
+    def agent_name(self, step: Step) -> str:
+        return _agent_in(_event_json(step)) or super().agent_name(step)
+
+    def input(self, step: Step, decode: Decoder) -> Any:
+        return decode(_event_json(step)) if _agent_in(_event_json(step)) else super().input(step, decode)
+
+    def output(self, step: Step, decode: Decoder) -> Any:
+        value = super().output(step, decode)
+        return member(member(value, "result"), "response") or value
+
+    def result(self, step: Step, decode: Decoder) -> Any:
+        result = super().result(step, decode)
+        return member(result, "tool_output") or result
+
+
+def _event_json(step: Step) -> str:
+    return first_text(step.attributes, ("traceloop.entity.output",))
+
+
+def _agent_in(*events: str) -> str:
+    return next((match[1] for event in events if (match := re.search(_AGENT_NAME, event[-160:]))), "")
 
 
 def _is_context(value: Any) -> bool:

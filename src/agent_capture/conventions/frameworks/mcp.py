@@ -1,0 +1,17 @@
+"""The MCP SDK's own spans."""
+
+from __future__ import annotations
+
+from agent_capture.conventions.genai import GenAIReader
+from agent_capture.conventions.reader import as_name
+from agent_capture.model.step import Step
+
+
+class MCPReader(GenAIReader):
+    scopes = ("mcp-python-sdk",)
+    loggers = ("mcp", "fastmcp")
+
+    def safe_name(self, step: Step) -> str | None:
+        # No attribute vouches for the tool in `MCP send tools/call <tool>`. Other methods' targets can be URIs.
+        name = step.span.name
+        return name if as_name(name) and step.attributes.get("mcp.method.name") == "tools/call" else None
