@@ -141,9 +141,17 @@ def test_spans_that_are_never_current_find_their_calls_by_content(app, server, c
     assert [request["messages"][0]["content"] for request, _ in app.sink.wire()] == list("abc")
 
 
+def test_a_span_whose_end_is_backdated_finds_its_call(app, server, client):
+    with app.agent():
+        span = app.tracer().start_span("chat m", attributes=chat_attributes("hello", "reworded"))
+        client.post(CHAT, json=ask())
+        span.end(span.start_time + 1)
+    assert app.sink.wire() == server.bodies()
+
+
 def test_a_call_that_cannot_be_told_from_another_is_served_by_the_span(app, client):
     with app.agent():
-        spans = [app.tracer().start_span("chat m", attributes=chat_attributes()) for _ in "ab"]
+        spans = [app.tracer().start_span("chat m", attributes=chat_attributes(answer="?")) for _ in "ab"]
         for prompt in "ab":
             client.post(CHAT, json=ask(prompt))
         for span in spans:

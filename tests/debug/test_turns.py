@@ -58,6 +58,15 @@ def test_a_span_that_is_marked_as_failed_gives_nothing(app):
     assert not app.sink.calls
 
 
+def test_a_span_with_no_sign_of_a_reply_gives_nothing(app):
+    with app.chat("question"):
+        pass
+    assert not app.sink.calls
+    with app.chat() as span:
+        span.set_attribute("gen_ai.usage.output_tokens", 7)
+    assert [(turn.request.body, turn.response.body) for turn in app.sink.turns()] == [(None, None)]
+
+
 def test_a_span_that_ends_with_its_stream_has_succeeded(app):
     span = app.tracer().start_span("chat m", attributes=chat_attributes("a", "b"))
     try:

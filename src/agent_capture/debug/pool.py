@@ -50,7 +50,8 @@ class ExchangePool:
         return {
             each: origin
             for each, origin in self._snapshot()
-            if start <= each.started <= end
+            # LlamaIndex dates a stream's span as ended before the request goes out.
+            if (start <= each.started <= end or origin.latest_id == step.span_id)
             and origin.trace_id in trace_ids
             and (not origin.owner_id or origin.owner_id in ancestor_ids)
         }

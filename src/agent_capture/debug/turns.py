@@ -159,10 +159,12 @@ class TurnTracker:
                 delivered.remove(same)
                 self._family.mark_served(step)
                 return
-        # A span that swallowed an error has no response, and a bare one may sit in one that has the content.
-        wrapped = step.parent is not None and is_model_turn(step.parent)
-        if response is None and (after_failure or (wrapped and request is None)):
-            return
+        if response is None:
+            # A cancelled span can end without an error, and a bare one may sit in one that has the content.
+            answered = finish_reason or reader_for(step).tokens(step)[1]
+            wrapped = request is None and step.parent is not None and is_model_turn(step.parent)
+            if after_failure or wrapped or not answered:
+                return
         self._deliver(step, DebugRequest(bounded(request)), DebugResponse(bounded(response), finish_reason, reasoning))
 
     def _deliver(self, step: Step, *events: DebugRequest | DebugResponse) -> None:

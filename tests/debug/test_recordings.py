@@ -1,0 +1,28 @@
+"""Turn tracking on every recorded framework: each successful model call once, in the run that made it."""
+
+import json
+
+import pytest
+
+from tests.debug.support import App
+from tests.support.player import RECORDINGS, play
+
+# A recording's `model_turns` includes failed requests.
+ALL_FAIL = ("model_error", "stream_error")
+ONE_FAILS = ("retry", "cancelled", "late_error", "sequence_error")
+
+
+@pytest.mark.parametrize("expected", sorted(RECORDINGS.glob("*/expected.json")), ids=lambda path: path.parent.name)
+def test_each_successful_turn_is_delivered_once(expected):
+    found, wanted = {}, {}
+    for name, scenario in json.loads(expected.read_text())["scenarios"].items():
+        with App() as app:
+            play(expected.parent / name, app.tracer_provider, app.logger_provider)
+            executions = [turn.execution for turn in app.sink.turns()]
+            counts = [executions.count(record.invocation_id) for record in app.records()]
+            assert not app.problems() and sum(counts) == len(executions)
+        assert all(turn.section for turn in app.sink.turns())
+        requests = [run.get("model_turns") or 0 for run in scenario["invocations"]]
+        found[name] = sorted(filter(None, counts))
+        wanted[name] = [] if name in ALL_FAIL else sorted(n - (name in ONE_FAILS) for n in requests if n)
+    assert found == wanted
