@@ -17,7 +17,12 @@ from benchmarks.harness.profile import print_profile
 from benchmarks.harness.recordings import check_play, cost_per_play, recordings_of
 from benchmarks.harness.report import Figure, Report, estimate
 from benchmarks.harness.startup import startup_ms
-from benchmarks.harness.traffic import cost_per_ordinary_span, cost_per_run_on_threads, loop_latency
+from benchmarks.harness.traffic import (
+    cost_per_ordinary_log,
+    cost_per_ordinary_span,
+    cost_per_run_on_threads,
+    loop_latency,
+)
 from benchmarks.harness.workload import Shape
 
 ORDINARY_MICROSECONDS, ORDINARY_SHARE = 3, 0.1
@@ -38,7 +43,6 @@ SHAPES = {
     "32KB-16-threads": (cost_per_run_on_threads, Shape(32), 10, 16),
     "320KB-200-tool-calls": (cost_per_run, Shape(320, tool_calls=200), 4),
 }
-SCENARIOS = {"ok": "Good runs", "model_error": "Failed runs"}
 
 
 def _value(rounds: Rounds, name: str, job: Hashable, field: str) -> Figure:
@@ -69,9 +73,20 @@ def ordinary_rows(report: Report, quick: bool) -> Iterator[list[Any]]:
             yield [f"{place}, {'sampled' if sampled else 'not sampled'}", f"{sdk:.1f}", *verdict]
 
 
+def log_rows(quick: bool) -> Iterator[list[Any]]:
+    for failed_runs in (0, 20):
+        jobs = {length: (cost_per_ordinary_log, 200, length, failed_runs) for length in (100, 10_000)}
+        with hosts_for({"plain SDK": ours.not_installed, "ours": ours.not_kept}) as hosts:
+            rounds = interleave(hosts, jobs, 5 if quick else 21)
+        for length in jobs:
+            sdk, added = _value(rounds, "plain SDK", length, "caller"), _added(rounds, "ours", length, "caller")
+            yield [f"{length:,} characters, after {failed_runs} failed runs", f"{sdk.value:.1f}", added.text(1)]
+
+
 def ordinary(report: Report, quick: bool) -> None:
     title = "An ordinary span with 8 attributes: µs of CPU on the application's thread"
     report.table(title, ["", "the SDK's own", "added by us", "target", ""], ordinary_rows(report, quick))
+    report.table("An ordinary log record", ["", "the SDK's own", "added by us"], log_rows(quick))
 
 
 def recording_jobs(scenario: str) -> dict[str, Job]:
@@ -107,8 +122,9 @@ def compare(report: Report, title: str, builds: dict[str, Build], jobs: dict[str
 
 
 def recordings(report: Report, quick: bool) -> None:
-    for scenario, title in SCENARIOS.items():
-        compare(report, title, MODES, recording_jobs(scenario), check_play, 3 if quick else 9)
+    count, keeping = 3 if quick else 9, {name: build for name, build in MODES.items() if name != "not kept"}
+    compare(report, "Good runs", MODES, recording_jobs("ok"), check_play, count)
+    compare(report, "Failed runs", keeping, recording_jobs("model_error"), check_play, count)
 
 
 def shapes(report: Report, quick: bool) -> None:
@@ -169,8 +185,7 @@ def main(
     report = Report("langfuse")
     if profile:
         jobs = {"ordinary": (cost_per_ordinary_span, ORDINARY_SPANS, False, True), **SHAPES}
-        for scenario in SCENARIOS:
-            jobs |= recording_jobs(scenario)
+        jobs |= recording_jobs("ok") | recording_jobs("model_error")
         for name in chosen(profile, jobs, "--profile"):
             print_profile(report, name, ours.masked, jobs[name])
         return

@@ -23,6 +23,8 @@ from benchmarks.harness.workload import Shape
 DROPPING, MASKING = "Dropping payloads", "Masking e-mails"
 RUNS_PER_ROUND = {2: 80, 32: 80, 512: 32}
 """By a run's payload in KB."""
+ROUNDS_PER_PROCESS = 10
+"""Two processes of one pipeline differ by 1 or 2% for as long as they live, which no number of rounds evens out."""
 CALLER_GROWTH_MICROSECONDS = 3
 """What passes for no growth. A large payload leaves the processor's caches cold even for code that never reads it."""
 
@@ -163,17 +165,19 @@ def job(size: int) -> Job:
     return cost_per_run, Shape(size), RUNS_PER_ROUND[size]
 
 
-def measure(entries: dict[str, Entry], sizes: list[int], rounds: int) -> Results:
-    with hosts_for({name: entry.build for name, entry in entries.items()}) as hosts:
-        for host in hosts.values():
-            for size in sizes:
+def measure(entries: dict[str, Entry], sizes: list[int], count: int) -> Results:
+    rounds: Rounds = []
+    while (left := count - len(rounds)) > 0:
+        with hosts_for({name: entry.build for name, entry in entries.items()}) as hosts:
+            for host, size in product(hosts.values(), sizes):
                 host.run(check_output, Shape(size))
-        return Results(entries, sizes, interleave(hosts, {size: job(size) for size in sizes}, rounds))
+            rounds += interleave(hosts, {size: job(size) for size in sizes}, min(left, ROUNDS_PER_PROCESS))
+    return Results(entries, sizes, rounds)
 
 
 def main(
     quick: Quick = False,
-    rounds: Annotated[int, typer.Option(min=1)] = 31,
+    rounds: Annotated[int, typer.Option(min=1)] = 30,
     only: Annotated[str, typer.Option(help=f"Pipelines, comma-separated: {', '.join(PIPELINES)}.")] = "",
     sizes: Annotated[str, typer.Option(help="Payloads in KB, comma-separated.")] = "2,32,512",
     profile: Annotated[str, typer.Option(help=f"Profile one of ours instead: {', '.join(OURS)}.")] = "",

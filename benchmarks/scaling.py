@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import logging
 import threading
 import time
 import tracemalloc
@@ -60,7 +59,6 @@ class Strain(NamedTuple):
 
 
 def hung(timeout: float) -> Pipeline:
-    logging.getLogger("agent_capture").setLevel(logging.ERROR)  # Its warnings about drops are expected.
     rule, limits = lambda event: _rule_may_return.wait(), Limits(call_timeout_seconds=timeout)
     return ours.installed("redacted", rule=rule, redactor=ours.mask_record, limits=limits)
 
@@ -110,7 +108,6 @@ class Churn(NamedTuple):
 
 
 def keeping_abandoned(max_open_runs: int) -> Pipeline:
-    logging.getLogger("agent_capture").setLevel(logging.ERROR)
     rule, limits = lambda event: event.status == "abandoned", Limits(max_open_runs=max_open_runs)
     return ours.installed("redacted", rule=rule, redactor=ours.mask_record, limits=limits)
 

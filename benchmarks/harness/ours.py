@@ -1,5 +1,6 @@
 """The plain SDK with agent_capture installed, in each of its modes."""
 
+import logging
 import os
 from dataclasses import replace
 from typing import Any
@@ -9,12 +10,12 @@ from opentelemetry.sdk.trace.sampling import Sampler
 
 import agent_capture
 from agent_capture import CaptureRecord, ToolActivity
+from agent_capture.redactors import mask
+from agent_capture.sdk.logs import BatchLogRecordProcessor, LoggerProvider, LogRecordExportResult, get_logger_provider
 from benchmarks.harness.pipeline import Pipeline, Sink, exporting, loopback_url, mask_emails, plain
 
 
 def with_logs(pipeline: Pipeline, provider: Any = None) -> Pipeline:
-    from agent_capture.sdk.logs import BatchLogRecordProcessor, LoggerProvider, LogRecordExportResult
-
     provider, sink = provider or LoggerProvider(), Sink(encode_logs, LogRecordExportResult.SUCCESS)
     provider.add_log_record_processor(BatchLogRecordProcessor(sink))
     return replace(pipeline, logger_provider=provider, logs=sink)
@@ -25,6 +26,7 @@ def not_installed(sampler: Sampler | None = None) -> Pipeline:
 
 
 def installed(records: str | None, sampler: Sampler | None = None, **settings: Any) -> Pipeline:
+    logging.getLogger("agent_capture").setLevel(logging.ERROR)  # The checks read its losses from `stats`.
     base = not_installed(sampler)
     processor = agent_capture.install(base.provider, base.logger_provider, **settings)
     return replace(base, play=None, processor=processor, records=records, exports_payloads=False, masks=True)
@@ -43,8 +45,6 @@ def masked() -> Pipeline:
 
 
 def built_in_mask() -> Pipeline:
-    from agent_capture.redactors import mask
-
     return installed("redacted", redactor=mask)
 
 
@@ -57,8 +57,6 @@ def zero_code() -> Pipeline:
     """`structure_only`, set up by what `opentelemetry-instrument` runs when Python starts."""
     from opentelemetry.instrumentation.auto_instrumentation import initialize
     from opentelemetry.trace import get_tracer_provider
-
-    from agent_capture.sdk.logs import get_logger_provider
 
     os.environ.update(zero_code_environment())
     initialize(swallow_exceptions=False)

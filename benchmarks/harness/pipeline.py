@@ -16,9 +16,10 @@ from benchmarks.harness.spans import Calls, genai, play, without_payload
 from benchmarks.harness.workload import Step
 
 SCOPE = "benchmark"
-EMAIL_MASK = "[EMAIL]"
+EMAIL_MASK = "EMAIL"
+"""Part of what replaces an address, in this mask and in the built-in one."""
 
-mask_emails = partial(re.compile(r"[A-Za-z0-9._%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,}").sub, EMAIL_MASK)
+mask_emails = partial(re.compile(r"[A-Za-z0-9._%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,}").sub, f"[{EMAIL_MASK}]")
 
 
 class Sink:

@@ -1,17 +1,18 @@
-"""Other ways to load a pipeline than one run after another: ordinary spans, threads and an event loop."""
+"""Other ways to load a pipeline than one run after another: ordinary telemetry, threads and an event loop."""
 
 import asyncio
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import NamedTuple
 
+from agent_capture.sdk.logs import LogRecord
 from benchmarks.harness.measure import Cost, nothing_lost, play_all, prepared, timed
-from benchmarks.harness.pipeline import Pipeline
-from benchmarks.harness.spans import Calls
-from benchmarks.harness.workload import Shape
+from benchmarks.harness.pipeline import SCOPE, Pipeline
+from benchmarks.harness.spans import Calls, genai
+from benchmarks.harness.workload import Shape, runs_of
 
 _HTTP_REQUEST = Calls(
     "GET /orders/{id}",
@@ -26,6 +27,7 @@ _HTTP_REQUEST = Calls(
     },
     {"http.response.status_code": 200},
 )
+_LOG_LINE = "order 7 left the warehouse, and the customer was told. "
 
 
 class Latency(NamedTuple):
@@ -42,6 +44,23 @@ def cost_per_ordinary_span(pipeline: Pipeline, spans: int, nested: bool, sampled
             cost = timed(pipeline, partial(play_all, pipeline, [_HTTP_REQUEST] * spans), spans)
         pipeline.flush()
     return cost
+
+
+def cost_per_ordinary_log(pipeline: Pipeline, logs: int, length: int, failed_runs: int) -> Cost:
+    """After a run has failed, the guard searches the application's own logs for the error's text."""
+    agent = genai(runs_of(Shape(2))[0])
+    for number in range(failed_runs):
+        with suppress(ValueError), pipeline.tracer.start_as_current_span(agent.name, attributes=agent.at_start):
+            raise ValueError(f"the model refused request {number}, as its prompt was too long")
+    pipeline.flush()
+    logger, body = pipeline.logger_provider.get_logger(SCOPE), (_LOG_LINE * length)[:length]
+
+    def emit() -> None:
+        for _ in range(logs):
+            logger.emit(LogRecord(body=body, attributes={"code.function.name": "ship", "code.line.number": 7}))
+
+    with nothing_lost(pipeline, spans=0, runs=0, logs=logs):
+        return timed(pipeline, emit, logs)
 
 
 def cost_per_run_on_threads(pipeline: Pipeline, shape: Shape, runs_each: int, threads: int) -> Cost:
