@@ -84,6 +84,11 @@ def test_a_live_failure_passes_once_it_is_guarded(cli):
         assert bool(found(cli, MessageToDict(encode_spans(pipeline.spans())))) is not guarded
 
 
+def test_a_clean_copy_of_a_span_does_not_hide_one_with_a_payload(cli):
+    clean, leaky = (span(1, "chat", CHAT | more) for more in ({"gen_ai.request.model": "m" * 99}, {"q": "SECRET"}))
+    assert found(cli, traces(clean, leaky, clean, leaky)) == [("app", "span attribute", "q", 1)]
+
+
 def test_attributes_that_the_team_allows(cli, monkeypatch):
     request = traces(span(1, "chat", CHAT | {"app.tenant": "acme", "app.plan": "pro"}))
     assert found(cli, request, options=["--keep-attributes", "app.t*"]) == [("app", "span attribute", "app.plan", 1)]

@@ -20,7 +20,11 @@ WARNING = ExportLogsServiceResponse(partial_success={"error_message": "slow down
 def replying(protocol, body, content_type="application/x-protobuf", status=200):
     """A receiver that gives one answer to everything. Yields its address."""
     if protocol == "grpc":
-        export = {"Export": grpc.unary_unary_rpc_method_handler(lambda request, context: body)}
+
+        def answer(request, context):
+            return body if status == 200 else context.abort(status, "SECRET")
+
+        export = {"Export": grpc.unary_unary_rpc_method_handler(answer)}
         service = grpc.method_handlers_generic_handler("opentelemetry.proto.collector.logs.v1.LogsService", export)
         server = grpc.server(ThreadPoolExecutor(1), handlers=[service])
         port, stop = server.add_insecure_port("127.0.0.1:0"), lambda: server.stop(None).wait()
@@ -107,6 +111,12 @@ def test_it_stops_at_the_first_refused_batch(cli):
     with HttpReceiver(status=401) as backend:
         cli("send", "f", "--endpoint", backend.endpoint).assert_refused("(HTTP 401); stopped after 0", code=1)
     assert len(backend.requests) == 1
+
+
+def test_a_grpc_error_is_named_by_its_code(cli, source):
+    with replying("grpc", b"", status=grpc.StatusCode.UNAUTHENTICATED) as endpoint:
+        result = cli("send", source, "--endpoint", endpoint, "--protocol", "grpc")
+    result.assert_refused("(gRPC UNAUTHENTICATED)", code=1)
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)

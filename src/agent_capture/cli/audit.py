@@ -53,7 +53,7 @@ def audit_telemetry(source: Source, keep_attributes: list[str] | None, as_json: 
         witness: Any = _Witness()
         playback.tracer_provider.add_span_processor(witness)
         playback.logger_provider.add_log_record_processor(witness)
-        for phase, scope, item, _ in playback:
+        for phase, scope, item, _ in playback.play(every_version=True):
             if phase is not Phase.START:
                 places = set((_span_changes if phase is Phase.END else _log_changes)(item, witness.latest))
                 findings.update((scope, *place) for place in places)

@@ -21,7 +21,7 @@ from agent_capture.model.values import json_safe, json_text
 from agent_capture.sdk import logs
 from agent_capture.sources import otlp
 from agent_capture.sources.files import Source
-from agent_capture.sources.timeline import Phase, Timeline
+from agent_capture.sources.timeline import Moment, Phase, Timeline
 
 # The service that made the telemetry has applied its limits already.
 _NO_SDK_LIMITS = {f"OTEL_{name}_COUNT_LIMIT": str(2**31 - 1) for name in ("ATTRIBUTE", "SPAN_EVENT", "SPAN_LINK")}
@@ -55,9 +55,9 @@ class Playback:
             name, _, cause = str(error).partition(" ")
             raise CommandError(f"--{name.replace('_', '-')} {cause}") from None
 
-    def __iter__(self) -> Iterator[tuple[Phase, str, Any, int]]:
+    def play(self, every_version: bool = False) -> Iterator[Moment]:
         """Yields each moment of the timeline once it has been played."""
-        for moment in self.timeline:
+        for moment in self.timeline.moments(every_version):
             phase, scope, item, _ = moment
             if phase is Phase.START:
                 self._start(scope, item)

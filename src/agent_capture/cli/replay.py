@@ -68,7 +68,7 @@ def _batches(playback: Playback, collected: _Collected) -> Iterator[list[Any]]:
         return batch
 
     played = 0
-    for *_, size in playback:
+    for *_, size in playback.play():
         played += size
         if played > _BYTES_BETWEEN_FLUSHES:
             played = 0

@@ -7,10 +7,10 @@ so that memory holds the ids and times of one trace and nothing more.
 from __future__ import annotations
 
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
-from hashlib import blake2b
 from typing import Any
 
 import msgspec
@@ -22,8 +22,13 @@ _SCHEMA = """
 PRAGMA journal_mode = OFF;
 PRAGMA page_size = 16384;
 PRAGMA cache_size = -2048;
-CREATE TABLE items (trace, start, end, identity, parent, service, is_span, scope, encoded);
+CREATE TABLE items (trace, digest, start, end, identity, parent, service, is_span, scope, encoded);
 """
+_OUTLINE = """
+SELECT digest, identity, parent, start, end, service, is_span, rowid FROM items
+WHERE trace = ? ORDER BY length(encoded) DESC
+"""
+_ITEM = "SELECT scope, encoded FROM items WHERE rowid = ?"
 _encode = msgspec.json.Encoder().encode
 _decode_span = msgspec.json.Decoder(otlp.Span).decode
 _decode_log = msgspec.json.Decoder(otlp.Log).decode
@@ -33,6 +38,10 @@ class Phase(IntEnum):
     START = 0
     END = 1
     LOG = 2
+
+
+Moment = tuple[Phase, str, Any, int]
+"""What happens, the scope's name, the `Span` or `Log`, and its encoded size."""
 
 
 @dataclass(slots=True)
@@ -60,7 +69,7 @@ class Timeline:
         self._database = sqlite3.connect("")
         try:
             self._database.executescript(_SCHEMA)
-            inserted = self._database.executemany("INSERT INTO items VALUES (?,?,?,?,?,?,?,?,?)", _rows(source))
+            inserted = self._database.executemany("INSERT INTO items VALUES (?,?,?,?,?,?,?,?,?,?)", _rows(source))
             self.size = max(inserted.rowcount, 0)
             self._database.execute("CREATE INDEX by_trace ON items (trace, start)")
         except sqlite3.Error as error:
@@ -70,42 +79,54 @@ class Timeline:
     def close(self) -> None:
         self._database.close()
 
-    def __iter__(self) -> Iterator[tuple[Phase, str, Any, int]]:
-        """Trace after trace: what happens, the scope's name, the `Span` or `Log`, and its encoded size."""
+    def moments(self, every_version: bool) -> Iterator[Moment]:
+        """Trace after trace. Where copies of a span differ, the longest comes with its trace, the others after."""
         query = self._database.execute
         for (trace,) in query("SELECT trace FROM items GROUP BY trace ORDER BY min(start)"):
-            columns = "identity, parent, start, end, service, is_span, rowid"
-            rows = query(f"SELECT {columns} FROM items WHERE trace = ?", (trace,)).fetchall()
-            started: dict[int, tuple[str, otlp.Span]] = {}
-            for *_, row, phase in _in_order({row[0]: _Node(*row) for row in rows}):
-                if phase is Phase.END:
-                    self.spans += 1
-                    yield phase, *started.pop(row), 0
-                    continue
-                scope, encoded = query("SELECT scope, encoded FROM items WHERE rowid = ?", (row,)).fetchone()
-                if phase is Phase.LOG:
-                    self.logs += 1
-                    yield phase, scope, _decode_log(encoded), len(encoded)
-                else:
-                    started[row] = scope, _decode_span(encoded)
-                    yield phase, *started[row], len(encoded)
-            self.passed += len(rows)
+            versions: list[dict[str, _Node]] = []
+            digests: defaultdict[str, set[int]] = defaultdict(set)
+            for digest, *fields in query(_OUTLINE, (trace,)):
+                self.passed += 1
+                node = _Node(*fields)
+                seen = digests[node.identity]
+                if digest not in seen:
+                    if len(seen) == len(versions):
+                        versions.append({})
+                    versions[len(seen)][node.identity] = node
+                    seen.add(digest)
+            for nodes in versions if every_version else versions[:1]:
+                yield from self._moments_of(nodes)
+
+    def _moments_of(self, nodes: dict[str, _Node]) -> Iterator[Moment]:
+        started: dict[int, tuple[str, otlp.Span]] = {}
+        for *_, row, phase in _in_order(nodes):
+            if phase is Phase.END:
+                self.spans += 1
+                yield phase, *started.pop(row), 0
+                continue
+            scope, encoded = self._database.execute(_ITEM, (row,)).fetchone()
+            if phase is Phase.LOG:
+                self.logs += 1
+                yield phase, scope, _decode_log(encoded), len(encoded)
+            else:
+                started[row] = scope, _decode_span(encoded)
+                yield phase, *started[row], len(encoded)
 
 
 def _rows(source: Source) -> Iterator[tuple[Any, ...]]:
     for request in source.read(otlp.decode_request):
         for resource, scope, spans, logs in request.groups():
-            names = (
-                each.value.string_value for each in resource.attributes if each.key == "service.name" and each.value
-            )
-            service = next(names, None) or ""
-            for span in spans:
-                times = span.start_time_unix_nano, span.end_time_unix_nano
-                yield span.trace_id, *times, span.span_id, span.parent_span_id, service, True, scope, _encode(span)
-            for log in logs:
-                encoded, time = _encode(log), log.time_unix_nano
-                identity = blake2b(encoded + scope.encode(), digest_size=16).hexdigest()
-                yield log.trace_id or identity, time, time, identity, log.span_id, service, False, scope, encoded
+            service = str(otlp.plain(tuple(each for each in resource.attributes if each.key == "service.name")))
+            items: tuple[otlp.Span | otlp.Log, ...] = (*spans, *logs)
+            for item in items:
+                encoded = _encode(item)
+                digest = hash((scope, encoded))
+                if isinstance(item, otlp.Span):
+                    place = item.start_time_unix_nano, item.end_time_unix_nano, item.span_id, item.parent_span_id
+                else:
+                    place = item.time_unix_nano, item.time_unix_nano, f"log {digest}", item.span_id
+                trace = item.trace_id or place[2]
+                yield trace, digest, *place, service, isinstance(item, otlp.Span), scope, encoded
 
 
 def _in_order(nodes: dict[str, _Node]) -> list[tuple[Any, ...]]:
