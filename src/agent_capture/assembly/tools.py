@@ -11,7 +11,7 @@ from agent_capture.assembly import endings
 from agent_capture.assembly.outline import POSITION, Act, Outline
 from agent_capture.conventions.messages import newest_first
 from agent_capture.conventions.parts import ToolPart, only_text, placeholder, without_data_urls
-from agent_capture.conventions.payloads import Decoder
+from agent_capture.conventions.payloads import HIDDEN, Decoder
 from agent_capture.conventions.reader import Reader, as_name
 from agent_capture.model.event import ToolActivity
 from agent_capture.model.step import Step
@@ -33,9 +33,11 @@ class _Skimmer(Decoder):
         return "" if isinstance(payload, str) and "rror" not in payload else super().__call__(payload)
 
     def value(self, payload: Any) -> Any:
-        if isinstance(payload, str):
-            return self(payload) if payload[:64].lstrip().startswith(("{", "[")) else ""
-        return payload
+        if not isinstance(payload, str):
+            return payload
+        if payload in HIDDEN:
+            return None
+        return self(payload) if payload[:64].lstrip().startswith(("{", "[")) else ""
 
 
 class ToolReader:

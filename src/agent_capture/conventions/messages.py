@@ -62,7 +62,7 @@ def newest_first(value: Any, role: str) -> Iterator[Message]:
 def last_question(value: Any) -> str:
     """The last thing that the user said. Tool results often come under the user's role too."""
     for message in newest_first(value, "user"):
-        if message.role == "user" and message.texts and not message.results:
+        if message.role == "user" and message.texts:
             return message.text
     return ""
 

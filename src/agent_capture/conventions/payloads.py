@@ -11,7 +11,7 @@ import msgspec
 from agent_capture.model.values import MAX_DEPTH, clean_text, json_safe
 
 # What instrumentations write in place of content that is switched off.
-_HIDDEN = ("__REDACTED__", "[REDACTED]", "<elided>")
+HIDDEN = ("__REDACTED__", "[REDACTED]", "<elided>")
 _MAX_REPR_LENGTH = 100_000
 _MAX_KEY_DEPTH = 10
 _decode_json = msgspec.json.Decoder().decode
@@ -37,7 +37,7 @@ class Decoder:
             try:
                 return _decode_json(payload)
             except (ValueError, RecursionError):
-                return None if payload in _HIDDEN else self._salvage(payload)
+                return None if payload in HIDDEN else self._salvage(payload)
         return self.text(payload)
 
     def text(self, payload: Any) -> Any:
@@ -46,7 +46,7 @@ class Decoder:
             return payload
         if len(payload) == self.length_limit:
             self.cuts += 1
-        return None if payload in _HIDDEN else clean_text(payload)
+        return None if payload in HIDDEN else clean_text(payload)
 
     def value(self, payload: Any) -> Any:
         """Any JSON value, scalars too, as a record may hold it. What is nested too deeply stays text."""
@@ -131,7 +131,7 @@ def unflatten(attributes: Mapping[str, Any], prefix: str, wrappers: tuple[str, .
     """The list that was spread over keys like `<prefix>0.role`. Path segments among `wrappers` are skipped."""
     tree: dict[str, Any] = {}
     for key, value in attributes.items():
-        if not key.startswith(prefix) or value in _HIDDEN:
+        if not key.startswith(prefix) or value in HIDDEN:
             continue
         path = [part for part in key[len(prefix) :].split(".", _MAX_KEY_DEPTH) if part not in wrappers]
         if len(path) > 1 and path[0].isdecimal():
