@@ -66,13 +66,13 @@ def audit_telemetry(source: Source, keep_attributes: list[str] | None, as_json: 
         print_table([column.upper() for column in _COLUMNS], rows)
     checked = f"{counted(timeline.spans, 'span')} and {counted(timeline.logs, 'log record')}"
     if rows:
-        note(f"Found payloads in {holders:,} of {checked}.")
+        note(f"Checked {checked}, and found payloads in {holders:,}.")
         raise SystemExit(FAILED)
     if not timeline.size:
         raise CommandError(f"{source.name} holds no span and no log record, so nothing was checked")
     if source.skipped:
         raise CommandError(f"there is no payload in {checked}, but the bad lines could not be checked")
-    note(f"No payload in {checked}.")
+    note(f"Checked {checked}, and found no payload.")
 
 
 def _span_changes(span: otlp.Span, guarded: Any) -> Iterator[_Place]:
