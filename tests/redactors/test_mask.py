@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+import tracemalloc
 from datetime import date
 from string import ascii_letters, digits
 
@@ -263,6 +264,18 @@ def test_a_password_in_json_in_text_is_gone(password, depth):
         text = json.dumps(text)
     masked = mask.text(text)
     assert "Zq" not in masked and "Qz" not in masked
+
+
+@pytest.mark.parametrize(("start", "unit"), [("password=", "a;"), ('password="', "\\a"), ("Cookie: a ", "'a")])
+def test_a_long_secret_takes_little_memory(start, unit):
+    text = start + unit * 50_000 + "a"
+    mask.text(start)
+    tracemalloc.start()
+    try:
+        assert mask.text(text).endswith("<SECRET_1>")
+        assert tracemalloc.get_traced_memory()[1] < 20 * len(text)
+    finally:
+        tracemalloc.stop()
 
 
 def test_importing_loads_nothing_heavy():

@@ -15,7 +15,7 @@ _lead = re.compile(
     r"(?:[=>]|\*\*(?= ))?[ \t]*(?:[|>]-?(?=\r?\n))?(?:\r?\n[ \t]*(?![ \t]|[\w-]{1,64}:))?"
     r"(?:(?:SecretStr\(|[bu])(?=['\"]))?"
 )
-_rest_of_line = re.compile(r"""(?:[^\r\n\0"'\\]+|["'](?=\w)|(?<=\w)["'](?=[;,] \w))*""")
+_rest_of_line = re.compile(r""".*?(?=[\r\n\0\\]|["'](?!\w|[;,] \w)|\Z)""")
 _token_value = re.compile(r"""[ \t>]{0,8}[\\"']{0,8}([\w+/%-]{16,512}={0,2})(?![\w+/%-]|\.\w)""")
 _nested_part = re.compile(rf"{QUOTED}|(?P<open>[\[{{])|(?P<close>[\]}}])|(?P<end>\0)|(?P<bare>[^\s\0,:\[\]{{}}\"'\\]+)")
 _then_colon = re.compile(r"\s{0,8}:")

@@ -28,7 +28,7 @@ _OTHER_KEYWORDS = ("contraseña", "Contraseña", "пароль", "Пароль",
 _word_reversed = re.compile(r"[\w-]{0,40}(?: [^\W\d]{1,16})?")
 _password = re.compile(PASSWORD_WORDS, re.IGNORECASE)
 _plain_word = re.compile(
-    r"\(?[^\W\d_][^\W\d_A-Z]*(?:['’/-][^\W\d_]+)*:?|[A-Z]{2,8}|[0-9]{1,2}|[0-9]+(?:-[a-z]+|st|nd|rd|th)"
+    r"\(?[^\W\d_][^\W\d_A-Z]*(?:['’/-][^\W\d_]+){0,4}:?|[A-Z]{2,8}|[0-9]{1,2}|[0-9]+(?:-[a-z]+|st|nd|rd|th)"
 )
 _says_something = re.compile(
     r"[a-z]{1,3}|[0-9]{1,2}|[a-z]+(?:ed|ing|ly|ble|ive|ory|ent|ant)"

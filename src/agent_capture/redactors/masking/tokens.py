@@ -20,7 +20,7 @@ _known = re.compile(
     | sk-(?=[A-Za-z_-]{0,24}[0-9])[\w-]{13,}
     | (?:gh[pousr]_|github_pat_|gl(?:pat|dt|rt|ptt|cbt)-|gl(?:c|sa)_|xox[a-z]-|xapp-|shp(?:at|ca|pa|ss)_|do[opr]_v1_
         |lsv2_|pypi-Ag|dckr_pat_|lin_api_|sntry[su]_|sq0(?:atp|csp)-|GOCSPX-|PMAK-|NRAK-|xkeysib-|pylf_v|AIza|ATATT
-        |AGE-SECRET-KEY-|ya29\.|hv[sb]\.|dp\.(?:pt|st)\.|1//0)[\w-]{10,}(?:\.[\w-]{10,})*=*
+        |AGE-SECRET-KEY-|ya29\.|hv[sb]\.|dp\.(?:pt|st)\.|1//0)[\w-]{10,}(?:\.[\w-]{10,}){0,8}=*
     | SG\.[\w-]{16,}(?:\.[\w-]+)?
     | (?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}
     | (?:SK|dapi)[0-9a-f]{32}
