@@ -95,6 +95,22 @@ def test_a_stream_that_its_reader_closes(scope, finish_reasons, status):
     assert outcome(capture)[0] == status
 
 
+def test_a_stream_that_is_reported_as_abandoned_was_cancelled():
+    capture = Capture()
+    with capture.agent("q", attributes={"error.type": "_OTHER"}) as span:
+        span.set_status(StatusCode.ERROR, "abandoned stream")
+    assert outcome(capture) == ("cancelled", None, "")
+
+
+@pytest.mark.parametrize(("output", "status"), [({}, "cancelled"), ({"output.value": "a"}, "completed")])
+def test_a_run_that_says_ok_while_its_model_is_still_streaming(output, status):
+    capture = Capture("openinference.instrumentation.agno")
+    with capture.start("planner.arun", {"openinference.span.kind": "AGENT"} | output) as root:
+        done(capture.start("model", {"openinference.span.kind": "LLM"}, end_on_exit=False))
+        root.set_status(StatusCode.OK)
+    assert outcome(capture)[0] == status
+
+
 def test_a_span_that_ends_as_its_stream_runs_out_has_completed():
     capture = Capture()
     span = capture.tracer().start_span("invoke_agent planner")

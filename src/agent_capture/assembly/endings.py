@@ -69,10 +69,23 @@ def hidden_ending(outline: Outline, decode: Decoder) -> Ending:
         # Frameworks close their own streams too.
         endings = (step_ending(*act.views[0]) for act in last if error_type(act.views[0][1]) != "GeneratorExit")
         ending = next((each for each in endings if each in ("failed", "cancelled")), "completed")
+        if ending == "completed" and reader.hides_failure and _was_left_mid_turn(outline, decode):
+            return "cancelled"
     # An application that caught the error and answered anyway has completed its run.
     if ending != "completed" and not reader.hides_failure and reader.output(root, decode):
         return "completed"
     return ending
+
+
+def _was_left_mid_turn(outline: Outline, decode: Decoder) -> bool:
+    """Whether the run ended, with no answer, before its model had finished."""
+    [(reader, root)] = outline.root.views
+    if not outline.main_turns:
+        return False
+    turn_reader, turn = outline.main_turns[-1].views[0]
+    ended = turn.span.end_time
+    cut_off = ended is None or ended > (root.span.end_time or ended) or error_type(turn) == "GeneratorExit"
+    return cut_off and not any(turn_reader.tokens(turn)) and not reader.output(root, decode)
 
 
 def was_closed_after_answer(outline: Outline, decode: Decoder) -> bool:

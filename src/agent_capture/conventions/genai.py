@@ -106,6 +106,9 @@ class GenAIReader(Reader):
         return "model" if is_model else None
 
     def ending(self, step: Step) -> Ending | None:
+        # opentelemetry-util-genai ends a stream that its reader has left as an error.
+        if "error.type" in step.attributes and step.span.status.description == "abandoned stream":
+            return "cancelled"
         return "interrupted" if step.attributes.get("agent_capture.status") == "interrupted" else None
 
     def agent_name(self, step: Step) -> str:

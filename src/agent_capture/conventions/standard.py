@@ -8,7 +8,7 @@ from agent_capture.conventions.reader import Reader, words
 class StandardReader(Reader):
     """OpenTelemetry's general conventions, Python's own exceptions, and the model clients' loggers."""
 
-    loggers = words("openai anthropic google_genai litellm LiteLLM")
+    loggers = words("openai anthropic google_genai google.genai litellm LiteLLM")
     safe_keys = frozenset(
         words(
             """

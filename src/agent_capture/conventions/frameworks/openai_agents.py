@@ -18,7 +18,7 @@ class _OpenAIAgents(Reader):
         # A call that needs approval has its span, but no result.
         attributes = step.attributes
         has_no_result = first(attributes, self.argument_keys) and first(attributes, self.result_keys) is None
-        return "interrupted" if has_no_result and self.kind(step) == "tool" else None
+        return "interrupted" if has_no_result and self.kind(step) == "tool" else super().ending(step)
 
 
 class OpenAIAgentsReader(_OpenAIAgents, GenAIReader):
