@@ -114,6 +114,28 @@ def test_an_error_that_is_logged_before_its_span_ends_is_cut(pipeline, log):
     pipeline.assert_no_leak("private words")
 
 
+@pytest.mark.parametrize("module", ["openai._base_client", "crewai.llms.providers"])
+@pytest.mark.parametrize("where", ["raised in", "handled inside"])
+def test_an_error_from_a_framework_is_cut_where_no_span_is_current(pipeline, log, module, where):
+    framework = {"__name__": module}
+    exec("def call(function): return function()", framework)
+
+    def refuse():
+        raise ValueError(MESSAGE)
+
+    def handle(work):
+        try:
+            work()
+        except ValueError as error:
+            log.error(f"API call failed: {error}")
+
+    if where == "raised in":
+        handle(lambda: framework["call"](refuse))
+    else:
+        framework["call"](lambda: handle(refuse))
+    assert [entry.body for entry in pipeline.logs()] == ["API call failed: <error text omitted>"]
+
+
 def test_an_ancestor_that_sets_its_own_status_text_loses_it(pipeline):
     tracer = pipeline.tracer()
     with tracer.start_as_current_span("job"), tracer.start_as_current_span("handler") as handler:

@@ -16,7 +16,6 @@ from agent_capture.capture.group import Group
 from agent_capture.capture.stats import Ledger
 from agent_capture.conventions import registry
 from agent_capture.model.step import LogEntry, Run, Step
-from agent_capture.model.values import memory_size
 from agent_capture.sdk import spans
 
 inside_capture: ContextVar[bool] = ContextVar("agent_capture.inside_capture", default=False)
@@ -109,8 +108,8 @@ class Tracker:
             if step is group.root and not group.closed:
                 self._close(group)
 
-    def add_log(self, span_id: int, entry: LogEntry) -> None:
-        size = memory_size([entry.body, entry.attributes]) + _LOG_BYTES
+    def add_log(self, span_id: int, entry: LogEntry, size: int) -> None:
+        size += _LOG_BYTES
         with self._lock:
             step = self.steps.get(span_id) or (self.adopt(span_id) if span_id in self.ordinary else None)
             if step is None or step.group is None:
@@ -121,6 +120,7 @@ class Tracker:
                 group.truncated = True
                 return
             group.size += size
+            step.log_size += size
             if not isinstance(step.logs, list):
                 step.logs = []
             step.logs.append(entry)
@@ -245,12 +245,12 @@ class Tracker:
 
     def _shed(self, step: Step, guarded: ReadableSpan) -> None:
         group: Group = step.group
-        freed = step.size + sum(memory_size([log.body, log.attributes]) + _LOG_BYTES for log in step.logs)
-        freed = min(freed, group.size)
+        freed = step.size + step.log_size
         self._budget.release(freed)
         group.size -= freed
         group.truncated = step.shed = True
-        step.span, step.attributes, step.logs, step.size = guarded, dict(guarded.attributes or {}), (), 0
+        step.span, step.attributes, step.logs = guarded, dict(guarded.attributes or {}), ()
+        step.size = step.log_size = 0
 
     def _abandon(self, group: Group, reason: str) -> None:
         group.abandoned = True

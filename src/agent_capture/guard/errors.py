@@ -39,7 +39,10 @@ _MIN_SOUGHT = 12
 _MAX_KNOWN = 4096
 _MAX_SOUGHT = 64
 _SOUGHT_SECONDS = 120.0
-_MAX_CHAIN = 32
+# Every log record is searched, so the search must not cost by its size.
+_SEARCHED = 2048
+_MAX_FAMILY = 32
+_MAX_FRAMES = 128
 _MAX_DEPTH = 8
 # How much of a text is checked word by word. What follows is cut unchecked.
 _CHECKED = 1024
@@ -79,21 +82,36 @@ class KnownErrors:
 
 def exception_texts(exception: BaseException | None) -> list[str]:
     """The messages of an exception, its causes and its group's members."""
+    if exception is None:
+        return []
     texts: list[str] = []
-    waiting = [exception]
-    for _ in range(_MAX_CHAIN):
-        if not waiting:
-            break
-        current = waiting.pop(0)
-        if current is None:
-            continue
+    for each in _family(exception):
         with suppress(Exception):
-            texts.append(str(current))
+            texts.append(str(each))
         # Logging bridges report the first argument, which is not always the whole message.
-        texts += [argument for argument in current.args[:1] if isinstance(argument, str)]
-        members = current.args[1] if type(current).__name__.endswith("ExceptionGroup") and current.args[1:] else ()
-        waiting += filter(None, (current.__cause__, current.__context__, *members))
+        texts += [argument for argument in each.args[:1] if isinstance(argument, str)]
     return [text for text in dict.fromkeys(texts) if text]
+
+
+def modules_behind(exception: BaseException) -> set[str]:
+    """The modules of its class, of the code that it passed through, and of the code that is handling it."""
+    modules = set()
+    for each in _family(exception):
+        modules.add(type(each).__module__)
+        if (trace := each.__traceback__) is not None:
+            for walk in (traceback.walk_tb(trace), traceback.walk_stack(trace.tb_frame)):
+                modules.update(frame.f_globals.get("__name__", "") for frame, _ in islice(walk, _MAX_FRAMES))
+    return {module for module in modules if isinstance(module, str)}
+
+
+def _family(exception: BaseException) -> list[BaseException]:
+    family = [exception]
+    for each in family:
+        members = each.args[1] if type(each).__name__.endswith("ExceptionGroup") and each.args[1:] else ()
+        for relative in (each.__cause__, each.__context__, *members):
+            if relative is not None and len(family) < _MAX_FAMILY and not any(relative is known for known in family):
+                family.append(relative)
+    return family
 
 
 def description_texts(description: str | None) -> list[str]:
@@ -110,15 +128,15 @@ def frames(exception: BaseException | None, recorded_type: object) -> str | None
         return None
     places = (
         f'  File "{frame.f_code.co_filename}", line {line}, in {frame.f_code.co_name}\n'
-        for frame, line in islice(traceback.walk_tb(exception.__traceback__), 128)
+        for frame, line in islice(traceback.walk_tb(exception.__traceback__), _MAX_FRAMES)
     )
     return f"Traceback (most recent call last):\n{''.join(places)}{recorded_type}"
 
 
 def shows_any(value: Any, heads: Sequence[str], depth: int = _MAX_DEPTH) -> bool:
-    """Whether a string in `value` holds one of `heads`."""
+    """Whether a string in `value` holds one of `heads` near its start."""
     if isinstance(value, str):
-        return len(value) >= _MIN_SOUGHT and any(map(value.__contains__, heads))
+        return len(value) >= _MIN_SOUGHT and any(map(value[:_SEARCHED].__contains__, heads))
     parts = value.values() if isinstance(value, dict) else value if isinstance(value, (list, tuple)) else ()
     return depth > 0 and any(shows_any(part, heads, depth - 1) for part in parts)
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from agent_capture.conventions import registry
 from agent_capture.conventions.reader import Reader
+from agent_capture.guard.errors import modules_behind
 from agent_capture.guard.names import is_identifier, payload_free_name
 from agent_capture.model.step import Step
 from agent_capture.model.values import memory_size
@@ -78,14 +79,20 @@ class Policy:
         self._verdicts = _Cache(self._judge_key)
         self.shapes = _Cache(self._judge_keys, lambda keys: len(keys) <= _MAX_CACHED_SHAPE)
         self.scopes = _Cache(_judge_scope)
+        self._event_names = _Cache(lambda name: name if is_identifier(name) else "event", is_identifier)
 
     def is_ai(self, scope: str, attributes: Iterable[str], event_names: Iterable[str] = ()) -> bool:
         """Whether a span or log record with this scope, these attribute keys and these events is AI telemetry."""
-        return (
-            self.scopes[scope].is_ai
-            or self.shapes[tuple(attributes)].is_ai
-            or any(name.startswith(self._ai_prefixes) for name in event_names)
-        )
+        if self.scopes[scope].is_ai or self.shapes[tuple(attributes)].is_ai:
+            return True
+        for name in event_names:  # noqa: SIM110 (a generator would triple the cost)
+            if name.startswith(self._ai_prefixes):
+                return True
+        return False
+
+    def is_ai_error(self, exception: BaseException) -> bool:
+        """Whether it comes from, or is handled inside, a model client or a framework. They name loggers by module."""
+        return any(self.scopes[module].is_ai for module in modules_behind(exception))
 
     def allowed(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
         """The attributes that AI telemetry keeps."""
@@ -124,7 +131,7 @@ class Policy:
 
     def event_name(self, name: str) -> str:
         """The name that an event on an AI span, or an AI log record, is exported under."""
-        return name if is_identifier(name) else "event"
+        return self._event_names[name]
 
     def _judge_key(self, key: str) -> tuple[bool, int]:
         is_ai = key.startswith(self._ai_prefixes)

@@ -45,6 +45,7 @@ class Step(Struct, eq=False, weakref=True):
     # The tracker's own notes: where the step is kept, its content's bytes, and whether its end is still to come.
     group: Any = None
     size: int = 0
+    log_size: int = 0
     is_open: bool = True
 
     def __repr__(self) -> str:

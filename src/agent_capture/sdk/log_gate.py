@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import sys
 import time
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from agent_capture.guard import errors
 from agent_capture.model.record import RECORD_EVENT_NAME
 from agent_capture.model.step import LogEntry
+from agent_capture.model.values import memory_size
 from agent_capture.sdk import spans
 from agent_capture.sdk.host import GRACE_SECONDS, Host, wait_for_all
 from agent_capture.sdk.spans import GATE_ATTRIBUTE
@@ -89,30 +89,38 @@ class LogGate:
         scope = log_record.instrumentation_scope.name if log_record.instrumentation_scope else ""
         if scope == RECORD_SCOPE and record.event_name == RECORD_EVENT_NAME:
             return log_record
-        host = self._host_of(record.span_id)
+        host = self.hosts[0] if len(self.hosts) == 1 else self._host_of(record.span_id)
         attributes = spans.attribute_dict(record.attributes)
         event_name = str(record.event_name or attributes.get("event.name") or "")
         if not host.policy.is_ai(scope, attributes, (event_name,)):
             return self._without_error_text(log_record, attributes, host)
-        host.known_errors.remember(_attached_texts(record, attributes))
-        host.tracker.add_log(record.span_id, LogEntry(event_name, scope, record.body, attributes))
-        guarded = _rewritten(log_record, None, host.policy.allowed(attributes))
+        if texts := _error_texts(getattr(record, "exception", None), attributes):
+            host.known_errors.remember(texts)
+        kept, size = host.policy.split(attributes)
+        entry = LogEntry(event_name, scope, record.body, attributes)
+        host.tracker.add_log(record.span_id, entry, size + memory_size(record.body))
+        guarded = _rewritten(log_record, None, kept)
         if record.event_name:
             guarded.log_record.event_name = host.policy.event_name(event_name)
         return guarded
 
     def _without_error_text(self, log_record: Any, attributes: dict[str, Any], host: Host) -> Any:
         record = log_record.log_record
-        texts = _attached_texts(record, attributes) + errors.exception_texts(sys.exc_info()[1])
-        heads = tuple(head for each in self.hosts for head in each.known_errors.sought())
-        if not texts and not heads:
-            return log_record
-        # An exception that is logged inside a run may be about to fail one of its spans.
+        heads: tuple[str, ...] = ()
+        for each in self.hosts:
+            heads += each.known_errors.sought()
+        attached, handled = getattr(record, "exception", None), sys.exc_info()[1]
+        texts = []
+        if attached is not None or handled is not None or "exception.message" in attributes:
+            texts = _error_texts(attached, attributes) + errors.exception_texts(handled)
         carries = bool(texts) and (
+            # An exception that is logged inside a run may be about to fail one of its spans.
             host.tracker.is_inside_ai(record.span_id)
             or any(each.known_errors.includes_any(texts) for each in self.hosts)
+            # Some instrumentations never make their spans current.
+            or any(host.policy.is_ai_error(error) for error in (attached, handled) if error is not None)
         )
-        if not carries and not errors.shows_any([record.body, attributes], heads):
+        if not carries and not (heads and errors.shows_any([record.body, *attributes.values()], heads)):
             return log_record
         body = errors.without_quotes(record.body, texts, heads)
         return _rewritten(log_record, body, spans.without_error(attributes, texts, heads))
@@ -124,19 +132,19 @@ class LogGate:
         return self.hosts[0]
 
 
-def _attached_texts(record: Any, attributes: dict[str, Any]) -> list[str]:
-    texts = errors.exception_texts(getattr(record, "exception", None))
+def _error_texts(exception: BaseException | None, attributes: dict[str, Any]) -> list[str]:
+    texts = errors.exception_texts(exception)
     message = attributes.get("exception.message")
     return [*texts, message] if message and isinstance(message, str) else texts
 
 
 def _rewritten(log_record: Any, body: Any, attributes: dict[str, Any]) -> Any:
     """A copy: the record and its body are the caller's objects."""
-    record = copy.copy(log_record.log_record)
+    record = spans.shallow_copy(log_record.log_record)
     record.body = body
-    record.attributes = spans.bounded(attributes, log_record.dropped_attributes)
+    record.attributes = spans.bounded(attributes, getattr(record.attributes, "dropped", 0))
     if hasattr(record, "exception"):
         record.exception = None
-    rewritten = copy.copy(log_record)
+    rewritten = spans.shallow_copy(log_record)
     rewritten.log_record = record
     return rewritten

@@ -223,7 +223,7 @@ class SpanGate:
         raised = exc_info()[1]
         if step is not None and id(raised) == step.handling:
             raised = None
-        self._guard(span, step, is_ai, known_ordinary, raised)
+        size = self._guard(span, step, is_ai, known_ordinary, raised)
         if step is None:
             return
         step.is_ai = is_ai
@@ -231,26 +231,29 @@ class SpanGate:
         step.span, step.attributes = original, spans.attribute_dict(original._attributes)
         if host.turns is not None and is_ai:
             self._tell(host.turns.step_ended, step)
-        tracker.end(step, span, spans.content_size(step) if is_ai else 0)
+        tracker.end(step, span, size)
 
     def _guard(
         self, span: Any, step: Step | None, is_ai: bool, known_ordinary: bool, raised: BaseException | None
-    ) -> None:
+    ) -> int:
+        """Rewrite a span for export. Returns the bytes of content that were taken out."""
         known = self.host.known_errors
         texts = spans.error_texts(span)
         errored = bool(texts) or span._status.status_code is _ERROR
         if errored or is_ai:
             texts += errors.exception_texts(raised)
         if is_ai:
-            known.remember(texts)
-            spans.strip(span, step or spans.new_step(span, True), self.host.policy, self._attribute_limit)
-        elif not known_ordinary:
+            if texts:
+                known.remember(texts)
+            return spans.strip(span, step or spans.new_step(span, True), self.host.policy, self._attribute_limit)
+        if not known_ordinary:
             # It encloses an AI span, or we have lost sight of it and it may.
             if errored or known.sought():
                 known.remember(texts)
                 spans.strip_error(span, texts, known.sought())
         elif errored and span.kind is not SpanKind.CLIENT and known.includes_any(texts):
             spans.strip_error(span, texts, known.sought())
+        return 0
 
     def _finish_bare(self, span: Any) -> None:
         """Let the run go on without this span's content."""
