@@ -5,7 +5,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace import SpanProcessor, SynchronousMultiSpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 
 import agent_capture
@@ -207,6 +207,15 @@ def test_one_start_up_line_says_what_is_kept_and_where(caplog):
         "agent_capture: the guard is on; keeping runs that match failed and 5% of the other runs, "
         "with content redacted by keep_all; records go to the log pipeline"
     ]
+
+
+def test_a_processor_inside_another_one_still_guards_and_captures():
+    pipeline, wrapper = Pipeline(guarded=False), SynchronousMultiSpanProcessor()
+    wrapper.add_span_processor(CaptureSpanProcessor(pipeline.logger_provider))
+    pipeline.tracer_provider.add_span_processor(wrapper)
+    runs.run(pipeline.tracer())
+    pipeline.assert_no_leak(SECRET)
+    assert [len(record.tool_calls) for record in pipeline.records()] == [1]
 
 
 @pytest.mark.parametrize("sampler", [None, ALWAYS_OFF])

@@ -9,11 +9,11 @@ from __future__ import annotations
 import math
 import threading
 import time
-import weakref
 from collections.abc import Callable
 from functools import partial
 from sys import exc_info
 from typing import Any
+from weakref import ref
 
 from opentelemetry.attributes import BoundedAttributes
 from opentelemetry.context import Context
@@ -72,7 +72,7 @@ class SpanGate:
             multi._span_processors = (object(),)
         host.gate_opened(self)
         self.refresh()
-        multi.on_start, multi._on_ending, multi.on_end = self.on_start, self.on_ending, self.on_end
+        multi.on_start, multi.on_end = self.on_start, self.on_end
         multi.force_flush, multi.shutdown = self.force_flush, self.shutdown
         setattr(multi, GATE_ATTRIBUTE, self)
 
@@ -99,48 +99,50 @@ class SpanGate:
         self._start: Any = hooks["on_start"] if trusted or _any_uses(guarded, "on_start") else None
         self._ending: Any = hooks["_on_ending"] if _any_uses(guarded, "_on_ending") else None
         self._end: Any = hooks["on_end"]
+        # `id` is a no-op that costs no Python call.
+        self._multi._on_ending = self.on_ending if trusted or self._ending else id
         self._processors = processors
 
     def on_start(self, span: Any, parent_context: Context | None = None) -> None:
         if self._multi._span_processors is not self._processors:
             self.refresh()
-        is_ai = self.track(span, parent_context)
-        if self._start is None:
-            return
-        if self._trusted is not None:
-            self._trusted.on_start(span, parent_context=parent_context)
-        if is_ai:
-            self._show_guarded(span, partial(self._start, span, parent_context=parent_context))
-        else:
-            self._start(span, parent_context=parent_context)
-
-    def track(self, span: Any, parent_context: Context | None) -> bool:
-        """Note a span's start. Returns whether it has to be guarded from now on."""
         host = self.host
         try:
             policy, store = host.policy, span._attributes
             if store.dropped:
                 self._restore_overflow(span)
-            attributes, scope = store._dict, span._instrumentation_scope._name
-            is_ai = policy.scopes[scope].is_ai or policy.shapes[tuple(attributes)].is_ai
-            if not is_ai and not span._name.startswith(RUN_NAMES):
+            scope = span._instrumentation_scope._name
+            is_ai = policy.shapes[tuple(store._dict)].is_ai or policy.scopes[scope].is_ai
+            if guarded := is_ai or span._name.startswith(RUN_NAMES):
+                self.track(span, parent_context, scope, is_ai)
+            else:
                 ordinary = host.tracker.ordinary
-                ordinary[span._context[1]] = weakref.ref(span)
+                ordinary[span._context[1]] = ref(span)
                 if len(ordinary) > host.tracker.prune_at:
                     host.tracker.prune_ordinary()
-                return False
-            if span._limits is not self._limits:
-                self._learn_limits(span._limits)
-            if store.maxlen:
-                store.maxlen = _LIFTED_ATTRIBUTE_LIMIT
-            step = Step(span, span._context[1], scope, attributes, None, is_ai, store.max_value_len, id(exc_info()[1]))
-            parent = span._parent
-            host.tracker.start(step, 0 if parent is None else parent[1], parent_context)
-            if host.turns is not None and is_ai:
-                self._tell(host.turns.step_started, step)
         except Exception as error:
+            guarded = True
             host.fault("guard_error", error)
-        return True
+        if self._start is not None:
+            if self._trusted is not None:
+                self._trusted.on_start(span, parent_context=parent_context)
+            start = partial(self._start, span, parent_context=parent_context)
+            if guarded:
+                self._show_guarded(span, start)
+            else:
+                start()
+
+    def track(self, span: Any, parent_context: Context | None, scope: str, is_ai: bool) -> None:
+        """Note the start of a span that is, or may be, part of a run."""
+        host, store, parent = self.host, span._attributes, span._parent
+        if span._limits is not self._limits:
+            self._learn_limits(span._limits)
+        if store.maxlen:
+            store.maxlen = _LIFTED_ATTRIBUTE_LIMIT
+        step = Step(span, span._context[1], scope, store._dict, None, is_ai, store.max_value_len, id(exc_info()[1]))
+        host.tracker.start(step, 0 if parent is None else parent[1], parent_context)
+        if host.turns is not None and is_ai:
+            self._tell(host.turns.step_started, step)
 
     def on_ending(self, span: Any) -> None:
         if self._trusted is not None:
@@ -151,19 +153,33 @@ class SpanGate:
     def on_end(self, span: Any) -> None:
         if self._multi._span_processors is not self._processors:
             self.refresh()
-        original, trusted = span, self._trusted
+        original, host = span, self.host
         try:
             # The SDK makes a new ReadableSpan for this call, so it can be rewritten in place.
-            if trusted is not None or type(span) is not ReadableSpan:
+            if self._trusted is not None or type(span) is not ReadableSpan:
                 span = spans.snapshot(span)
-            self._finish(span)
+            store, span_id = span._attributes, span._context[1]
+            step = host.tracker.steps.get(span_id)
+            if (
+                type(store) is not BoundedAttributes
+                or store.dropped
+                or span._events._dq
+                or span._links._dq
+                or span._status._status_code is _ERROR
+            ):
+                self._finish_any(span, step)
+            elif step is not None:
+                self._finish_plain(span, step, store._dict)
+            # An ordinary span's scope was judged at its start.
+            elif host.policy.shapes[tuple(store._dict)].is_ai or host.tracker.ordinary.pop(span_id, None) is None:
+                self._finish_any(span, None)
         except Exception as error:
-            self.host.fault("guard_error", error)
+            host.fault("guard_error", error)
             span = spans.bare(original)
             self._finish_bare(span)
         self._end(span)
-        if trusted is not None:
-            trusted.on_end(original)
+        if self._trusted is not None:
+            self._trusted.on_end(original)
 
     def force_flush(self, timeout_millis: float = 30_000) -> bool:
         # Ours runs meanwhile, so that a slow rule takes no time from the other processors.
@@ -176,39 +192,26 @@ class SpanGate:
         self.host.gate_closed(self)
         self._shutdown(*args, **kwargs)
 
-    def _finish(self, span: Any) -> None:
-        """Spans with no event, link or error are dealt with here, and all others in `_finish_any`."""
-        host, store = self.host, span._attributes
-        step = host.tracker.steps.get(span._context[1])
-        if (
-            type(store) is not BoundedAttributes
-            or store.dropped
-            or span._events._dq
-            or span._links._dq
-            or span._status._status_code is _ERROR
-        ):
-            return self._finish_any(span, step)
-        policy, attributes = host.policy, store._dict
-        if step is None:
-            is_ai = policy.scopes[span._instrumentation_scope._name].is_ai or policy.shapes[tuple(attributes)].is_ai
-            if is_ai or host.tracker.ordinary.pop(span._context[1], None) is None:
-                self._finish_any(span, None)
-            return None
+    def _finish_plain(self, span: Any, step: Step, attributes: dict[str, Any]) -> None:
+        """`_finish_any`, written out for a span with no event, link or error."""
+        host = self.host
+        policy = host.policy
         kept, size = policy.split(attributes)
-        if not step.is_ai or step.shed or exc_info()[1] is not None or len(kept) > self._plain_attributes:
-            return self._finish_any(span, step)
+        if not step.is_ai or exc_info()[1] is not None or len(kept) > self._plain_attributes:
+            self._finish_any(span, step)
+            return
         step.attributes = attributes
         name = span._name
         if name in policy.scopes[step.scope].safe_names or (safe := policy.span_name(step, name, kept)) == name:
             # Lighter than the live span, and alike in all but the attributes, which the step holds itself.
             step.span = span
         else:
-            span._name = safe
+            step.span, span._name = spans.snapshot(span), safe
         span._attributes = kept
         span._events = span._links = ()
         if host.turns is not None:
             self._tell(host.turns.step_ended, step)
-        return host.tracker.end(step, span, size)
+        host.tracker.end(step, span, size)
 
     def _finish_any(self, span: Any, step: Step | None) -> None:
         host = self.host
