@@ -19,12 +19,14 @@ ABANDONED_STREAMS = [
     "agno-openinference",
     "ms-agent-framework-modes",
 ]
-LIVE_ONLY = {"smolagents-code": ["after_error"]} | {name: ["abandoned"] for name in ABANDONED_STREAMS}
+# These flatten each message into attributes. A recording would lose those past the SDK's limit of 128.
+LONG_CHATS = ["agno-openinference", "langgraph-openinference-modes", "llamaindex-react", "autogen-openai-openinference"]
+LIVE_ONLY = {"after_error": ["smolagents-code"], "long_chat": LONG_CHATS, "abandoned": ABANDONED_STREAMS}
 
 
 @functools.cache
 def played(name):
-    return play(name, SETUPS[name].scenarios + LIVE_ONLY.get(name, []))
+    return play(name, SETUPS[name].scenarios + [scenario for scenario, names in LIVE_ONLY.items() if name in names])
 
 
 def case(name, *values):
@@ -75,7 +77,15 @@ def test_an_abandoned_stream_still_gives_one_event(name):
 def test_an_agent_span_that_never_ends_does_not_swallow_later_runs(name):
     result = played(name).scenarios["after_error"]
 
-    assert [each["status"] for each in result["expected"]] == ["failed", "completed", "completed"]
+    broken, *later = result["expected"]
     events = sorted(result["events"], key=lambda event: len(event["tool_calls"]))
-    pairs = zip(result["expected"], events, strict=True)
+    pairs = zip([{**broken, "status": "abandoned"}, *later], events, strict=True)
     assert [differences(expected, event) for expected, event in pairs] == [{}, {}, {}]
+    assert result["timed_out"] <= 1, "a later run waited for the broken one"
+
+
+@pytest.mark.parametrize("name", [case(name) for name in LONG_CHATS])
+def test_a_long_chat_gives_the_same_event_as_a_short_one(name):
+    [expected], [event] = recorded_expectations(name, "ok"), played(name).scenarios["long_chat"]["events"]
+
+    assert differences(expected, event) == {}

@@ -35,6 +35,12 @@ def buscar_facturas(cliente: str, meses: list[int]) -> str:
     return f"{len(meses)} facturas pagadas, 12 € CANARYRESULT"
 
 
+@dataclass
+class Verdict:
+    summary: str
+    score: int
+
+
 @dataclass(frozen=True)
 class Cast:
     agent: str

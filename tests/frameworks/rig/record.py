@@ -16,6 +16,8 @@ from .setups import SETUPS
 from .stage import WEB_SCOPE, Stage
 
 PAYLOADS = {"input_text", "input_contains", "output_text", "tool_calls"}
+# As a value's start: a time-out's stack trace mentions it too.
+_CANCELLATION = re.compile(r'"[\w.]*CancelledError')
 LABELS = (
     "Model-labelled. Values come from the scenario's script, the mock model's count of requests and what the "
     "application saw. A key is left out where the telemetry cannot give it."
@@ -26,7 +28,7 @@ def obtainable(expected, telemetry, setup, scenario):
     """`expected` without what `telemetry` cannot give."""
     lacking = set(setup.lacks.get(scenario, ()))
     lacking |= {key for key in ("user_id", "session_id", "error_type") if (expected.get(key) or "") not in telemetry}
-    if expected["status"] == "cancelled" and "CancelledError" not in telemetry:
+    if expected["status"] == "cancelled" and not _CANCELLATION.search(telemetry):
         lacking.add("status")
     for canary in set(
         re.findall("CANARY(?!ERROR)[A-Z]+", str([expected[key] for key in PAYLOADS - lacking if key in expected]))

@@ -1,5 +1,7 @@
 """What happens in a run, and what its event should hold. Nothing here looks at telemetry or at capture's output."""
 
+import json
+
 from .casts import SESSION_ID, TOOL_ERROR, USER_ID
 from .mock_model import INPUT_TOKENS, OUTPUT_TOKENS, Call, Refusal, Reply, Silence
 
@@ -15,7 +17,8 @@ class Scene:
         self.memory = memory
         """Shared by the scenes of one scenario."""
         self.streams = name in ("parallel_stream", "stream_error", "abandoned")
-        self.history = [*zip(("user", "assistant"), cast.history, strict=True)] if name in ("ok", "image") else []
+        exchanges = {"ok": 1, "image": 1, "long_chat": 80}.get(name, 0)
+        self.history = [*zip(("user", "assistant"), cast.history, strict=True)] * exchanges
         self.corrections = {}
         self.lookups = [Call(cast.tool.__name__, arguments, cast.tool(**arguments)) for arguments in cast.arguments]
         self.lookup, self.answer = Reply(calls=(self.lookups[0],)), Reply(cast.answer)
@@ -25,13 +28,20 @@ class Scene:
     def script(self, *replies):
         self.model.load(replies)
 
-    def delegate(self, name, arguments):
-        """The agent calls its helper as a tool."""
-        call = Call(name, arguments, self.cast.helper_answer)
+    def delegate(self, name, arguments, ending=""):
+        """The agent calls its helper as a tool. A framework may add an `ending` to the helper's answer."""
+        call = Call(name, arguments, self.cast.helper_answer + ending)
         self.script(Reply(calls=(call,)), self.lookup, Reply(self.cast.helper_answer), self.answer)
 
     def hand_off(self, name, arguments):
         self.script(Reply(calls=(Call(name, arguments, listed=False),)), self.lookup, self.answer)
+
+    def structure(self, as_tool=None):
+        """The answer is a `Verdict`, as JSON text or as the arguments of a tool that is none."""
+        verdict = {"summary": self.cast.answer, "score": 4}
+        reply = Reply(calls=(Call(as_tool, verdict, listed=False),)) if as_tool else Reply(json.dumps(verdict))
+        self.script(self.lookup, reply)
+        self.expect(output_text=..., output_json=verdict)
 
     def expect(self, **values):
         """Set an expected value. `...` leaves it out."""
@@ -96,6 +106,8 @@ class Scene:
                 return [Reply("Un momento. CANARYOUTPUT", tuple(self.lookups)), self.answer]
             case "cancelled":
                 return [self.lookup, Silence()]
+            case "limit_error" | "direct":
+                return [self.lookup]
             case "plain" | "image" | "resume" | "abandoned":
                 return [self.answer]
         return [self.lookup, self.answer]
@@ -108,6 +120,8 @@ class Scene:
                 return {"error_type": ...}
             case "pause" | "graph_pause":  # Whether a call that has not run yet is listed is left open.
                 return {"error_type": ..., "tool_calls": ...}
+            case "direct":  # The tool's result is the answer.
+                return {"output_text": self.lookups[0].result}
             case "resume":
                 return {"input_text": ..., "tool_calls": self.lookups[:1]}
         return {}

@@ -53,8 +53,8 @@ def _pydantic_ai(cast, scenarios, environment="pydantic-ai", **settings):
     return Setup(environment, "pydantic_ai", cast, scenarios, settings, content=settings.get("include_content", True))
 
 
-_GRAPHS = f"{USUAL} nested retry image approval graph graph_pause cancelled"
-_AGENTS = f"{USUAL} nested handoff retry image guardrail_error mcp mcp_error cancelled"
+_GRAPHS = f"{USUAL} nested retry image approval graph graph_pause structured limit_error cancelled"
+_AGENTS = f"{USUAL} nested handoff retry image guardrail_error mcp mcp_error structured direct limit_error cancelled"
 _NO_REFUSED_INPUT = {"lacks": {"model_error": ["input_text"]}, "notes": "A refused request's input is not recorded."}
 _ADK_1 = {"ADK_TELEMETRY_SCHEMA_VERSION_OPT_IN": "1"}
 _NOT_IN_SPANS = {"ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS": "false"}
@@ -63,9 +63,9 @@ SETUPS = {
     "agno-openinference": Setup("agno", "agno", SHOP, f"{USUAL} nested sequence retry image pause cancelled"),
     "langgraph-otel": _langgraph("otel", TRAVEL, _GRAPHS, variables={CONTENT: "SPAN_ONLY"}),
     "langgraph-otel-events": _langgraph("otel", BILLING, FEW, variables={CONTENT: "EVENT_ONLY"}),
-    "langgraph-openinference-modes": _langgraph("openinference", SHOP, _GRAPHS),
+    "langgraph-openinference-modes": _langgraph("openinference", SHOP, f"{_GRAPHS} direct"),
     "langgraph-openinference-hidden": _langgraph("openinference", BILLING, FEW, variables=HIDDEN, content=False),
-    "langgraph-openllmetry-modes": _langgraph("openllmetry", BILLING, _GRAPHS),
+    "langgraph-openllmetry-modes": _langgraph("openllmetry", BILLING, f"{_GRAPHS} direct"),
     "strands-latest": _strands(
         SHOP, f"{USUAL} nested sequence retry image approval mcp mcp_error cancelled", "gen_ai_latest_experimental"
     ),
@@ -74,7 +74,9 @@ SETUPS = {
     ),
     "strands-modes": _strands(TRAVEL, "ok late_error sequence retry image approval cancelled", ""),
     "strands-redacted": _strands(SHOP, FEW, "gen_ai_unredacted_attributes=", content=False),
-    "google-adk-modes": _adk(TRAVEL, "ok late_error sequence image pause cancelled", {CONTENT: "SPAN_ONLY"}),
+    "google-adk-modes": _adk(
+        TRAVEL, "ok late_error limit_error sequence image pause cancelled", {CONTENT: "SPAN_ONLY"}
+    ),
     "google-adk-logs": _adk(SHOP, f"{USUAL} nested sequence image mcp_error", {CONTENT: "EVENT_ONLY"}),
     "google-adk-no-content": _adk(BILLING, FEW, {}, content=False),
     "google-adk-legacy-modes": _adk(SHOP, "sequence image pause mcp mcp_error cancelled", _ADK_1),
@@ -101,7 +103,7 @@ SETUPS = {
     ),
     "openai-agents-openllmetry": _openai_agents("openllmetry twice", "chat_completions", BILLING, f"{USUAL} handoff"),
     "pydantic-ai-modes": _pydantic_ai(
-        TRAVEL, "ok late_error parallel_stream structured approval retry image cancelled"
+        TRAVEL, "ok late_error parallel_stream structured limit_error approval retry image cancelled"
     ),
     "pydantic-ai-v2": _pydantic_ai(SHOP, f"{FEW} nested approval image", version=2),
     "pydantic-ai-v6": _pydantic_ai(BILLING, f"{FEW} nested", version=6, include_message_history=False),
@@ -125,8 +127,10 @@ SETUPS = {
     ),
     "smolagents-code": Setup("smolagents", "smolagents", BILLING, "ok tool_error parallel_stream stream_error"),
     "llamaindex-react": Setup("llamaindex", "llamaindex", SHOP, USUAL),
-    "crewai-tasks": Setup("crewai", "crewai", SHOP, "sequence sequence_error retry", {"listener": False}),
-    "crewai-tasks-listener": Setup("crewai", "crewai", BILLING, "sequence sequence_error retry", {"listener": True}),
+    "crewai-tasks": Setup("crewai", "crewai", SHOP, "sequence sequence_error retry alone flow", {"listener": False}),
+    "crewai-tasks-listener": Setup(
+        "crewai", "crewai", BILLING, "sequence sequence_error retry alone flow", {"listener": True}
+    ),
     "autogen-openai-otel": Setup(
         "autogen",
         "autogen",
@@ -142,7 +146,7 @@ SETUPS = {
         "autogen",
         "autogen",
         SHOP,
-        f"{USUAL} team",
+        f"{USUAL} team direct",
         {"module": "openinference.instrumentation.autogen_agentchat", "name": "AutogenAgentChatInstrumentor"},
     ),
 }

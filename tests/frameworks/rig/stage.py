@@ -9,7 +9,7 @@ import inspect
 from opentelemetry import trace
 
 from .mock_model import MockModel
-from .scenes import SEQUENCES, Scene
+from .scenes import SEQUENCES, Abandoned, Scene
 
 WEB_SCOPE = "example.web"
 
@@ -48,7 +48,9 @@ def _request():
 
 async def _supervise(run, scene):
     if scene.name != "cancelled":
-        return await run
+        with contextlib.suppress(Abandoned):
+            return await run
+        return None
     task = asyncio.create_task(run)
     while not scene.model.silent.is_set():
         assert not task.done(), f"the run ended too early: {task}"

@@ -19,7 +19,7 @@ async def run(scene):
     usage = {"stream_options": {"include_usage": True}} if scene.streams else {}
     client = OpenAIChatCompletionClient(model=MODEL, base_url=scene.model.base_url, api_key=API_KEY, **usage)
     shared = {"model_client": client, "system_message": cast.instructions, "description": "Helps."}
-    shared |= {"max_tool_iterations": 4, "model_client_stream": scene.streams}
+    shared |= {"max_tool_iterations": 1 if scene.name == "direct" else 4, "model_client_stream": scene.streams}
     tools = [cast.tool]
     if scene.name == "nested":
         tools = [AgentTool(AssistantAgent(cast.helper, tools=tools, **shared), return_value_as_last_message=True)]

@@ -1,5 +1,6 @@
 from crewai import LLM, Agent, Crew, Task
 from crewai.events import crewai_event_bus
+from crewai.flow import Flow, start
 from crewai.tools import tool
 from openinference.instrumentation import using_attributes
 from openinference.instrumentation.crewai import CrewAIInstrumentor
@@ -33,7 +34,20 @@ def run(scene):
         tasks.append(Task(description=cast.helper_task, expected_output="An answer.", agent=agents[1]))
     with using_attributes(session_id=SESSION_ID, user_id=USER_ID):
         try:
+            if scene.name == "alone":
+                return agents[0].kickoff(cast.question).raw
             crew = Crew(name="example_crew", agents=agents, tasks=tasks, tracing=False)
+            if scene.name == "flow":
+                return _flow(crew).kickoff({"question": cast.question})
             return crew.kickoff(inputs={"question": cast.question}).raw
         finally:
             crewai_event_bus.flush()
+
+
+def _flow(crew):
+    class Desk(Flow):
+        @start()
+        def answer(self):
+            return crew.kickoff(inputs={"question": self.state["question"]}).raw
+
+    return Desk(tracing=False)

@@ -35,6 +35,7 @@ async def run(scene):
     if scene.name == "image":
         message.parts.append(Part.from_bytes(data=base64.b64decode(PIXEL), mime_type="image/png"))
     config = RunConfig(streaming_mode=StreamingMode.SSE if scene.streams else StreamingMode.NONE)
+    config.max_llm_calls = 2 if scene.name == "limit_error" else 10
     events = await scene.read(runner.run_async(**ids, new_message=message, run_config=config))
     await runner.close()
     return events[-1].content.parts[0].text

@@ -2,6 +2,7 @@ import importlib
 
 from langchain import agents
 from langchain.agents.middleware import HumanInTheLoopMiddleware, ModelRetryMiddleware
+from langchain.agents.structured_output import ProviderStrategy
 from langchain.tools import tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
@@ -9,7 +10,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command, interrupt
 
-from ..casts import API_KEY, MODEL, PIXEL, SESSION_ID, USER_ID
+from ..casts import API_KEY, MODEL, PIXEL, SESSION_ID, USER_ID, Verdict
 
 INSTRUMENTORS = {
     "openinference": ("openinference.instrumentation.langchain", "LangChainInstrumentor"),
@@ -32,6 +33,8 @@ def run(scene):
     if scene.name == "resume":
         request = Command(resume={"decisions": [{"type": "approve"}]})
     config = {"configurable": {"thread_id": SESSION_ID}, "metadata": {"user_id": USER_ID}}
+    if scene.name == "limit_error":
+        config["recursion_limit"] = 4
     graph = _graph(scene)
     if scene.streams or scene.name == "cancelled":
         return _run_async(graph, request, config, scene)
@@ -48,7 +51,7 @@ async def _run_async(graph, request, config, scene):
 def _graph(scene):
     cast = scene.cast
     model = ChatOpenAI(model=MODEL, base_url=scene.model.base_url, api_key=API_KEY, stream_usage=True)
-    tools, options = [tool(cast.tool)], {}
+    tools, options = [tool(cast.tool, return_direct=scene.name == "direct")], {}
     if scene.name in ("graph", "graph_pause"):
         return _hand_built(scene, model.bind_tools(tools), tools)
     if scene.name == "nested":
@@ -61,6 +64,9 @@ def _graph(scene):
 
         tools = [ask_agent]
         scene.delegate("ask_agent", {"task": cast.helper_task})
+    if scene.name == "structured":
+        options["response_format"] = ProviderStrategy(Verdict)
+        scene.structure()
     if scene.name == "retry":
         options["middleware"] = [ModelRetryMiddleware(initial_delay=0, jitter=False)]
     if scene.name in ("pause", "resume"):

@@ -4,6 +4,7 @@ import agents
 from agents import Agent, ModelSettings, RunConfig, Runner, function_tool
 from agents.mcp import MCPServerStdio
 from openai import AsyncOpenAI
+from pydantic import create_model
 
 from .. import mcp_server
 from ..casts import API_KEY, MODEL, PIXEL, SESSION_ID, USER_ID
@@ -46,7 +47,9 @@ async def run(scene):
         prompt = [{"role": role, "content": text} for role, text in [*scene.history, ("user", prompt)]]
     if scene.name == "resume":
         agent, prompt = scene.memory["result"].last_agent, scene.memory["result"].to_state()
+        scene.expect(session_id=...)  # It is on no span of a resumed run.
         prompt.approve(scene.memory["result"].interruptions[0])
+    turns = 2 if scene.name == "limit_error" else 10
     if scene.name.startswith("mcp"):
         async with MCPServerStdio(mcp_server.COMMAND, client_session_timeout_seconds=120) as server:
             result = await Runner.run(agent.clone(tools=[], mcp_servers=[server]), prompt, run_config=config)
@@ -54,7 +57,7 @@ async def run(scene):
         result = Runner.run_streamed(agent, prompt, run_config=config)
         await scene.read(result.stream_events())
     else:
-        result = scene.memory["result"] = await Runner.run(agent, prompt, run_config=config)
+        result = scene.memory["result"] = await Runner.run(agent, prompt, run_config=config, max_turns=turns)
     return result.final_output
 
 
@@ -72,6 +75,11 @@ def _agent(scene):
         case "handoff":
             abilities = {"handoffs": [agents.handoff(helper, "transfer_to_helper", "Helps.")]}
             scene.hand_off("transfer_to_helper", {})
+        case "structured":
+            abilities["output_type"] = create_model("Verdict", summary=str, score=int)
+            scene.structure()
+        case "direct":
+            abilities["tool_use_behavior"] = "stop_on_first_tool"
         case "guardrail_error":
             abilities["output_guardrails"] = [agents.OutputGuardrail(_refuse)]
             scene.script(Reply(cast.answer))

@@ -1,19 +1,13 @@
 import base64
 
-from pydantic import BaseModel
 from pydantic_ai import Agent, BinaryContent, DeferredToolRequests, DeferredToolResults, InstrumentationSettings, Tool
 from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, UserPromptPart
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
+from pydantic_ai.usage import UsageLimits
 
-from ..casts import API_KEY, MODEL, PIXEL, USER_ID
-from ..mock_model import Call, Reply
-
-
-class Verdict(BaseModel):
-    summary: str
-    score: int
+from ..casts import API_KEY, MODEL, PIXEL, USER_ID, Verdict
 
 
 def instrument(**settings):
@@ -28,6 +22,8 @@ async def run(scene):
     ]
     if scene.name == "image":
         prompt = [prompt, BinaryContent(base64.b64decode(PIXEL), media_type="image/png")]
+    if scene.name == "limit_error":
+        options["usage_limits"] = UsageLimits(request_limit=2)
     if scene.name == "resume":
         prompt, paused = None, scene.memory["result"]
         approvals = {call.tool_call_id: True for call in paused.output.approvals}
@@ -57,9 +53,7 @@ def _agent(scene):
             model = FallbackModel(model, model)
         case "structured":
             options["output_type"] = Verdict
-            verdict = {"summary": cast.answer, "score": 4}
-            scene.script(scene.lookup, Reply(calls=(Call("final_result", verdict, listed=False),)))
-            scene.expect(output_text=..., output_json=verdict)
+            scene.structure("final_result")
         case "pause" | "resume":
             options |= {"tools": [Tool(cast.tool, requires_approval=True)], "output_type": [str, DeferredToolRequests]}
     return Agent(model, name=cast.agent, **options)

@@ -25,7 +25,7 @@ async def run(scene):
     helper = Agent(name=cast.helper, tools=tools, **shared)
     if scene.name == "nested":
         tools = [helper.as_tool(description="Helps.")]
-        scene.delegate(cast.helper, {"input": cast.helper_task})
+        scene.delegate(cast.helper, {"input": cast.helper_task}, ending="\n")
     if scene.name.startswith("mcp"):
         tools = [MCPClient(lambda: stdio_client(StdioServerParameters(**mcp_server.COMMAND)), startup_timeout=120)]
     agent = Agent(
@@ -37,6 +37,8 @@ async def run(scene):
     )
 
     prompt = cast.question
+    if scene.name == "cancelled":
+        scene.expect(model_turns=...)  # The unanswered request's span never ends.
     if scene.name == "image":
         prompt = [{"text": prompt}, {"image": {"format": "png", "source": {"bytes": base64.b64decode(PIXEL)}}}]
     if scene.name == "sequence":
