@@ -61,6 +61,14 @@ def test_no_payload_is_exported(name):
     assert leaks(played(name).telemetry) == []
 
 
+@pytest.mark.parametrize(
+    "name", [case("crewai-tasks-listener"), case("google-adk-modes"), case("semantic-kernel-modes")]
+)
+def test_a_frameworks_own_error_logs_still_arrive(name):
+    """They quote the provider's error, so the leak check has something to find in them."""
+    assert "ERROR" in {log.severity_text for log in played(name).telemetry.logs()}
+
+
 @pytest.mark.parametrize("name", [case(name) for name in ABANDONED_STREAMS])
 def test_an_abandoned_stream_still_gives_one_event(name):
     [event] = played(name).scenarios["abandoned"]["events"]
