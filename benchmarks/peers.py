@@ -21,7 +21,7 @@ from benchmarks.harness.report import Report, estimate
 from benchmarks.harness.workload import Shape
 
 DROPPING, MASKING = "Dropping payloads", "Masking e-mails"
-RUNS_PER_ROUND = {2: 80, 32: 80, 512: 32}
+RUNS_PER_ROUND = {2: 250, 32: 250, 512: 64}
 """By a run's payload in KB."""
 ROUNDS_PER_PROCESS = 10
 """Two processes of one pipeline differ by 1 or 2% for as long as they live, which no number of rounds evens out."""

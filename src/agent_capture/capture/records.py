@@ -1,46 +1,55 @@
 """From an event to the record that a redactor is given, and back from what it returns."""
 
-import hashlib
+import functools
+import time
 from dataclasses import replace
-from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from agent_capture.model.record import CaptureRecord, default_redactor
 from agent_capture.model.step import Run
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _INT64 = 2**63
+# The greatest 128-bit prime, and its golden section. They spread even consecutive ids evenly.
+_ID_RANGE = 2**128 - 159
+_ID_SPREAD = 0x9E3779B97F4A7C15F39CC0605CEDC835
 
 
-def record_id(invocation_id: str) -> str:
-    return hashlib.sha256(invocation_id.encode()).hexdigest()[:32]
+def record_number(invocation_id: str) -> int:
+    return int(invocation_id.replace("-", ""), 16) * _ID_SPREAD % _ID_RANGE
 
 
 def is_sampled(invocation_id: str, rate: float) -> bool:
-    """Decided from the id, so that a replay keeps the same runs."""
-    return rate >= 1 or (rate > 0 and int(record_id(invocation_id), 16) < rate * 2**128)
+    """Decided from the record's id, so that a replay keeps the same runs."""
+    return rate >= 1 or record_number(invocation_id) < rate * _ID_RANGE
 
 
 def new_record(run: Run, event: Any, reason: str, with_content: bool, error_text: bool) -> CaptureRecord:
     if with_content:
         output = event.error_message if error_text and event.failed else event.output_text
-        content = (event.input_text, output, event.tool_calls)
+        question, calls = event.input_text, event.tool_calls
     else:
-        content = ("", "", event.tool_outline)
-    captured_at = (_EPOCH + timedelta(microseconds=run.end_time // 1000)).isoformat(timespec="microseconds")
+        question, output, calls = "", "", event.tool_outline
+    second, nanoseconds = divmod(run.end_time, 1_000_000_000)
     return CaptureRecord(
-        record_id(event.invocation_id),
-        captured_at,
+        f"{record_number(event.invocation_id):032x}",
+        f"{_iso_second(second)}.{nanoseconds // 1000:06}+00:00",
         event.agent_name,
         event.invocation_id,
         (reason,),
         event.status,
-        *content,
-        error_type=event.error_type,
-        content="redacted" if with_content else "omitted",
+        question,
+        output,
+        calls,
+        event.error_type,
+        "redacted" if with_content else "omitted",
         # Read last: reading the content is what finds a cut.
         truncated=run.truncated,
     )
+
+
+@functools.lru_cache(maxsize=8)
+def _iso_second(second: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))
 
 
 def accept(returned: object, given: CaptureRecord) -> CaptureRecord:

@@ -44,8 +44,8 @@ class Ledger:
         self._reported_at: dict[str, float] = {}
 
     def seen(self) -> None:
-        with self._lock:
-            self._seen += 1
+        """The caller holds the tracker's lock."""
+        self._seen += 1
 
     def not_selected(self) -> None:
         with self._lock:

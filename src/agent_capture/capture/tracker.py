@@ -203,12 +203,11 @@ class Tracker:
             group = step.group = Group(step, [step], outer, spans.baggage_of(context), inside_capture.get())
             if outer is not None:
                 outer.inner[group] = None
-            if group.verdict():
+            if registry.is_run(step, group):
                 self._confirm(group)
             else:
                 self._unknown[group] = None
-            self._evict_past_limits()
-        if len(self.steps) > _MIN_STEPS:
+        if len(self.steps) > min(_MIN_STEPS, self._budget.limits.max_open_runs):
             self._evict_past_limits()
 
     def _confirm(self, group: Group) -> None:

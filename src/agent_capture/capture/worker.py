@@ -18,11 +18,14 @@ from agent_capture.capture.settings import Settings
 from agent_capture.capture.stats import Ledger, logger
 from agent_capture.capture.storing import StoreRunner
 from agent_capture.conventions import registry
+from agent_capture.model.record import CaptureRecord
 from agent_capture.model.step import Run
 
 _LINGER_SECONDS = 0.05
 # A hung call's thread cannot be ended. With this many, runs queue up until one comes back.
 _MAX_STUCK_THREADS = 128
+
+_PLAIN_RESULTS = (bool, CaptureRecord)
 
 _Job = tuple[Run, Settings]
 
@@ -166,7 +169,7 @@ class Worker:
     def _call(self, stage: str, function: Callable[[Any], Any], argument: Any, run: Run) -> Any:
         try:
             result = self._watchdog.call(stage, run, function, argument)
-            if result is True or result is False or not inspect.isawaitable(result):
+            if type(result) in _PLAIN_RESULTS or not inspect.isawaitable(result):
                 return result
             return self._loop.wait_for(result, self._budget.limits.call_timeout_seconds)
         except GivenUpError:
@@ -190,7 +193,8 @@ class Worker:
 
     def _check_content(self, run: Run, event: Any) -> None:
         """Say once for each instrumentation that its content is switched off."""
-        if run.abandoned or run.truncated:
+        # Some instrumentations record nothing of a first request that is refused.
+        if run.truncated or (event.status != "completed" and event.usage.input_tokens is None):
             return
         self._scopes_checked.add(run.root.scope)
         if not event.has_content:

@@ -17,6 +17,7 @@ _MAX_INT_BITS = 14_000
 # Ends the walk through a cyclic value.
 _MAX_MEASURED_PARTS = 100_000
 _PART_BYTES = 32
+_CONTAINERS = (dict, list, tuple, set, frozenset, Mapping)
 
 
 def clean_text(text: str) -> str:
@@ -71,11 +72,12 @@ def as_text(value: Any) -> str:
 
 
 def _convert(value: Any, depth: int, enclosing: set[int]) -> Any:
-    if type(value) is str:
-        return clean_text(value)
-    if value is None or value is True or value is False:
+    kind = type(value)
+    if kind is str:
+        return value if value.isascii() else clean_text(value)
+    if value is None or kind is bool or (kind is int and value.bit_length() <= _MAX_INT_BITS):
         return value
-    if not isinstance(value, (dict, list, tuple, set, frozenset, Mapping)):
+    if not isinstance(value, _CONTAINERS):
         return _convert_single(value, depth, enclosing)
     if id(value) in enclosing:
         return "<cycle>"
@@ -83,8 +85,10 @@ def _convert(value: Any, depth: int, enclosing: set[int]) -> Any:
         return _deep_text(value)
     enclosing.add(id(value))
     converted: Any
-    if isinstance(value, (dict, Mapping)):
-        converted = {_key(key): _convert(item, depth - 1, enclosing) for key, item in value.items()}
+    if kind is dict or (kind is not list and isinstance(value, Mapping)):
+        converted = {}
+        for key, item in value.items():
+            converted[key if type(key) is str and key.isascii() else _key(key)] = _convert(item, depth - 1, enclosing)
     else:
         converted = [_convert(item, depth - 1, enclosing) for item in value]
     enclosing.remove(id(value))
@@ -112,8 +116,6 @@ def _convert_single(value: Any, depth: int, enclosing: set[int]) -> Any:
 
 
 def _key(key: Any) -> str:
-    if type(key) is str:
-        return clean_text(key)
     converted = json_safe(key)
     return converted if isinstance(converted, str) else json_text(converted)
 

@@ -64,7 +64,9 @@ def guard_tracer_provider(provider: Any, host: Host) -> SpanGate:
 def guard_provider_of(span: Any, host: Host) -> None:
     """For a host that sits inside another processor, and so first learns of its provider from a span."""
     if gate_of(span._span_processor) is None:
-        open_gate(span._span_processor, host).track(span, None, span.instrumentation_scope.name, False)
+        gate = open_gate(span._span_processor, host)
+        gate.learn_limits(span._limits)
+        gate.track(span, None, span.instrumentation_scope.name, False)
 
 
 class _Watch:

@@ -68,6 +68,7 @@ class _FirstUse:
         sampler = vars(tracer)["sampler"]
         gate = gate_of(tracer.span_processor)
         if gate is not None:
+            gate.learn_limits(tracer._span_limits)
             sampler = vars(tracer)[_IN_EFFECT] = RecordingSampler(tracer, sampler, gate)
         return sampler
 

@@ -64,7 +64,6 @@ class SpanGate:
         self._multi = multi
         self._hooks = {hook: getattr(multi, hook, None) for hook in ("on_start", "_on_ending", "on_end")}
         self._flush, self._shutdown = multi.force_flush, multi.shutdown
-        self._limits: Any = None
         self._attribute_limit: int | None = None
         self._plain_attributes: float = 0
         if not hasattr(multi, "_span_processors"):
@@ -135,8 +134,6 @@ class SpanGate:
     def track(self, span: Any, parent_context: Context | None, scope: str, is_ai: bool) -> None:
         """Note the start of a span that is, or may be, part of a run."""
         host, store, parent = self.host, span._attributes, span._parent
-        if span._limits is not self._limits:
-            self._learn_limits(span._limits)
         if store.maxlen:
             store.maxlen = _LIFTED_ATTRIBUTE_LIMIT
         step = Step(span, span._context[1], scope, store._dict, None, is_ai, store.max_value_len, id(exc_info()[1]))
@@ -290,8 +287,9 @@ class SpanGate:
             with spans.disguised(span, guarded):
                 hook()
 
-    def _learn_limits(self, limits: Any) -> None:
-        self._limits, self._attribute_limit = limits, limits.max_span_attributes
+    def learn_limits(self, limits: Any) -> None:
+        """The provider's `SpanLimits`, which only its tracers and spans can tell."""
+        self._attribute_limit = limits.max_span_attributes
         # How many attributes a span can keep and still have no drop to report.
         counts_drops = 0 in (limits.max_events, limits.max_links)
         self._plain_attributes = -1 if counts_drops else limits.max_span_attributes or math.inf
