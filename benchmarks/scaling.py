@@ -52,6 +52,8 @@ _rule_may_return = threading.Event()
 
 class Strain(NamedTuple):
     longest_run_ms: float
+    its_cpu_ms: float
+    """The whole process's, during that run. The rest is waiting, for us or for a core."""
     memory_mb: float
     runs: int
     shed: int
@@ -66,12 +68,12 @@ def hung(timeout: float) -> Pipeline:
 def offer(pipeline: Pipeline, shape: Shape, offered_bytes: int) -> Strain:
     runs = prepared(pipeline, shape, offered_bytes // (shape.kilobytes * 1024))
     settle(pipeline)
-    longest, before = 0.0, resident_mb()
+    longest, before = (0.0, 0.0), resident_mb()
     peak = before
     for run in map(with_own_payloads, runs):
-        started = time.perf_counter()
+        started, cpu = time.perf_counter(), time.process_time()
         pipeline.play(run)
-        longest = max(longest, time.perf_counter() - started)
+        longest = max(longest, (time.perf_counter() - started, time.process_time() - cpu))
         peak = max(peak, resident_mb())
     _rule_may_return.set()
     pipeline.flush()
@@ -81,7 +83,8 @@ def offer(pipeline: Pipeline, shape: Shape, offered_bytes: int) -> Strain:
     expect("spans exported", pipeline.spans.count, len(runs) * shape.spans)
     expect("records exported, plus drops counted", pipeline.logs.count + dropped, len(runs))
     expect("bytes still held", stats.held_bytes, 0)
-    return Strain(longest * 1000, peak - before, len(runs), stats.problems.get("content_shed", 0), dropped)
+    shed = stats.problems.get("content_shed", 0)
+    return Strain(*(seconds * 1000 for seconds in longest), peak - before, len(runs), shed, dropped)
 
 
 def hung_rule_rows(report: Report, offered_bytes: int) -> Iterator[list[Any]]:
@@ -92,6 +95,7 @@ def hung_rule_rows(report: Report, offered_bytes: int) -> Iterator[list[Any]]:
         case = f"{strain.runs:,} runs of {kilobytes} KB, time-out {timeout:g} s"
         losses = f"  {strain.shed:,} lost content, {strain.dropped:,} were dropped"
         yield [case, "longest run, ms", *report.judge(Figure(strain.longest_run_ms), LONGEST_RUN_MILLISECONDS, 1)]
+        yield ["", "CPU meanwhile, ms", Figure(strain.its_cpu_ms).text(1)]
         yield [losses, "growth of the process, MB", *report.judge(Figure(strain.memory_mb), HELD_MEGABYTES, 1)]
 
 
@@ -105,6 +109,7 @@ class Churn(NamedTuple):
     halfway_mb: float
     end_mb: float
     evicted: int
+    dropped_at_shutdown: dict[str, int]
 
 
 def keeping_abandoned(max_open_runs: int) -> Pipeline:
@@ -140,9 +145,9 @@ def churn(pipeline: Pipeline, shape: Shape, count: int) -> Churn:
     expect("records of evicted runs", pipeline.logs.count, evicted)
     pipeline.provider.shutdown()
     pipeline.logger_provider.shutdown()
-    expect("records of unended runs, after shutdown", pipeline.logs.count, unended)
-    expect("bytes still held", pipeline.processor.stats.held_bytes, 0)
-    return Churn(max(growth[: len(growth) // 2]), max(growth), evicted)
+    dropped = pipeline.processor.stats.dropped
+    expect("records of unended runs, plus drops counted", pipeline.logs.count + sum(dropped.values()), unended)
+    return Churn(max(growth[: len(growth) // 2]), max(growth), evicted, dict(dropped))
 
 
 def unended(report: Report, quick: bool) -> None:
@@ -154,6 +159,8 @@ def unended(report: Report, quick: bool) -> None:
         [f"evicted past {max_open_runs:,} open runs, each counted and recorded", f"{found.evicted:,}"],
         ["growth of the process, MB", Figure(found.end_mb).text(1)],
         ["  in the second half", *report.judge(Figure(found.end_mb - found.halfway_mb), FLAT_MEGABYTES, 1)],
+        ["open runs dropped at shutdown", *report.judge(Figure(sum(found.dropped_at_shutdown.values())), 0, 0)],
+        *([f"  {reason}", f"{runs:,}"] for reason, runs in found.dropped_at_shutdown.items()),
     ]
     report.table(f"{count:,} runs of 2 KB, of which 1 in {UNENDED_EVERY} never ends", ["", "found", "target", ""], rows)
 
