@@ -3,6 +3,7 @@ import dataclasses
 import pickle
 
 import pytest
+from msgspec.structs import astuple
 from opentelemetry import baggage, context
 
 from agent_capture import CaptureEvent
@@ -68,7 +69,7 @@ def test_metadata():
 def test_an_agents_own_usage_counts_where_no_model_call_is_traced():
     capture = Capture()
     done(capture.agent(attributes={"gen_ai.usage.input_tokens": 5}))
-    assert capture.event().usage[1:] == (0, 5, None)
+    assert astuple(capture.event().usage)[1:] == (0, 5, None)
     assert not capture.event().has_content
 
 

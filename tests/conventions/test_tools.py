@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from msgspec.structs import astuple
 
 from agent_capture import Limits, ToolActivity
 from tests.conventions.spans import Capture, asks, done, said, told
@@ -88,7 +89,7 @@ def test_one_call_traced_by_two_instrumentations_counts_once():
         with capture.tool("files_search", {"n": 1}):
             done(capture.tool("search", result={"isError": True}, scope="mcp-client"))
     event = capture.event()
-    assert event.usage[1:] == (1, 10, 3)
+    assert astuple(event.usage)[1:] == (1, 10, 3)
     assert event.output_text == "a"
     assert event.tool_calls == (ToolActivity("files_search", {"n": 1}, {"isError": True}, True),)
 
@@ -100,7 +101,7 @@ def test_attempts_inside_one_model_span_are_turns_but_its_tokens_count_once():
         done(
             *(capture.start("chat", attempt, "client", error=OSError()) for _ in range(2)), capture.chat(scope="client")
         )
-    assert (capture.event().usage[1:], capture.event().output_text) == ((3, 10, 3), "a")
+    assert (astuple(capture.event().usage)[1:], capture.event().output_text) == ((3, 10, 3), "a")
 
 
 def test_a_tool_that_calls_itself_or_another_makes_several_calls():

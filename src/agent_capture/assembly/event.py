@@ -7,12 +7,13 @@ from collections.abc import Callable
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from agent_capture.assembly import endings, facts, texts
+from agent_capture.assembly import endings, facts, outcomes, texts
 from agent_capture.assembly.facts import Usage
 from agent_capture.assembly.outline import Outline
 from agent_capture.assembly.tools import ToolReader
 from agent_capture.conventions import registry
 from agent_capture.conventions.payloads import Decoder
+from agent_capture.conventions.reader import Reader
 from agent_capture.model.event import CaptureEvent, ToolActivity
 from agent_capture.model.limits import Limits
 from agent_capture.model.step import Run
@@ -26,7 +27,7 @@ _warned: set[tuple[str, type]] = set()
 class _Lazy(Generic[T]):
     """A cached property. If a reader raises, the field is `fallback` and the record is marked as truncated."""
 
-    def __init__(self, read: Callable[[RunEvent], T], fallback: Callable[[RunEvent], T]) -> None:
+    def __init__(self, read: Callable[[RunEvent], T], fallback: Callable[[RunEvent], T] | None = None) -> None:
         self._read = read
         self._fallback = fallback
 
@@ -39,6 +40,8 @@ class _Lazy(Generic[T]):
         try:
             value = self._read(event)
         except Exception as error:
+            if self._fallback is None:
+                raise
             value = self._fallback(event)
             event._run.truncated = True
             _warn_once(self._name, type(error))
@@ -58,13 +61,9 @@ def _warn_once(field: str, error: type) -> None:
         )
 
 
-def _outline(event: RunEvent) -> Outline:
-    """Not a `_Lazy`: there is no stand-in for it, so each field that needs it falls back by itself."""
-    state = event.__dict__
-    if "_outline" not in state:
-        state["_outline"] = Outline(event._run)
-    outline: Outline = state["_outline"]
-    return outline
+def _invocation_id(event: RunEvent) -> str:
+    root = event._run.root
+    return f"{root.span.context.trace_id.to_bytes(16, 'big').hex()}-{root.span_id.to_bytes(8, 'big').hex()}"
 
 
 def _ending(event: RunEvent) -> str:
@@ -72,38 +71,38 @@ def _ending(event: RunEvent) -> str:
     run = event._run
     if run.abandoned:
         return "abandoned"
-    reader = registry.reader_for(run.root)
-    ending = endings.step_ending(reader, run.root)
+    reader = event._reader
+    ending = outcomes.step_ending(reader, run.root)
     if ending == "completed" and endings.may_hide_ending(reader, run.root):
-        return endings.hidden_ending(_outline(event), event._decode)
-    if ending == "cancelled" and endings.was_closed_after_answer(_outline(event), event._decode):
+        return endings.hidden_ending(event._outline, event._decode)
+    if ending == "cancelled" and endings.was_closed_after_answer(event._outline, event._decode):
         return "completed"
     return ending
 
 
 def _status(event: RunEvent) -> str:
-    paused = event._ending == "completed" and endings.is_paused(_outline(event), event._decode)
+    paused = event._ending == "completed" and endings.is_paused(event._outline, event._decode)
     return "interrupted" if paused else event._ending
 
 
 def _error_type(event: RunEvent) -> str | None:
     if event._ending not in ("failed", "abandoned"):
         return None
-    return next(filter(None, map(endings.error_type, endings.culprits(_outline(event)))), None)
+    return next(filter(None, map(outcomes.error_type, endings.culprits(event._outline))), None)
 
 
 def _error_message(event: RunEvent) -> str:
     if event._ending not in ("failed", "abandoned"):
         return ""
-    return next(filter(None, map(endings.error_message, endings.culprits(_outline(event)))), "")
+    return next(filter(None, map(outcomes.error_message, endings.culprits(event._outline))), "")
 
 
 def _output_text(event: RunEvent) -> str:
-    return texts.output_text(_outline(event), event._decode) if event.status == "completed" else ""
+    return texts.output_text(event._outline, event._decode) if event.status == "completed" else ""
 
 
 def _tool_outline(event: RunEvent) -> tuple[ToolActivity, ...]:
-    return ToolReader(_outline(event), event._decode, whole=False).calls()
+    return ToolReader(event._outline, event._decode, whole=False).calls()
 
 
 def _has_content(event: RunEvent) -> bool:
@@ -123,27 +122,30 @@ class RunEvent(CaptureEvent):
     """Made by `read_event`. A copy from `dataclasses.replace` has the plain fields only."""
 
     _run: Run
+    _reader: Reader
     _decode: Decoder
 
+    _outline = _Lazy(lambda event: Outline(event._run, event._reader))
+    """There is no stand-in for it, so each field that needs it falls back by itself."""
     _ending = _Lazy(_ending, lambda event: "completed" if event._run.root.span.status.is_ok else "failed")
     tool_outline = _Lazy(_tool_outline, lambda event: ())
     """The tool calls with their names and error flags alone."""
-    usage = _Lazy(lambda event: facts.usage(event._run, _outline(event)), lambda event: Usage(0, 0, None, None))
+    usage = _Lazy(lambda event: facts.usage(event._run, event._outline), lambda event: Usage(0, 0, None, None))
     error_message = _Lazy(_error_message, _empty)
     has_content = _Lazy(_has_content, lambda event: True)
 
     if not TYPE_CHECKING:
-        agent_name = _Lazy(lambda event: clean_text(facts.agent_name(_outline(event))), lambda event: "agent")
-        invocation_id = _Lazy(lambda e: f"{e._run.root.span.context.trace_id:032x}-{e._run.root.span_id:016x}", _empty)
-        session_id = _Lazy(lambda e: facts.find_id(e._run, _outline(e), registry.index.session_keys), _empty)
-        user_id = _Lazy(lambda e: facts.find_id(e._run, _outline(e), registry.index.user_keys), _empty)
+        agent_name = _Lazy(lambda event: clean_text(facts.agent_name(event._outline)), lambda event: "agent")
+        invocation_id = _Lazy(_invocation_id, _empty)
+        session_id = _Lazy(lambda e: facts.find_id(e._run, e._outline, registry.index.session_keys), _empty)
+        user_id = _Lazy(lambda e: facts.find_id(e._run, e._outline, registry.index.user_keys), _empty)
         transport = _Lazy(lambda event: facts.transport(event._run), _none)
         status = _Lazy(_status, lambda event: event._ending)
-        input_text = _Lazy(lambda event: texts.input_text(_outline(event), event._decode), _empty)
+        input_text = _Lazy(lambda event: texts.input_text(event._outline, event._decode), _empty)
         output_text = _Lazy(_output_text, _empty)
-        tool_calls = _Lazy(lambda e: ToolReader(_outline(e), e._decode, whole=True).calls(), lambda e: e.tool_outline)
+        tool_calls = _Lazy(lambda e: ToolReader(e._outline, e._decode, whole=True).calls(), lambda e: e.tool_outline)
         error_type = _Lazy(_error_type, _none)
-        metadata = _Lazy(lambda event: facts.metadata(_outline(event), event.usage, event.error_message), lambda e: {})
+        metadata = _Lazy(lambda event: facts.metadata(event._outline, event.usage, event.error_message), lambda e: {})
 
     @property
     def failed(self) -> bool:
@@ -173,5 +175,6 @@ def read_event(run: Run, limits: Limits) -> RunEvent:
     event = object.__new__(RunEvent)
     state = event.__dict__
     state["_run"] = run
+    state["_reader"] = registry.reader_for(run.root)
     state["_decode"] = Decoder(limits.max_json_depth, run.root.length_limit)
     return event

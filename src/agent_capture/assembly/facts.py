@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from agent_capture.assembly.outline import Act, Outline
 from agent_capture.conventions import registry
@@ -18,7 +21,7 @@ _TRANSPORT_KEYS = {
 }
 
 
-class Usage(NamedTuple):
+class Usage(Struct, gc=False):
     duration_ms: float
     model_turns: int
     input_tokens: int | None
@@ -29,15 +32,13 @@ class Usage(NamedTuple):
 def agent_name(outline: Outline) -> str:
     """The first real agent's. A workflow's own name is the last resort."""
     for agent in outline.agents:
-        [(reader, step)] = agent.views
         # Only an agent says who it is: a workflow may carry the name of the agent that started it.
-        if (agent.kind == "agent" or agent is outline.root) and (name := reader.agent_name(step)):
+        if (agent.kind == "agent" or agent is outline.root) and (name := agent.reader.agent_name(agent.step)):
             return name
-    for reader, step, act in outline.views:
-        if act.branch is None and (name := reader.agent_name(step)):
+    for step, act in outline.acts.items():
+        if act.branch is None and (name := registry.reader_for(step).agent_name(step)):
             return name
-    [(reader, root)] = outline.root.views
-    return reader.workflow_name(root) or "agent"
+    return outline.root.reader.workflow_name(outline.root.step) or "agent"
 
 
 def find_id(run: Run, outline: Outline, keys: tuple[str, ...]) -> str:
@@ -52,12 +53,12 @@ def find_id(run: Run, outline: Outline, keys: tuple[str, ...]) -> str:
 def _id_places(run: Run, outline: Outline) -> Iterator[Mapping[str, Any]]:
     """A sub-agent comes last, as it may have a session of its own."""
     for on_main_line in (True, False):
-        for reader, step, act in outline.views:
+        for step, act in outline.acts.items():
             if (act.branch is None) is on_main_line:
                 yield step.attributes
                 yield from (log.attributes for log in step.logs)
-                if step is act.views[0][1] and act.kind != "model":
-                    yield reader.labels(step)
+                if step is act.step and act.kind != "model":
+                    yield act.reader.labels(step)
         if on_main_line:
             yield run.baggage
             yield from (step.attributes for step in _enclosing(run.root))
@@ -78,21 +79,21 @@ def usage(run: Run, outline: Outline) -> Usage:
         used, made = _sum_tokens([outline.root])
     if used is None and made is None:
         used, made = _sum_tokens([agent for agent in outline.agents if agent.outer is outline.root])
-    duration = max(0, run.end_time - (run.root.span.start_time or run.end_time))
-    return Usage(duration / 1e6, len(outline.turns), used, made)
+    start, end = run.root.span.start_time, run.end_time
+    return Usage((end - start) / 1e6 if start and start < end else 0.0, len(outline.turns), used, made)
 
 
 def metadata(outline: Outline, spent: Usage, error_message: str) -> dict[str, Any]:
     content = registry.index.content_prefixes
     first_agent = next((agent for agent in outline.agents if agent.kind == "agent"), outline.root)
-    attributes = {**first_agent.views[0][1].attributes, **outline.root.views[0][1].attributes}
+    attributes = {**first_agent.step.attributes, **outline.root.step.attributes}
     facts = {key: value for key, value in attributes.items() if not key.startswith(content)}
     models, costs = [], []
     for turn in outline.turns:
         models += [name for reader, step in turn.views if (name := first_text(step.attributes, reader.model_keys))][:1]
         costs += [cost for reader, step in turn.views if isinstance(cost := reader.cost(step), (int, float))][-1:]
     # Zeros rather than None, so that a rule's comparison cannot raise.
-    facts |= {key: value or 0 for key, value in spent._asdict().items()}
+    facts |= {key: value or 0 for key, value in asdict(spent).items()}
     facts |= {"models": tuple(dict.fromkeys(models)), "error_message": error_message}
     return facts | {"cost": sum(costs)} if costs else facts
 
@@ -100,14 +101,15 @@ def metadata(outline: Outline, spent: Usage, error_message: str) -> dict[str, An
 def _sum_tokens(acts: list[Act]) -> tuple[int | None, int | None]:
     total_used = total_made = None
     for act in acts:
-        for reader, step in reversed(act.views):
-            used, made = reader.tokens(step)
-            if used is not None:
-                total_used = used + (total_used or 0)
-            if made is not None:
-                total_made = made + (total_made or 0)
-            if used or made:
-                break
+        used, made = act.reader.tokens(act.step)
+        # The innermost span that has a count is the nearest to the model.
+        for reader, step in act.inner:
+            if any(counted := reader.tokens(step)) or (used is None and made is None):
+                used, made = counted
+        if used is not None:
+            total_used = used + (total_used or 0)
+        if made is not None:
+            total_made = made + (total_made or 0)
     return total_used, total_made
 
 

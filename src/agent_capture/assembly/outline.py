@@ -3,34 +3,44 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from itertools import takewhile
 from operator import attrgetter
 from typing import Any
 
+from msgspec import Struct
+
+from agent_capture.assembly.outcomes import step_ending
 from agent_capture.conventions.messages import whole_reply
 from agent_capture.conventions.parts import Message
 from agent_capture.conventions.payloads import Decoder
-from agent_capture.conventions.reader import Kind, Reader
+from agent_capture.conventions.reader import Ending, Kind, Reader
 from agent_capture.conventions.registry import reader_for
 from agent_capture.model.step import Run, Step
 
 POSITION = attrgetter("position")
+View = tuple[Reader, Step]
 
 
-class Act:
+class Act(Struct, eq=False, gc=False):
     """An agent's or workflow's work, a model turn, a tool call or an aside."""
 
-    __slots__ = ("_reply", "branch", "kind", "outer", "position", "views")
+    kind: Kind
+    reader: Reader
+    step: Step
+    """Its outermost span."""
+    position: int = 0
+    """That span's place in start order."""
+    outer: Act | None = None
+    branch: Act | None = None
+    """The tool call or aside that this is part of. None on the run's main line."""
+    inner: tuple[View, ...] = ()
+    """Its other spans, where nested instrumentations trace one call."""
+    _reply: Message | None = None
 
-    def __init__(self, kind: Kind, reader: Reader, step: Step, outer: Act | None, position: int) -> None:
-        self.kind = kind
-        self.views = [(reader, step)]
-        """Its spans, outermost first. There are several where nested instrumentations trace one call."""
-        self.outer = outer
-        self.branch: Act | None = outer and (outer if outer.kind == "tool" or outer.kind == "aside" else outer.branch)
-        """The tool call or aside that this is part of. None on the run's main line."""
-        self.position = position
-        """Its first span's place in start order."""
-        self._reply: Message | None = None
+    @property
+    def views(self) -> tuple[View, ...]:
+        """All its spans, outermost first."""
+        return ((self.reader, self.step), *self.inner)
 
     def input(self, decode: Decoder) -> Any:
         for reader, step in self.views:
@@ -50,62 +60,70 @@ class Act:
 
 
 class Outline:
-    __slots__ = ("agents", "main_turns", "root", "tools", "turns", "views")
+    __slots__ = ("acts", "agents", "main_turns", "root", "stopped", "tools", "turns")
 
-    def __init__(self, run: Run) -> None:
-        reader = reader_for(run.root)
-        kind: Kind = "agent" if reader.kind(run.root) == "agent" else "workflow"
-        self.root = Act(kind, reader, run.root, None, 0)
-        self.agents = [self.root]
+    def __init__(self, run: Run, reader: Reader) -> None:
+        """`reader` is the root's."""
+        root = self.root = Act("agent" if reader.kind(run.root) == "agent" else "workflow", reader, run.root)
+        self.agents = [root]
         """The root, and the agents and workflows on the main line."""
         self.turns: list[Act] = []
+        self.main_turns: list[Act] = []
         self.tools: list[Act] = []
-        self.views = [(reader, run.root, self.root)]
+        self.acts: dict[Step, Act] = {run.root: root}
         """Every span in start order, with the act that it is or is part of."""
-        acts: dict[Step | None, Act] = {run.root: self.root}
-        for position, step in enumerate(run.steps[1:], 1):
+        self.stopped: dict[Step, Ending] = {}
+        """The spans below the root that did not complete."""
+        acts = self.acts
+        for step in run.steps[1:]:
             reader = reader_for(step)
-            act = acts[step] = self._place(reader, step, acts.get(step.parent, self.root), position)
-            self.views.append((reader, step, act))
-        self.main_turns = [turn for turn in self.turns if turn.branch is None]
+            if (ending := step_ending(reader, step)) != "completed":
+                self.stopped[step] = ending
+            kind, outer = reader.kind(step), acts.get(step.parent, root)  # type: ignore[arg-type]
+            if kind is None or kind == "other":
+                acts[step] = outer
+            elif kind == outer.kind and (joined := self._join(outer, reader, step)):
+                acts[step] = joined
+            else:
+                branch = outer if outer.kind in ("tool", "aside") else outer.branch
+                act = acts[step] = Act(kind, reader, step, len(acts), outer, branch)
+                if kind == "model":
+                    self.turns.append(act)
+                    if branch is None:
+                        self.main_turns.append(act)
+                elif kind == "tool":
+                    self.tools.append(act)
+                elif kind != "aside" and branch is None:
+                    self.agents.append(act)
 
     def tools_after(self, turn: Act) -> list[Act]:
         return [tool for tool in self.tools if tool.position > turn.position and tool.branch is turn.branch]
 
-    def _place(self, reader: Reader, step: Step, outer: Act, position: int) -> Act:
-        kind = reader.kind(step)
-        if kind is None or kind == "other":
-            return outer
-        if kind == "tool" and outer.kind == "tool" and _is_same_call(outer, reader, step):
-            outer.views.append((reader, step))
-            return outer
-        if kind == "model" and outer.kind == "model":
-            return self._place_inner_turn(reader, step, outer)
-        act = Act(kind, reader, step, outer, position)
-        if kind == "model":
-            self.turns.append(act)
-        elif kind == "tool":
-            self.tools.append(act)
-        elif kind != "aside" and act.branch is None:
-            self.agents.append(act)
-        return act
-
-    def _place_inner_turn(self, reader: Reader, step: Step, outer: Act) -> Act:
-        """A model span inside another is the same request. Earlier attempts inside it are turns of their own."""
-        shared = [view for view in outer.views if _encloses(view[1], step)]
-        if earlier := outer.views[len(shared) :]:
-            self._add_attempt(earlier, outer)
-        outer.views = shared
-        around = shared[-1][1] if shared else step
-        if not step.span.status.is_ok and around.span.status.is_ok and around.scope == step.scope:
-            return self._add_attempt([(reader, step)], outer)
-        shared.append((reader, step))
+    def _join(self, outer: Act, reader: Reader, step: Step) -> Act | None:
+        """The act of a span inside another of its kind, unless it is a call of its own."""
+        if outer.kind == "model":
+            return self._join_turn(outer, reader, step)
+        if outer.kind != "tool" or not _is_same_call(outer, reader, step):
+            return None
+        outer.inner += ((reader, step),)
         return outer
 
-    def _add_attempt(self, views: list[tuple[Reader, Step]], turn: Act) -> Act:
-        attempt = Act("model", *views[0], turn.outer, turn.position)
-        attempt.views = views
-        self.turns.insert(bisect_left(self.turns, turn.position + 1, key=POSITION) - 1, attempt)
+    def _join_turn(self, outer: Act, reader: Reader, step: Step) -> Act:
+        """A model span inside another is the same request. Earlier attempts inside it are turns of their own."""
+        shared = tuple(takewhile(lambda view: _encloses(view[1], step), outer.inner))
+        if earlier := outer.inner[len(shared) :]:
+            self._add_attempt(outer, *earlier)
+        outer.inner = shared
+        around = outer.views[-1][1]
+        if not step.span.status.is_ok and around.span.status.is_ok and around.scope == step.scope:
+            return self._add_attempt(outer, (reader, step))
+        outer.inner += ((reader, step),)
+        return outer
+
+    def _add_attempt(self, turn: Act, view: View, *inner: View) -> Act:
+        attempt = Act("model", *view, turn.position, turn.outer, turn.branch, inner)
+        for turns in (self.turns, self.main_turns) if turn.branch is None else (self.turns,):
+            turns.insert(bisect_left(turns, turn.position + 1, key=POSITION) - 1, attempt)
         return attempt
 
 

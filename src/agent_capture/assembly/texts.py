@@ -33,7 +33,7 @@ def input_text(outline: Outline, decode: Decoder) -> str:
         if text and decode.cuts == cuts:
             return _finished(text, decode)
         partial, guess = partial or text, guess or max(_strings(call_arguments(value)), key=len, default="")
-    reader = outline.root.views[0][0]
+    reader = outline.root.reader
     for turn in turns[:_TURNS_ASKED]:
         cuts = decode.cuts
         value = turn.input(decode)
@@ -48,9 +48,8 @@ def output_text(outline: Outline, decode: Decoder) -> str:
     last = turn if turn is not None and turn.position > outline.agents[-1].position else outline.agents[-1]
     partial, unclear = "", None
     for agent in _agents_around(last):
-        [(reader, step)] = agent.views
         cuts = decode.cuts
-        value = reader.output(step, decode)
+        value = agent.reader.output(agent.step, decode)
         text = _answer_in(value)
         if text and decode.cuts == cuts:
             return _finished(text, decode)
@@ -69,7 +68,7 @@ def _last_words(outline: Outline, turn: Act, decode: Decoder) -> str:
             call = ToolReader(outline, decode, whole=True).call(tool)
             if reply.calls and not call.error and (text := _as_text(call.result)):
                 return text
-    return outline.root.views[0][0].plain_answer(reply.text)
+    return outline.root.reader.plain_answer(reply.text)
 
 
 def _agents_around(act: Act) -> list[Act]:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from bisect import bisect
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice, pairwise
 from typing import Any
 
-from agent_capture.assembly import endings
+from agent_capture.assembly import outcomes
 from agent_capture.assembly.outline import POSITION, Act, Outline
 from agent_capture.conventions.messages import newest_first
 from agent_capture.conventions.parts import ToolPart, only_text, placeholder, without_data_urls
@@ -35,9 +36,12 @@ class _Skimmer(Decoder):
     def value(self, payload: Any) -> Any:
         if not isinstance(payload, str):
             return payload
-        if payload in HIDDEN:
-            return None
-        return self(payload) if payload[:64].lstrip().startswith(("{", "[")) else ""
+        if "rror" in payload and payload[:64].lstrip().startswith(("{", "[")):
+            return self(payload)
+        return None if payload in HIDDEN else ""
+
+
+_SKIMMER = _Skimmer()
 
 
 class ToolReader:
@@ -49,47 +53,46 @@ class ToolReader:
         self._outline = outline
         self._whole = whole
         self._decode = decode
-        self._decode_result = decode if whole else _Skimmer()
+        self._decode_result = decode if whole else _SKIMMER
         self._claimed: set[ToolPart] = set()
         self._results: dict[Act, list[ToolPart]] = {}
         self._turns: dict[Act | None, list[Act]] = {}
 
     def calls(self) -> tuple[ToolActivity, ...]:
         outline = self._outline
-        if outline.tools or outline.root.views[0][0].traces_tools:
+        if outline.tools or outline.root.reader.traces_tools:
             return tuple([self.call(tool) for tool in outline.tools])
         return tuple(self._calls_in_messages())
 
     def call(self, tool: Act) -> ToolActivity:
-        reader, step = tool.views[0]
-        name = reader.tool_name(step) or "tool"
+        reader = tool.reader
+        name = reader.tool_name(tool.step) or "tool"
         failed: Step | None = None
-        arguments = result = None
+        arguments = result = request = None
         source = reader
         for each, span in tool.views:
-            ending = endings.step_ending(each, span)
+            ending = self._outline.stopped.get(span)
             if ending == "interrupted":
                 return self._activity(name, self._arguments(tool, name)[0] if self._whole else None, None, False)
             if ending == "failed" and failed is None:
                 failed = span
             if result is None:
                 source, result = each, each.result(span, self._decode_result)
-        request = None
         if self._whole:
             arguments, request = self._arguments(tool, name)
         error = False
         if result is None and (self._whole or failed is None) and (told := self._told(tool, name, request)):
             source, result, error = reader, self._decode_result.value(told.value), told.failed
-        flagged, result = self._unwrapped(source, result)
+        flagged, result = self._unwrapped(source, result) if result else (False, result)
         if failed is not None and self._whole:
             result = (
-                endings.exception_message(failed) or (flagged and result) or endings.error_message(failed) or result
+                outcomes.exception_message(failed) or (flagged and result) or outcomes.error_message(failed) or result
             )
         return self._activity(name, arguments, result, error or flagged or failed is not None)
 
     def _activity(self, name: str, arguments: Any, result: Any, error: bool) -> ToolActivity:
         if not self._whole:
-            return ToolActivity(clean_text(name), None, None, error)
+            return _outlined(name, error)
         return ToolActivity(clean_text(name), arguments, _without_media(result), error)
 
     def _unwrapped(self, reader: Reader, result: Any) -> tuple[bool, Any]:
@@ -148,8 +151,7 @@ class ToolReader:
         for turn in turns[place : place + (_REACH if call_id else 1)]:
             results = self._new_results(turn)
             if results and not call_id:
-                reader, step = tool.views[0]
-                request = request or self._request(tool, name, reader.arguments(step, self._decode))
+                request = request or self._request(tool, name, tool.reader.arguments(tool.step, self._decode))
                 call_id = request.id if request else ""
             if told := self._claim(results, call_id, name):
                 return told
@@ -182,7 +184,7 @@ class ToolReader:
 
     def _calls_in_messages(self) -> Iterator[ToolActivity]:
         """With no tool spans, a call is real if the model asked for it and was then asked again."""
-        reader, turns = self._outline.root.views[0][0], self._outline.turns
+        reader, turns = self._outline.root.reader, self._outline.turns
         for turn, following in pairwise(turns):
             for request in turn.reply(self._decode).calls:
                 told = self._claim(self._new_results(following), request.id, request.name)
@@ -191,6 +193,12 @@ class ToolReader:
                 # The model wrote this name, and it goes into every record.
                 name = as_name(request.name) or "tool"
                 yield self._activity(name, arguments, result, flagged or bool(told and told.failed))
+
+
+@lru_cache(maxsize=512)
+def _outlined(name: str, error: bool) -> ToolActivity:
+    """A frozen dataclass is slow to make, and an agent has few tools."""
+    return ToolActivity(clean_text(name), None, None, error)
 
 
 def _call_id(tool: Act) -> str:

@@ -41,7 +41,7 @@ def turn_content(step: Step) -> TurnContent:
         for name, key in reader.request_keys.items():
             extras[name] = decode(step.attributes.get(key) or next(iter(in_events(step, (key,))), None))
         request = {name: value for name, value in extras.items() if value} | request
-    turn = Act("model", reader, step, None, 0)
+    turn = Act("model", reader, step)
     reasoning = "\n".join(turn.reply(decode).reasoning)
     response = _body(reader.output(step, decode))
     return TurnContent(json_safe(request), json_safe(response), finish_reason(turn, decode), reasoning or None)

@@ -11,6 +11,16 @@ from agent_capture.conventions.payloads import Decoder, unflatten
 from agent_capture.conventions.reader import Ending, Kind, Reader, as_name, first, first_text, words
 from agent_capture.model.step import Step
 
+_KINDS: Mapping[str, Kind] = {
+    "invoke_agent": "agent",
+    "invoke_workflow": "workflow",
+    "execute_tool": "tool",
+    "chat": "model",
+    "chat.completions": "model",
+    "chat.streaming_completions": "model",
+    "generate_content": "model",
+    "text_completion": "model",
+}
 _ROLE_OF_EVENT = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 _CHOICE_EVENT = {"gen_ai.choice": "assistant"}
 
@@ -61,18 +71,7 @@ class GenAIReader(Reader):
     )
 
     kind_key = "gen_ai.operation.name"
-    kinds: Mapping[str, Kind] = MappingProxyType(
-        {
-            "invoke_agent": "agent",
-            "invoke_workflow": "workflow",
-            "execute_tool": "tool",
-            "chat": "model",
-            "chat.completions": "model",
-            "chat.streaming_completions": "model",
-            "generate_content": "model",
-            "text_completion": "model",
-        }
-    )
+    kinds = _KINDS
     agent_name_keys: tuple[str, ...] = ("gen_ai.agent.name",)
     workflow_name_keys: tuple[str, ...] = ("gen_ai.workflow.name",)
     tool_name_keys: tuple[str, ...] = ("gen_ai.tool.name",)

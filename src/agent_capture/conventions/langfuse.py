@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import Any
 
 from agent_capture.conventions.payloads import Decoder, as_object, call_arguments
-from agent_capture.conventions.reader import Ending, Reader, as_count, as_name, first, words
+from agent_capture.conventions.reader import Ending, Reader, as_name, first_count, words
 from agent_capture.model.step import Step
 
 
@@ -68,8 +68,8 @@ class LangfuseReader(Reader):
 
     def tokens(self, step: Step) -> tuple[int | None, int | None]:
         usage = as_object(step.attributes.get("langfuse.observation.usage_details"))
-        used = first(usage, ("input", "input_tokens", "prompt_tokens"))
-        return as_count(used), as_count(first(usage, ("output", "output_tokens", "completion_tokens")))
+        used = first_count(usage, ("input", "input_tokens", "prompt_tokens"))
+        return used, first_count(usage, ("output", "output_tokens", "completion_tokens"))
 
     def cost(self, step: Step) -> Any:
         costs = as_object(step.attributes.get("langfuse.observation.cost_details"))

@@ -159,7 +159,7 @@ class Reader:
     def tokens(self, step: Step) -> tuple[int | None, int | None]:
         """Input and output tokens."""
         attributes = step.attributes
-        return as_count(first(attributes, self.input_token_keys)), as_count(first(attributes, self.output_token_keys))
+        return first_count(attributes, self.input_token_keys), first_count(attributes, self.output_token_keys)
 
     def cost(self, step: Step) -> Any:
         return first(step.attributes, self.cost_keys)
@@ -184,12 +184,16 @@ def first_text(attributes: Mapping[str, Any], keys: Iterable[str]) -> str:
     return ""
 
 
-def as_count(value: Any) -> int | None:
-    if type(value) is int:
-        return value
-    if isinstance(value, float):
-        return int(value) if value.is_integer() else None
-    return int(value) if isinstance(value, str) and value.isdecimal() and len(value) < 19 else None
+def first_count(attributes: Mapping[str, Any], keys: Iterable[str]) -> int | None:
+    for key in keys:
+        value = attributes.get(key)
+        if type(value) is int:
+            return value
+        if isinstance(value, float) and value.is_integer():
+            return int(value)
+        if isinstance(value, str) and value.isdecimal() and len(value) < 19:
+            return int(value)
+    return None
 
 
 def as_name(text: str) -> str:

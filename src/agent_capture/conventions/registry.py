@@ -61,11 +61,22 @@ on_change: list[Callable[[], None]] = []
 """Called after a reader is registered, to clear what was cached about the others."""
 
 
+class _ByScope(dict[str, "Reader | None"]):
+    """The reader that names each scope, if any does."""
+
+    def __missing__(self, scope: str) -> Reader | None:
+        if len(self) >= _MAX_CACHED_SCOPES:
+            self.clear()
+        best = max(readers, key=lambda each: _match(scope, each.scopes))
+        reader = self[scope] = best if _match(scope, best.scopes) else None
+        return reader
+
+
 class _Index:
     """What all readers say together."""
 
     def __init__(self) -> None:
-        self.by_scope: dict[str, Reader | None] = {}
+        self.by_scope = _ByScope()
         by_kind_key: dict[str, Reader] = {}
         # A reader that only adds quirks to a vocabulary must not take over that vocabulary's other spans.
         for reader in readers:
@@ -112,19 +123,10 @@ def scope_readers(scope: str) -> list[Reader]:
 
 
 def reader_for(step: Step) -> Reader:
-    known = index
-    try:
-        reader = known.by_scope[step.scope]
-    except KeyError:
-        if len(known.by_scope) >= _MAX_CACHED_SCOPES:
-            known.by_scope.clear()
-        best = max(readers, key=lambda each: _match(step.scope, each.scopes))
-        reader = known.by_scope[step.scope] = best if _match(step.scope, best.scopes) else None
-    if reader is not None:
+    if reader := index.by_scope[step.scope]:
         return reader
-    attributes = step.attributes
-    for key, reader in known.by_kind_key:
-        if key in attributes:
+    for key, reader in index.by_kind_key:
+        if key in step.attributes:
             return reader
     return _FALLBACK
 

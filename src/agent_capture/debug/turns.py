@@ -11,7 +11,7 @@ from typing import Any
 
 from opentelemetry import trace
 
-from agent_capture.assembly.endings import step_ending
+from agent_capture.assembly.outcomes import step_ending
 from agent_capture.assembly.turns import is_model_turn, turn_content
 from agent_capture.capture.stats import Ledger, logger
 from agent_capture.capture.tracker import inside_capture

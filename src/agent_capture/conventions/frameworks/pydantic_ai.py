@@ -9,7 +9,7 @@ from typing import Any
 from agent_capture.conventions.genai import GenAIReader
 from agent_capture.conventions.messages import listed, read_message
 from agent_capture.conventions.payloads import Decoder, as_object, member
-from agent_capture.conventions.reader import Ending, as_count, first, words
+from agent_capture.conventions.reader import Ending, first, first_count, words
 from agent_capture.model.step import Step
 
 
@@ -41,7 +41,7 @@ class PydanticAIReader(GenAIReader):
     def input(self, step: Step, decode: Decoder) -> Any:
         # A failed model call has no input. Later user messages are the framework's, asking for a retry.
         messages = listed(decode(step.attributes.get("pydantic_ai.all_messages")))
-        for raw in messages[as_count(step.attributes.get("pydantic_ai.new_message_index")) or 0 :]:
+        for raw in messages[first_count(step.attributes, ("pydantic_ai.new_message_index",)) or 0 :]:
             message = read_message(raw, "user")
             if message.role != "system":
                 return [raw] if message.role == "user" else None

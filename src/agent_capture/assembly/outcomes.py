@@ -1,0 +1,52 @@
+"""How one span ended."""
+
+from __future__ import annotations
+
+from opentelemetry.trace import StatusCode
+
+from agent_capture.conventions import registry
+from agent_capture.conventions.reader import Ending, Reader, as_name, first_text
+from agent_capture.model.step import Step
+from agent_capture.model.values import clean_text
+
+_ERROR = StatusCode.ERROR
+
+
+def step_ending(reader: Reader, step: Step) -> Ending:
+    """What the span itself has recorded, and a cancellation or pause that passed through it."""
+    span = step.span
+    said = reader.ending(step)
+    errored = said == "failed" or span.status.status_code is _ERROR or "error.type" in step.attributes
+    if not errored and step.raised is None and not span.events:
+        return said or "completed"
+    meanings = registry.index.exceptions
+    meant = meanings.get(error_type(step) or "")
+    if errored:
+        return meant or ("failed" if said != "cancelled" else said)
+    return (step.raised and meanings.get(step.raised.__name__)) or said or meant or "completed"
+
+
+def error_type(step: Step) -> str | None:
+    """The class of the exception that ended the span, without its module."""
+    names = (_recorded(step, "exception.type"), step.raised and step.raised.__name__, step.attributes.get("error.type"))
+    for name in names:
+        # Some write `<class 'module.Name'>`.
+        bare = as_name(str(name or "").removeprefix("<class '").removesuffix("'>").rpartition(".")[2])
+        if bare and bare != "_OTHER":
+            return bare
+    return None
+
+
+def exception_message(step: Step) -> str:
+    return clean_text(_recorded(step, "exception.message"))
+
+
+def error_message(step: Step) -> str:
+    return exception_message(step) or clean_text(step.span.status.description or "")
+
+
+def _recorded(step: Step, key: str) -> str:
+    for event in reversed(step.span.events):
+        if event.name == "exception":
+            return first_text(event.attributes or {}, (key,))
+    return ""
