@@ -267,7 +267,7 @@ class Soak:
 
 def main(
     runs: Annotated[int, typer.Option(min=1000, help="A tenth of them fail.")] = 50_000,
-    seconds: Annotated[int, typer.Option(min=60, help="The load ends after this long, done or not.")] = 1200,
+    seconds: Annotated[int, typer.Option(min=60, help="The load ends after this long, done or not.")] = 1800,
     keep: Annotated[Path | None, typer.Option(help="A new directory in which to leave the files and logs.")] = None,
 ) -> None:
     report = Report()

@@ -67,8 +67,8 @@ processors:
 
 
 def render() -> str:
-    scopes = any_of(listed("scopes") | listed("loggers"))
-    scope_is_ai = f"IsMatch(scope.name, {pattern('^', scopes, '(?:[. ]|$)')})"
+    ai_scope = pattern("^", any_of(listed("scopes") | listed("loggers")), r"(?:[.\s]|$)")
+    scope_is_ai = f"IsMatch(scope.name, {ai_scope})"
     ai_name = pattern("^", any_of(listed("key_prefixes")))
     return TEMPLATE.format(
         mark=MARK,
@@ -128,7 +128,8 @@ def rename_event(path: str) -> str:
 
 
 def has_ai_key(item: str) -> str:
-    return f'IsMatch(Concat(Keys({item}.attributes), " "), {pattern("(?:^| )", any_of(listed("key_prefixes")))})'
+    ai_key = pattern(r"(?:^|\s)", any_of(listed("key_prefixes")))
+    return f'IsMatch(Concat(Keys({item}.attributes), " "), {ai_key})'
 
 
 def drop_error_text(item: str) -> str:

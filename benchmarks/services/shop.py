@@ -16,7 +16,7 @@ from opentelemetry.instrumentation.logging.handler import LoggingHandler
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from pydantic import BaseModel
-from pydantic_ai import Agent
+from pydantic_ai import Agent, InstrumentationSettings
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 
@@ -68,7 +68,8 @@ async def scripted_model(messages, _) -> ModelResponse:
     return ModelResponse([part])
 
 
-Agent.instrument_all()
+# Without settings each run makes its own, with a meter that the API keeps for as long as there is no MeterProvider.
+Agent.instrument_all(InstrumentationSettings())
 pydantic_agent = Agent(FunctionModel(scripted_model), name="support")
 
 
