@@ -159,8 +159,6 @@ class CaptureSpanProcessor(Engine):
 
 
 class _CanaryHost(Engine):
-    capturing = True
-
     def start(self) -> None:
         """The canary makes no run, so it needs no thread."""
 
@@ -179,6 +177,7 @@ def self_test() -> list[str]:
 
 @functools.cache
 def _start_up() -> None:
+    providers.watch_exceptions()
     if problems := self_test():
         logger.critical(
             "agent_capture: THE GUARD DOES NOT WORK ON THIS OPENTELEMETRY SDK (%s). "

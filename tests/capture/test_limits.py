@@ -78,6 +78,34 @@ def test_content_on_spans_that_stay_open_counts_too():
     assert eventually(lambda: pipeline.processor.stats.held_bytes) <= 100_000
 
 
+def test_content_on_a_child_that_is_left_open_counts_too(release):
+    pipeline = Pipeline(rule=lambda event: release.wait())
+    with runs.agent(pipeline.tracer()):
+        pipeline.tracer().start_span("chat", attributes={"gen_ai.input.messages": "x" * 1_000_000})
+    assert pipeline.processor.stats.held_bytes > 1_000_000
+    release.set()
+
+
+def test_shutdown_records_every_open_run_whatever_the_memory_limit():
+    pipeline = Pipeline(limits=Limits(max_memory_bytes=100_000))
+    for _ in range(200):
+        pipeline.tracer().start_span("invoke_agent helper", attributes={"gen_ai.operation.name": "invoke_agent"})
+    pipeline.processor.shutdown()
+    assert len(pipeline.records()) == 200
+
+
+def test_a_run_that_shutdown_gives_up_on_is_counted_once(release):
+    async def rule(event):
+        return await asyncio.to_thread(release.wait)
+
+    pipeline = Pipeline(rule=rule)
+    runs.run(pipeline.tracer())
+    pipeline.processor.shutdown(50)
+    release.set()
+    stats = pipeline.processor.stats
+    assert (stats.dropped, balanced(stats)) == ({"shutdown": 1}, True)
+
+
 def test_a_large_record_is_cut_after_the_redactor_and_longest_text_first():
     seen = []
     pipeline = Pipeline(redactor=lambda r: seen.append(r) or r, limits=Limits(max_record_bytes=20_000))

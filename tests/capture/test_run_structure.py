@@ -1,13 +1,16 @@
 import asyncio
+import contextvars
 import gc
 import threading
 import weakref
+from contextlib import ExitStack
 
 import pytest
 from opentelemetry import baggage, context, trace
 from opentelemetry.trace import SpanKind
 
 from agent_capture import Limits
+from agent_capture.sdk import ordinary
 from tests.support import runs
 from tests.support.pipeline import Pipeline
 from tests.support.runs import SECRET, eventually, keep_all
@@ -91,6 +94,45 @@ def test_an_agent_span_that_says_what_it_is_only_as_it_ends():
     [record] = pipeline.records()
     assert (record.agent_name, [call.name for call in record.tool_calls]) == ("late", ["first", "second"])
     pipeline.assert_no_leak(SECRET, with_records=False)
+
+
+@pytest.mark.parametrize(("depth", "traffic"), [(3, 0), (1, 10)])
+def test_work_that_starts_under_a_span_that_has_ended_belongs_to_the_run(depth, traffic, monkeypatch):
+    monkeypatch.setattr(ordinary, "_MAX_ENDED", 3)
+    pipeline = Pipeline()
+    tracer = pipeline.tracer()
+    with runs.agent(tracer):
+        with ExitStack() as stack:
+            for _ in range(depth):
+                stack.enter_context(tracer.start_as_current_span("schedule"))
+            later = contextvars.copy_context()
+        for _ in range(traffic):
+            tracer.start_span("query").end()
+        later.run(runs.run, tracer, "inner")
+    assert [(record.agent_name, len(record.tool_calls)) for record in pipeline.records()] == [("helper", 1)]
+
+
+def test_a_connection_that_was_quiet_for_long_still_encloses_its_runs():
+    events = []
+    pipeline = Pipeline(rule=events.append, limits=Limits(run_timeout_seconds=0.2))
+    with pipeline.tracer().start_as_current_span("ws", kind=SpanKind.SERVER, attributes={"http.route": "/chat"}):
+        for _ in range(2):
+            eventually(lambda: not pipeline.processor.tracker.steps)
+            runs.run(pipeline.tracer())
+    pipeline.flush()
+    assert [event.transport for event in events] == ["http", "http"]
+
+
+def test_spans_that_each_start_under_the_last_do_not_pile_up():
+    tracer, attributes = Pipeline().tracer(), {"gen_ai.operation.name": "chat"}
+    last = tracer.start_span("chat", attributes=attributes)
+    for _ in range(50):
+        last, previous = tracer.start_span("chat", trace.set_span_in_context(last), attributes=attributes), last
+        previous.end()
+    step, depth = last._span_processor._agent_capture_gate.host.tracker.steps[last.context.span_id], 0
+    while step := step.parent:
+        depth += 1
+    assert depth <= 3
 
 
 def test_a_child_that_ends_after_its_run_leaks_nothing_and_adds_no_record():
@@ -186,4 +228,9 @@ def test_a_run_inside_an_exception_handler_has_not_failed():
         raise asyncio.CancelledError
     except asyncio.CancelledError:
         runs.run(pipeline.tracer())
-    assert [record.status for record in pipeline.records()] == ["completed"]
+    try:
+        raise KeyError("cache miss")
+    except KeyError:
+        with pipeline.tracer().start_as_current_span("work") as span:
+            span.set_attributes(runs.agent_attributes())
+    assert [record.status for record in pipeline.records()] == ["completed", "completed"]

@@ -1,8 +1,10 @@
+import contextvars
 import logging
 import traceback
 from contextlib import suppress
 
 import pytest
+from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 from opentelemetry.trace import SpanKind, StatusCode
 
 from tests.support import runs
@@ -134,6 +136,74 @@ def test_an_error_from_a_framework_is_cut_where_no_span_is_current(pipeline, log
     else:
         framework["call"](lambda: handle(refuse))
     assert [entry.body for entry in pipeline.logs()] == ["API call failed: <error text omitted>"]
+
+
+def test_an_error_is_cut_on_a_span_that_became_ai_after_its_start(pipeline, log):
+    with pipeline.tracer().start_as_current_span("work") as span:
+        span.set_attribute("gen_ai.operation.name", "chat")
+        try:
+            raise ProviderError(MESSAGE)
+        except ProviderError:
+            log.exception("the model call failed")
+    pipeline.assert_no_leak("private words")
+
+
+def test_an_error_that_an_open_span_has_recorded_is_known_at_once(pipeline, log):
+    span = pipeline.tracer().start_span("chat", attributes={"gen_ai.operation.name": "chat"})
+    span.record_exception(error := ProviderError(MESSAGE))
+    log.error("failed: %s", error)
+    assert [entry.body for entry in pipeline.logs()] == ["failed: <error text omitted>"]
+    assert len(span.events) == 1
+
+
+def test_an_unsampled_runs_error_is_cut_with_capture_switched_off(monkeypatch):
+    monkeypatch.setenv("OTEL_AGENT_CAPTURE_ENABLED", "false")
+    pipeline = Pipeline(sampler=ALWAYS_OFF)
+    with suppress(ProviderError):
+        fail(pipeline.tracer())
+    pipeline.logger().emit(body=f"failed: {MESSAGE}")
+    assert [entry.body for entry in pipeline.logs()] == ["failed: <error text omitted>"]
+
+
+def test_an_ai_error_is_found_as_the_cause_far_down_a_stack_trace(pipeline):
+    with suppress(ProviderError):
+        fail(pipeline.tracer())
+    stack = f"Traceback (most recent call last):\n{'  File x' * 1000}\nProviderError: {MESSAGE}\n\nRuntimeError: job 7"
+    pipeline.logger().emit(body="job failed", attributes={"exception.message": "job 7", "exception.stacktrace": stack})
+    pipeline.assert_no_leak("private words")
+
+
+def test_many_errors_that_are_logged_together_are_all_known(pipeline, log):
+    errors = [ValueError(f"row {index}: {SECRET}") for index in range(150)]
+    for error in errors:
+        with suppress(ValueError), runs.chat(pipeline.tracer()):
+            raise error
+    for error in errors:
+        log.error("failed: %r", error)
+    pipeline.assert_no_leak("private words")
+
+
+def test_a_short_message_inside_a_longer_word_is_no_quote(pipeline):
+    tracer = pipeline.tracer()
+    with (
+        suppress(KeyError),
+        tracer.start_as_current_span("POST", attributes={"http.target": "/videos", "key": "an id"}),
+    ):
+        with runs.agent(tracer):
+            raise KeyError("id")
+    assert dict(pipeline.span("POST").attributes) == {"http.target": "/videos", "key": "an <error text omitted>"}
+
+
+def test_an_ancestor_is_found_past_a_span_that_has_ended(pipeline):
+    tracer = pipeline.tracer()
+    with tracer.start_as_current_span("POST /chat") as server:
+        with tracer.start_as_current_span("dispatch"):
+            later = contextvars.copy_context()
+        with suppress(ProviderError):
+            later.run(fail, tracer)
+        server.add_event(f"could not answer {SECRET}")
+        server.set_status(StatusCode.ERROR, f"could not answer {SECRET}")
+    pipeline.assert_no_leak("private words")
 
 
 def test_an_ancestor_that_sets_its_own_status_text_loses_it(pipeline):

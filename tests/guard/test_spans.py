@@ -87,8 +87,26 @@ def test_a_span_that_becomes_ai_only_as_it_ends_is_guarded():
         span.set_attributes(CHAT)
     with pipeline.tracer().start_as_current_span("step") as span:
         span.add_event("gen_ai.user.message", {"content": SECRET})
+    with pipeline.tracer().start_as_current_span("step") as span:
+        span.add_event("call", {"gen_ai.input.messages": SECRET})
     pipeline.assert_no_leak(SECRET)
-    assert len(pipeline.spans()) == 2
+    assert len(pipeline.spans()) == 3
+
+
+def test_an_ordinary_span_keeps_the_teams_attribute_limit():
+    pipeline = Pipeline(span_limits=SpanLimits(max_span_attributes=4))
+    with pipeline.tracer().start_as_current_span("work") as span:
+        span.set_attributes({f"key{index}": index for index in range(10)})
+    [exported] = pipeline.spans()
+    assert (len(exported.attributes), exported.dropped_attributes) == (4, 6)
+
+
+def test_a_span_that_becomes_a_run_after_its_start_may_pass_the_attribute_limit():
+    pipeline = Pipeline(redactor=runs.keep_all, span_limits=SpanLimits(max_span_attributes=4))
+    with pipeline.tracer().start_as_current_span("work") as span:
+        span.set_attributes(runs.agent_attributes() | {f"key{index}": index for index in range(10)})
+        span.set_attribute("gen_ai.output.messages", runs.messages("assistant", "the answer"))
+    assert [(record.input_text, record.output_text) for record in pipeline.records()] == [(SECRET, "the answer")]
 
 
 def test_ordinary_spans_pass_untouched_even_inside_a_tool():

@@ -1,6 +1,6 @@
 """The memory that open and queued runs may hold."""
 
-import threading
+from contextlib import AbstractContextManager
 
 from agent_capture.model.limits import Limits
 
@@ -11,13 +11,12 @@ class Budget:
     STEP_BYTES = 1536
     """What a finished span holds besides its content."""
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, lock: AbstractContextManager[bool]) -> None:
         self.set_limits(limits)
-        self.reset()
+        self.reset(lock)
 
-    def reset(self) -> None:
-        self.lock = threading.RLock()
-        """Also the tracker's, so that a span takes one lock. Reentrant: garbage collection can end a span."""
+    def reset(self, lock: AbstractContextManager[bool]) -> None:
+        self.lock = lock
         self.held = 0
         self.pressed = False
         """Content was refused since the tracker last looked."""

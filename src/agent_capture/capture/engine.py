@@ -13,7 +13,7 @@ from agent_capture.capture.settings import Settings
 from agent_capture.capture.stats import Ledger, Stats
 from agent_capture.capture.tracker import Tracker, inside_capture
 from agent_capture.capture.worker import Worker
-from agent_capture.guard.errors import KnownErrors
+from agent_capture.guard.known_errors import KnownErrors
 from agent_capture.guard.policy import Policy
 from agent_capture.model.step import Run, Step
 from agent_capture.sdk import spans
@@ -35,7 +35,7 @@ class Engine(Host):
         self.known_errors = KnownErrors()
         self.ledger = Ledger()
         self._destinations = destinations
-        self._budget = Budget(self.settings.limits)
+        self._budget = Budget(self.settings.limits, self.ledger.lock)
         self.tracker: Tracker = Tracker(self._budget, self.ledger, self.start, self._take, self._guarded_copy)
         self._prepare_threads()
 
@@ -48,7 +48,6 @@ class Engine(Host):
             self.policy = Policy(settings.keep_attributes)
         self.trusted = settings.trusted_processors
         self._budget.set_limits(settings.limits)
-        self.capturing = settings.enabled and not self.closed
         self.settings = settings
         if self._running:
             self._worker.prepare(settings)
@@ -82,7 +81,7 @@ class Engine(Host):
         """Close the open runs and drain the queues. The result waits for that, and then ends the threads."""
         self.tracker.abandon_all()
         wait = self.begin_flush(then_close=True)
-        self.closed, self.capturing = True, False
+        self.closed = True
 
         def wait_and_stop(timeout: float) -> bool:
             drained = wait(timeout)
@@ -92,6 +91,7 @@ class Engine(Host):
             turns, self.turns = self.turns, None
             if turns is not None:
                 turns.close()
+            self.ledger.settle()
             self.ledger.report(everything=True)
             return drained
 
@@ -100,7 +100,7 @@ class Engine(Host):
     def after_fork(self) -> None:
         """The child has none of our threads, and what was open or queued is the parent's to record."""
         self.ledger.reset()
-        self._budget.reset()
+        self._budget.reset(self.ledger.lock)
         self.tracker.reset()
         self._prepare_threads()
 
@@ -110,15 +110,16 @@ class Engine(Host):
         self._worker = Worker(self.ledger, self._budget, Sender(self.ledger, self._budget, self._destinations))
 
     def _take(self, run: Run) -> None:
-        if self.capturing:
+        if self.settings.enabled and not self.closed:
             self._worker.submit(run, self.settings)
             return
         self._budget.release(run.size)
         if self.settings.enabled:
             self.ledger.seen()
-            self.ledger.drop("shutdown")
-            # No thread is left to say so.
-            self.ledger.report()
+            if not self._running:
+                self.ledger.settle()
+                # No thread is left to say so.
+                self.ledger.report()
 
     def _guarded_copy(self, step: Step) -> ReadableSpan:
         copy: ReadableSpan = spans.snapshot(step.span)

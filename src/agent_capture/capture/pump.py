@@ -3,6 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 from agent_capture.capture.tracker import inside_capture
@@ -10,6 +11,22 @@ from agent_capture.capture.tracker import inside_capture
 T = TypeVar("T")
 
 _HURRY_LENGTH = 64
+
+
+class _Signal:
+    """An event that clears itself. `threading.Event` deadlocks if garbage collection ends a span in its `wait`."""
+
+    def __init__(self) -> None:
+        self._unset = threading.Lock()
+        self._unset.acquire()
+
+    def set(self) -> None:
+        if self._unset.locked():
+            with suppress(RuntimeError):
+                self._unset.release()
+
+    def wait(self, timeout: float = -1) -> None:
+        self._unset.acquire(timeout=timeout)
 
 
 class Pump(Generic[T]):
@@ -21,8 +38,8 @@ class Pump(Generic[T]):
         self._after_batch = after_batch
         self._linger = linger
         self.queue: deque[T] = deque()
-        self._work = threading.Event()
-        self._hurry = threading.Event()
+        self._work = _Signal()
+        self._hurry = _Signal()
         self._thread: threading.Thread | None = None
 
     def start(self) -> None:
@@ -43,16 +60,13 @@ class Pump(Generic[T]):
 
     def put(self, item: T) -> None:
         self.queue.append(item)
-        if not self._work.is_set():
-            self._work.set()
+        self._work.set()
         if len(self.queue) >= _HURRY_LENGTH:
             self.hurry()
 
     def hurry(self) -> None:
-        if not self._hurry.is_set():
-            self._hurry.set()
-        if not self._work.is_set():
-            self._work.set()
+        self._hurry.set()
+        self._work.set()
 
     def _next(self) -> T | None:
         try:
@@ -66,8 +80,7 @@ class Pump(Generic[T]):
         while self._thread is me:
             self._work.wait()
             self._hurry.wait(self._linger)
-            self._hurry.clear()
-            self._work.clear()
+            self._work.wait(0)
             while self._thread is me and (item := self._next()) is not None:
                 self._handle(item)
                 del item

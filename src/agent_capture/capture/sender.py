@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import threading
+import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from agent_capture.sdk import logs
 from agent_capture.sdk.log_gate import is_shut_down
 
 _LINGER_SECONDS = 0.1
+_BACKLOG_WAIT_SECONDS = 0.01
 # What a log record holds in memory beyond its encoded size.
 _PARCEL_BYTES = 2048
 
@@ -42,25 +43,24 @@ class Sender:
         self._through_provider: ProviderOutlet | None = None
         self._to_exporter: ExporterOutlet | None = None
         self._to_fallback: ExporterOutlet | None = None
-        self._lock = threading.Lock()
         self._backlog = 0
         self.pump: Pump[_Outgoing | Callable[[], None]] = Pump(
             "agent-capture-sender", self._handle, self._flush_exporters, _LINGER_SECONDS
         )
 
     def put(self, parcel: Parcel, resource: Resource, exporter: Any, stored: bool) -> None:
-        """Queue a record, in the room that its run had."""
+        """Queue a record, on the worker's thread. The backlog gets half the memory limit."""
         size = parcel.size + _PARCEL_BYTES
-        # Stored records can be sent later, so in an outage they leave half the memory to the runs that follow.
-        room = self._budget.limits.max_memory_bytes // (2 if stored else 1)
-        with self._lock:
-            fits = self._backlog + size <= room
-            if fits:
-                self._backlog += size
-        if not fits:
-            self._ledger.drop("send_backlog")
-            return
-        self._budget.release(-size)
+        while self._backlog and self._backlog + size > self._budget.limits.max_memory_bytes // 2:
+            if stored:
+                # It can be sent later. Waiting out an outage would keep the runs that follow from the store.
+                self._ledger.drop("send_backlog")
+                return
+            self.pump.hurry()
+            time.sleep(_BACKLOG_WAIT_SECONDS)
+        with self._budget.lock:
+            self._backlog += size
+            self._budget.held += size
         self.pump.put(_Outgoing(parcel, resource, exporter, stored))
         if self._backlog > self._budget.limits.max_batch_bytes:
             self.pump.hurry()
@@ -80,7 +80,6 @@ class Sender:
         for item in self.pump.stop():
             if isinstance(item, _Outgoing):
                 self._release(item)
-                self._ledger.drop("shutdown")
 
     def _handle(self, item: _Outgoing | Callable[[], None]) -> None:
         try:
@@ -95,9 +94,9 @@ class Sender:
 
     def _release(self, item: _Outgoing) -> None:
         size = item.parcel.size + _PARCEL_BYTES
-        with self._lock:
+        with self._budget.lock:
             self._backlog -= size
-        self._budget.release(size)
+            self._budget.held -= size
 
     def _send(self, item: _Outgoing) -> None:
         limits = self._budget.limits

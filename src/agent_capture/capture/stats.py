@@ -36,7 +36,9 @@ class Ledger:
         self.reset()
 
     def reset(self) -> None:
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
+        """The tracker's and the budget's too. Garbage collection can end a span under any lock, so there is one."""
+        self._settled = False
         self._seen = self._not_selected = self._emitted = 0
         self._dropped: Counter[str] = Counter()
         self._problems: Counter[str] = Counter()
@@ -44,27 +46,35 @@ class Ledger:
         self._reported_at: dict[str, float] = {}
 
     def seen(self) -> None:
-        """The caller holds the tracker's lock."""
+        """The caller holds the lock."""
         self._seen += 1
 
     def not_selected(self) -> None:
-        with self._lock:
-            self._not_selected += 1
+        with self.lock:
+            self._not_selected += not self._settled
 
     def emitted(self, count: int = 1) -> None:
-        with self._lock:
-            self._emitted += count
+        with self.lock:
+            self._emitted += 0 if self._settled else count
 
     def drop(self, reason: str, detail: str = "", count: int = 1) -> None:
         """Count runs that give no record. `detail` is logged, so it names an exception's type and never its text."""
-        self._count(self._dropped, reason, detail, count)
+        if not self._settled:
+            self._count(self._dropped, reason, detail, count)
+
+    def settle(self) -> None:
+        """At shutdown: what is still pending counts as lost, whatever a late thread makes of it."""
+        with self.lock:
+            self._settled = True
+            if pending := self._pending():
+                self._count(self._dropped, "shutdown", "", pending)
 
     def problem(self, reason: str, detail: str = "", count: int = 1) -> None:
         """Count a cut or a fault that costs no run its record."""
         self._count(self._problems, reason, detail, count)
 
     def _count(self, counter: Counter[str], reason: str, detail: str, count: int) -> None:
-        with self._lock:
+        with self.lock:
             counter[reason] += count
             self._unreported[reason] = detail
 
@@ -72,7 +82,7 @@ class Ledger:
         """Warn about new losses: at most once a minute for each reason, unless this is the last chance."""
         now = time.monotonic()
         for reason in list(self._unreported):
-            with self._lock:
+            with self.lock:
                 recent = now - self._reported_at.get(reason, -_WARN_INTERVAL_SECONDS) < _WARN_INTERVAL_SECONDS
                 if (recent and not everything) or reason not in self._unreported:
                     continue
@@ -83,9 +93,12 @@ class Ledger:
                 "agent_capture %s: %s%s, %d so far", what, reason, detail and f" ({detail})", counter[reason]
             )
 
+    def _pending(self) -> int:
+        return self._seen - self._not_selected - self._emitted - self._dropped.total()
+
     def snapshot(self, open_runs: int, held_bytes: int) -> Stats:
-        with self._lock:
-            pending = self._seen - self._not_selected - self._emitted - self._dropped.total()
+        with self.lock:
+            pending = self._pending()
             dropped, problems = dict(self._dropped), dict(self._problems)
             return Stats(
                 self._seen, self._not_selected, self._emitted, pending, dropped, problems, open_runs, held_bytes

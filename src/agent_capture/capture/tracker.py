@@ -6,22 +6,25 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
+from weakref import ref
 
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.trace import get_current_span
 
+from agent_capture.capture import unended
 from agent_capture.capture.budget import Budget
 from agent_capture.capture.group import Group
 from agent_capture.capture.stats import Ledger
 from agent_capture.conventions import registry
+from agent_capture.guard.policy import Policy
 from agent_capture.model.step import LogEntry, Run, Step
 from agent_capture.sdk import spans
+from agent_capture.sdk.ordinary import OrdinarySpans
 
 inside_capture: ContextVar[bool] = ContextVar("agent_capture.inside_capture", default=False)
 """True on our own threads. An agent that a rule or redactor runs is guarded, but not captured in a loop."""
 
-_MIN_PRUNE_AT = 4096
 # For each open run that the limit allows: how many spans of unknown kind, and how many steps in all.
 _UNKNOWN_PER_RUN = 4
 _STEPS_PER_RUN = 16
@@ -43,8 +46,7 @@ class Tracker:
         self._on_first_step = on_first_step
         self._on_run = on_run
         self._guarded_copy = guarded_copy
-        self.ordinary: dict[int, Callable[[], Any]] = {}
-        self.prune_at = _MIN_PRUNE_AT
+        self.ordinary = OrdinarySpans()
         self.reset()
 
     def reset(self) -> None:
@@ -73,24 +75,34 @@ class Tracker:
                 group.steps.append(step)
                 group.active = True
                 return
-            if parent is None and parent_id in self.ordinary:
-                parent = self.adopt(parent_id)
+            if parent is None and parent_id:
+                parent = self.adopt(parent_id) or self._above_ended_parent(context)
             self._place(step, parent, context)
 
     def adopt(self, span_id: int) -> Step | None:
-        """Make steps of an ordinary open span and of those around it, now that it has to do with AI."""
+        """Make steps of the ordinary open spans from this one up, now that they have to do with AI.
+
+        Returns the nearest step.
+        """
         with self._lock:
-            chain = []
-            while (reference := self.ordinary.pop(span_id, None)) and (span := reference()) is not None:
-                chain.append(spans.new_step(span))
-                span_id = span.parent.span_id if span.parent else 0
-            parent = self.steps.get(span_id)
+            chain, parent = [], None
+            for each_id, span in self.ordinary.upwards(span_id):
+                if span is not None:
+                    chain.append(spans.new_step(span))
+                elif (parent := self.steps.get(each_id)) is not None:
+                    break
             for step in reversed(chain):
+                self.ordinary.open.pop(step.span_id, None)
                 self._place(step, parent, None)
                 if step.group is not None:
                     step.group.unordered = True
                 parent = step
             return parent
+
+    def _above_ended_parent(self, context: Context | None) -> Step | None:
+        """The parent ended too long ago to be remembered, but the context still holds it."""
+        grandparent = getattr(get_current_span(context), "parent", None)
+        return None if grandparent is None else self.adopt(grandparent.span_id)
 
     def end(self, step: Step, guarded: ReadableSpan, size: int) -> None:
         with self._lock:
@@ -111,7 +123,7 @@ class Tracker:
     def add_log(self, span_id: int, entry: LogEntry, size: int) -> None:
         size += _LOG_BYTES
         with self._lock:
-            step = self.steps.get(span_id) or (self.adopt(span_id) if span_id in self.ordinary else None)
+            step = self.adopt(span_id) if span_id in self.ordinary.open else self.steps.get(span_id)
             if step is None or step.group is None:
                 return
             group: Group = step.group
@@ -125,14 +137,16 @@ class Tracker:
                 step.logs = []
             step.logs.append(entry)
 
-    def is_inside_ai(self, span_id: int) -> bool:
+    def is_inside_ai(self, span_id: int, policy: Policy) -> bool:
         """Whether this span is an AI span or runs inside one."""
-        while (reference := self.ordinary.get(span_id)) and (span := reference()) is not None:
-            span_id = span.parent.span_id if span.parent else 0
-        step = self.steps.get(span_id)
+        step = None
+        for each_id, span in self.ordinary.upwards(span_id):
+            if span is not None and spans.is_ai(span, policy):
+                return True
+            step = step or self.steps.get(each_id)
         while step is not None:
             group = step.group
-            if step.is_ai or (group is not None and group.is_run):
+            if step.is_ai or (group is not None and group.is_run) or spans.is_ai(step.span, policy):
                 return True
             step = step.parent
         return False
@@ -145,13 +159,6 @@ class Tracker:
                 return step
             candidates = [each.root for each in (group, *group.enclosing()) if each.verdict() is not False]
             return candidates[-1] if candidates else step
-
-    def prune_ordinary(self) -> None:
-        """Forget ordinary spans that were never ended and are gone."""
-        for span_id, reference in self.ordinary.copy().items():
-            if reference() is None:
-                self.ordinary.pop(span_id, None)
-        self.prune_at = max(_MIN_PRUNE_AT, 2 * len(self.ordinary))
 
     def sweep(self) -> None:
         """Housekeeping, off the application's thread: count what open spans hold, and close silent runs."""
@@ -167,9 +174,13 @@ class Tracker:
                     for each in (group, *group.enclosing()):
                         each.quiet_since = now
                     group.active = False
-                    self._measure_open_steps(group)
+                    for step in group.steps:
+                        self._measure_if_open(step)
                 elif now - group.quiet_since >= self._budget.limits.run_timeout_seconds:
                     self._abandon(group, "run_timeout")
+                    if not group.is_run and not group.root.is_ai:
+                        # A quiet connection's span, which may enclose more runs.
+                        self.ordinary.open[group.root.span_id] = ref(group.root.span)
                 elif pressed and group.size and self._budget.half_full:
                     # Stalled runs must not starve the live ones.
                     for step in group.steps:
@@ -212,12 +223,12 @@ class Tracker:
 
     def _confirm(self, group: Group) -> None:
         group.is_run = True
-        group.takes_all = not _readers_leaving_runs_open(group.root.scope)
+        group.takes_all = not unended.readers_leaving_runs_open(group.root.scope)
         self._unknown.pop(group, None)
         self._runs[group] = None
 
     def _supersedes(self, step: Step, run: Group) -> bool:
-        readers = _readers_leaving_runs_open(step.scope)
+        readers = unended.readers_leaving_runs_open(step.scope)
         return bool(readers) and not run.closed and any(reader.supersedes(step, run) for reader in readers)
 
     def _evict_past_limits(self) -> None:
@@ -236,11 +247,10 @@ class Tracker:
         group.size += size
         return True
 
-    def _measure_open_steps(self, group: Group) -> None:
-        for step in group.steps:
-            unmeasured = step.is_ai and step.is_open and not step.shed
-            if unmeasured and not self._charge(step, group, spans.content_size(step) - step.size):
-                self._shed(step, self._guarded_copy(step))
+    def _measure_if_open(self, step: Step) -> None:
+        unmeasured = step.is_open and step.is_ai and not step.shed
+        if unmeasured and not self._charge(step, step.group, spans.content_size(step) - step.size):
+            self._shed(step, self._guarded_copy(step))
 
     def _shed(self, step: Step, guarded: ReadableSpan) -> None:
         group: Group = step.group
@@ -293,74 +303,50 @@ class Tracker:
         groups = [group]
         for each in groups:
             groups += [inner for inner in each.inner if inner.closed]
-            self._budget.release(each.size)
-            self._forget(each)
+            self._budget.release(self._forget(each))
+        # Spans that each start under the last would make an endless chain of forgotten ones.
+        outer = group.outer
+        if outer is not None and not outer.steps and outer.outer is not None and not outer.outer.steps:
+            group.outer, group.root.parent = outer.outer, outer.root.parent
 
     def _hand_over(self, group: Group) -> None:
         if group.inner or group.unordered:
             self._absorb_inner(group)
-        root, steps, size, truncated = group.root, group.steps, group.size, group.truncated
-        self._forget(group)
+        root, steps = group.root, group.steps
+        size, truncated = self._forget(group), group.truncated
         if group.ignored:
             self._budget.release(size)
             return
         if truncated:
             self._ledger.problem("content_shed")
         run = Run(root, steps, root.span.end_time or time.time_ns(), group.baggage, size, group.abandoned, truncated)
-        for part in _split_off_later_runs(run) if run.abandoned else (run,):
+        for part in unended.split_off_later_runs(run) if run.abandoned else (run,):
             self._on_run(part)
 
     def _absorb_inner(self, group: Group) -> None:
         for inner in list(group.family())[1:]:
             group.steps += inner.steps
-            group.size += inner.size
+            group.size += self._forget(inner)
             group.truncated = group.truncated or inner.truncated
             group.baggage = group.baggage or inner.baggage
             self._runs.pop(inner, None)
             self._unknown.pop(inner, None)
             inner.closed, inner.takes_all = True, False
-            self._forget(inner)
         group.steps[1:] = sorted(group.steps[1:], key=lambda step: step.span.start_time or 0)
 
-    def _forget(self, group: Group) -> None:
+    def _forget(self, group: Group) -> int:
+        """Returns the bytes that the group has been charged."""
         if group.outer is not None:
             group.outer.inner.pop(group, None)
             self._spare_bytes -= self._spare.pop(group, 0)
         steps = self.steps
         for step in group.steps:
-            steps.pop(step.span_id, None)
-            step.group = None
             if step.is_open:
+                self._measure_if_open(step)
                 # The application may still write to it while the worker reads.
                 step.attributes = dict(step.attributes)
+            steps.pop(step.span_id, None)
+            step.group = None
         # An open group inside still points here, and must not keep the payloads alive.
-        group.steps, group.size = [], 0
-
-
-def _split_off_later_runs(run: Run) -> list[Run]:
-    """An agent span that never ends stays the current span, so the runs that came after it look like its children."""
-    root = run.root
-    operation = root.span.name.partition(" ")[0]
-    steps, run.steps = run.steps, [root]
-    runs = {root: run}
-    for step in steps[1:]:
-        span = step.span
-        alike = step.parent is root and step.scope == root.scope and span.name.partition(" ")[0] == operation
-        if alike and registry.is_run(step, ()):
-            ended = span.end_time
-            runs[step] = Run(step, [], ended or run.end_time, run.baggage, 0, ended is None, run.truncated)
-        else:
-            runs[step] = runs.get(step.parent or root, run)
-        runs[step].steps.append(step)
-    return list(dict.fromkeys(runs.values()))
-
-
-_leaving_runs_open: dict[str, list[Any]] = {}
-registry.on_change.append(_leaving_runs_open.clear)
-
-
-def _readers_leaving_runs_open(scope: str) -> list[Any]:
-    readers = _leaving_runs_open.get(scope)
-    if readers is None:
-        readers = _leaving_runs_open[scope] = [r for r in registry.scope_readers(scope) if r.leaves_runs_open]
-    return readers
+        size, group.steps, group.size = group.size, [], 0
+        return size

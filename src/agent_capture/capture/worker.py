@@ -63,11 +63,13 @@ class Worker:
         """Queue a run. This is the one method that the application's thread calls for each run."""
         self._ledger.seen()
         structure = len(run.steps) * Budget.STEP_BYTES
-        if not self._budget.take(structure):
+        if self._budget.take(structure):
+            run.size += structure
+        # One huge run, or all open ones abandoned at once, take no more memory in the queue than they did before.
+        elif len(self._pump.queue) >= (settings.limits.max_open_runs if run.abandoned else 1):
             self._budget.release(run.size)
             self._ledger.drop("memory_limit")
             return
-        run.size += structure
         self._pump.put((run, settings))
         if self._budget.held > self._budget.spare_bytes:
             self._pump.hurry()
@@ -110,7 +112,6 @@ class Worker:
     def stop(self) -> None:
         unfinished = [job[0] for job in self._pump.stop() if isinstance(job, tuple)]
         for run in unfinished + [run for _, run in self._watchdog.give_up(0)]:
-            self._ledger.drop("shutdown")
             self._let_go(run)
         self._needs_thread = False
         self._sender.stop()

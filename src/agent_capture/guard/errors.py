@@ -1,17 +1,13 @@
-"""Error text quotes prompts. This recognises an AI error wherever it turns up next, and cuts its quotes out."""
+"""Error text quotes prompts. This finds an error's texts, and cuts their quotes out of other text."""
 
 import re
-import time
 import traceback
-from collections import OrderedDict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import islice, pairwise
 from typing import Any
 
-import msgspec
-
-from agent_capture.model.values import clean_text
+from agent_capture.guard.known_errors import KnownErrors
 
 OMITTED = "<error text omitted>"
 ERROR_TEXT_KEYS = frozenset(
@@ -33,14 +29,6 @@ PLACE_KEYS = frozenset(
     """.split()  # noqa: SIM905
 )
 
-_HEAD = 40
-# A shorter text ("not found") is too common to look for in records that do not carry its exception.
-_MIN_SOUGHT = 12
-_MAX_KNOWN = 4096
-_MAX_SOUGHT = 64
-_SOUGHT_SECONDS = 120.0
-# Every log record is searched, so the search must not cost by its size.
-_SEARCHED = 2048
 _MAX_FAMILY = 32
 _MAX_FRAMES = 128
 _MAX_DEPTH = 8
@@ -49,35 +37,9 @@ _CHECKED = 1024
 _LONG_WORD = 10
 _WORD = re.compile(r"\w+")
 _CLASS_PREFIX = re.compile(r"[\w.]+(?:: |\(['\"])")
+_MESSAGE_IN_STACK = re.compile(r"^[ |]{0,40}[\w.<>]{1,200}: ", re.MULTILINE)
 # An escape shows a repr or JSON dump, whose words no longer match the message's.
-_UNCHECKABLE = re.compile(r"\S*\\[nrtux'\"]|Traceback \(most recent call last\)")
-
-
-class KnownErrors:
-    """The beginnings of recent AI errors' messages."""
-
-    def __init__(self) -> None:
-        self._heads: OrderedDict[str, None] = OrderedDict()
-        self._sought: tuple[str, ...] = ()
-        self._sought_until = 0.0
-
-    def remember(self, texts: Iterable[str]) -> None:
-        for text in filter(None, texts):
-            head = text[:_HEAD]
-            self._heads[head] = None
-            if len(self._heads) > _MAX_KNOWN:
-                self._heads.popitem(last=False)
-            if len(head) >= _MIN_SOUGHT:
-                spellings = (head, repr(head)[1:-1], msgspec.json.encode(clean_text(head)).decode()[1:-1])
-                self._sought = tuple(dict.fromkeys((*spellings, *self.sought())))[:_MAX_SOUGHT]
-                self._sought_until = time.monotonic() + _SOUGHT_SECONDS
-
-    def includes_any(self, texts: Iterable[str]) -> bool:
-        return any(text[:_HEAD] in self._heads for text in texts)
-
-    def sought(self) -> tuple[str, ...]:
-        """What to look for in text that comes without its exception."""
-        return self._sought if self._sought and time.monotonic() < self._sought_until else ()
+_UNCHECKABLE = re.compile(r"(?<!\S)\S*\\[nrtux'\"]|Traceback \(most recent call last\)")
 
 
 def exception_texts(exception: BaseException | None) -> list[str]:
@@ -133,41 +95,50 @@ def frames(exception: BaseException | None, recorded_type: object) -> str | None
     return f"Traceback (most recent call last):\n{''.join(places)}{recorded_type}"
 
 
-def shows_any(value: Any, heads: Sequence[str], depth: int = _MAX_DEPTH) -> bool:
-    """Whether a string in `value` holds one of `heads` near its start."""
+def stack_texts(stack_trace: object) -> list[str]:
+    """The beginnings of the messages in a formatted stack trace, its causes' included."""
+    if not isinstance(stack_trace, str):
+        return []
+    starts = [match.end() for match in islice(_MESSAGE_IN_STACK.finditer(stack_trace), _MAX_FAMILY)]
+    beginnings = [stack_trace[start : start + _CHECKED] for start in starts]
+    return [text for beginning in beginnings for text in (beginning, beginning.partition("\n")[0]) if text]
+
+
+def shows_any(value: Any, known: Sequence[KnownErrors], depth: int = _MAX_DEPTH) -> bool:
+    """Whether a string in `value` shows a known error."""
     if isinstance(value, str):
-        return len(value) >= _MIN_SOUGHT and any(map(value[:_SEARCHED].__contains__, heads))
+        return any(each.find(value) is not None for each in known)
     parts = value.values() if isinstance(value, dict) else value if isinstance(value, (list, tuple)) else ()
-    return depth > 0 and any(shows_any(part, heads, depth - 1) for part in parts)
+    return depth > 0 and any(shows_any(part, known, depth - 1) for part in parts)
 
 
-def without_quotes(value: Any, texts: Sequence[str], heads: Sequence[str], depth: int = _MAX_DEPTH) -> Any:
-    """Cut each string in `value` where it starts to quote one of `texts`, or shows one of `heads`.
+def without_quotes(value: Any, texts: Sequence[str], known: Sequence[KnownErrors], depth: int = _MAX_DEPTH) -> Any:
+    """Cut each string in `value` where it starts to quote one of `texts`, or shows a known error.
 
     A quote can be partial or reformatted, so its end is unknown and the rest of the string goes with it.
     """
     if value is None or isinstance(value, (int, float)):
         return value
     if isinstance(value, str):
-        start = _quote_start(value, texts, heads)
+        start = _quote_start(value, texts, known)
         return value if start is None else value[:start] + OMITTED
     if depth == 0:
         return OMITTED if texts else value
     if isinstance(value, Mapping):
-        return {key: without_quotes(item, texts, heads, depth - 1) for key, item in value.items()}
+        return {key: without_quotes(item, texts, known, depth - 1) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
-        items = [without_quotes(item, texts, heads, depth - 1) for item in value]
+        items = [without_quotes(item, texts, known, depth - 1) for item in value]
         return items if isinstance(value, list) else tuple(items)
     return OMITTED if texts else value
 
 
-def _quote_start(value: str, texts: Sequence[str], heads: Sequence[str]) -> int | None:
-    starts = [start for head in heads if (start := value.find(head)) >= 0]
+def _quote_start(value: str, texts: Sequence[str], known: Sequence[KnownErrors]) -> int | None:
+    starts = [start for each in known if (start := each.find(value)) is not None]
     if texts:
-        starts += [start for text in texts if (start := value.find(text)) >= 0]
         checked = value[: min([_CHECKED, *starts])]
         if len(checked) < len(value):
             starts.append(len(checked))
+        starts += [start for text in texts if (start := _whole_quote(value, text)) is not None]
         if uncheckable := _UNCHECKABLE.search(checked):
             starts.append(uncheckable.start())
         words = list(_WORD.finditer(checked))
@@ -175,3 +146,16 @@ def _quote_start(value: str, texts: Sequence[str], heads: Sequence[str]) -> int 
         pieces += [(word.start(), word[0]) for word in words if len(word[0]) >= _LONG_WORD]
         starts += [start for start, piece in pieces if any(piece in text for text in texts)]
     return min(starts, default=None)
+
+
+def _whole_quote(value: str, text: str) -> int | None:
+    start = value.find(text, 0, _CHECKED + len(text))
+    # A short text inside a longer word, as `KeyError("id")` is in "video", is no quote.
+    while start >= 0 and len(text) < _LONG_WORD and _joins(value, start) | _joins(value, start + len(text)):
+        start = value.find(text, start + 1, _CHECKED + len(text))
+    return start if start >= 0 else None
+
+
+def _joins(value: str, position: int) -> bool:
+    pair = value[max(0, position - 1) : position + 1]
+    return len(pair) == 2 and pair.isascii() and pair.isalpha()

@@ -35,8 +35,8 @@ class Step(Struct, eq=False, weakref=True):
     is_ai: bool
     length_limit: int | None = None
     """The SDK's limit on an attribute's length. A text of exactly this length was probably cut."""
-    handling: int = 0
-    """The id of the exception that was already being handled at its start."""
+    handling: int | None = None
+    """The id of the exception that was already being handled at its start. None if we did not see it start."""
     logs: Sequence[LogEntry] = ()
     raised: type[BaseException] | None = None
     """The class of the exception that was passing through when the span ended, recorded or not."""

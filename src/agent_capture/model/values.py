@@ -85,7 +85,7 @@ def _convert(value: Any, depth: int, enclosing: set[int]) -> Any:
         return _deep_text(value)
     enclosing.add(id(value))
     converted: Any
-    if kind is dict or (kind is not list and isinstance(value, Mapping)):
+    if kind is not list and isinstance(value, (dict, Mapping)):
         converted = {}
         for key, item in value.items():
             converted[key if type(key) is str and key.isascii() else _key(key)] = _convert(item, depth - 1, enclosing)

@@ -7,9 +7,10 @@ from typing import Any, Protocol
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 
-from agent_capture.guard.errors import KnownErrors
+from agent_capture.guard.known_errors import KnownErrors
 from agent_capture.guard.policy import Policy
 from agent_capture.model.step import LogEntry, Step
+from agent_capture.sdk.ordinary import OrdinarySpans
 
 GRACE_SECONDS = 5.0
 """How long shutdown and exit wait for queued runs."""
@@ -26,11 +27,7 @@ def wait_for_all(waits: list[Wait], timeout: float) -> bool:
 
 class Tracking(Protocol):
     steps: dict[int, Step]
-    ordinary: dict[int, Callable[[], Any]]
-    """Weak references to the open spans that have shown no sign of AI."""
-    prune_at: int
-
-    def prune_ordinary(self) -> None: ...
+    ordinary: OrdinarySpans
 
     def start(self, step: Step, parent_id: int, context: Context | None) -> None: ...
 
@@ -40,7 +37,7 @@ class Tracking(Protocol):
 
     def add_log(self, span_id: int, entry: LogEntry, size: int) -> None: ...
 
-    def is_inside_ai(self, span_id: int) -> bool: ...
+    def is_inside_ai(self, span_id: int, policy: Policy) -> bool: ...
 
 
 class Host(SpanProcessor):
@@ -51,8 +48,6 @@ class Host(SpanProcessor):
     known_errors: KnownErrors
     trusted: tuple[object, ...] = ()
     closed = False
-    capturing = False
-    """Whether runs are wanted, beyond guarding them."""
     turns: Any = None
     """Debug capture's turn tracker, if it is on."""
 

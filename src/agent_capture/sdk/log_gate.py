@@ -106,30 +106,34 @@ class LogGate:
 
     def _without_error_text(self, log_record: Any, attributes: dict[str, Any], host: Host) -> Any:
         record = log_record.log_record
-        heads: tuple[str, ...] = ()
-        for each in self.hosts:
-            heads += each.known_errors.sought()
+        known = [each.known_errors for each in self.hosts if each.known_errors]
         attached, handled = getattr(record, "exception", None), sys.exc_info()[1]
-        texts = []
-        if attached is not None or handled is not None or "exception.message" in attributes:
+        texts: list[str] = []
+        if attached is not None or handled is not None or not errors.ERROR_TEXT_KEYS.isdisjoint(attributes):
             texts = _error_texts(attached, attributes) + errors.exception_texts(handled)
+            in_stack = errors.stack_texts(attributes.get("exception.stacktrace"))
+            texts += [text for text in in_stack if any(each.includes_any([text]) for each in known)]
         carries = bool(texts) and (
             # An exception that is logged inside a run may be about to fail one of its spans.
-            host.tracker.is_inside_ai(record.span_id)
-            or any(each.known_errors.includes_any(texts) for each in self.hosts)
+            host.tracker.is_inside_ai(record.span_id, host.policy)
+            or any(each.includes_any(texts) for each in known)
             # Some instrumentations never make their spans current.
             or any(host.policy.is_ai_error(error) for error in (attached, handled) if error is not None)
         )
-        if not carries and not (heads and errors.shows_any([record.body, *attributes.values()], heads)):
+        if not carries and not (known and errors.shows_any(_prose_of(record.body, attributes), known)):
             return log_record
-        body = errors.without_quotes(record.body, texts, heads)
-        return _rewritten(log_record, body, spans.without_error(attributes, texts, heads))
+        body = errors.without_quotes(record.body, texts, known)
+        return _rewritten(log_record, body, spans.without_error(attributes, texts, known))
 
     def _host_of(self, span_id: int) -> Host:
         for host in self.hosts:
-            if span_id in host.tracker.steps or span_id in host.tracker.ordinary:
+            if span_id in host.tracker.steps or span_id in host.tracker.ordinary.open:
                 return host
         return self.hosts[0]
+
+
+def _prose_of(body: Any, attributes: dict[str, Any]) -> list[Any]:
+    return [body, *[value for key, value in attributes.items() if key not in errors.PLACE_KEYS]]
 
 
 def _error_texts(exception: BaseException | None, attributes: dict[str, Any]) -> list[str]:

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 from opentelemetry import trace
-from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace import Span, TracerProvider
 
 from agent_capture.sdk import logs
 from agent_capture.sdk.host import Host
 from agent_capture.sdk.span_gate import SpanGate, gate_of, open_gate
+from agent_capture.sdk.spans import GATE_ATTRIBUTE
 
 
 def sdk_provider(provider: object, kind: type) -> Any:
@@ -59,6 +60,19 @@ def host_of(tracer_provider: Any) -> Host | None:
 
 def guard_tracer_provider(provider: Any, host: Host) -> SpanGate:
     return open_gate(provider._active_span_processor, host)
+
+
+def watch_exceptions() -> None:
+    """Tell a span's gate of each exception that it records."""
+    record_exception = Span.record_exception
+
+    @functools.wraps(record_exception)
+    def wrapper(span: Any, exception: BaseException, *args: Any, **kwargs: Any) -> None:
+        if (gate := getattr(span._span_processor, GATE_ATTRIBUTE, None)) is not None:
+            gate.on_exception(span, exception)
+        record_exception(span, exception, *args, **kwargs)
+
+    Span.record_exception = wrapper  # type: ignore[method-assign,assignment]
 
 
 def guard_provider_of(span: Any, host: Host) -> None:

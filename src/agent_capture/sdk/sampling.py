@@ -15,6 +15,7 @@ from agent_capture.sdk.span_gate import SpanGate, gate_of, overflow
 from agent_capture.sdk.spans import RUN_NAMES
 
 _IN_EFFECT = "_agent_capture_sampler"
+_AI_NAMES = (*RUN_NAMES, "chat ", "generate_content ", "text_completion ")
 _DROP = Decision.DROP
 
 
@@ -47,12 +48,13 @@ class RecordingSampler(Sampler):
         host = self._gate.host
         try:
             policy, tracker = host.policy, host.tracker
-            if policy.scopes[self._scope].is_ai or name.startswith(RUN_NAMES):
-                return host.capturing
+            # Also with capture off: an error's text is guarded only if its span was seen.
+            if policy.scopes[self._scope].is_ai or name.startswith(_AI_NAMES):
+                return True
             if attributes and policy.shapes[tuple(attributes)].is_ai:
-                return host.capturing
+                return True
             return bool(tracker.steps) and tracker.is_inside_ai(
-                get_current_span(parent_context).get_span_context().span_id
+                get_current_span(parent_context).get_span_context().span_id, policy
             )
         except Exception as error:
             host.fault("sampler_error", error)

@@ -28,6 +28,7 @@ from agent_capture.sdk.host import Host
 from agent_capture.sdk.spans import GATE_ATTRIBUTE, RUN_NAMES
 
 # A flattened conversation passes the SDK's 128 attributes, which would cost the span its kind or its answer.
+# Any span may yet get one, so the team's limit is applied only at the end.
 _LIFTED_ATTRIBUTE_LIMIT = 20_000
 _ERROR = StatusCode.ERROR
 _IDLE_HOOKS = {
@@ -110,15 +111,17 @@ class SpanGate:
             policy, store = host.policy, span._attributes
             if store.dropped:
                 self._restore_overflow(span)
+            if store.maxlen:
+                store.maxlen = _LIFTED_ATTRIBUTE_LIMIT
             scope = span._instrumentation_scope._name
             is_ai = policy.shapes[tuple(store._dict)].is_ai or policy.scopes[scope].is_ai
             if guarded := is_ai or span._name.startswith(RUN_NAMES):
                 self.track(span, parent_context, scope, is_ai)
             else:
                 ordinary = host.tracker.ordinary
-                ordinary[span._context[1]] = ref(span)
-                if len(ordinary) > host.tracker.prune_at:
-                    host.tracker.prune_ordinary()
+                ordinary.open[span._context[1]] = ref(span)
+                if len(ordinary.open) > ordinary.prune_at:
+                    ordinary.prune()
         except Exception as error:
             guarded = True
             host.fault("guard_error", error)
@@ -134,8 +137,6 @@ class SpanGate:
     def track(self, span: Any, parent_context: Context | None, scope: str, is_ai: bool) -> None:
         """Note the start of a span that is, or may be, part of a run."""
         host, store, parent = self.host, span._attributes, span._parent
-        if store.maxlen:
-            store.maxlen = _LIFTED_ATTRIBUTE_LIMIT
         step = Step(span, span._context[1], scope, store._dict, None, is_ai, store.max_value_len, id(exc_info()[1]))
         host.tracker.start(step, 0 if parent is None else parent[1], parent_context)
         if host.turns is not None and is_ai:
@@ -160,15 +161,16 @@ class SpanGate:
             if (
                 type(store) is not BoundedAttributes
                 or store.dropped
+                or len(attributes := store._dict) > self._plain_attributes
                 or span._events._dq
                 or span._links._dq
                 or span._status._status_code is _ERROR
             ):
                 self._finish_any(span, step)
             elif step is not None:
-                self._finish_plain(span, step, store._dict)
+                self._finish_plain(span, step, attributes)
             # An ordinary span's scope was judged at its start.
-            elif host.policy.shapes[tuple(store._dict)].is_ai or host.tracker.ordinary.pop(span_id, None) is None:
+            elif host.policy.shapes[tuple(attributes)].is_ai or not host.tracker.ordinary.end(span_id, span._parent):
                 self._finish_any(span, None)
         except Exception as error:
             host.fault("guard_error", error)
@@ -177,6 +179,14 @@ class SpanGate:
         self._end(span)
         if self._trusted is not None:
             self._trusted.on_end(original)
+
+    def on_exception(self, span: Any, exception: BaseException) -> None:
+        """An open span records an error, which may be logged before the span ends."""
+        try:
+            if spans.is_ai(span, self.host.policy):
+                self.host.known_errors.remember(errors.exception_texts(exception))
+        except Exception as error:
+            self.host.fault("guard_error", error)
 
     def force_flush(self, timeout_millis: float = 30_000) -> bool:
         # Ours runs meanwhile, so that a slow rule takes no time from the other processors.
@@ -192,11 +202,11 @@ class SpanGate:
     def _finish_plain(self, span: Any, step: Step, attributes: dict[str, Any]) -> None:
         """`_finish_any`, written out for a span with no event, link or error."""
         host = self.host
-        policy = host.policy
-        kept, size = policy.split(attributes)
-        if not step.is_ai or exc_info()[1] is not None or len(kept) > self._plain_attributes:
+        if not step.is_ai or exc_info()[1] is not None:
             self._finish_any(span, step)
             return
+        policy = host.policy
+        kept, size = policy.split(attributes)
         step.attributes = attributes
         name = span._name
         if name in policy.scopes[step.scope].safe_names or (safe := policy.span_name(step, name, kept)) == name:
@@ -214,18 +224,24 @@ class SpanGate:
         host = self.host
         tracker, span_id = host.tracker, span._context.span_id
         original = spans.snapshot(span)
-        is_ai = (step is not None and step.is_ai) or self._is_ai(span)
+        is_ai = (step is not None and step.is_ai) or spans.is_ai(span, self.host.policy)
         if step is None and is_ai:
             step = tracker.adopt(span_id)
             if step is None and host.turns is not None:
                 step = host.turns.open_step(span_id)
-        known_ordinary = tracker.ordinary.pop(span_id, None) is not None
+        known_ordinary = tracker.ordinary.end(span_id, span._parent)
         raised = exc_info()[1]
         if step is not None and id(raised) == step.handling:
             raised = None
         size = self._guard(span, step, is_ai, known_ordinary, raised)
+        if not is_ai and self._attribute_limit is not None and len(span._attributes or ()) > self._attribute_limit:
+            attributes = spans.attribute_dict(span._attributes)
+            span._attributes = spans.bounded(attributes, span.dropped_attributes, self._attribute_limit)
         if step is None:
             return
+        if step.handling is None and isinstance(raised, Exception) and original.status.is_ok:
+            # The span may have started inside that exception's handler.
+            raised = None
         step.is_ai = is_ai
         step.raised = None if raised is None else type(raised)
         step.span, step.attributes = original, spans.attribute_dict(original._attributes)
@@ -248,11 +264,11 @@ class SpanGate:
             return spans.strip(span, step or spans.new_step(span, True), self.host.policy, self._attribute_limit)
         if not known_ordinary:
             # It encloses an AI span, or we have lost sight of it and it may.
-            if errored or known.sought():
+            if errored or known:
                 known.remember(texts)
-                spans.strip_error(span, texts, known.sought())
+                spans.strip_error(span, texts, [known])
         elif errored and span.kind is not SpanKind.CLIENT and known.includes_any(texts):
-            spans.strip_error(span, texts, known.sought())
+            spans.strip_error(span, texts, [known])
         return 0
 
     def _finish_bare(self, span: Any) -> None:
@@ -263,17 +279,13 @@ class SpanGate:
         except Exception as error:
             self.host.fault("guard_error", error)
 
-    def _is_ai(self, span: Any) -> bool:
-        events = (event.name for event in span._events)
-        return self.host.policy.is_ai(span._instrumentation_scope.name, spans.attribute_dict(span._attributes), events)
-
     def _show_guarded(self, span: Any, hook: Callable[[], None]) -> None:
         """Call a hook that gets the live span: Logfire, for one, exports from `on_start`."""
         try:
             span_id, tracker = span._context.span_id, self.host.tracker
             step = tracker.steps.get(span_id)
-            is_ai = span._name.startswith(RUN_NAMES) or self._is_ai(span)
-            known_ordinary = span_id in tracker.ordinary
+            is_ai = span._name.startswith(RUN_NAMES) or spans.is_ai(span, self.host.policy)
+            known_ordinary = span_id in tracker.ordinary.open
             untouched = known_ordinary and not is_ai and span._status.status_code is not _ERROR
             if not untouched:
                 guarded = spans.snapshot(span)
@@ -290,7 +302,7 @@ class SpanGate:
     def learn_limits(self, limits: Any) -> None:
         """The provider's `SpanLimits`, which only its tracers and spans can tell."""
         self._attribute_limit = limits.max_span_attributes
-        # How many attributes a span can keep and still have no drop to report.
+        # How many attributes a span can have and still have no drop to report.
         counts_drops = 0 in (limits.max_events, limits.max_links)
         self._plain_attributes = -1 if counts_drops else limits.max_span_attributes or math.inf
 

@@ -1,7 +1,7 @@
 """Reading and rewriting the SDK's span objects."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,6 +13,8 @@ from opentelemetry.sdk.util import BoundedList
 from opentelemetry.trace import Link, Status, StatusCode
 
 from agent_capture.guard import errors
+from agent_capture.guard.known_errors import KnownErrors
+from agent_capture.guard.names import is_identifier
 from agent_capture.guard.policy import Policy
 from agent_capture.model.step import Step
 from agent_capture.model.values import memory_size
@@ -45,7 +47,19 @@ def new_step(span: Any, is_ai: bool = False) -> Step:
     attributes = span._attributes
     length_limit = getattr(attributes, "max_value_len", None)
     scope = span._instrumentation_scope.name
-    return Step(span, span._context.span_id, scope, attribute_dict(attributes), None, is_ai, length_limit)
+    return Step(span, span._context.span_id, scope, attribute_dict(attributes), None, is_ai, length_limit, None)
+
+
+def is_ai(span: Any, policy: Policy) -> bool:
+    """Whether the span, open or ended, is AI telemetry by all that it holds now."""
+    keys = [*attribute_dict(span._attributes)]
+    names = []
+    for event in span._events:
+        names.append(event._name)
+        keys += attribute_dict(event._attributes)
+    for link in span._links:
+        keys += attribute_dict(link.attributes)
+    return policy.is_ai(span._instrumentation_scope.name, keys, names)
 
 
 def content_size(step: Step) -> int:
@@ -103,11 +117,15 @@ def strip(span: Any, step: Step, policy: Policy, attribute_limit: int | None) ->
     return size
 
 
-def strip_error(span: Any, texts: list[str], heads: tuple[str, ...]) -> None:
+def strip_error(span: Any, texts: list[str], known: Sequence[KnownErrors]) -> None:
     """Rewrite an ordinary span so that it keeps all but an error's text."""
-    span._attributes = bounded(without_error(span._attributes, texts, heads), span.dropped_attributes)
+    span._attributes = bounded(without_error(span._attributes, texts, known), span.dropped_attributes)
     events = [
-        Event(event.name, _with_frames(without_error(event.attributes, texts, heads)), event.timestamp)
+        Event(
+            event.name if is_identifier(event.name) else errors.without_quotes(event.name, texts, known),
+            _with_frames(without_error(event.attributes, texts, known)),
+            event.timestamp,
+        )
         for event in span._events
     ]
     span._events = _like(span._events, events)
@@ -115,10 +133,10 @@ def strip_error(span: Any, texts: list[str], heads: tuple[str, ...]) -> None:
         span._status = _BARE_ERROR
 
 
-def without_error(attributes: Any, texts: list[str], heads: tuple[str, ...]) -> dict[str, Any]:
+def without_error(attributes: Any, texts: list[str], known: Sequence[KnownErrors]) -> dict[str, Any]:
     """A copy of ordinary telemetry's attributes, without error messages and quotes of them."""
     return {
-        key: value if key in errors.PLACE_KEYS else errors.without_quotes(value, texts, heads)
+        key: value if key in errors.PLACE_KEYS else errors.without_quotes(value, texts, known)
         for key, value in attribute_dict(attributes).items()
         if key not in errors.ERROR_TEXT_KEYS
     }

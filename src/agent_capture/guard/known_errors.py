@@ -1,0 +1,57 @@
+"""Recognises an AI error's text where it turns up without its exception."""
+
+import re
+import time
+from collections import OrderedDict
+from collections.abc import Iterable
+
+from agent_capture.model.values import clean_text, json_text
+
+_HEAD = 40
+# A shorter text ("not found") is too common to look for in a line of prose.
+_KEY = 12
+_MAX_KNOWN = 8192
+_KNOWN_SECONDS = 600.0
+# Every log record is searched, so the search must not cost by its size.
+_SEARCHED = 2048
+_KEYS_AT_WORD_STARTS = re.compile(rf"(?<![A-Za-z0-9])(?=(\S.{{{_KEY - 1}}}))", re.DOTALL)
+
+
+class KnownErrors:
+    """The beginnings of recent AI errors' messages, as they are and as `repr` and JSON spell them."""
+
+    def __init__(self) -> None:
+        self._expiries: OrderedDict[str, float] = OrderedDict()
+        self._keys: set[str] = set()
+        self._until = 0.0
+
+    def __bool__(self) -> bool:
+        return self._until > 0 and time.monotonic() < self._until
+
+    def remember(self, texts: Iterable[str]) -> None:
+        for text in texts:
+            head = text.lstrip()[:_HEAD]
+            self._until = time.monotonic() + _KNOWN_SECONDS
+            is_plain = head.isprintable() and head.isascii() and not any(map(head.__contains__, "\\\"'"))
+            for spelling in (head,) if is_plain else (head, repr(head)[1:-1], json_text(clean_text(head))[1:-1]):
+                self._expiries.pop(spelling := spelling[:_HEAD], None)
+                self._expiries[spelling] = self._until
+                self._keys.add(spelling[:_KEY])
+        while len(self._expiries) > _MAX_KNOWN:
+            self._expiries.popitem(last=False)
+        if len(self._keys) > 2 * _MAX_KNOWN:
+            self._keys = {head[:_KEY] for head in list(self._expiries)}
+
+    def includes_any(self, texts: Iterable[str]) -> bool:
+        now = time.monotonic()
+        return any(self._expiries.get(text.lstrip()[:_HEAD], 0) > now for text in texts)
+
+    def find(self, text: str) -> int | None:
+        """Where a known message begins, if it does so near the start of `text`."""
+        if len(text) < _KEY or self._keys.isdisjoint(_KEYS_AT_WORD_STARTS.findall(text, 0, _SEARCHED)):
+            return None
+        for match in _KEYS_AT_WORD_STARTS.finditer(text, 0, _SEARCHED):
+            start = match.start()
+            if match[1] in self._keys and self.includes_any(text[start : start + n] for n in range(_KEY, _HEAD + 1)):
+                return start
+        return None
