@@ -3,6 +3,7 @@ import dataclasses
 import datetime
 import enum
 import inspect
+import json
 from contextlib import suppress
 
 import pytest
@@ -155,6 +156,40 @@ def test_an_async_generator_is_one_run(capture, agent):
 
     assert asyncio.run(main()) == [("1", None), ("2", None)]
     assert (only(capture).output_text, only(capture).tool_calls[0].result) == ("12", [{"page": 1}, {"page": 2}])
+
+
+def test_a_plain_function_that_returns_its_work_is_traced_to_the_end(capture, agent):
+    async def failing():
+        with tool("t"):
+            raise ValueError
+
+    async def chunks():
+        yield "b"
+
+    async def main():
+        with pytest.raises(ValueError):
+            await agent()(lambda: failing())()
+        return [chunk async for chunk in agent()(lambda: chunks())()]
+
+    assert asyncio.run(main()) == ["b"] and list(agent()(lambda: (letter for letter in "cd"))()) == ["c", "d"]
+    seen = [(record.status, record.output_text, len(record.tool_calls)) for record in capture.records]
+    assert seen == [("failed", "", 1), ("completed", "b", 0), ("completed", "cd", 0)]
+
+
+@pytest.mark.parametrize(
+    "data", [{"role": "admin", "content": "x"}, [{"name": "Bo", "role": "user"}], {"role": "user", "content": "x"}]
+)
+def test_an_answer_that_only_looks_like_a_message_is_kept_whole(data, capture, agent):
+    with agent("q") as run:
+        run.set_output(data)
+    assert json.loads(only(capture).output_text) == data
+
+
+def test_an_answer_may_be_a_message_or_a_single_value(capture, agent):
+    for answer in ({"role": "assistant", "content": "2030-01-02"}, datetime.date(2030, 1, 2)):
+        with agent("q") as run:
+            run.set_output(answer)
+    assert [record.output_text for record in capture.records] == ["2030-01-02"] * 2
 
 
 def test_a_stream_that_is_closed_early_is_cancelled(capture, agent):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import AsyncGenerator, Callable, Generator
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any, Protocol
 
 from opentelemetry import context
@@ -11,6 +12,11 @@ from opentelemetry import context
 # Above the size of a record, so that a stream which is cut here is also cut, and marked, there.
 _MAX_STREAM_CHARACTERS = 2 * 1024 * 1024
 _MAX_STREAM_ITEMS = 1000
+_SUSPENDING: dict[type, Callable[[Any], bool]] = {
+    AsyncGeneratorType: inspect.isasyncgenfunction,
+    GeneratorType: inspect.isgeneratorfunction,
+    CoroutineType: inspect.iscoroutinefunction,
+}
 
 
 class Operation(Protocol):
@@ -24,16 +30,31 @@ class Operation(Protocol):
 def scoped(function: Callable[..., Any], operation_for: Callable[..., Operation]) -> Callable[..., Any]:
     """A function of the same kind. `operation_for` gets each call's arguments."""
 
-    def call(*args: Any, **kwargs: Any) -> Any:
-        with _Call(operation_for(*args, **kwargs)) as scope, scope.active:
-            return scope.returned(function(*args, **kwargs))
+    def begin(*args: Any, **kwargs: Any) -> _Call:
+        return _Call(operation_for(*args, **kwargs))
 
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with begin(*args, **kwargs) as scope, scope.active:
+            result = function(*args, **kwargs)
+            if type(result) not in _SUSPENDING:
+                return scope.returned(result)
+            # The work is yet to be done, as when a plain decorator wraps an async function.
+            scope.goes_on = True
+            return _suspending(type(result), lambda: result, lambda: scope)()
+
+    for kind, makes in _SUSPENDING.items():
+        if makes(function) or makes(type(function).__call__):
+            return _suspending(kind, function, begin)
+    return call
+
+
+def _suspending(kind: type, function: Callable[..., Any], begin: Callable[..., _Call]) -> Callable[..., Any]:
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
-        with _Call(operation_for(*args, **kwargs)) as scope, scope.active:
+        with begin(*args, **kwargs) as scope, scope.active:
             return scope.returned(await function(*args, **kwargs))
 
     def generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        with _Call(operation_for(*args, **kwargs)) as scope:
+        with begin(*args, **kwargs) as scope:
             inner = function(*args, **kwargs)
             resume, value = inner.send, None
             while True:
@@ -52,7 +73,7 @@ def scoped(function: Callable[..., Any], operation_for: Callable[..., Operation]
                     resume, value = inner.throw, error
 
     async def async_generator(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        with _Call(operation_for(*args, **kwargs)) as scope:
+        with begin(*args, **kwargs) as scope:
             inner = function(*args, **kwargs)
             resume, value = inner.asend, None
             while True:
@@ -70,12 +91,7 @@ def scoped(function: Callable[..., Any], operation_for: Callable[..., Operation]
                 except BaseException as error:
                     resume, value = inner.athrow, error
 
-    kinds: list[tuple[Callable[[Any], bool], Callable[..., Any]]] = [
-        (inspect.isasyncgenfunction, async_generator),
-        (inspect.isgeneratorfunction, generator),
-        (inspect.iscoroutinefunction, coroutine),
-    ]
-    return next((wrapper for is_kind, wrapper in kinds if is_kind(function) or is_kind(type(function).__call__)), call)
+    return coroutine if kind is CoroutineType else generator if kind is GeneratorType else async_generator
 
 
 class _Active:
@@ -97,6 +113,9 @@ class _Call:
     """One call from start to end, and what it gave: its return value, else its text chunks joined, else its items."""
 
     def __init__(self, operation: Operation) -> None:
+        self.active = _Active(operation.start())
+        self.goes_on = False
+        """The call outlasts the present `with` block, and ends with the next."""
         self._operation = operation
         self._value: Any = None
         self._texts: list[str] = []
@@ -104,10 +123,12 @@ class _Call:
         self._items: list[Any] = []
 
     def __enter__(self) -> _Call:
-        self.active = _Active(self._operation.start())
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self.goes_on:
+            self.goes_on = False
+            return
         value = self._value if self._value is not None else "".join(self._texts) or self._items or None
         if value is not None:
             self._operation.returned(value)
