@@ -18,9 +18,9 @@ from agent_capture.capture.stats import logger
 from agent_capture.config.announcing import describe
 from agent_capture.config.exporters import exporters_from_environment
 from agent_capture.config.resolve import resolve
-from agent_capture.sdk import canary, logs, providers, sampling
+from agent_capture.sdk import canary, providers, sampling
 from agent_capture.sdk.host import GRACE_SECONDS
-from agent_capture.sdk.log_gate import is_shut_down, open_log_gate
+from agent_capture.sdk.log_gate import open_log_gate, takes_records
 
 if TYPE_CHECKING:
     from agent_capture.capture.settings import Redactor, Rule
@@ -104,7 +104,11 @@ class CaptureSpanProcessor(Engine):
                 self._adopt_logger_provider(current)
 
     def on_start(self, span: Any, parent_context: Context | None = None) -> None:
-        # The gate takes a provider's own processors out of the list, so we sit inside someone else's.
+        # The gate takes a provider's own processors out of its list, so we sit inside another processor.
+        self._on_ending(span)
+
+    def _on_ending(self, span: Any) -> None:
+        # Or else this span was open when we were added, and none has started since.
         try:
             providers.guard_provider_of(span, self)
         except Exception as error:
@@ -145,7 +149,7 @@ class CaptureSpanProcessor(Engine):
         if chosen is not None:
             return chosen
         found = reversed(list(self._found_logger_providers))
-        return next((each for each in found if logs.log_processors(each) and not is_shut_down(each)), None)
+        return next((each for each in found if takes_records(each)), None)
 
     def _replace_debug_sink(self, sink: DebugCapture | None) -> None:
         previous, self.turns = self.turns, None

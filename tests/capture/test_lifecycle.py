@@ -63,20 +63,13 @@ def test_a_plain_exit_loses_nothing(set_up):
     assert program(source) == ["helper:completed"] * 5 + ["open:abandoned"]
 
 
-@pytest.mark.parametrize(
-    "ending",
-    [
-        "os.kill(os.getpid(), signal.SIGTERM); time.sleep(30)",
-        # As uvicorn ends.
-        "signal.signal(signal.SIGTERM, signal.SIG_DFL); signal.raise_signal(signal.SIGTERM)",
-    ],
-)
-def test_sigterm_loses_nothing_and_still_ends_the_process(ending):
-    source = f"""
+def test_sigterm_as_uvicorn_raises_it_loses_nothing_and_still_ends_the_process():
+    source = """
         import signal
         set_providers(); agent_capture.install(rule=slow)
         runs.run(tracer)
-        {ending}
+        assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+        signal.raise_signal(signal.SIGTERM)
         print("survived")
     """
     assert program(source, -signal.SIGTERM) == ["helper:completed"]
@@ -207,6 +200,29 @@ def test_one_start_up_line_says_what_is_kept_and_where(caplog):
         "agent_capture: the guard is on; keeping runs that match failed and 5% of the other runs, "
         "with content redacted by keep_all; records go to the log pipeline"
     ]
+
+
+@pytest.mark.skipif(not hasattr(SpanProcessor, "_on_ending"), reason="this SDK tells a processor of no span's ending")
+def test_a_span_that_was_open_before_add_span_processor_is_guarded():
+    pipeline = Pipeline(guarded=False)
+    with runs.chat(pipeline.tracer()):
+        pipeline.tracer_provider.add_span_processor(CaptureSpanProcessor(pipeline.logger_provider))
+    pipeline.assert_no_leak(SECRET)
+
+
+@pytest.mark.skipif(not hasattr(BatchLogRecordProcessor, "enabled"), reason="this SDK's processors cannot filter")
+def test_records_that_the_log_processors_refuse_are_counted():
+    class OnlyWarnings(BatchLogRecordProcessor):
+        def enabled(self, *, severity_number=None, **about):
+            return severity_number.value >= 13
+
+    provider, logger_provider = TracerProvider(shutdown_on_exit=False), LoggerProvider(shutdown_on_exit=False)
+    logger_provider.add_log_record_processor(OnlyWarnings(InMemoryLogRecordExporter()))
+    processor = agent_capture.install(provider, logger_provider)
+    runs.run(provider.get_tracer("app"))
+    provider.shutdown()
+    logger_provider.shutdown()
+    assert processor.stats.dropped == {"no_destination": 1}
 
 
 def test_a_processor_inside_another_one_still_guards_and_captures():

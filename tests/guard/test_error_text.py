@@ -1,5 +1,7 @@
+import builtins
 import contextvars
 import logging
+import sys
 import traceback
 from contextlib import suppress
 
@@ -181,6 +183,25 @@ def test_many_errors_that_are_logged_together_are_all_known(pipeline, log):
     for error in errors:
         log.error("failed: %r", error)
     pipeline.assert_no_leak("private words")
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="no exception groups")
+def test_a_group_is_known_by_its_members_alone(pipeline, log):
+    def serve(name, work):
+        try:
+            with pipeline.tracer().start_as_current_span(name, kind=SpanKind.SERVER):
+                try:
+                    work()
+                except Exception as error:
+                    raise builtins.ExceptionGroup("unhandled errors in a TaskGroup", [error]) from None
+        except Exception:
+            log.exception("request failed")
+
+    serve("POST /chat", lambda: fail(pipeline.tracer()))
+    serve("GET /orders", lambda: {}["no such order"])
+    pipeline.assert_no_leak("private words")
+    assert "no such order" in pipeline.span("GET /orders").events[0].attributes["exception.stacktrace"]
+    assert "no such order" in pipeline.logs()[1].attributes["exception.stacktrace"]
 
 
 def test_a_short_message_inside_a_longer_word_is_no_quote(pipeline):

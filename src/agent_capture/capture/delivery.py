@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from opentelemetry.context import Context
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import NonRecordingSpan, SpanContext, set_span_in_context
 
 from agent_capture.capture.fitting import fit
@@ -17,9 +16,7 @@ from agent_capture.model.limits import Limits
 from agent_capture.model.record import RECORD_EVENT_NAME, CaptureRecord
 from agent_capture.sdk import logs
 from agent_capture.sdk.log_gate import RECORD_SCOPE
-from agent_capture.version import __version__
 
-_SCOPE = InstrumentationScope(RECORD_SCOPE, __version__)
 _MAX_BATCH_RECORDS = 512
 _DEFAULT_QUEUE = 2048
 
@@ -75,7 +72,7 @@ class ProviderOutlet:
 
     def __init__(self, provider: logs.LoggerProvider) -> None:
         self.provider = provider
-        self._logger = provider.get_logger(RECORD_SCOPE, __version__)
+        self._logger = provider.get_logger(RECORD_SCOPE.name, RECORD_SCOPE.version)
         self._limits = logs.ReadWriteLogRecord(logs.LogRecord()).limits
         self._bytes = self._records = self._max_records = 0
 
@@ -86,7 +83,7 @@ class ProviderOutlet:
         # Our attributes are valid, so they go in after the SDK's check, which would double the cost of an emit.
         record = parcel.log_record
         attributes, record.attributes = record.attributes, None
-        ready: Any = logs.ReadWriteLogRecord(record, self.provider.resource, _SCOPE, self._limits)
+        ready: Any = logs.ReadWriteLogRecord(record, self.provider.resource, RECORD_SCOPE, self._limits)
         record.attributes = attributes
         self._logger.emit(ready)
         self._bytes += parcel.size
@@ -110,7 +107,7 @@ class ExporterOutlet:
     def send(self, parcel: Parcel, limits: Limits, resource: Resource) -> None:
         if len(self._batch) >= _MAX_BATCH_RECORDS or self._bytes + parcel.size > limits.max_batch_bytes:
             self.flush()
-        self._batch.append(logs.ReadableLogRecord(parcel.log_record, resource, _SCOPE))
+        self._batch.append(logs.ReadableLogRecord(parcel.log_record, resource, RECORD_SCOPE))
         self._bytes += parcel.size
 
     def flush(self) -> None:

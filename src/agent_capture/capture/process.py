@@ -11,7 +11,6 @@ import threading
 import time
 import weakref
 from contextlib import suppress
-from types import FrameType
 
 from agent_capture.capture.engine import Engine
 from agent_capture.sdk.host import GRACE_SECONDS, wait_for_all
@@ -42,10 +41,12 @@ class Process:
         self._watch_sigterm()
 
     def _watch_sigterm(self) -> None:
-        """SIGTERM's default action skips every exit hook."""
+        """uvicorn handles SIGTERM, and then raises it again with the default action, which skips every exit hook.
+
+        We set no handler of our own: a process in a long C call would no longer die of the signal.
+        """
         raise_signal = signal.raise_signal
 
-        # uvicorn handles the signal itself, and then restores the default action and raises it again.
         @functools.wraps(raise_signal)
         def finish_and_raise(number: int, /) -> None:
             try:
@@ -55,15 +56,7 @@ class Process:
             finally:
                 raise_signal(number)
 
-        def on_sigterm(number: int, frame: FrameType | None) -> None:
-            # A handler that has replaced ours and chains to it decides by itself whether the process ends.
-            if signal.getsignal(number) is on_sigterm:
-                signal.signal(number, signal.SIG_DFL)
-                finish_and_raise(number)
-
         signal.raise_signal = finish_and_raise
-        if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-            signal.signal(signal.SIGTERM, on_sigterm)
 
     def _after_fork(self) -> None:
         for engine in list(self.engines):

@@ -12,8 +12,7 @@ from agent_capture.capture.budget import Budget
 from agent_capture.capture.delivery import ExporterOutlet, Parcel, ProviderOutlet
 from agent_capture.capture.pump import Pump
 from agent_capture.capture.stats import Ledger
-from agent_capture.sdk import logs
-from agent_capture.sdk.log_gate import is_shut_down
+from agent_capture.sdk.log_gate import is_shut_down, takes_records
 
 _LINGER_SECONDS = 0.1
 _BACKLOG_WAIT_SECONDS = 0.01
@@ -43,9 +42,11 @@ class Sender:
         self._through_provider: ProviderOutlet | None = None
         self._to_exporter: ExporterOutlet | None = None
         self._to_fallback: ExporterOutlet | None = None
+        self._usual_outlet: ProviderOutlet | ExporterOutlet | None = None
+        """Looked for once in each batch."""
         self._backlog = 0
         self.pump: Pump[_Outgoing | Callable[[], None]] = Pump(
-            "agent-capture-sender", self._handle, self._flush_exporters, _LINGER_SECONDS
+            "agent-capture-sender", self._handle, self._end_batch, _LINGER_SECONDS
         )
 
     def put(self, parcel: Parcel, resource: Resource, exporter: Any, stored: bool) -> None:
@@ -67,7 +68,7 @@ class Sender:
 
     def flush(self) -> None:
         """Push out all that was sent so far. To be run on the pump."""
-        self._flush_exporters()
+        self._end_batch()
         if self._through_provider is not None:
             self._through_provider.flush()
 
@@ -89,8 +90,10 @@ class Sender:
             else:
                 item()
         except Exception as error:
-            count = self._ledger.drop if isinstance(item, _Outgoing) else self._ledger.problem
-            count("emit_error" if isinstance(item, _Outgoing) else "flush_error", type(error).__name__)
+            if isinstance(item, _Outgoing):
+                self._ledger.drop("emit_error", type(error).__name__)
+            else:
+                self._ledger.problem("flush_error", type(error).__name__)
 
     def _release(self, item: _Outgoing) -> None:
         size = item.parcel.size + _PARCEL_BYTES
@@ -102,31 +105,40 @@ class Sender:
         limits = self._budget.limits
         if item.exporter is not None:
             self._outlet_for(item.exporter).send(item.parcel, limits, item.resource)
-        elif (provider := self._destinations.logger_provider()) is None and self._fallback().exporters:
-            self._fallback().send(item.parcel, limits, item.resource)
-        elif provider is not None and logs.log_processors(provider) and not is_shut_down(provider):
-            if self._through_provider is None or self._through_provider.provider is not provider:
-                self.flush()
-                self._through_provider = ProviderOutlet(provider)
-            self._through_provider.send(item.parcel, limits)
+            return
+        outlet = self._usual_outlet = self._usual_outlet or self._find_outlet()
+        if isinstance(outlet, ExporterOutlet):
+            outlet.send(item.parcel, limits, item.resource)
+        elif outlet is not None and not is_shut_down(outlet.provider):
+            outlet.send(item.parcel, limits)
             self._ledger.emitted()
         elif item.stored:
             self._ledger.emitted()
         else:
-            self._ledger.drop("no_destination", "add a log record processor to a live LoggerProvider, or set a store")
+            self._ledger.drop(
+                "no_destination", "no live log record processor takes INFO records, and there is no store"
+            )
+
+    def _find_outlet(self) -> ProviderOutlet | ExporterOutlet | None:
+        provider = self._destinations.logger_provider()
+        if provider is None:
+            self._to_fallback = self._to_fallback or ExporterOutlet(self._destinations.fallback_exporters())
+            return self._to_fallback if self._to_fallback.exporters else None
+        if not takes_records(provider):
+            return None
+        if self._through_provider is None or self._through_provider.provider is not provider:
+            self.flush()
+            self._through_provider = ProviderOutlet(provider)
+        return self._through_provider
 
     def _outlet_for(self, exporter: Any) -> ExporterOutlet:
         if self._to_exporter is None or self._to_exporter.exporters[0] is not exporter:
-            self._flush_exporters()
+            self._end_batch()
             self._to_exporter = ExporterOutlet([exporter])
         return self._to_exporter
 
-    def _fallback(self) -> ExporterOutlet:
-        if self._to_fallback is None:
-            self._to_fallback = ExporterOutlet(self._destinations.fallback_exporters())
-        return self._to_fallback
-
-    def _flush_exporters(self) -> None:
+    def _end_batch(self) -> None:
+        self._usual_outlet = None
         for outlet in (self._to_exporter, self._to_fallback):
             if outlet is not None:
                 outlet.flush()

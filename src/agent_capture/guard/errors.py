@@ -47,7 +47,8 @@ def exception_texts(exception: BaseException | None) -> list[str]:
     if exception is None:
         return []
     texts: list[str] = []
-    for each in _family(exception):
+    # Unrelated groups have the same message: that of the task group that raised them.
+    for each in (member for member in _family(exception) if not _is_group(member)):
         with suppress(Exception):
             texts.append(str(each))
         # Logging bridges report the first argument, which is not always the whole message.
@@ -66,10 +67,15 @@ def modules_behind(exception: BaseException) -> set[str]:
     return {module for module in modules if isinstance(module, str)}
 
 
+def _is_group(exception: BaseException) -> bool:
+    # By name, for Python 3.10's backport.
+    return any(cls.__name__ == "BaseExceptionGroup" for cls in type(exception).__mro__)
+
+
 def _family(exception: BaseException) -> list[BaseException]:
     family = [exception]
     for each in family:
-        members = each.args[1] if type(each).__name__.endswith("ExceptionGroup") and each.args[1:] else ()
+        members = getattr(each, "exceptions", ()) if _is_group(each) else ()
         for relative in (each.__cause__, each.__context__, *members):
             if relative is not None and len(family) < _MAX_FAMILY and not any(relative is known for known in family):
                 family.append(relative)

@@ -10,6 +10,8 @@ from agent_capture.model.values import clean_text, json_text
 _HEAD = 40
 # A shorter text ("not found") is too common to look for in a line of prose.
 _KEY = 12
+# An exception group's own message says nothing of its members, and unrelated groups share it.
+_GROUP_ENDINGS = (" sub-exception)", " sub-exceptions)")
 _MAX_KNOWN = 8192
 _KNOWN_SECONDS = 600.0
 # Every log record is searched, so the search must not cost by its size.
@@ -30,6 +32,8 @@ class KnownErrors:
 
     def remember(self, texts: Iterable[str]) -> None:
         for text in texts:
+            if text.endswith(_GROUP_ENDINGS):
+                continue
             head = text.lstrip()[:_HEAD]
             self._until = time.monotonic() + _KNOWN_SECONDS
             is_plain = head.isprintable() and head.isascii() and not any(map(head.__contains__, "\\\"'"))

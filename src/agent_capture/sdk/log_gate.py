@@ -6,15 +6,18 @@ import sys
 import time
 from typing import Any
 
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+
 from agent_capture.guard import errors
 from agent_capture.model.record import RECORD_EVENT_NAME
 from agent_capture.model.step import LogEntry
 from agent_capture.model.values import memory_size
-from agent_capture.sdk import spans
+from agent_capture.sdk import logs, spans
 from agent_capture.sdk.host import GRACE_SECONDS, Host, wait_for_all
 from agent_capture.sdk.spans import GATE_ATTRIBUTE
+from agent_capture.version import __version__
 
-RECORD_SCOPE = "agent_capture"
+RECORD_SCOPE = InstrumentationScope("agent_capture", __version__)
 
 
 def open_log_gate(provider: Any, host: Host) -> LogGate:
@@ -28,6 +31,16 @@ def open_log_gate(provider: Any, host: Host) -> LogGate:
 def is_shut_down(provider: Any) -> bool:
     gate = getattr(provider._multi_log_record_processor, GATE_ATTRIBUTE, None)
     return gate is not None and gate.shut_down
+
+
+def takes_records(provider: Any) -> bool:
+    """Whether the provider is live, and has a processor that wants our log records."""
+    if not logs.log_processors(provider) or is_shut_down(provider):
+        return False
+    multi = provider._multi_log_record_processor
+    enabled = getattr(type(multi), "enabled", None)
+    about = {"instrumentation_scope": RECORD_SCOPE, "event_name": RECORD_EVENT_NAME}
+    return enabled is None or bool(enabled(multi, context=None, severity_number=logs.SeverityNumber.INFO, **about))
 
 
 class LogGate:
@@ -87,7 +100,7 @@ class LogGate:
     def _guarded(self, log_record: Any) -> Any:
         record = log_record.log_record
         scope = log_record.instrumentation_scope.name if log_record.instrumentation_scope else ""
-        if scope == RECORD_SCOPE and record.event_name == RECORD_EVENT_NAME:
+        if record.event_name == RECORD_EVENT_NAME and scope == RECORD_SCOPE.name:
             return log_record
         host = self.hosts[0] if len(self.hosts) == 1 else self._host_of(record.span_id)
         attributes = spans.attribute_dict(record.attributes)

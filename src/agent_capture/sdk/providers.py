@@ -76,8 +76,8 @@ def watch_exceptions() -> None:
 
 
 def guard_provider_of(span: Any, host: Host) -> None:
-    """For a host that sits inside another processor, and so first learns of its provider from a span."""
-    if gate_of(span._span_processor) is None:
+    """For a host that first learns of its provider from a span."""
+    if not hasattr(span._span_processor, GATE_ATTRIBUTE):
         gate = open_gate(span._span_processor, host)
         gate.learn_limits(span._limits)
         gate.track(span, None, span.instrumentation_scope.name, False)
