@@ -57,7 +57,7 @@ SURVIVORS = (
     "|da34a124cc142665422545ad7d821fd6abec763b|00:1a:2b:3c:4d:5e|std::vector|a[1::2]|https://example.com:8080/a@b"
     "|call_Ab3dEf6hIj9kLm2nOp5qRs8t|getHTTPResponseFromAPIServerV2Handler|Report_Q3_2024_Final_v2_ACME_Corp_draft3b"
     "|my password is incorrect|reset my password please|the token is expired|max_tokens=4096|Secret Santa: Bob"
-    "|basic understanding|error code 500|password: null|Your session is booked"
+    "|basic understanding|error code 500|password: null|Your session is booked|auth: failed"
     "|It is 79b97684c836509323c7e7924c977e4b|(05.09.89 02.51)|call me about order 1234567890"
 )
 
@@ -99,6 +99,9 @@ def test_what_is_not_personal_survives(value):
         "postgres://app:«p@ss/w#rd»@db.internal:5432/x redis://:«60#x»@cache",
         "my password is «swordfish». The API key is «abc123»; my PIN «4821», cvv «123»",
         "my password is «%20x9» ok",
+        "I changed my password from «Old12!x» to «Summer2026». My iPhone15 forgot it",
+        "use «Zx81!pq» as the new password; her password's «hunt3r#2», not ORD-1042",
+        "case «078-05-1120», ssn «78051121», paid with «4242/4242/4242/4242»",
         "пароль: «секрет12» 我的密码是«abc123»，谢谢",
         "«-----BEGIN " + "PRIVATE KEY-----\nMIIE cut sho»",
         "https://hooks.slack.com/«services/T000/B000/XXXX»",

@@ -20,7 +20,7 @@ _iban_group = re.compile(r"[ -]?([A-Za-z0-9]{1,34})(?![A-Za-z0-9])")
 _LETTER_VALUES = {ord(letter): str(value) for value, letter in enumerate(ascii_uppercase, 10)}
 
 _card_layout = re.compile(
-    r"(?<![0-9])(?=([0-9]{12,19}|[0-9]{4}([ \t.-]{1,3})(?:[0-9]{6}\2[0-9]{4,5}|[0-9]{4}\2[0-9]{4}(?:\2[0-9]{1,4})?))"
+    r"(?<![0-9])(?=([0-9]{12,19}|[0-9]{4}([ \t./-]{1,3})(?:[0-9]{6}\2[0-9]{4,5}|[0-9]{4}\2[0-9]{4}(?:\2[0-9]{1,4})?))"
     r"(?![0-9])([ -][0-9]{3}(?![0-9]))?)"
 )
 # The issuers' first digits, each with its lengths.

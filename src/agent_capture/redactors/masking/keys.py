@@ -38,7 +38,8 @@ _NUMBER_KEYS = {
 }
 _token_like = re.compile(r"(?=[A-Za-z0-9+/]{0,63}[0-9])(?=[A-Za-z0-9+/]{0,63}[A-Za-z])[A-Za-z0-9+/]{16}")
 _no_secret = re.compile(
-    r"null|none|nil|true|false|undefined|n/a|str|string|[0-9]{1,2}|\W{0,3}|[*•.]*|\[?redacted\]?|<\w+_[0-9]+>|\$\{\w+\}",
+    r"null|none|nil|true|false|undefined|n/a|str|string|[0-9]{1,2}|\W{0,3}|[*•.]*|\[?redacted\]?|<\w+_[0-9]+>|\$\{\w+\}"
+    r"|yes|no|ok|failed|required|expired|(?:in)?valid|incorrect|missing|enabled|disabled",
     re.IGNORECASE,
 )
 

@@ -17,7 +17,8 @@ LABELS = {
     "IBAN": r"\biban",
 }
 """Words that say what the next number is."""
-DIGITS = {"PHONE": range(7, 16), "SSN": range(9, 10), "CARD": range(12, 20)}
+# An SSN that became a number has lost its leading zeros.
+DIGITS = {"PHONE": range(7, 16), "SSN": range(7, 10), "CARD": range(12, 20)}
 
 _ID_WORDS = (
     r"order|invoice|tracking|ticket|booking|confirmation|reference|ref|receipt|transaction|shipment"

@@ -82,8 +82,12 @@ def _judge(text: str, match: re.Match[str], run_end: int) -> Find | None:
     elif layout == "trunk":
         if (last := _end_within(text, start, end, range(9, 13))) and _stands_alone(text, start, last):
             return _balanced(text, start, last, "PHONE")
+    elif layout == "ssn":
+        # Few ids are written this way, so no label excuses it.
+        if not _is_part_of_id(text, start, end):
+            return start, end, "SSN"
     elif layout != "other" and _stands_alone(text, start, end):
-        return start, end, "SSN" if layout == "ssn" else "PHONE"
+        return start, end, "PHONE"
     kind, is_id, _ = label_before(text, start)
     if kind in DIGITS and not is_id and (grouped := _any_grouping.match(text, start, run_end + 2)):
         last = _end_within(text, start, min(grouped.end(), run_end), DIGITS[kind])
@@ -106,8 +110,12 @@ def _balanced(text: str, start: int, end: int, kind: str) -> Find:
     return start + (text[start] == "(" and ")" not in text[start:end]), end, kind
 
 
+def _is_part_of_id(text: str, start: int, end: int) -> bool:
+    return bool(_inside_id.match(text, start) or _id_goes_on.match(text, end) or in_hex_id(text, start, end))
+
+
 def _stands_alone(text: str, start: int, end: int) -> bool:
-    if _inside_id.match(text, start) or _id_goes_on.match(text, end) or in_hex_id(text, start, end):
+    if _is_part_of_id(text, start, end):
         return False
     label = label_before(text, start)
     return label.mentions_contact or not label.is_id

@@ -40,6 +40,11 @@ _says_something = re.compile(
 )
 # Base64, and no word: it has a capital or a digit after a small letter.
 _basic_credentials = re.compile(r"(?=.{0,64}?[a-z][A-Z0-9=])[A-Za-z0-9+/]{6,}={0,2}")
+_rest_of_sentence = re.compile(r"(?:['’]s)?(?: [^\s\0]{1,64}(?<![.?])){0,7}(?: [^\s\0]{1,64})?")
+_as_the = re.compile(r" as (?:(?:the|my|your|a|new|temporary) ){0,3}\Z")
+_strong_word = re.compile(
+    r"(?<![^\s\0])(?=\S{0,40}[a-z])(?=\S{0,40}[0-9])(?=\S{0,40}[A-Z!$%^*#])[A-Za-z0-9!$%^*#&]{6,40}(?![^\s\0.,;?])"
+)
 _user_option = re.compile(r"""-(?:u|-user)(?<![^ ]-u) ["']?[^\s:\0]{0,128}:(?![0-9]{1,5}\s|//)([^\s\0"']+)""")
 
 
@@ -50,6 +55,8 @@ def phrases(text: str, kind_of: KindOf) -> Iterator[Find]:
         starts += [match.start() for word in _OTHER_KEYWORDS if word in text for match in re.finditer(word, text)]
     done = 0
     for start in sorted(starts):
+        if password := _password.match(text, start):
+            yield from _strong_words_near(text, password)
         lead = start >= done and _after_keyword.match(text, start)
         name = lead and _name_at(text, lead, kind_of)
         if lead and name and (value := (_element if lead["tag"] else VALUE).match(text, lead.end())):
@@ -61,6 +68,14 @@ def phrases(text: str, kind_of: KindOf) -> Iterator[Find]:
             done = last if is_secret or last - first > 16 else 0
     if "-" in text:
         yield from ((*match.span(1), "SECRET") for match in _user_option.finditer(text))
+
+
+def _strong_words_near(text: str, keyword: re.Match[str]) -> Iterator[Find]:
+    """However the sentence goes, a word such as `Zx81!pq` in it is the password."""
+    start, end = keyword.span()
+    before = _as_the.search(text, max(0, start - 30), start)
+    first, last = max(0, before.start() - 40) if before else end, end + len(matched(_rest_of_sentence, text, end))
+    yield from ((*match.span(), "SECRET") for match in _strong_word.finditer(text, first, last))
 
 
 def _name_at(text: str, lead: re.Match[str], kind_of: KindOf) -> str | None:
