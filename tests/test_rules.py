@@ -12,6 +12,12 @@ from tests.support.pipeline import Pipeline
 EVENT = CaptureEvent("support", "t-s", "s1", "u1", None, "completed", "in", "out")
 
 
+def test_the_start_up_line_names_what_was_built(caplog):
+    caplog.set_level("INFO", "agent_capture")
+    Pipeline(rule=rules.any_of(rules.failed, rules.slow(3)), redactor="keep_all,mask")
+    assert "match any_of(failed, slow), with content redacted by chain(keep_all, Mask)" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("status", "failed", "unsuccessful"),
     [

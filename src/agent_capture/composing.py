@@ -1,4 +1,4 @@
-"""What the rule and redactor builders share: checking their arguments, and joining sync and async functions."""
+"""What the rule and redactor builders share: checking arguments, naming, and joining sync and async functions."""
 
 import inspect
 from collections.abc import Awaitable, Callable, Generator, Iterable, Sequence
@@ -34,7 +34,16 @@ def composed(
     async def call_async(argument: Argument) -> Result:
         return await _finish(plan(argument), None)
 
-    return call_async if any(map(inspect.iscoroutinefunction, functions)) else call
+    chosen = call_async if any(map(inspect.iscoroutinefunction, functions)) else call
+    chosen.__name__ = f"{name_of(plan)}({', '.join(map(name_of, functions))})"
+    return chosen
+
+
+def name_of(thing: Any) -> str:
+    """For a log line, so never a repr, which may hold an address or a key. What a builder made has its name."""
+    name = str(getattr(thing, "__name__", type(thing).__name__))
+    is_built = name in ("<lambda>", "plan") and thing.__module__.startswith("agent_capture.")
+    return str(thing.__qualname__).partition(".")[0] if is_built else name
 
 
 async def _finish(steps: Plan[Result], result: Any) -> Result:

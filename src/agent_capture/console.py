@@ -13,7 +13,7 @@ from rich.text import Text
 
 from agent_capture.model.event import ToolActivity
 from agent_capture.model.record import RECORD_EVENT_NAME, CaptureRecord
-from agent_capture.model.values import json_safe, json_text
+from agent_capture.model.values import as_text
 from agent_capture.sdk.logs import LogRecordExporter, LogRecordExportResult
 from agent_capture.terminal import one_line, printable
 
@@ -49,7 +49,7 @@ class ConsoleRecordExporter(LogRecordExporter):
             except ValueError as error:
                 return Text(f"{RECORD_EVENT_NAME} cannot be read: {error}", "red")
         parts = (log.severity_text, log.event_name, log.body)
-        line = " ".join(_shortened(_as_text(part), self._max_characters) for part in parts if part)
+        line = " ".join(_shortened(as_text(part), self._max_characters) for part in parts if part)
         return Text(one_line(line), "dim")
 
 
@@ -127,7 +127,7 @@ class RecordView:
             yield guide + "-> ", guide, self._content(call.result)
 
     def _content(self, value: Any) -> Text:
-        return Text(printable(_shortened(_as_text(value), self.max_characters)))
+        return Text(printable(_shortened(as_text(value), self.max_characters)))
 
 
 def _figures(attributes: Mapping[str, Any]) -> Iterator[str]:
@@ -139,10 +139,6 @@ def _figures(attributes: Mapping[str, Any]) -> Iterator[str]:
     used, made = (attributes.get(f"gen_ai.usage.{kind}_tokens") or 0 for kind in ("input", "output"))
     if used or made:
         yield f"tokens {used} in, {made} out"
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json_text(json_safe(value))
 
 
 def _shortened(text: str, limit: int | None) -> str:

@@ -12,6 +12,13 @@ ALL_FAIL = ("model_error", "stream_error")
 ONE_FAILS = ("retry", "cancelled", "late_error", "sequence_error")
 
 
+def answered(scenario, run):
+    if run.get("model_turns"):
+        return 0 if scenario in ALL_FAIL else run["model_turns"] - (scenario in ONE_FAILS)
+    # Where a cancelled request's span never ends, the recording has no count, only the first turn's tokens.
+    return int(scenario == "cancelled" and bool(run.get("output_tokens")))
+
+
 @pytest.mark.parametrize("expected", sorted(RECORDINGS.glob("*/expected.json")), ids=lambda path: path.parent.name)
 def test_each_successful_turn_is_delivered_once(expected):
     found, wanted = {}, {}
@@ -22,7 +29,6 @@ def test_each_successful_turn_is_delivered_once(expected):
             counts = [executions.count(record.invocation_id) for record in app.records()]
             assert not app.problems() and sum(counts) == len(executions)
         assert all(turn.section for turn in app.sink.turns())
-        requests = [run.get("model_turns") or 0 for run in scenario["invocations"]]
         found[name] = sorted(filter(None, counts))
-        wanted[name] = [] if name in ALL_FAIL else sorted(n - (name in ONE_FAILS) for n in requests if n)
+        wanted[name] = sorted(filter(None, (answered(name, run) for run in scenario["invocations"])))
     assert found == wanted

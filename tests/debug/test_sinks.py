@@ -17,6 +17,7 @@ from agent_capture.debug.bodies import TRUNCATED_KEY
 from agent_capture.sdk.logs import InMemoryLogRecordExporter, SimpleLogRecordProcessor, otlp_exporter_class
 from agent_capture.sdk.otlp import isolated_exporter
 from tests.debug import model_server
+from tests.debug.model_server import ModelServer
 from tests.debug.support import App, execution_of
 from tests.support.receivers import PROTOCOLS, HttpReceiver, attributes, receiver
 
@@ -233,3 +234,11 @@ if child:
 """
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True, timeout=60)
     assert [len(index.read_text().splitlines()) for index in tmp_path.rglob("index.jsonl")] == [1, 1, 1]
+
+
+def test_the_warning_names_an_endpoints_host_and_no_more(monkeypatch, caplog):
+    monkeypatch.setenv("OTEL_AGENT_CAPTURE_DEBUG_EXPORTER", "otlp")
+    with ModelServer() as server:
+        monkeypatch.setenv("OTEL_AGENT_CAPTURE_DEBUG_ENDPOINT", server.url.replace("//", "//me:SECRET@") + "/SECRET")
+        App(from_environment=True).close()
+    assert f"go to OTLP at 127.0.0.1:{server.server_port}" in caplog.text and "SECRET" not in caplog.text

@@ -11,6 +11,7 @@ import weakref
 import httpx
 import httpx2
 import pytest
+from opentelemetry.trace import set_span_in_context
 
 import agent_capture
 from agent_capture.debug import pool
@@ -71,6 +72,55 @@ def test_a_chunk_reaches_the_application_before_the_next_is_sent(app, server, cl
         server.resume.set()
         assert [line for line in lines if line][-1] == "data: [DONE]"
     assert app.sink.wire() == server.bodies()
+
+
+@pytest.mark.parametrize("gzip", [False, True])
+@pytest.mark.parametrize(
+    ("path", "closing"), [(CHAT, "[DONE]"), ("/v1/messages", "message_stop"), ("/v1/responses", "response.completed")]
+)
+def test_a_stream_in_one_chunk_is_a_turn_only_if_it_was_read_to_its_closing_event(
+    app, server, client, path, closing, gzip
+):
+    server.gzip = gzip
+    for last in ("data:", closing):
+        with app.chat("question"), client.stream("POST", path, json=ask("[burst]", stream=True)) as response:
+            next(line for line in response.iter_lines() if line.startswith("data:") and last in line)
+    assert app.sink.wire() == server.bodies()[1:]
+
+
+@pytest.mark.parametrize(
+    ("path", "answer"),
+    [
+        ("/v1/messages", {"content": [], "stop_reason": "end_turn"}),
+        ("/responses", {"output": [], "status": "completed"}),
+    ],
+)
+def test_a_compatible_server_need_not_name_its_replys_type(app, path, answer):
+    client = httpx.Client(transport=httpx.MockTransport(lambda request: httpx.Response(200, json=answer)))
+    with app.chat():
+        client.post(f"http://127.0.0.1{path}", json=ask())
+    assert app.sink.wire() == [(ask(), answer)]
+
+
+@pytest.mark.parametrize("on_wire", [False, True])
+@pytest.mark.parametrize(
+    ("scope", "change", "turns"),
+    [
+        ("other", {}, 1),
+        ("app", {}, 2),
+        ("other", {"gen_ai.request.model": "x"}, 2),
+        ("other", chat_attributes("a", "?"), 2),
+    ],
+)
+def test_unrelated_spans_are_one_turn_if_they_tell_of_one_call(app, client, on_wire, scope, change, turns):
+    with app.agent() as run:
+        start, attributes = app.tracer(scope).start_span, chat_attributes("a", "echo: a") | change
+        apart = contextvars.Context().run(start, "chat m", set_span_in_context(run), attributes=attributes)
+        with app.chat("a", "echo: a"):
+            if on_wire:
+                client.post(CHAT, json=ask("a"))
+        apart.end()
+    assert len(app.sink.turns()) == turns
 
 
 def test_a_stream_that_is_read_after_its_span_ended_is_one_turn(app, server, client):

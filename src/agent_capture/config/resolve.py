@@ -9,11 +9,8 @@ from typing import Any
 
 from agent_capture.capture.settings import Settings
 from agent_capture.config.arguments import check_arguments
-from agent_capture.config.loading import load_redactor, load_rule
 from agent_capture.config.options import Options
 from agent_capture.model.limits import Limits
-
-__all__ = ["load_redactor", "load_rule", "resolve"]
 
 logger = logging.getLogger("agent_capture")
 

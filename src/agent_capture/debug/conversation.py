@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from agent_capture.conventions.messages import listed, read_message, whole_reply
 from agent_capture.conventions.parts import Message
-from agent_capture.debug.bodies import encode
 from agent_capture.debug.replies import read_reply
+from agent_capture.model.values import as_text
 
 _SYSTEM_KEYS = ("system", "instructions", "system_instructions", "systemInstruction", "system_instruction")
 
@@ -30,11 +30,15 @@ def response_lines(body: Any) -> list[Line]:
     reply = read_reply(body)
     if reply.recognised:
         lines = [Line("assistant", reply.text)] if reply.text else []
-        lines += [_call(call.name, "".join(map(_text, call.arguments))) for call in reply.calls.values()]
+        lines += [_call(call.name, "".join(map(as_text, call.arguments))) for call in reply.calls.values()]
     else:
-        text = body.get("text") if isinstance(body, dict) else None
-        lines = [line for line in _lines(whole_reply(text or body)) if line.label != "reasoning"]
+        lines = [line for line in _lines(recorded_reply(body)) if line.label != "reasoning"]
     return lines or _as_it_is("response", body)
+
+
+def recorded_reply(body: Any) -> Message:
+    """The answer in a body that came from a span."""
+    return whole_reply((body.get("text") if isinstance(body, dict) else None) or body)
 
 
 def _listed(value: Any) -> list[Any]:
@@ -45,17 +49,13 @@ def _lines(message: Message) -> Iterator[Line]:
     yield from (Line("reasoning", text) for text in message.reasoning)
     if not (message.role == "tool" and message.results):
         yield from (Line(message.role, text) for text in message.texts)
-    yield from (_call(call.name, _text(call.value)) for call in message.calls)
-    yield from (Line("tool", _text(result.value)) for result in message.results)
+    yield from (_call(call.name, as_text(call.value)) for call in message.calls)
+    yield from (Line("tool", as_text(result.value)) for result in message.results)
 
 
 def _as_it_is(label: str, body: Any) -> list[Line]:
-    return [Line(label, _text(body) or "(no content)")]
+    return [Line(label, as_text(body) or "(no content)")]
 
 
 def _call(name: str, arguments: str) -> Line:
     return Line("call", f"{name} {arguments}".rstrip())
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else "" if value is None else encode(value).decode()

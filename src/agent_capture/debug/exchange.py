@@ -45,19 +45,20 @@ class Exchange:
         self._last_chunk = b""
         self._received = 0
         self._next_report = _REPORT_GROWTH_BYTES
-        self._exhausted = self._failed = self._released = False
+        self._exhausted = self._failed = self._released = self._tail_is_unread = False
         self._reading: Reading | None = None
 
     @property
     def size(self) -> int:
         return len(self._request) + min(self._received, MAX_BODY_BYTES)
 
-    def add(self, chunk: bytes) -> None:
+    def add(self, chunk: bytes, *, is_head: bool = False) -> None:
+        """`is_head` says that more arrived with this, which the application has yet to ask for."""
         if self._released or not chunk:
             return
         if self._received <= MAX_BODY_BYTES:
             self._chunks.append(chunk)
-        self._last_chunk = chunk
+        self._last_chunk, self._tail_is_unread = chunk, is_head
         self._received += len(chunk)
         self._reading = None
         if self._received > self._next_report:
@@ -135,8 +136,10 @@ class Exchange:
             return Outcome.PARTIAL
         if not reply.recognised:
             return Outcome.FOREIGN
-        if self._exhausted or reply.finished_at is None or event_count is None or self.inflate:
+        if self._exhausted or reply.finished_at is None or event_count is None:
             return Outcome.COMPLETE
+        if self.inflate:
+            return Outcome.UNREAD if self._tail_is_unread else Outcome.COMPLETE
         # Of the last chunk that the application asked for, only the first event was surely read.
         surely_read = event_count - len(stream_events(self._last_chunk)) + 1
         return Outcome.COMPLETE if reply.finished_at < surely_read else Outcome.UNREAD

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from agent_capture.assembly.turns import agent_name
 from agent_capture.conventions import registry
-from agent_capture.debug.matching import Delivered
+from agent_capture.debug.matching import Delivered, Told
 from agent_capture.model.step import Step
 
 # Its spans are current wherever their code runs, so they cannot be behind a call that is made elsewhere.
@@ -36,6 +36,8 @@ class Notes:
         """If it is a model span, its turn has been dealt with."""
         self.delivered: deque[Delivered] = deque(maxlen=_REMEMBERED_TURNS)
         """Turns from the wire that a span below it may yet describe."""
+        self.told: deque[Told] = deque(maxlen=_REMEMBERED_TURNS)
+        """If it is a run, its latest turns."""
         self.turns = 0
         self.lock = threading.RLock()
 

@@ -8,6 +8,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.trace import INVALID_SPAN, NonRecordingSpan, Span, SpanContext, set_span_in_context
 
 from agent_capture.capture.delivery import ExporterOutlet, Parcel
+from agent_capture.composing import name_of
 from agent_capture.debug.bodies import TRUNCATED_KEY, cut, encode
 from agent_capture.debug.queued import MAX_QUEUE_BYTES, Entry, QueuedSink
 from agent_capture.model.limits import Limits
@@ -30,7 +31,7 @@ class LogDebugCapture(QueuedSink):
             raise TypeError(f"exporter must be a log record exporter, not {type(exporter).__name__}")
         self.exporter = exporter
         super().__init__(max_queue_bytes)
-        self.destination = f"the log exporter {type(exporter).__name__}"
+        self.destination = name_of(exporter)
 
     def _reset(self) -> None:
         super()._reset()

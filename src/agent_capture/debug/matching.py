@@ -1,12 +1,14 @@
 """Tell from content which HTTP exchange a model span describes, where the context does not say."""
 
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from agent_capture.conventions.parts import Message, ToolPart
 from agent_capture.debug.bodies import decode
 from agent_capture.debug.exchange import Exchange, Outcome
-from agent_capture.debug.replies import Reply
+from agent_capture.debug.replies import Call, Reply
 from agent_capture.model.step import Step
 
 # Shorter response ids are counters, which local model servers repeat.
@@ -28,6 +30,36 @@ class Delivered(NamedTuple):
         if self.started <= end and start <= (self.ended or self.started):
             return True
         return _has_answer(set(_strings_in([response])) - {""}, self.reply)
+
+
+class Told(NamedTuple):
+    """A turn that was delivered, which another instrumentation's span, anywhere in its run, may describe again."""
+
+    scopes: set[str]
+    started: int
+    ended: int
+    on_wire: bool
+    model: str
+    answer: int
+    """A hash, or 0 if the answer is not known."""
+
+    def is_same_call(self, other: "Told") -> bool:
+        return (
+            0 != self.answer == other.answer
+            and not (self.on_wire and other.on_wire)
+            and self.scopes.isdisjoint(other.scopes)
+            and max(self.started, other.started) <= min(self.ended, other.ended)
+            # A router puts the provider before the model's name, and Gemini's body has none.
+            and (self.model.endswith(other.model) or other.model.endswith(self.model))
+        )
+
+
+def told(step: Step, request: Any, answer: Reply | Message, exchange: Exchange | None = None) -> Told:
+    started, ended = (exchange.started, exchange.ended) if exchange else (step.span.start_time, step.span.end_time)
+    calls: Iterable[Call | ToolPart] = answer.calls.values() if isinstance(answer, Reply) else answer.calls
+    marks = tuple(call.id or call.name for call in calls) or answer.text.strip()
+    model = request.get("model", "") if isinstance(request, dict) else ""
+    return Told({step.scope}, started or 0, ended or time.time_ns(), bool(exchange), str(model), hash(marks))
 
 
 def described_by(step: Step, exchanges: Sequence[Exchange], likely: Sequence[Exchange]) -> list[Exchange]:

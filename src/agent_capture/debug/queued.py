@@ -17,11 +17,11 @@ from agent_capture.capture.stats import Ledger
 from agent_capture.debug.bodies import encode
 from agent_capture.model.debug import DebugEvent, DebugRequest, DebugResponse
 from agent_capture.model.values import clean_text
+from agent_capture.sdk.host import GRACE_SECONDS
 
 MAX_QUEUE_BYTES = 64 * 1024 * 1024
 _ENTRY_BYTES = 512
 _LINGER_SECONDS = 0.05
-_EXIT_GRACE_SECONDS = 5.0
 
 _sinks: weakref.WeakSet[QueuedSink] = weakref.WeakSet()
 
@@ -188,7 +188,7 @@ def _forget_parents_work() -> None:
 
 @atexit.register
 def _flush_at_exit() -> None:
-    deadline = time.monotonic() + _EXIT_GRACE_SECONDS
+    deadline = time.monotonic() + GRACE_SECONDS
     for sink in list(_sinks):
         # A processor's shutdown may already have waited for it in vain.
         if not sink._given_up:

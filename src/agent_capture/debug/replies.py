@@ -94,9 +94,9 @@ def _reader(event: dict[str, Any]) -> Callable[[dict[str, Any], Reply], None] | 
     if "candidates" in event or "promptFeedback" in event:
         return _gemini
     kind = _text(event.get("type"))
-    if kind.startswith("response.") or event.get("object") == "response":
+    if kind.startswith("response.") or event.get("object") == "response" or ("output" in event and "status" in event):
         return _response
-    if kind.startswith(("message", "content_block")):
+    if kind.startswith(("message", "content_block")) or "stop_reason" in event:
         return _anthropic
     return None
 

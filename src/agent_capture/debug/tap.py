@@ -15,6 +15,8 @@ from agent_capture.debug.exchange import Exchange
 
 Listener = Callable[[bytes], Exchange | None]
 """Is given a request's body, and returns the exchange to write to if it wants this one."""
+_Split = Callable[[bytes], int]
+"""Where the last piece of a chunk starts, or 0."""
 
 _PACKAGES = ("httpx", "httpx2")
 # Called once for each retry and redirect, and above the transport, which may be aiohttp.
@@ -22,7 +24,10 @@ _SEAM = "_send_single_request"
 _MODEL_PATH = re.compile(
     r"(/chat/completions|/responses|/v1/messages|:(generateContent|streamGenerateContent|rawPredict|streamRawPredict))/?$"
 )
-_DONE_EVENTS = (b"data: [DONE]\n\n", b"data: [DONE]\r\n\r\n", b"data:[DONE]\n\n")
+_CLOSING_EVENT = re.compile(rb"data: ?\[DONE]|event: ?(?:message_stop|response\.completed)\b")
+_GZIP_FLUSH = b"\x00\x00\xff\xff"
+# More than gzip writes after the end of its text.
+_GZIP_TAIL_BYTES = 24
 
 _lock = threading.RLock()
 _listeners: tuple[Listener, ...] = ()
@@ -110,7 +115,7 @@ def _fail(exchanges: list[Exchange]) -> None:
         exchange.end(failed=True)
 
 
-def _follow(exchanges: list[Exchange], response: Any, tee: Callable[[Any, Exchange], Any]) -> None:
+def _follow(exchanges: list[Exchange], response: Any, tee: Callable[[Any, Exchange, _Split], Any]) -> None:
     for exchange in exchanges:
         try:
             if not response.is_success:
@@ -121,7 +126,8 @@ def _follow(exchanges: list[Exchange], response: Any, tee: Callable[[Any, Exchan
             else:
                 if encoding := response.headers.get("content-encoding"):
                     exchange.inflate = functools.partial(_inflate, type(response), encoding)
-                response.stream = tee(response.stream, exchange)
+                is_gzip_stream = encoding == "gzip" and "event-stream" in response.headers.get("content-type", "")
+                response.stream = tee(response.stream, exchange, _gzip_tail if is_gzip_stream else _closing_event)
         except Exception:
             exchange.end(failed=True)
 
@@ -131,23 +137,34 @@ def _inflate(response_class: Any, encoding: str, chunks: list[bytes]) -> Iterato
     yield from response_class(200, headers={"content-encoding": encoding}, content=iter(chunks)).iter_bytes()
 
 
-def _pieces(chunk: bytes) -> tuple[bytes, ...]:
-    """Hand `[DONE]` over by itself.
+def _closing_event(chunk: bytes) -> int:
+    before, gap, last = chunk.rstrip().rpartition(b"\r\n\r\n" if chunk.endswith(b"\r\n") else b"\n\n")
+    return len(before) + len(gap) if _CLOSING_EVENT.match(last) else 0
 
-    OpenAI's client closes a stream at that event. Only its asking for it tells a stream that was read from one that
-    arrived in a single chunk and was abandoned.
-    """
-    if chunk.endswith(_DONE_EVENTS) and (at := chunk.rfind(b"data:")):
-        return chunk[:at], chunk[at:]
-    return (chunk,)
+
+def _gzip_tail(chunk: bytes) -> int:
+    """A chunk that ends in a flush is not the last, and is left as the server sent it."""
+    return 0 if chunk.endswith(_GZIP_FLUSH) or len(chunk) <= 2 * _GZIP_TAIL_BYTES else len(chunk) - _GZIP_TAIL_BYTES
 
 
 class _Tee(wrapt.ObjectProxy):  # type: ignore[misc,type-arg,unused-ignore]
     """A proxy, as each package checks for its own stream class and reads attributes from it."""
 
-    def __init__(self, stream: Any, exchange: Exchange) -> None:
+    def __init__(self, stream: Any, exchange: Exchange, split: _Split) -> None:
         super().__init__(stream)
-        self._self_exchange = exchange
+        self._self_exchange, self._self_split = exchange, split
+
+    def _pieces(self, chunk: bytes) -> Iterator[bytes]:
+        """Hand a stream's end over by itself.
+
+        Clients close a stream at its closing event. Only their asking for that tells a stream that was read from one
+        that arrived in a single chunk and was abandoned.
+        """
+        if at := self._self_split(chunk):
+            self._self_exchange.add(head := chunk[:at], is_head=True)
+            yield head
+        self._self_exchange.add(rest := chunk[at:])
+        yield rest
 
 
 class _SyncTee(_Tee):
@@ -155,9 +172,7 @@ class _SyncTee(_Tee):
         exchange = self._self_exchange
         try:
             for chunk in self.__wrapped__:
-                for piece in _pieces(chunk):
-                    exchange.add(piece)
-                    yield piece
+                yield from self._pieces(chunk)
         except Exception:
             exchange.end(failed=True)
             raise
@@ -174,8 +189,7 @@ class _AsyncTee(_Tee):
         chunks = aiter(self.__wrapped__)
         try:
             async for chunk in chunks:
-                for piece in _pieces(chunk):
-                    exchange.add(piece)
+                for piece in self._pieces(chunk):
                     yield piece
         except Exception:
             exchange.end(failed=True)

@@ -18,9 +18,10 @@ from agent_capture.capture.tracker import inside_capture
 from agent_capture.conventions.registry import reader_for
 from agent_capture.debug import tap
 from agent_capture.debug.bodies import bounded, is_cut
+from agent_capture.debug.conversation import recorded_reply
 from agent_capture.debug.exchange import Exchange, Outcome
 from agent_capture.debug.family import Family, is_agent, lineage, trace_id
-from agent_capture.debug.matching import Delivered, described_by
+from agent_capture.debug.matching import Delivered, Told, described_by, told
 from agent_capture.debug.pool import ExchangePool, Origin
 from agent_capture.debug.queued import QueuedSink
 from agent_capture.model.debug import DebugCapture, DebugRequest, DebugResponse
@@ -147,9 +148,8 @@ class TurnTracker:
             return
         self._family.notes(step).delivered.append(Delivered(exchange.started, exchange.ended, reply))
         exchange.release()
-        self._deliver(
-            step, DebugRequest(request, "wire"), DebugResponse(response, reply.finish_reason, reply.reasoning, "wire")
-        )
+        events = DebugRequest(request, "wire"), DebugResponse(response, reply.finish_reason, reply.reasoning, "wire")
+        self._deliver(step, told(step, request, reply, exchange), *events)
 
     def _deliver_span(self, step: Step, after_failure: bool) -> None:
         request, response, finish_reason, reasoning = turn_content(step)
@@ -165,9 +165,10 @@ class TurnTracker:
             wrapped = request is None and step.parent is not None and is_model_turn(step.parent)
             if after_failure or wrapped or not answered:
                 return
-        self._deliver(step, DebugRequest(bounded(request)), DebugResponse(bounded(response), finish_reason, reasoning))
+        events = DebugRequest(bounded(request)), DebugResponse(bounded(response), finish_reason, reasoning)
+        self._deliver(step, told(step, request, recorded_reply(response)), *events)
 
-    def _deliver(self, step: Step, *events: DebugRequest | DebugResponse) -> None:
+    def _deliver(self, step: Step, turn: Told, *events: DebugRequest | DebugResponse) -> None:
         self._family.mark_served(step)
         root, section = self._family.place(step)
         execution, run = f"{trace_id(root):032x}-{root.span_id:016x}", self._family.notes(root)
@@ -175,6 +176,10 @@ class TurnTracker:
             self._sink.resource = root.span.resource
         # The turns of one run may end on several threads at once.
         with run.lock:
+            if same := next((each for each in list(run.told) if each.is_same_call(turn)), None):
+                same.scopes.add(step.scope)
+                return
+            run.told.append(turn)
             run.turns = turn_index = run.turns + 1
             for event in () if self._closed else events:
                 if is_cut(event.body):

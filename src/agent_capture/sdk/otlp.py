@@ -25,13 +25,16 @@ def isolated_exporter(endpoint: str, protocol: str = "http/protobuf", headers: M
     if urlsplit(endpoint).scheme not in ("http", "https"):
         raise ValueError("endpoint must be a URL that starts with http:// or https://")
     lowered = {name.lower(): value for name, value in (headers or {}).items()}
-    return IsolatedOTLPExporter(partial(_grpc_exporter if protocol == "grpc" else _http_exporter, endpoint, lowered))
+    connect = partial(_grpc_exporter if protocol == "grpc" else _http_exporter, endpoint, lowered)
+    return IsolatedOTLPExporter(connect, host=urlsplit(endpoint).netloc.rpartition("@")[2])
 
 
 class IsolatedOTLPExporter(LogRecordExporter):
     """Reconnects when it is used after `shutdown`: set-ups with the same variables share one, and end separately."""
 
-    def __init__(self, connect: Callable[[], Any]) -> None:
+    def __init__(self, connect: Callable[[], Any], host: str) -> None:
+        self.__name__ = f"OTLP at {host}"
+        """For the start-up lines. The rest of a URL can hold a secret."""
         self._connect = connect
         self._exporter = connect()
 
