@@ -14,7 +14,7 @@ USER_CANARY = "CANARYUSER"
 PNG_START = "iVBORw0KGgo"
 # What dashboards for tokens, cost, latency and errors are built on.
 MUST_SURVIVE = re.compile(
-    r"gen_ai\.(usage\..*|(request|response)\.model|operation\.name|(agent|tool)\.name|provider\.name)"
+    r"gen_ai\.(usage\.(?!raw).*|(request|response)\.model|operation\.name|(agent|tool)\.name|provider\.name)"
     r"|llm\.(token_count\..*|model_name)|(openinference|traceloop)\.span\.kind|operation\.cost|error\.type"
     r"|langfuse\.observation\.(type|usage_details|model\.name)|(user|session)\.id|http\.route"
 )

@@ -152,3 +152,40 @@ def test_turn_content_has_the_reasoning():
     with_content, without = map(turn_content, capture.event()._run.steps[1:])
     assert with_content.reasoning_content == "hmm"
     assert without == (None, None, None, None)
+
+
+@pytest.mark.parametrize("text", ["my password is hunter2", "HIV test", "我的密码是一二三", "Jane Doe"])
+def test_users_text_after_an_operation_reaches_no_record(text):
+    capture = Capture(redactor=None)
+    with capture.start(f"invoke_agent {text}", {"gen_ai.operation.name": "invoke_agent"}):
+        done(capture.start(f"execute_tool {text}", {"gen_ai.operation.name": "execute_tool"}))
+        done(capture.start(f"search {text}", {"openinference.span.kind": "TOOL"}))
+        done(capture.start(f"search {text}", {"langfuse.observation.type": "tool"}))
+    record = capture.record()
+    assert (record.agent_name, [call.name for call in record.tool_calls]) == ("agent", ["tool"] * 3)
+
+
+@pytest.mark.parametrize(
+    ("written", "name"),
+    [
+        ("bad key hunter2", None),
+        ("No such user. Alice", None),
+        ("bob@example.org", None),
+        ("app.run.<locals>.Refused", "Refused"),
+        (503, "503"),
+    ],
+)
+def test_an_error_type_is_never_a_piece_of_a_message(written, name):
+    capture = Capture()
+    done(capture.agent(attributes={"error.type": written}))
+    assert (capture.record().status, capture.record().error_type) == ("failed", name)
+
+
+def test_metadata_takes_a_vocabularys_unknown_texts_for_content():
+    content = dict.fromkeys(["gen_ai.user.message", "llm.prompt", "input", "exception.message"], "words")
+    own = {"tenant": "acme", "gen_ai.request.top_k": 3, "langfuse.observation.metadata.plan": "free"}
+    capture = Capture()
+    done(capture.agent(attributes=content | own))
+    metadata = capture.event().metadata
+    assert own.items() <= metadata.items()
+    assert "words" not in metadata.values()

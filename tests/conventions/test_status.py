@@ -217,3 +217,10 @@ def test_a_run_that_never_ends_is_closed_by_the_next_one_on_its_thread():
         ("broken", "abandoned", "OSError", "q", ""),
         ("later", "completed", None, "q", "a"),
     ]
+
+
+def test_a_workflow_inside_the_root_does_not_hide_its_agents_failure():
+    capture = Capture()
+    with capture.workflow(), capture.workflow("stage"):
+        done(capture.agent("q", error=KeyError()))
+    assert (capture.event().status, capture.event().error_type) == ("failed", "KeyError")

@@ -138,3 +138,84 @@ def test_positional_arguments_get_the_names_that_the_model_sent():
         for city in ("Rome", "Oslo"):
             done(capture.start("search", {kind: "tool", given: json.dumps({"args": [city], "kwargs": {}})}))
     assert [call.arguments for call in capture.event().tool_calls] == [{"city": "Rome"}, {"city": "Oslo"}]
+
+
+@pytest.mark.parametrize(("outer", "scope"), [("deep_research", "other"), ("web_search", "app")])
+def test_a_tool_inside_one_whose_name_ends_alike_is_a_call_of_its_own(outer, scope):
+    capture = Capture()
+    with capture.agent(), capture.tool(outer):
+        done(capture.tool("search", scope=scope))
+    assert [call.name for call in capture.event().tool_calls] == [outer, "search"]
+
+
+def test_a_call_traced_by_a_span_that_is_never_current_and_by_another_counts_once():
+    capture = Capture()
+    kind, tracer = "openinference.span.kind", capture.tracer("openinference.instrumentation.any")
+    with capture.agent():
+        for _ in range(2):
+            turn = tracer.start_span("llm", attributes={kind: "LLM", "llm.token_count.prompt": 10})
+            turn.set_attribute("llm.token_count.completion", 3)
+            done(capture.chat())
+            turn.end()
+            call = tracer.start_span("search", attributes={kind: "TOOL"})
+            done(capture.tool(result="found"))
+            call.end()
+        done(capture.chat(), capture.tool(result="found"))
+    assert astuple(capture.event().usage)[1:] == (3, 30, 9)
+    assert capture.event().tool_calls == (ToolActivity("search", None, "found"),) * 3
+
+
+def test_a_sub_agents_tool_may_have_the_name_of_the_one_that_delegated():
+    capture = Capture()
+    with capture.agent(), capture.tool(), capture.agent(name="helper"):
+        done(capture.tool(scope="other"))
+    assert len(capture.event().tool_calls) == 2
+
+
+def test_an_inner_span_with_one_token_count_does_not_hide_the_other():
+    capture = Capture()
+    with capture.agent(), capture.chat():
+        done(capture.start("llm", {"openinference.span.kind": "LLM", "llm.token_count.completion": 3}, "other"))
+    assert astuple(capture.event().usage)[1:] == (1, 10, 3)
+
+
+def test_spans_made_after_their_calls_are_put_in_start_order():
+    capture = Capture()
+    with capture.agent() as span:
+        done(capture.tool("late", start_time=span.start_time + 2), capture.tool("early", start_time=span.start_time))
+    assert [call.name for call in capture.event().tool_calls] == ["early", "late"]
+
+
+def test_a_result_that_was_encoded_twice_still_shows_its_error():
+    capture = Capture()
+    with capture.agent():
+        done(capture.tool(result=json.dumps(json.dumps({"error": "gone"}))))
+    assert capture.event().tool_calls == (ToolActivity("search", None, {"error": "gone"}, True),)
+    assert capture.event().tool_outline[0].error
+
+
+def test_a_sub_agents_turns_do_not_hide_a_result_in_the_messages():
+    capture, request = Capture(), said("assistant", asks("1"))
+    with capture.agent():
+        done(capture.chat("q", [request]))
+        with capture.agent(name="helper"):
+            done(capture.chat("task", "done"))
+        done(capture.chat([request, told("1", "found")], "a"))
+    assert capture.event().tool_calls == (ToolActivity("search", {}, "found"),)
+
+
+def test_prose_that_the_model_gave_as_a_tools_name_reaches_no_record():
+    capture = Capture("strands.telemetry.tracer", redactor=None)
+    with capture.agent():
+        done(*(capture.tool(name, error=KeyError()) for name in ("refund Jane Doe", "refund")))
+    assert [call.name for call in capture.record().tool_calls] == ["tool", "refund"]
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_each_of_many_parallel_calls_gets_its_own_request_and_result(has_ids):
+    capture, pages = Capture(), range(100)
+    request = said("assistant", *(asks(f"c{n}", page=n) for n in pages))
+    with capture.agent():
+        done(capture.chat("q", [request]), *(capture.tool(call_id=f"c{n}" if has_ids else None) for n in pages))
+        done(capture.chat([request, *(told(f"c{n}", n) for n in reversed(pages))], "a"))
+    assert capture.event().tool_calls == tuple(ToolActivity("search", {"page": n}, n) for n in pages)

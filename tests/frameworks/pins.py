@@ -59,6 +59,12 @@ PINS = {
         "httpx==0.29.0",
         *_OPENAI_3,
     ],
-    "logfire": ["logfire==6.2.0", "pydantic-ai-slim[openai]==2.85.0", "openai==3.77.0", "opentelemetry-sdk==1.45.2"],
+    "logfire": [
+        "logfire==6.2.0",
+        "pydantic-ai-slim[openai]==2.85.0",
+        "openai-agents==0.30.0",
+        "openai==3.77.0",
+        "opentelemetry-sdk==1.45.2",
+    ],
     "langfuse": ["langfuse==5.0.4", "pydantic-ai-slim[openai]==2.85.0", *_OPENAI_3],
 }

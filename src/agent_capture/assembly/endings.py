@@ -30,7 +30,7 @@ def hidden_ending(outline: Outline, decode: Decoder) -> Ending:
     if raised and not (trusted and root.span.status.status_code is StatusCode.OK):
         ending = "failed"
     elif not trusted:
-        last = [agent for agent in outline.agents if agent.outer is outline.root][-1:]
+        last = _last_delegates(outline)
         last += outline.main_turns[-1:] if reader.hides_failure else ()
         # Frameworks close their own streams too.
         endings = (outline.stopped.get(act.step) for act in last if error_type(act.step) != "GeneratorExit")
@@ -41,6 +41,17 @@ def hidden_ending(outline: Outline, decode: Decoder) -> Ending:
     if ending != "completed" and not reader.hides_failure and reader.output(root, decode):
         return "completed"
     return ending
+
+
+def _last_delegates(outline: Outline) -> list[Act]:
+    """The root's last agent, and the workflows on the way to it."""
+    last_under = {agent.outer: agent for agent in outline.agents}
+    found: list[Act] = []
+    act = last_under.get(outline.root)
+    while act is not None:
+        found.append(act)
+        act = last_under.get(act) if act.kind == "workflow" else None
+    return found
 
 
 def _was_left_mid_turn(outline: Outline, decode: Decoder) -> bool:

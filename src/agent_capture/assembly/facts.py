@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from agent_capture.assembly.outline import Act, Outline
 from agent_capture.conventions import registry
-from agent_capture.conventions.reader import first_text
+from agent_capture.conventions.reader import first_text, words
 from agent_capture.model.step import Run, Step
 
 # RPC and messaging spans may have HTTP attributes too.
@@ -19,6 +19,9 @@ _TRANSPORT_KEYS = {
     "messaging": ("messaging.system", "messaging.destination.name", "messaging.operation.type"),
     "http": ("http.request.method", "http.method", "http.route", "url.scheme", "http.scheme"),
 }
+_CONTENT_KEYS = frozenset(
+    words("input output prompt completion message messages error error.message exception.message exception.stacktrace")
+)
 
 
 class Usage(Struct, gc=False):
@@ -84,10 +87,9 @@ def usage(run: Run, outline: Outline) -> Usage:
 
 
 def metadata(outline: Outline, spent: Usage, error_message: str) -> dict[str, Any]:
-    content = registry.index.content_prefixes
     first_agent = next((agent for agent in outline.agents if agent.kind == "agent"), outline.root)
     attributes = {**first_agent.step.attributes, **outline.root.step.attributes}
-    facts = {key: value for key, value in attributes.items() if not key.startswith(content)}
+    facts = {key: value for key, value in attributes.items() if not _may_be_content(key, value)}
     models, costs = [], []
     for turn in outline.turns:
         models += [name for reader, step in turn.views if (name := first_text(step.attributes, reader.model_keys))][:1]
@@ -98,14 +100,24 @@ def metadata(outline: Outline, spent: Usage, error_message: str) -> dict[str, An
     return facts | {"cost": sum(costs)} if costs else facts
 
 
+def _may_be_content(key: str, value: Any) -> bool:
+    """A vocabulary's unknown texts are taken for content. The application's own attributes and labels are not."""
+    index = registry.index
+    if key in index.safe_keys:
+        return False
+    if key.startswith(index.content_prefixes) or key in _CONTENT_KEYS:
+        return True
+    return key.startswith(index.key_prefixes) and not isinstance(value, (int, float)) and ".metadata." not in key
+
+
 def _sum_tokens(acts: list[Act]) -> tuple[int | None, int | None]:
     total_used = total_made = None
     for act in acts:
         used, made = act.reader.tokens(act.step)
         # The innermost span that has a count is the nearest to the model.
         for reader, step in act.inner:
-            if any(counted := reader.tokens(step)) or (used is None and made is None):
-                used, made = counted
+            inner_used, inner_made = reader.tokens(step)
+            used, made = (inner_used or used, inner_made or made) if used or made else (inner_used, inner_made)
         if used is not None:
             total_used = used + (total_used or 0)
         if made is not None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from opentelemetry.trace import StatusCode
 
 from agent_capture.conventions import registry
-from agent_capture.conventions.reader import Ending, Reader, as_name, first_text
+from agent_capture.conventions.reader import Ending, Reader, as_given_name, first_text
 from agent_capture.model.step import Step
 from agent_capture.model.values import clean_text
 
@@ -31,8 +31,9 @@ def error_type(step: Step) -> str | None:
     names = (_recorded(step, "exception.type"), step.raised and step.raised.__name__, step.attributes.get("error.type"))
     for name in names:
         # Some write `<class 'module.Name'>`.
-        bare = as_name(str(name or "").removeprefix("<class '").removesuffix("'>").rpartition(".")[2])
-        if bare and bare != "_OTHER":
+        path = str(name or "").removeprefix("<class '").removesuffix("'>").replace("<locals>.", "")
+        # Others write the error's message.
+        if " " not in path and path != "_OTHER" and as_given_name(path) and (bare := path.rpartition(".")[2]):
             return bare
     return None
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from itertools import takewhile
 from operator import attrgetter
 from typing import Any
 
@@ -18,6 +17,7 @@ from agent_capture.conventions.registry import reader_for
 from agent_capture.model.step import Run, Step
 
 POSITION = attrgetter("position")
+MAX_PARALLEL_CALLS = 32
 View = tuple[Reader, Step]
 
 
@@ -74,15 +74,16 @@ class Outline:
         """Every span in start order, with the act that it is or is part of."""
         self.stopped: dict[Step, Ending] = {}
         """The spans below the root that did not complete."""
-        acts = self.acts
+        acts, scope, mixed = self.acts, run.root.scope, False
         for step in run.steps[1:]:
             reader = reader_for(step)
             if (ending := step_ending(reader, step)) != "completed":
                 self.stopped[step] = ending
             kind, outer = reader.kind(step), acts.get(step.parent, root)  # type: ignore[arg-type]
+            mixed = mixed or step.scope != scope
             if kind is None or kind == "other":
                 acts[step] = outer
-            elif kind == outer.kind and (joined := self._join(outer, reader, step)):
+            elif (mixed or kind == outer.kind) and (joined := self._join(kind, outer, reader, step)):
                 acts[step] = joined
             else:
                 branch = outer if outer.kind in ("tool", "aside") else outer.branch
@@ -99,21 +100,29 @@ class Outline:
     def tools_after(self, turn: Act) -> list[Act]:
         return [tool for tool in self.tools if tool.position > turn.position and tool.branch is turn.branch]
 
-    def _join(self, outer: Act, reader: Reader, step: Step) -> Act | None:
-        """The act of a span inside another of its kind, unless it is a call of its own."""
-        if outer.kind == "model":
+    def _join(self, kind: Kind, outer: Act, reader: Reader, step: Step) -> Act | None:
+        """The call that this span traces once more, if it is not one of its own."""
+        if kind == "model" and outer.kind == "model":
             return self._join_turn(outer, reader, step)
-        if outer.kind != "tool" or not _is_same_call(outer, reader, step):
-            return None
-        outer.inner += ((reader, step),)
-        return outer
+        call: Act | None
+        if kind == "tool" and outer.kind == "tool":
+            call = outer if _is_same_call(outer, reader, step) else None
+        else:
+            # Some instrumentations never make their spans current, so another's span for the call is not their child.
+            calls = self.turns if kind == "model" else self.tools if kind == "tool" else []
+            call = next((each for each in calls[-MAX_PARALLEL_CALLS:] if _is_twin(each, reader, step)), None)
+        if call is not None:
+            call.inner += ((reader, step),)
+        return call
 
     def _join_turn(self, outer: Act, reader: Reader, step: Step) -> Act:
         """A model span inside another is the same request. Earlier attempts inside it are turns of their own."""
-        shared = tuple(takewhile(lambda view: _encloses(view[1], step), outer.inner))
-        if earlier := outer.inner[len(shared) :]:
+        shared = len(outer.inner)
+        while shared and not _encloses(outer.inner[shared - 1][1], step):
+            shared -= 1
+        if earlier := outer.inner[shared:]:
             self._add_attempt(outer, *earlier)
-        outer.inner = shared
+            outer.inner = outer.inner[:shared]
         around = outer.views[-1][1]
         if not step.span.status.is_ok and around.span.status.is_ok and around.scope == step.scope:
             return self._add_attempt(outer, (reader, step))
@@ -137,13 +146,28 @@ def _encloses(outer: Step, step: Step) -> bool:
 def _is_same_call(outer: Act, reader: Reader, step: Step) -> bool:
     outer_reader, outer_step = outer.views[-1]
     outer_id, call_id = outer_reader.call_id(outer_step), reader.call_id(step)
+    outer_name, name = outer_reader.tool_name(outer_step), reader.tool_name(step)
+    same_scope = outer_step.scope == step.scope
     # A framework may prefix the name of a plug-in's or an MCP server's tool.
-    alike = outer_reader.tool_name(outer_step).endswith(reader.tool_name(step))
+    is_prefixed = outer_name.endswith(name) and not outer_name.removesuffix(name)[-1:].isalnum()
     if outer_id and outer_id == call_id:
-        return alike or outer_step.scope != step.scope
+        return is_prefixed or not same_scope
+    if not same_scope or outer_step.span.kind != step.span.kind:
+        return is_prefixed
     # A tool that calls itself makes spans that are alike in every way.
-    return alike and _make(outer_step) != _make(step)
+    return outer_name == name and outer_step.span.name != step.span.name and not (outer_id and call_id)
 
 
-def _make(step: Step) -> tuple[object, ...]:
-    return step.scope, step.span.name, step.span.kind
+def _is_twin(call: Act, reader: Reader, step: Step) -> bool:
+    """Whether a span of another instrumentation lies within the call's time and says the same."""
+    if call.step.scope == step.scope or any(inner.scope == step.scope for _, inner in call.inner):
+        return False
+    ended, call_ended = step.span.end_time, call.step.span.end_time
+    if ended is None or call_ended is None or ended > call_ended:
+        return False
+    if call.kind == "model":
+        return any(tokens := reader.tokens(step)) and tokens == call.reader.tokens(call.step)
+    ids = {reader.call_id(step), call.reader.call_id(call.step)} - {""}
+    is_alike = len(ids) < 2 and reader.tool_name(step) == call.reader.tool_name(call.step)
+    # A sub-agent's tool may have the name of the one that delegated to it.
+    return is_alike and not _encloses(call.step, step)

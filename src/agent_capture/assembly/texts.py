@@ -13,7 +13,12 @@ from agent_capture.conventions.payloads import Decoder, call_arguments
 from agent_capture.conventions.reader import Loose, words
 from agent_capture.model.values import json_safe, json_text
 
-_QUESTION_KEYS = words("input user_input user_message message question query prompt task text request")
+_QUESTION_KEYS = words(
+    """
+    input user_input user_message user_query user_question user_prompt user_msg message msg question query prompt task
+    text request
+    """
+)
 _ANSWER_KEYS = words("output final_output answer final_answer response result reply content text message")
 # A later turn has the question too, but only further back in a longer history.
 _TURNS_ASKED = 3
@@ -32,7 +37,7 @@ def input_text(outline: Outline, decode: Decoder) -> str:
         # Of a history that was cut short, the last message left is not the new one.
         if text and decode.cuts == cuts:
             return _finished(text, decode)
-        partial, guess = partial or text, guess or max(_strings(call_arguments(value)), key=len, default="")
+        partial, guess = partial or text, guess or max(_strings(call_arguments(value)), key=_wordiness, default="")
     reader = outline.root.reader
     for turn in turns[:_TURNS_ASKED]:
         cuts = decode.cuts
@@ -95,7 +100,7 @@ def _question_in(value: Any) -> str:
     named = values.pop() if values and isinstance(values[-1], dict) and not listed(values[-1]) else {}
     if text := _first_named(named, _QUESTION_KEYS):
         return text
-    for each in (*values, *named.values()):
+    for each in (*values, *(item for key, item in named.items() if "history" not in str(key).lower())):
         # A conversation that ends with the model's words is the history.
         newest = None if isinstance(each, str) else next(newest_first(each, "user"), None)
         if newest is not None and newest.role == "user" and newest.texts:
@@ -122,6 +127,11 @@ def _first_named(value: Any, keys: tuple[str, ...]) -> str:
 
 def _is_wording(key: Any, value: Any) -> bool:
     return isinstance(value, str) and bool(value) and not str(key).lower().endswith("id")
+
+
+def _wordiness(text: str) -> tuple[bool, int]:
+    """An id has no spaces, however long it is."""
+    return " " in text or not text.isascii(), len(text)
 
 
 def _strings(value: Any) -> Iterator[str]:

@@ -5,11 +5,13 @@ from __future__ import annotations
 from bisect import bisect
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import islice, pairwise
+from itertools import islice, takewhile
+from operator import attrgetter
 from typing import Any
 
 from agent_capture.assembly import outcomes
-from agent_capture.assembly.outline import POSITION, Act, Outline
+from agent_capture.assembly.matching import Parts
+from agent_capture.assembly.outline import MAX_PARALLEL_CALLS, POSITION, Act, Outline
 from agent_capture.conventions.messages import newest_first
 from agent_capture.conventions.parts import ToolPart, only_text, placeholder, without_data_urls
 from agent_capture.conventions.payloads import HIDDEN, Decoder
@@ -20,7 +22,7 @@ from agent_capture.model.values import clean_text
 
 # How many turns before or after a call are searched for its request or its result.
 _REACH = 8
-_MAX_PARALLEL_CALLS = 32
+_START = attrgetter("step.span.start_time")
 # A part that is shorter than this holds no media, whatever its type says.
 _MIN_MEDIA_LENGTH = 256
 
@@ -36,8 +38,8 @@ class _Skimmer(Decoder):
     def value(self, payload: Any) -> Any:
         if not isinstance(payload, str):
             return payload
-        if "rror" in payload and payload[:64].lstrip().startswith(("{", "[")):
-            return self(payload)
+        if "rror" in payload and payload[:64].lstrip().startswith(("{", "[", '"{')):
+            return self.unquoted(payload)
         return None if payload in HIDDEN else ""
 
 
@@ -47,21 +49,22 @@ _SKIMMER = _Skimmer()
 class ToolReader:
     """Reads the calls once, whole or as an outline of names and error flags."""
 
-    __slots__ = ("_claimed", "_decode", "_decode_result", "_outline", "_results", "_turns", "_whole")
+    __slots__ = ("_decode", "_decode_result", "_outline", "_requests", "_results", "_turns", "_whole")
 
     def __init__(self, outline: Outline, decode: Decoder, whole: bool) -> None:
         self._outline = outline
         self._whole = whole
         self._decode = decode
         self._decode_result = decode if whole else _SKIMMER
-        self._claimed: set[ToolPart] = set()
-        self._results: dict[Act, list[ToolPart]] = {}
+        self._requests: dict[Act, Parts] = {}
+        self._results: dict[Act, Parts] = {}
         self._turns: dict[Act | None, list[Act]] = {}
 
     def calls(self) -> tuple[ToolActivity, ...]:
         outline = self._outline
         if outline.tools or outline.root.reader.traces_tools:
-            return tuple([self.call(tool) for tool in outline.tools])
+            # Some spans are made only after their calls, with the true times.
+            return tuple([self.call(tool) for tool in sorted(outline.tools, key=_START)])
         return tuple(self._calls_in_messages())
 
     def call(self, tool: Act) -> ToolActivity:
@@ -84,6 +87,8 @@ class ToolReader:
         if result is None and (self._whole or failed is None) and (told := self._told(tool, name, request)):
             source, result, error = reader, self._decode_result.value(told.value), told.failed
         flagged, result = self._unwrapped(source, result) if result else (False, result)
+        if reader.traces_unknown_tools and (failed or flagged) and not as_name(name):
+            name = "tool"
         if failed is not None and self._whole:
             result = (
                 outcomes.exception_message(failed) or (flagged and result) or outcomes.error_message(failed) or result
@@ -99,7 +104,8 @@ class ToolReader:
         inner = reader.unwrap(result, self._decode_result)
         if _is_error(result) or (inner is not result and _is_error(inner)):
             return True, inner
-        text = only_text(inner)
+        # The tool's JSON text may have been encoded once more.
+        text = inner if isinstance(inner, str) and inner[:1] == "{" else only_text(inner)
         if text is None:
             return False, inner
         inner = self._decode_result.value(text)
@@ -122,25 +128,23 @@ class ToolReader:
         call_id = _call_id(tool)
         turns, place = self._neighbours(tool)
         for turn in reversed(turns[max(0, place - _REACH) : place]):
-            calls = turn.reply(self._decode).calls
-            fitting = [call for call in calls if call_id and call.id == call_id] or [
-                call for call in calls if call.name == name and not (call_id and call.id) and call not in self._claimed
-            ]
-            if fitting:
-                request = next((call for call in fitting if self._has_values(call, recorded)), fitting[0])
-                self._claimed.add(request)
+            if turn not in self._requests:
+                self._requests[turn] = Parts(turn.reply(self._decode).calls)
+            if request := self._requests[turn].claim(call_id, name, lambda call: self._has_values(call, recorded)):
                 return request
             if not call_id:
                 break
         if call_id and place == 0 and turns:
             # A run that resumes after an approval starts with the call, and has its request only as history.
-            history = islice(newest_first(turns[0].input(self._decode), "user"), _MAX_PARALLEL_CALLS)
+            history = islice(newest_first(turns[0].input(self._decode), "user"), MAX_PARALLEL_CALLS)
             return next((call for message in history for call in message.calls if call.id == call_id), None)
         return None
 
     def _has_values(self, request: ToolPart, recorded: Any) -> bool:
         """Parallel calls of one tool need not start in the order in which they were asked for."""
-        sent = self._decode.value(request.value) if recorded is not None else None
+        if recorded is None:
+            return True
+        sent = self._decode.value(request.value)
         values = recorded if isinstance(recorded, list) else [recorded]
         return isinstance(sent, dict) and (sent == recorded or all(value in sent.values() for value in values))
 
@@ -150,28 +154,19 @@ class ToolReader:
         call_id = _call_id(tool)
         for turn in turns[place : place + (_REACH if call_id else 1)]:
             results = self._new_results(turn)
-            if results and not call_id:
+            if results.count and not call_id:
                 request = request or self._request(tool, name, tool.reader.arguments(tool.step, self._decode))
                 call_id = request.id if request else ""
-            if told := self._claim(results, call_id, name):
+            if told := results.claim(call_id, name):
                 return told
         return None
 
-    def _claim(self, results: list[ToolPart], call_id: str, name: str) -> ToolPart | None:
-        for result in results:
-            if result not in self._claimed and (result.id == call_id if call_id and result.id else result.name == name):
-                self._claimed.add(result)
-                return result
-        return None
-
-    def _new_results(self, turn: Act) -> list[ToolPart]:
+    def _new_results(self, turn: Act) -> Parts:
         """The tool results in a turn's input that came after the model last spoke."""
         if turn not in self._results:
-            results = self._results[turn] = []
-            for message in newest_first(turn.input(self._decode_result), "user"):
-                if message.role == "assistant":
-                    break
-                results[:0] = message.results
+            messages = newest_first(turn.input(self._decode_result), "user")
+            new = list(takewhile(lambda message: message.role != "assistant", messages))
+            self._results[turn] = Parts([result for message in reversed(new) for result in message.results])
         return self._results[turn]
 
     def _neighbours(self, tool: Act) -> tuple[list[Act], int]:
@@ -185,9 +180,11 @@ class ToolReader:
     def _calls_in_messages(self) -> Iterator[ToolActivity]:
         """With no tool spans, a call is real if the model asked for it and was then asked again."""
         reader, turns = self._outline.root.reader, self._outline.turns
-        for turn, following in pairwise(turns):
+        for place, turn in enumerate(turns[:-1], 1):
+            # A sub-agent's turns may come between.
+            following = next((each for each in turns[place : place + _REACH] if each.outer is turn.outer), turns[place])
             for request in turn.reply(self._decode).calls:
-                told = self._claim(self._new_results(following), request.id, request.name)
+                told = self._new_results(following).claim(request.id, request.name)
                 flagged, result = self._unwrapped(reader, told and self._decode_result.value(told.value))
                 arguments = self._decode.value(request.value) if self._whole else None
                 # The model wrote this name, and it goes into every record.

@@ -7,7 +7,8 @@ from types import MappingProxyType
 from typing import Any
 
 from agent_capture.conventions.messages import listed
-from agent_capture.conventions.payloads import Decoder, unflatten
+from agent_capture.conventions.parts import is_part
+from agent_capture.conventions.payloads import Decoder, member, unflatten
 from agent_capture.conventions.reader import Ending, Kind, Reader, as_name, first, first_text, words
 from agent_capture.model.step import Step
 
@@ -101,8 +102,8 @@ class GenAIReader(Reader):
             return kind
         if "gen_ai.tool.name" in attributes or attributes.get("mcp.method.name") == "tools/call":
             return "tool"
-        is_model = "gen_ai.request.model" in attributes and "embed" not in step.span.name.lower()
-        return "model" if is_model else None
+        is_request = "gen_ai.request.model" in attributes or "gen_ai.prompt.0.role" in attributes
+        return "model" if is_request and "embed" not in step.span.name.lower() else None
 
     def ending(self, step: Step) -> Ending | None:
         # opentelemetry-util-genai ends a stream that its reader has left as an error.
@@ -122,17 +123,17 @@ class GenAIReader(Reader):
         return named or _target(step, "execute_tool ") or _target(step, "tools/call ") or super().tool_name(step)
 
     def input(self, step: Step, decode: Decoder) -> Any:
-        return decode(first(step.attributes, self.input_keys)) or (
+        return _decoded(first(step.attributes, self.input_keys), decode) or (
             next(filter(None, map(decode, in_events(step, self.input_keys))), None)
             or _event_messages(step, _ROLE_OF_EVENT, decode)
-            or unflatten(step.attributes, "gen_ai.prompt.")
+            or _flat_messages(step, "gen_ai.prompt.", decode)
         )
 
     def output(self, step: Step, decode: Decoder) -> Any:
-        return decode(first(step.attributes, self.output_keys)) or (
+        return _decoded(first(step.attributes, self.output_keys), decode) or (
             next(filter(None, map(decode, reversed(in_events(step, self.output_keys)))), None)
             or _event_messages(step, _CHOICE_EVENT, decode)
-            or unflatten(step.attributes, "gen_ai.completion.")
+            or _flat_messages(step, "gen_ai.completion.", decode)
         )
 
 
@@ -146,6 +147,23 @@ def in_events(step: Step, keys: tuple[str, ...]) -> list[Any]:
 
 def _target(step: Step, operation: str) -> str:
     return as_name(step.span.name.partition(operation)[2])
+
+
+def _decoded(payload: Any, decode: Decoder) -> Any:
+    """An attribute that cannot hold maps may be an array with a JSON text for each message."""
+    return [decode(item) for item in payload] if isinstance(payload, (list, tuple)) else decode(payload)
+
+
+def _flat_messages(step: Step, prefix: str, decode: Decoder) -> list[Any] | None:
+    """Messages with an attribute for each field. Content of several parts is JSON there."""
+    messages = unflatten(step.attributes, prefix)
+    for message in messages or ():
+        content = member(message, "content")
+        if isinstance(content, str) and content.startswith("[{") and message.get("role") != "tool":
+            parts = decode(content)
+            if isinstance(parts, list) and all(is_part(part) for part in parts):
+                message["content"] = parts
+    return messages
 
 
 def _event_messages(step: Step, roles: Mapping[str, str], decode: Decoder) -> list[Any] | None:

@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import Any
 
 from agent_capture.conventions.payloads import Decoder, as_object, call_arguments
-from agent_capture.conventions.reader import Ending, Reader, as_name, first_count, words
+from agent_capture.conventions.reader import Ending, Reader, as_given_name, first, first_count, words
 from agent_capture.model.step import Step
 
 
@@ -56,7 +56,17 @@ class LangfuseReader(Reader):
         return "failed" if step.attributes.get("langfuse.observation.level") == "ERROR" else None
 
     def agent_name(self, step: Step) -> str:
-        return as_name(step.span.name) if self.kind(step) == "agent" else ""
+        return self.own_name(step) if self.kind(step) == "agent" else ""
+
+    def own_name(self, step: Step) -> str:
+        # An observation has no other name, but the application may build it from anything.
+        return super().own_name(step) if " " in step.span.name else as_given_name(step.span.name)
+
+    def input(self, step: Step, decode: Decoder) -> Any:
+        return decode.unquoted(first(step.attributes, self.input_keys))
+
+    def output(self, step: Step, decode: Decoder) -> Any:
+        return decode.unquoted(first(step.attributes, self.output_keys))
 
     def arguments(self, step: Step, decode: Decoder) -> Any:
         return call_arguments(super().arguments(step, decode))

@@ -42,7 +42,7 @@ def listed(value: Any) -> Sequence[Any]:
             return value
         elif _is_message(value):
             return [value]
-        elif any(map(_is_part, value)):
+        elif any(map(_is_text_part, value)):
             return [{"content": value}]
         elif len(value) == 1 and isinstance(value[0], str):
             return value
@@ -61,16 +61,25 @@ def newest_first(value: Any, role: str) -> Iterator[Message]:
 
 def last_question(value: Any) -> str:
     """The last thing that the user said. Tool results often come under the user's role too."""
+    said_nothing = False
     for message in newest_first(value, "user"):
-        if message.role == "user" and message.texts:
-            return message.text
+        if message.role == "user":
+            if message.texts:
+                return message.text
+            said_nothing = not message.results
+        elif said_nothing and message.role == "assistant" and message.texts and not message.calls:
+            break  # The new message is empty, and what came before this answer is history.
     return ""
 
 
 def whole_reply(value: Any) -> Message:
     """One model call's output. A stream may be recorded as its chunks followed by the whole message."""
     reply = Message("assistant")
-    for message in newest_first(value, "assistant"):
+    messages = list(newest_first(value, "assistant"))
+    # Answers that have each come to an end are alternatives, and the first is the one that applications use.
+    if all(message.finish_reason and message.texts and not message.calls for message in messages):
+        messages = messages[-1:]
+    for message in messages:
         if message.role == "assistant":
             reply.texts = reply.texts or message.texts
             reply.reasoning = reply.reasoning or message.reasoning
@@ -146,5 +155,5 @@ def _is_message(value: Any) -> bool:
     return bool(value) and value.keys() <= _BODY_KEYS
 
 
-def _is_part(value: Any) -> bool:
+def _is_text_part(value: Any) -> bool:
     return isinstance(value, dict) and (value.get("type") in ("text", "input_text") or value.keys() == {"text"})

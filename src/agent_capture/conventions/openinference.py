@@ -7,10 +7,12 @@ from types import MappingProxyType
 from typing import Any
 
 from agent_capture.conventions.payloads import Decoder, as_object, call_arguments, unflatten
-from agent_capture.conventions.reader import Kind, Reader, words
+from agent_capture.conventions.reader import Kind, Reader, first, words
 from agent_capture.model.step import Step
 
 _WRAPPERS = ("message", "message_content", "tool_call")
+# A text completion has these in the place of messages.
+_COMPLETION_KEYS = {"input": ("llm.prompts.0.prompt.text",), "output": ("llm.choices.0.completion.text",)}
 
 
 class OpenInferenceReader(Reader):
@@ -72,5 +74,9 @@ class OpenInferenceReader(Reader):
         kind: Kind | None = self.kind(step)
         if kind == "model" and (messages := unflatten(attributes, f"llm.{side}_messages.", _WRAPPERS)):
             return messages
-        value = attributes.get(f"{side}.value")
-        return decode.text(value) if attributes.get(f"{side}.mime_type") == "text/plain" else decode(value)
+        value, mime_type = attributes.get(f"{side}.value"), attributes.get(f"{side}.mime_type")
+        if kind == "model" and (text := first(attributes, _COMPLETION_KEYS[side])):
+            return decode.text(text)
+        if mime_type == "application/json":
+            return decode.unquoted(value)
+        return decode.text(value) if mime_type == "text/plain" else decode(value)

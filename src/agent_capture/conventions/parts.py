@@ -11,6 +11,7 @@ _TEXT_TYPES = frozenset({"text", "input_text", "output_text", "summary_text", "r
 CALL_TYPES = frozenset({"tool_call", "tool_use", "function", "function_call", "custom_tool_call"})
 RESULT_TYPES = frozenset({"tool_call_response", "tool_result", "function_call_output", "custom_tool_call_output"})
 _REASONING_TYPES = frozenset({"reasoning", "thinking"})
+_KNOWN_TYPES = _TEXT_TYPES | CALL_TYPES | RESULT_TYPES | _REASONING_TYPES
 _MODALITIES = ("image", "audio", "video")
 _MEDIA_WORDS = (*_MODALITIES, "file", "document", "blob", "uri", "binary", "media", "inline_data", "inlineData")
 # Gemini and Bedrock name a part by its one key.
@@ -101,6 +102,12 @@ class Message:
             self.add_result(result)
         else:
             self._add_text(placeholder(part))
+
+
+def is_part(value: Any) -> bool:
+    """Whether `value` is a message's part, as opposed to data that a user or a model wrote."""
+    kind = value.get("type") if isinstance(value, dict) else None
+    return isinstance(kind, str) and (kind in _KNOWN_TYPES or bool(placeholder(value)))
 
 
 def placeholder(part: dict[str, Any]) -> str:

@@ -48,6 +48,10 @@ class Decoder:
             self.cuts += 1
         return None if payload in HIDDEN else clean_text(payload)
 
+    def unquoted(self, payload: Any) -> Any:
+        """As a call, for a payload in which a text may be a JSON string."""
+        return self._scalar(payload) if isinstance(payload, str) and payload[:1] == '"' else self(payload)
+
     def value(self, payload: Any) -> Any:
         """Any JSON value, scalars too, as a record may hold it. What is nested too deeply stays text."""
         if not isinstance(payload, str):

@@ -14,6 +14,7 @@ Kind = Literal["agent", "workflow", "model", "tool", "aside", "other"]
 Ending = Literal["completed", "failed", "cancelled", "interrupted"]
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
+_TITLES = ("agent", "assistant", "workflow", "team", "crew", "tool")
 
 
 class Loose(str):
@@ -78,6 +79,8 @@ class Reader:
     """The instrumentation never ends a failed run's span, so `supersedes` is asked about spans of its scopes."""
     traces_tools: bool = False
     """Every tool call has a span. Otherwise a run with no tool span takes its calls from the messages."""
+    traces_unknown_tools: bool = False
+    """A call to a tool that does not exist has a span too, under the name that the model made up."""
     alters_arguments: bool = False
     """A tool span's arguments are not quite those that the model sent, so the model's are preferred."""
     hides_failure: bool = False
@@ -121,10 +124,15 @@ class Reader:
 
     def workflow_name(self, step: Step) -> str:
         """What to call a run in which no span names an agent."""
-        return first_text(step.attributes, self.workflow_name_keys) or as_name(step.span.name)
+        return first_text(step.attributes, self.workflow_name_keys) or self.own_name(step)
 
     def tool_name(self, step: Step) -> str:
-        return first_text(step.attributes, self.tool_name_keys) or as_name(step.span.name)
+        return first_text(step.attributes, self.tool_name_keys) or self.own_name(step)
+
+    def own_name(self, step: Step) -> str:
+        """The span's name, as a name for a record. "" where it may hold a user's text."""
+        name = step.span.name
+        return as_given_name(name) if name.istitle() else as_name(name)
 
     def call_id(self, step: Step) -> str:
         return first_text(step.attributes, self.call_id_keys)
@@ -197,7 +205,14 @@ def first_count(attributes: Mapping[str, Any], keys: Iterable[str]) -> int | Non
 
 
 def as_name(text: str) -> str:
-    """A piece of a span's name, if it is spelt like a name. Prose there may be a user's, so it gives ""."""
+    """A text that may be a user's, if it is spelt like a name in source code or like `Support Agent`. Else ""."""
+    *others, last = text[:129].split(" ")
+    is_name = text.isascii() and (not others or last.lower() in _TITLES)
+    return as_given_name(text) if is_name else ""
+
+
+def as_given_name(text: str) -> str:
+    """A text where a framework puts the name that a developer gave, in any script. "" if it is prose after all."""
     if text.isidentifier():
         return text if len(text) <= 128 else ""
     spelt = "".join(["_" if character in " -.:/" else character for character in text[:129]])

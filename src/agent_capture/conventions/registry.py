@@ -51,6 +51,7 @@ readers: list[Reader] = [
     openai_agents.OpenAIAgentsReader(),
     openai_agents.OpenAIAgentsOpenInferenceReader(),
     openai_agents.OpenAIAgentsOpenLLMetryReader(),
+    openai_agents.OpenAIAgentsLogfireReader(),
     pydantic_ai.PydanticAIReader(),
     semantic_kernel.SemanticKernelReader(),
     smolagents.SmolagentsReader(),
@@ -86,6 +87,8 @@ class _Index:
         self.exceptions: dict[str, Ending] = {
             name: ending for reader in reversed(readers) for name, ending in reader.exceptions.items()
         }
+        self.safe_keys = frozenset[str]().union(*(reader.safe_keys for reader in readers))
+        self.key_prefixes = _merged(reader.key_prefixes for reader in readers)
         self.user_keys = _merged(reader.user_keys for reader in readers)
         self.session_keys = _merged(reader.session_keys for reader in readers)
         self.content_prefixes = _merged(

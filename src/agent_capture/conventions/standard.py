@@ -49,6 +49,6 @@ class StandardReader(Reader):
 class LogfireReader(Reader):
     """Its messages and JSON schemas are made from content, so only the structural keys stay."""
 
-    loggers = words("openai openai_agents anthropic claude_agent_sdk mcp", "logfire.")
+    loggers = words("openai anthropic claude_agent_sdk mcp", "logfire.")
     safe_keys = frozenset(words("span_type level_num pending_parent_id sample_rate logger_name metrics", "logfire."))
     content_prefixes = words("logfire.msg logfire.json_schema logfire.logging_args request_data response_data")

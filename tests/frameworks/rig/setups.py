@@ -46,7 +46,14 @@ def _adk(cast, scenarios, variables, **rest):
 
 
 def _openai_agents(by, api, cast, scenarios, **rest):
-    return Setup("openai-agents", "openai_agents", cast, scenarios, {"by": by, "api": api}, **rest)
+    return Setup(
+        "logfire" if by == "logfire" else "openai-agents",
+        "openai_agents",
+        cast,
+        scenarios,
+        {"by": by, "api": api},
+        **rest,
+    )
 
 
 def _pydantic_ai(cast, scenarios, environment="pydantic-ai", **settings):
@@ -102,6 +109,14 @@ SETUPS = {
         "openllmetry", "responses", SHOP, f"{_AGENTS} approval", **_NO_REFUSED_INPUT
     ),
     "openai-agents-openllmetry": _openai_agents("openllmetry twice", "chat_completions", BILLING, f"{USUAL} handoff"),
+    "openai-agents-responses-logfire": _openai_agents(
+        "logfire",
+        "responses",
+        TRAVEL,
+        f"{USUAL} nested handoff retry image guardrail_error structured pause cancelled",
+        **_NO_REFUSED_INPUT,
+    ),
+    "openai-agents-logfire": _openai_agents("logfire", "chat_completions", SHOP, f"{USUAL} handoff"),
     "pydantic-ai-modes": _pydantic_ai(
         TRAVEL, "ok late_error parallel_stream structured limit_error approval retry image cancelled"
     ),

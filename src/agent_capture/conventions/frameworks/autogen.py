@@ -7,7 +7,7 @@ from typing import Any
 from agent_capture.conventions.genai import GenAIReader
 from agent_capture.conventions.openinference import OpenInferenceReader
 from agent_capture.conventions.payloads import Decoder, member
-from agent_capture.conventions.reader import Kind, as_name, words
+from agent_capture.conventions.reader import Kind, as_given_name, words
 from agent_capture.model.step import Step
 
 
@@ -20,7 +20,7 @@ class AutoGenReader(GenAIReader):
     )
 
     content_switch = "AutoGen records none, so also instrument its model client, with content on"
-    traces_tools = True
+    traces_tools = traces_unknown_tools = True
 
 
 class AutoGenOpenInferenceReader(OpenInferenceReader):
@@ -32,7 +32,7 @@ class AutoGenOpenInferenceReader(OpenInferenceReader):
         return "workflow" if kind == "other" and step.span.name.endswith(".run_stream") else kind
 
     def agent_name(self, step: Step) -> str:
-        return as_name(step.span.name.rpartition(".")[0]) if self.kind(step) == "agent" else ""
+        return as_given_name(step.span.name.rpartition(".")[0]) if self.kind(step) == "agent" else ""
 
     def input(self, step: Step, decode: Decoder) -> Any:
         value = super().input(step, decode)

@@ -8,7 +8,7 @@ from typing import Any
 from agent_capture.conventions.openinference import OpenInferenceReader
 from agent_capture.conventions.openllmetry import OpenLLMetryReader
 from agent_capture.conventions.payloads import Decoder, member
-from agent_capture.conventions.reader import Kind, Reader, first_text, words
+from agent_capture.conventions.reader import Kind, Reader, as_given_name, first_text, words
 from agent_capture.model.step import Step
 
 # Where the task starts and ends in CrewAI's prompt.
@@ -52,7 +52,7 @@ class CrewAIReader(_CrewAI, OpenInferenceReader):
         return f"{self.agent_name(step) or name.partition('.')[0]}.{name.rpartition('.')[2]}"
 
     def workflow_name(self, step: Step) -> str:
-        return super().workflow_name(step).partition(".")[0]
+        return as_given_name(step.span.name.partition(".")[0])
 
     def input(self, step: Step, decode: Decoder) -> Any:
         kind = self.kind(step)

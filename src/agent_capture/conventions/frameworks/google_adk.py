@@ -17,7 +17,7 @@ _ASKS_FOR_CONFIRMATION = '{"error": "This tool call requires confirmation'
 
 
 class _GoogleADK(Reader):
-    traces_tools = True
+    traces_tools = traces_unknown_tools = True
     is_closed_early = True
 
     def ending(self, step: Step) -> Ending | None:

@@ -13,7 +13,7 @@ from agent_capture.conventions.messages import last_question, newest_first, whol
 from agent_capture.conventions.openinference import OpenInferenceReader
 from agent_capture.conventions.openllmetry import OpenLLMetryReader
 from agent_capture.conventions.payloads import Decoder, member
-from agent_capture.conventions.reader import Ending, Kind, Reader, as_name, first_text, words
+from agent_capture.conventions.reader import Ending, Kind, Reader, as_given_name, first_text, words
 from agent_capture.model.step import Step
 from agent_capture.model.values import json_safe, json_text
 
@@ -33,6 +33,9 @@ class _LangChain(Reader):
     def confirms_pause(self, root: Step, decode: Decoder) -> bool:
         # Structured output is a tool request too, but it is not left at the end of the state.
         return any(message.calls for message in islice(newest_first(self.output(root, decode), "assistant"), 1))
+
+    def own_name(self, step: Step) -> str:
+        return as_given_name(step.span.name)
 
     def unwrap(self, result: Any, decode: Decoder) -> Any:
         return _content_of(result, decode)
@@ -85,7 +88,7 @@ class LangChainOpenInferenceReader(_LangChain, OpenInferenceReader):
     def agent_name(self, step: Step) -> str:
         is_outermost = step.parent is None or step.parent.scope != step.scope
         if self.kind(step) == "agent" or (is_outermost and self.kind(step) in (None, "other")):
-            return "" if step.span.name == _UNNAMED_GRAPH else as_name(step.span.name)
+            return "" if step.span.name == _UNNAMED_GRAPH else self.own_name(step)
         return first_text(self.labels(step), ("lc_agent_name",))
 
     def call_id(self, step: Step) -> str:
@@ -136,7 +139,7 @@ class LangChainLangfuseReader(LangfuseReader):
 
     def agent_name(self, step: Step) -> str:
         if f"{_LANGFUSE_METADATA}is_langchain_root" in step.attributes:
-            return as_name(step.span.name)
+            return as_given_name(step.span.name)
         return super().agent_name(step)
 
     def call_id(self, step: Step) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from agent_capture.conventions.genai import GenAIReader
-from agent_capture.conventions.reader import as_name
+from agent_capture.conventions.reader import as_given_name
 from agent_capture.model.step import Step
 
 
@@ -14,4 +14,4 @@ class MCPReader(GenAIReader):
     def safe_name(self, step: Step) -> str | None:
         # No attribute vouches for the tool in `MCP send tools/call <tool>`. Other methods' targets can be URIs.
         name = step.span.name
-        return name if as_name(name) and step.attributes.get("mcp.method.name") == "tools/call" else None
+        return name if as_given_name(name) and step.attributes.get("mcp.method.name") == "tools/call" else None

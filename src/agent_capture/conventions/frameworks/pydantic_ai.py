@@ -30,7 +30,7 @@ class PydanticAIReader(GenAIReader):
     result_keys = ("gen_ai.tool.call.result", "tool_response")
     exceptions = MappingProxyType({"ApprovalRequired": "interrupted", "CallDeferred": "interrupted"})
     content_switch = "InstrumentationSettings(include_content=True)"
-    traces_tools = True
+    traces_tools = traces_unknown_tools = True
 
     def ending(self, step: Step) -> Ending | None:
         result = step.attributes.get("final_result")

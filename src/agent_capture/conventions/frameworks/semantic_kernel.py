@@ -9,6 +9,6 @@ class SemanticKernelReader(GenAIReader):
     safe_keys = frozenset(words("sk.available_functions CHAT_MESSAGE_INDEX"))
 
     content_switch = "SEMANTICKERNEL_EXPERIMENTAL_GENAI_ENABLE_OTEL_DIAGNOSTICS_SENSITIVE=true"
-    traces_tools = True
+    traces_tools = traces_unknown_tools = True
     # A tool span also has the arguments that its agent was called with.
     alters_arguments = True

@@ -7,7 +7,7 @@ from typing import Any
 
 from agent_capture.conventions.openinference import OpenInferenceReader
 from agent_capture.conventions.payloads import Decoder, as_object, from_repr, member
-from agent_capture.conventions.reader import Ending, as_name, first_text, words
+from agent_capture.conventions.reader import Ending, as_given_name, first_text, words
 from agent_capture.model.step import Step
 
 _FINAL_STEP = "FinalAnswerStep(output="
@@ -33,7 +33,7 @@ class SmolagentsReader(OpenInferenceReader):
         return "failed" if raised else None
 
     def agent_name(self, step: Step) -> str:
-        return as_name(step.span.name.removesuffix(".run")) if self.kind(step) == "agent" else ""
+        return as_given_name(step.span.name.removesuffix(".run")) if self.kind(step) == "agent" else ""
 
     def input(self, step: Step, decode: Decoder) -> Any:
         value = super().input(step, decode)

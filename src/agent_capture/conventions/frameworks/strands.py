@@ -25,7 +25,7 @@ class StrandsReader(GenAIReader):
 
     kinds = MappingProxyType({**GenAIReader.kinds, "invoke_graph": "workflow", "invoke_swarm": "workflow"})
     content_switch = "remove gen_ai_unredacted_attributes= from OTEL_SEMCONV_STABILITY_OPT_IN"
-    traces_tools = True
+    traces_tools = traces_unknown_tools = True
 
     def ending(self, step: Step) -> Ending | None:
         if "strands.cancellation.type" in step.attributes:

@@ -4,6 +4,7 @@ import agents
 from agents import Agent, ModelSettings, RunConfig, Runner, function_tool
 from agents.mcp import MCPServerStdio
 from openai import AsyncOpenAI
+from opentelemetry import trace
 from pydantic import create_model
 
 from .. import mcp_server
@@ -31,8 +32,18 @@ INSTRUMENTORS["openllmetry twice"] = [
 def instrument(by, api):
     agents.set_trace_processors([])  # Removes the SDK's upload to OpenAI.
     agents.set_default_openai_api(api)
+    if by == "logfire":
+        return _instrument_with_logfire()
     for module, name, options in INSTRUMENTORS[by]:
         getattr(importlib.import_module(module), name)().instrument(**options)
+
+
+def _instrument_with_logfire():
+    import logfire
+
+    client = logfire.configure(local=True, send_to_logfire=False, console=False, fleet=False)
+    client.config.get_tracer_provider().set_provider(trace.get_tracer_provider())
+    client.instrument_openai_agents()
 
 
 async def run(scene):
