@@ -159,7 +159,9 @@ class CaptureSpanProcessor(Engine):
             from agent_capture.debug.turns import TurnTracker
 
             tracker = self.tracker
-            self.turns = TurnTracker(sink, self.ledger, lambda span_id: tracker.steps.get(span_id), tracker.run_root)
+            self.turns = TurnTracker(
+                sink, self.ledger, lambda span_id: tracker.nearest_step(span_id, self.policy), tracker.run_root
+            )
 
 
 class _CanaryHost(Engine):

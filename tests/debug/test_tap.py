@@ -11,7 +11,7 @@ import weakref
 import httpx
 import httpx2
 import pytest
-from opentelemetry.trace import set_span_in_context
+from opentelemetry.trace import StatusCode, set_span_in_context
 
 import agent_capture
 from agent_capture.debug import pool
@@ -218,6 +218,31 @@ def test_a_tools_own_call_is_in_no_event(app, client, path):
             client.post(path, json={"channel": "TOOL-REQUEST"})
         client.post(path, json={"channel": "TOOL-REQUEST"})
     assert len(app.sink.turns()) == 1 and "TOOL-" not in app.sink.text()
+
+
+@pytest.mark.parametrize(
+    ("key", "agent", "tool"),
+    [("gen_ai.operation.name", "invoke_agent", "execute_tool"), ("openinference.span.kind", "AGENT", "TOOL")],
+)
+def test_agents_and_tools_that_say_what_they_are_after_their_start(app, server, client, key, agent, tool):
+    start = app.tracer().start_as_current_span
+    with start("run") as run:
+        run.set_attribute(key, agent)
+        with start("lookup") as span:
+            span.set_attribute(key, tool)
+            with start("step"), start("attempt"):
+                client.post(CHAT, json=ask("TOOL-REQUEST"))
+        with start("step"), start("attempt"):
+            client.post(CHAT, json=ask())
+    assert app.sink.wire() == server.bodies()[1:]
+    assert [turn.execution for turn in app.sink.turns()] == [record.invocation_id for record in app.records()]
+
+
+def test_an_ordinary_span_around_a_call_passes_untouched(app, client):
+    with app.agent(), app.tracer().start_as_current_span("job") as span:
+        client.post(CHAT, json=ask())
+        span.set_status(StatusCode.ERROR, "own words")
+    assert "own words" in app.spans()[0].status.description
 
 
 def test_another_set_ups_calls_are_not_captured(app, server, client):

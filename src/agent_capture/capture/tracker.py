@@ -151,6 +151,15 @@ class Tracker:
             step = step.parent
         return False
 
+    def nearest_step(self, span_id: int, policy: Policy) -> Step | None:
+        """This span's step, or that of the nearest around it. A span may have shown AI attributes since its start."""
+        for each_id, span in self.ordinary.upwards(span_id):
+            if span is not None and spans.is_ai(span, policy):
+                return self.adopt(each_id)
+            if (step := self.steps.get(each_id)) is not None:
+                return step
+        return None
+
     def run_root(self, step: Step) -> Step:
         """The root of the step's run; else the outermost open span that may yet be one; else the step."""
         with self._lock:

@@ -83,10 +83,10 @@ class TurnTracker:
         self._pool = ExchangePool(self._ledger)
 
     def _request_sent(self, body: bytes) -> Exchange | None:
-        span, latest = trace.get_current_span(), self._family.latest()
-        owner, context = self._family.around(span), span.get_span_context()
+        span = trace.get_current_span()
         if inside_capture.get() or not (self._family.open_steps or span.is_recording()):
             return None
+        latest, owner, context = self._family.latest(), self._family.around(span), span.get_span_context()
         origin = Origin(
             context.trace_id, context.span_id, owner.span_id if owner else 0, latest.span_id if latest else 0
         )
