@@ -111,7 +111,7 @@ def test_whatever_a_redactor_returns_arrives_as_otlp_and_strict_json(data):
 
     def redactor(record):
         calls = (ToolActivity(name, value, value),)
-        return dataclasses.replace(record, agent_name=name, input_text=text, tool_calls=calls)
+        return dataclasses.replace(record, agent_name=name, input_text=text, tool_calls=calls, schema_version=value)
 
     exporter = InMemoryLogRecordExporter()
     with Pipeline(redactor=redactor, record_exporter=exporter) as pipeline:

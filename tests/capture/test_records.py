@@ -176,6 +176,20 @@ def test_a_refused_export_is_counted():
     assert (stats.emitted, stats.dropped) == (0, {"export_failed": 1})
 
 
+def test_an_exporter_that_raises_anything_costs_its_batch_alone():
+    class Unsteady(InMemoryLogRecordExporter):
+        def export(self, batch):
+            if batch[0].log_record.body["agentName"] == "first":
+                raise asyncio.CancelledError
+            return super().export(batch)
+
+    pipeline = Pipeline(record_exporter=Unsteady())
+    for name in ("first", "second"):
+        runs.run(pipeline.tracer(), name)
+        stats = pipeline.stats()
+    assert (stats.emitted, stats.dropped) == (1, {"export_failed": 1})
+
+
 class Store:
     def __init__(self, append=None):
         self.calls, self._append = [], append

@@ -130,7 +130,7 @@ def _export(exporter: Any, batch: list[logs.ReadableLogRecord]) -> bool:
         with logs.instrumentation_suppressed():
             # By name: before 1.46 there are two result enums.
             return getattr(exporter.export(batch), "name", None) != "FAILURE"
-    except Exception:
+    except BaseException:
         return False
 
 

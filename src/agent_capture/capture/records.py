@@ -53,12 +53,16 @@ def _iso_second(second: int) -> str:
 
 
 def accept(returned: object, given: CaptureRecord) -> CaptureRecord:
-    """A redactor's result as a store may see it. It cannot hide that content was cut."""
+    """A redactor's result as a store may see it. It cannot hide that content was cut, or name another format."""
     if not isinstance(returned, CaptureRecord):
         raise TypeError
     if returned.content != "redacted":
         returned = default_redactor(returned)
-    return replace(returned, truncated=True) if given.truncated and not returned.truncated else returned
+    if (given.truncated and not returned.truncated) or returned.schema_version is not given.schema_version:
+        returned = replace(
+            returned, truncated=given.truncated or returned.truncated, schema_version=given.schema_version
+        )
+    return returned
 
 
 def measures(event: Any) -> dict[str, Any]:

@@ -89,7 +89,7 @@ class Sender:
                 self._send(item)
             else:
                 item()
-        except Exception as error:
+        except BaseException as error:
             if isinstance(item, _Outgoing):
                 self._ledger.drop("emit_error", type(error).__name__)
             else:

@@ -34,6 +34,8 @@ _MAX_FRAMES = 128
 _MAX_DEPTH = 8
 # How much of a text is checked word by word. What follows is cut unchecked.
 _CHECKED = 1024
+# How much of each end of a huge error message the words are looked for in.
+_COMPARED = 8192
 _LONG_WORD = 10
 _WORD = re.compile(r"\w+")
 _CLASS_PREFIX = re.compile(r"[\w.]+(?:: |\(['\"])")
@@ -150,7 +152,8 @@ def _quote_start(value: str, texts: Sequence[str], known: Sequence[KnownErrors])
         words = list(_WORD.finditer(checked))
         pieces = [(first.start(), checked[first.start() : second.end()]) for first, second in pairwise(words)]
         pieces += [(word.start(), word[0]) for word in words if len(word[0]) >= _LONG_WORD]
-        starts += [start for start, piece in pieces if any(piece in text for text in texts)]
+        compared = [text if len(text) <= 2 * _COMPARED else text[:_COMPARED] + text[-_COMPARED:] for text in texts]
+        starts += [start for start, piece in pieces if any(piece in text for text in compared)]
     return min(starts, default=None)
 
 

@@ -106,7 +106,8 @@ def strip(span: Any, step: Step, policy: Policy, attribute_limit: int | None) ->
     events = []
     for event in span._events:
         kept, event_size = policy.split(attribute_dict(event._attributes))
-        events.append(Event(policy.event_name(event._name), _with_frames(kept), event._timestamp))
+        shown = bounded(_with_frames(kept), getattr(event._attributes, "dropped", 0))
+        events.append(Event(policy.event_name(event._name), shown, event._timestamp))
         size += event_size + _EVENT_BYTES
     span._events = _like(span._events, events)
     links = [Link(link.context, policy.allowed(attribute_dict(link.attributes))) for link in span._links]
