@@ -219,3 +219,14 @@ def test_each_of_many_parallel_calls_gets_its_own_request_and_result(has_ids):
         done(capture.chat("q", [request]), *(capture.tool(call_id=f"c{n}" if has_ids else None) for n in pages))
         done(capture.chat([request, *(told(f"c{n}", n) for n in reversed(pages))], "a"))
     assert capture.event().tool_calls == tuple(ToolActivity("search", {"page": n}, n) for n in pages)
+
+
+def test_agents_of_two_frameworks_may_make_the_same_call_at_once():
+    capture = Capture()
+    with capture.workflow():
+        with capture.agent():
+            slow = capture.tracer("app").start_span("execute_tool search", attributes={"gen_ai.tool.name": "search"})
+        with capture.agent(name="helper", scope="other"):
+            done(capture.tool(scope="other"))
+        slow.end()
+    assert len(capture.event().tool_calls) == 2

@@ -110,7 +110,7 @@ class Outline:
         else:
             # Some instrumentations never make their spans current, so another's span for the call is not their child.
             calls = self.turns if kind == "model" else self.tools if kind == "tool" else []
-            call = next((each for each in calls[-MAX_PARALLEL_CALLS:] if _is_twin(each, reader, step)), None)
+            call = next((each for each in calls[-MAX_PARALLEL_CALLS:] if _is_twin(each, outer, reader, step)), None)
         if call is not None:
             call.inner += ((reader, step),)
         return call
@@ -158,7 +158,7 @@ def _is_same_call(outer: Act, reader: Reader, step: Step) -> bool:
     return outer_name == name and outer_step.span.name != step.span.name and not (outer_id and call_id)
 
 
-def _is_twin(call: Act, reader: Reader, step: Step) -> bool:
+def _is_twin(call: Act, outer: Act, reader: Reader, step: Step) -> bool:
     """Whether a span of another instrumentation lies within the call's time and says the same."""
     if call.step.scope == step.scope or any(inner.scope == step.scope for _, inner in call.inner):
         return False
@@ -166,8 +166,9 @@ def _is_twin(call: Act, reader: Reader, step: Step) -> bool:
     if ended is None or call_ended is None or ended > call_ended:
         return False
     if call.kind == "model":
-        return any(tokens := reader.tokens(step)) and tokens == call.reader.tokens(call.step)
-    ids = {reader.call_id(step), call.reader.call_id(call.step)} - {""}
-    is_alike = len(ids) < 2 and reader.tool_name(step) == call.reader.tool_name(call.step)
-    # A sub-agent's tool may have the name of the one that delegated to it.
-    return is_alike and not _encloses(call.step, step)
+        is_alike = any(tokens := reader.tokens(step)) and tokens == call.reader.tokens(call.step)
+    else:
+        ids = {reader.call_id(step), call.reader.call_id(call.step)} - {""}
+        is_alike = len(ids) < 2 and reader.tool_name(step) == call.reader.tool_name(call.step)
+    # Another agent, below the call or beside it, may make one that is just like it.
+    return is_alike and _encloses(outer.step, call.step)
