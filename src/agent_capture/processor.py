@@ -103,6 +103,10 @@ class CaptureSpanProcessor(Engine):
             if (current := providers.global_logger_provider()) is not None:
                 self._adopt_logger_provider(current)
 
+    def start(self) -> None:
+        super().start()
+        process.watch_pool_worker()
+
     def on_start(self, span: Any, parent_context: Context | None = None) -> None:
         # The gate takes a provider's own processors out of its list, so we sit inside another processor.
         self._on_ending(span)
@@ -183,7 +187,7 @@ def self_test() -> list[str]:
 
 @functools.cache
 def _start_up() -> None:
-    providers.watch_exceptions()
+    providers.watch_errors()
     if problems := self_test():
         logger.critical(
             "agent_capture: THE GUARD DOES NOT WORK ON THIS OPENTELEMETRY SDK (%s). "

@@ -93,6 +93,18 @@ def test_after_a_fork_each_record_arrives_once():
     assert program(source) == [f"{name}:completed" for name in ("forked", "child", "queued", "queued")]
 
 
+def test_a_pools_workers_flush_when_it_terminates_them():
+    source = """
+        import multiprocessing
+        set_providers(); agent_capture.install()
+        def work(name):
+            runs.run(tracer, name)
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            pool.map(work, "abc")
+    """
+    assert sorted(program(source)) == ["a:completed", "b:completed", "c:completed"]
+
+
 def test_a_record_has_left_when_flush_returns():
     source = """
         set_providers(); agent_capture.install(rule=slow)

@@ -150,12 +150,15 @@ def test_an_error_is_cut_on_a_span_that_became_ai_after_its_start(pipeline, log)
     pipeline.assert_no_leak("private words")
 
 
-def test_an_error_that_an_open_span_has_recorded_is_known_at_once(pipeline, log):
+@pytest.mark.parametrize(
+    "record", [lambda span, e: span.record_exception(e), lambda span, e: span.set_status(StatusCode.ERROR, str(e))]
+)
+def test_an_error_that_an_open_span_has_recorded_is_known_at_once(pipeline, log, record):
     span = pipeline.tracer().start_span("chat", attributes={"gen_ai.operation.name": "chat"})
-    span.record_exception(error := ProviderError(MESSAGE))
+    record(span, error := ProviderError(MESSAGE))
     log.error("failed: %s", error)
     assert [entry.body for entry in pipeline.logs()] == ["failed: <error text omitted>"]
-    assert len(span.events) == 1
+    assert span.events or span.status.description == MESSAGE
 
 
 def test_an_unsampled_runs_error_is_cut_with_capture_switched_off(monkeypatch):
@@ -223,6 +226,7 @@ def test_an_ancestor_is_found_past_a_span_that_has_ended(pipeline):
         with suppress(ProviderError):
             later.run(fail, tracer)
         server.add_event(f"could not answer {SECRET}")
+        server.add_link(server.context, {"why": SECRET})
         server.set_status(StatusCode.ERROR, f"could not answer {SECRET}")
     pipeline.assert_no_leak("private words")
 

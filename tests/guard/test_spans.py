@@ -63,6 +63,7 @@ def test_a_run_keeps_its_metadata_and_loses_its_payloads():
         lambda span: span.set_attribute(f"gen_ai.usage.{SECRET}", 3),
         lambda span: span.add_event("note", {"text": SECRET}),
         lambda span: span.add_event(SECRET),
+        lambda span: span.set_attribute("error.type", SECRET),
         lambda span: span.add_link(SpanContext(1, 1, True), {"text": SECRET}),
         lambda span: span.update_name(f"chat {SECRET}"),
         lambda span: span.update_name(SECRET),

@@ -55,11 +55,16 @@ class Engine(Host):
 
     def start(self) -> None:
         """Start the threads. That waits for the first AI span, so that a pre-forking server's parent has none."""
-        if not self.closed:
+        if self.closed:
+            return
+        try:
             self._worker.start()
             self._worker.prepare(self.settings)
             threading.Thread(target=self._supervise, name="agent-capture-supervisor", daemon=True).start()
             self._running = True
+        except RuntimeError as error:
+            # No thread can be had. Runs queue up, and are counted as lost.
+            self.fault("internal_error", error)
 
     def fault(self, reason: str, error: BaseException) -> None:
         self.ledger.problem(reason, type(error).__name__)

@@ -7,6 +7,7 @@ import concurrent.futures.thread  # noqa: F401
 import functools
 import os
 import signal
+import sys
 import threading
 import time
 import weakref
@@ -43,7 +44,7 @@ class Process:
     def _watch_sigterm(self) -> None:
         """uvicorn handles SIGTERM, and then raises it again with the default action, which skips every exit hook.
 
-        We set no handler of our own: a process in a long C call would no longer die of the signal.
+        A handler of our own would be worse: a process in a long C call would no longer die of the signal.
         """
         raise_signal = signal.raise_signal
 
@@ -58,7 +59,17 @@ class Process:
 
         signal.raise_signal = finish_and_raise
 
+    def watch_pool_worker(self) -> None:
+        """Leaving `with Pool()` terminates its workers. Only one that has run an agent gets a handler for that."""
+        multiprocessing = sys.modules.get("multiprocessing")
+        is_child = multiprocessing is not None and multiprocessing.parent_process() is not None
+        on_main_thread = threading.current_thread() is threading.main_thread()
+        if is_child and on_main_thread and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, _raise_again)
+
     def _after_fork(self) -> None:
+        if signal.getsignal(signal.SIGTERM) is _raise_again:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
         for engine in list(self.engines):
             engine.after_fork()
 
@@ -75,6 +86,11 @@ class Process:
         finishing = threading.Thread(target=self._finish, name="agent-capture-sigterm", daemon=True)
         finishing.start()
         finishing.join(GRACE_SECONDS + _LAST_CHANCE_SECONDS)
+
+
+def _raise_again(number: int, frame: object) -> None:
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
 
 
 process = Process()

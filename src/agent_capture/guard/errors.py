@@ -55,6 +55,7 @@ def exception_texts(exception: BaseException | None) -> list[str]:
             texts.append(str(each))
         # Logging bridges report the first argument, which is not always the whole message.
         texts += [argument for argument in each.args[:1] if isinstance(argument, str)]
+        texts += map(str, getattr(each, "__notes__", ()))
     return [text for text in dict.fromkeys(texts) if text]
 
 
@@ -108,8 +109,7 @@ def stack_texts(stack_trace: object) -> list[str]:
     if not isinstance(stack_trace, str):
         return []
     starts = [match.end() for match in islice(_MESSAGE_IN_STACK.finditer(stack_trace), _MAX_FAMILY)]
-    beginnings = [stack_trace[start : start + _CHECKED] for start in starts]
-    return [text for beginning in beginnings for text in (beginning, beginning.partition("\n")[0]) if text]
+    return [stack_trace[start : start + _CHECKED] for start in starts]
 
 
 def shows_any(value: Any, known: Sequence[KnownErrors], depth: int = _MAX_DEPTH) -> bool:

@@ -15,7 +15,7 @@ _GROUP_ENDINGS = (" sub-exception)", " sub-exceptions)")
 _MAX_KNOWN = 8192
 _KNOWN_SECONDS = 600.0
 # Every log record is searched, so the search must not cost by its size.
-_SEARCHED = 2048
+_SEARCHED = 512
 _KEYS_AT_WORD_STARTS = re.compile(rf"(?<![A-Za-z0-9])(?=(\S.{{{_KEY - 1}}}))", re.DOTALL)
 
 
@@ -46,16 +46,17 @@ class KnownErrors:
         if len(self._keys) > 2 * _MAX_KNOWN:
             self._keys = {head[:_KEY] for head in list(self._expiries)}
 
-    def includes_any(self, texts: Iterable[str]) -> bool:
-        now = time.monotonic()
-        return any(self._expiries.get(text.lstrip()[:_HEAD], 0) > now for text in texts)
+    def begins(self, text: str) -> bool:
+        """Whether `text` is a known message, or goes on from one."""
+        head, now = text.lstrip()[:_HEAD], time.monotonic()
+        lengths = (len(head), head.find("\n"), *range(_KEY, len(head)))
+        return any(self._expiries.get(head[:length], 0) > now for length in lengths if length > 0)
 
     def find(self, text: str) -> int | None:
         """Where a known message begins, if it does so near the start of `text`."""
         if len(text) < _KEY or self._keys.isdisjoint(_KEYS_AT_WORD_STARTS.findall(text, 0, _SEARCHED)):
             return None
-        for match in _KEYS_AT_WORD_STARTS.finditer(text, 0, _SEARCHED):
-            start = match.start()
-            if match[1] in self._keys and self.includes_any(text[start : start + n] for n in range(_KEY, _HEAD + 1)):
-                return start
-        return None
+        starts = (
+            match.start() for match in _KEYS_AT_WORD_STARTS.finditer(text, 0, _SEARCHED) if match[1] in self._keys
+        )
+        return next((start for start in starts if self.begins(text[start : start + _HEAD])), None)

@@ -18,11 +18,12 @@ from agent_capture.model.values import memory_size
 KEEP_SPAN_NAMES = "otel.span.name"
 """Among `keep_attributes`, this keeps span names as they are."""
 
-_ALWAYS_SAFE = frozenset({"exception.type", "exception.escaped"})
+_TYPE_KEYS = ("error.type", "exception.type")
+_TYPE_NAME = re.compile(r"(<class ')?[\w.:/<>$-]{1,200}('>)?", re.ASCII)
 _NUMBERS = (int, float)
 _MAX_CACHED = 4096
 _MAX_CACHED_SHAPE = 64
-_KEEP, _KEEP_NUMBER, _DROP = range(3)
+_KEEP, _CHECK, _DROP = range(3)
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -33,8 +34,8 @@ class Shape(NamedTuple):
 
     is_ai: bool
     dropped: tuple[str, ...]
-    numeric: tuple[str, ...]
-    """Kept only with a number or a boolean as value."""
+    checked: tuple[str, ...]
+    """Kept only with a number or a boolean as value, or with the name of an error's type."""
 
 
 class Scope(NamedTuple):
@@ -75,7 +76,7 @@ class Policy:
         self._ai_prefixes = tuple(prefix for reader in readers for prefix in reader.key_prefixes)
         self._numeric_prefixes = tuple(prefix for reader in readers for prefix in reader.numeric_prefixes)
         self._content_prefixes = tuple(prefix for reader in readers for prefix in reader.content_prefixes)
-        self._safe_keys = _ALWAYS_SAFE.union(*(reader.safe_keys for reader in readers))
+        self._safe_keys = frozenset({"exception.escaped"}).union(*(reader.safe_keys for reader in readers))
         self._verdicts = _Cache(self._judge_key)
         self.shapes = _Cache(self._judge_keys, lambda keys: len(keys) <= _MAX_CACHED_SHAPE)
         self.scopes = _Cache(_judge_scope)
@@ -101,14 +102,18 @@ class Policy:
     def split(self, attributes: Mapping[str, Any]) -> tuple[dict[str, Any], int]:
         """The attributes that AI telemetry keeps, and the bytes that the others hold in memory."""
         kept = {**attributes}
-        _, dropped, numeric = self.shapes[tuple(kept)]
+        _, dropped, checked = self.shapes[tuple(kept)]
         size = 0
         for key in dropped:
             value = kept.pop(key)
             size += value.__sizeof__() if type(value) is str else memory_size(value)
-        for key in numeric:
-            if not isinstance(kept[key], _NUMBERS):
+        for key in checked:
+            if isinstance(kept[key], _NUMBERS):
+                continue
+            if key not in _TYPE_KEYS:
                 size += memory_size(kept.pop(key))
+            elif not _TYPE_NAME.fullmatch(str(kept[key])):
+                kept[key] = "_OTHER"
         return kept, size
 
     def span_name(self, step: Step, name: str, kept: Mapping[str, Any]) -> str:
@@ -135,10 +140,14 @@ class Policy:
 
     def _judge_key(self, key: str) -> tuple[bool, int]:
         is_ai = key.startswith(self._ai_prefixes)
-        if key in self._safe_keys or any(glob.match(key) for glob in self._globs):
+        if any(glob.match(key) for glob in self._globs):
+            return is_ai, _KEEP
+        if key in _TYPE_KEYS:
+            return is_ai, _CHECK
+        if key in self._safe_keys:
             return is_ai, _KEEP
         if key.startswith(self._numeric_prefixes) and not key.startswith(self._content_prefixes) and is_identifier(key):
-            return is_ai, _KEEP_NUMBER
+            return is_ai, _CHECK
         return is_ai, _DROP
 
     def _judge_keys(self, keys: tuple[str, ...]) -> Shape:
@@ -148,7 +157,7 @@ class Policy:
             key_is_ai, verdict = self._verdicts[key]
             is_ai = is_ai or key_is_ai
             by_verdict[verdict].append(key)
-        return Shape(is_ai, tuple(by_verdict[_DROP]), tuple(by_verdict[_KEEP_NUMBER]))
+        return Shape(is_ai, tuple(by_verdict[_DROP]), tuple(by_verdict[_CHECK]))
 
 
 def _judge_scope(scope: str) -> Scope:

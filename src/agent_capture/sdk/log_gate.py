@@ -125,11 +125,11 @@ class LogGate:
         if attached is not None or handled is not None or not errors.ERROR_TEXT_KEYS.isdisjoint(attributes):
             texts = _error_texts(attached, attributes) + errors.exception_texts(handled)
             in_stack = errors.stack_texts(attributes.get("exception.stacktrace"))
-            texts += [text for text in in_stack if any(each.includes_any([text]) for each in known)]
+            texts += [text for text in in_stack if any(each.begins(text) for each in known)]
         carries = bool(texts) and (
             # An exception that is logged inside a run may be about to fail one of its spans.
             host.tracker.is_inside_ai(record.span_id, host.policy)
-            or any(each.includes_any(texts) for each in known)
+            or any(each.begins(text) for each in known for text in texts)
             # Some instrumentations never make their spans current.
             or any(host.policy.is_ai_error(error) for error in (attached, handled) if error is not None)
         )

@@ -62,17 +62,23 @@ def guard_tracer_provider(provider: Any, host: Host) -> SpanGate:
     return open_gate(provider._active_span_processor, host)
 
 
-def watch_exceptions() -> None:
-    """Tell a span's gate of each exception that it records."""
-    record_exception = Span.record_exception
+def watch_errors() -> None:
+    """Tell a span's gate of each error that it records."""
+    record_exception, set_status = Span.record_exception, Span.set_status
 
     @functools.wraps(record_exception)
-    def wrapper(span: Any, exception: BaseException, *args: Any, **kwargs: Any) -> None:
+    def recording(span: Any, exception: BaseException, *args: Any, **kwargs: Any) -> None:
         if (gate := getattr(span._span_processor, GATE_ATTRIBUTE, None)) is not None:
-            gate.on_exception(span, exception)
+            gate.on_error(span, exception)
         record_exception(span, exception, *args, **kwargs)
 
-    Span.record_exception = wrapper  # type: ignore[method-assign,assignment]
+    @functools.wraps(set_status)
+    def setting(span: Any, status: Any, description: str | None = None) -> None:
+        set_status(span, status, description)
+        if span._status._description and (gate := getattr(span._span_processor, GATE_ATTRIBUTE, None)) is not None:
+            gate.on_error(span, None)
+
+    Span.record_exception, Span.set_status = recording, setting  # type: ignore[method-assign,assignment]
 
 
 def guard_provider_of(span: Any, host: Host) -> None:

@@ -180,11 +180,12 @@ class SpanGate:
         if self._trusted is not None:
             self._trusted.on_end(original)
 
-    def on_exception(self, span: Any, exception: BaseException) -> None:
+    def on_error(self, span: Any, exception: BaseException | None) -> None:
         """An open span records an error, which may be logged before the span ends."""
         try:
             if spans.is_ai(span, self.host.policy):
-                self.host.known_errors.remember(errors.exception_texts(exception))
+                texts = errors.exception_texts(exception) or errors.description_texts(span._status.description)
+                self.host.known_errors.remember(texts)
         except Exception as error:
             self.host.fault("guard_error", error)
 
@@ -267,7 +268,7 @@ class SpanGate:
             if errored or known:
                 known.remember(texts)
                 spans.strip_error(span, texts, [known])
-        elif errored and span.kind is not SpanKind.CLIENT and known.includes_any(texts):
+        elif errored and span.kind is not SpanKind.CLIENT and any(map(known.begins, texts)):
             spans.strip_error(span, texts, [known])
         return 0
 

@@ -130,6 +130,8 @@ def strip_error(span: Any, texts: list[str], known: Sequence[KnownErrors]) -> No
         for event in span._events
     ]
     span._events = _like(span._events, events)
+    links = [Link(link.context, without_error(link.attributes, texts, known)) for link in span._links]
+    span._links = _like(span._links, links)
     if span._status.description:
         span._status = _BARE_ERROR
 
