@@ -94,6 +94,18 @@ def test_a_span_that_becomes_ai_only_as_it_ends_is_guarded():
     assert len(pipeline.spans()) == 3
 
 
+def test_the_short_path_for_plain_spans_gives_what_the_long_one_gives(monkeypatch):
+    def outcome():
+        pipeline = Pipeline(redactor=runs.keep_all)
+        runs.run(pipeline.tracer())
+        spans = [(span.name, dict(span.attributes), span.events, span.links) for span in pipeline.spans()]
+        return spans, [(record.input_text, record.output_text, record.tool_calls) for record in pipeline.records()]
+
+    short = outcome()
+    monkeypatch.setattr(span_gate.SpanGate, "_finish_plain", lambda gate, span, step, _: gate._finish_any(span, step))
+    assert outcome() == short
+
+
 def test_an_ordinary_span_keeps_the_teams_attribute_limit():
     pipeline = Pipeline(span_limits=SpanLimits(max_span_attributes=4))
     with pipeline.tracer().start_as_current_span("work") as span:

@@ -14,8 +14,10 @@ _ERROR = StatusCode.ERROR
 
 def step_ending(reader: Reader, step: Step) -> Ending:
     """What the span itself has recorded, and a cancellation or pause that passed through it."""
-    span = step.span
     said = reader.ending(step)
+    if said is None and step.is_plain and "error.type" not in step.attributes:
+        return "completed"
+    span = step.span
     errored = said == "failed" or span.status.status_code is _ERROR or "error.type" in step.attributes
     if not errored and step.raised is None and not span.events:
         return said or "completed"

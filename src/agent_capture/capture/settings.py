@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct, field
 
 from agent_capture.model.event import CaptureEvent
 from agent_capture.model.limits import Limits
@@ -19,8 +20,7 @@ Rule = Callable[[CaptureEvent], bool | Awaitable[bool]]
 Redactor = Callable[[CaptureRecord], CaptureRecord | Awaitable[CaptureRecord]]
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(Struct, frozen=True, dict=True):
     enabled: bool = True
     """False stops records and debug capture. The guard stays on."""
     rule: Rule | None = None

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from typing import Any
+
+from msgspec import structs
 
 from agent_capture.capture.settings import Settings
 from agent_capture.config.arguments import check_arguments
@@ -14,7 +16,7 @@ from agent_capture.model.limits import Limits
 
 logger = logging.getLogger("agent_capture")
 
-_SETTING_NAMES = {field.name for field in fields(Settings)}
+_SETTING_NAMES = Settings.__struct_fields__
 
 # Every change of a layer resolves again. These keep that from repeating a message or opening a second connection.
 _reported: set[str] = set()
@@ -41,7 +43,9 @@ def resolve(code: Mapping[str, Any], declared: Mapping[str, Any], environ: Mappi
 
 
 def _without_content(settings: Settings) -> Settings:
-    return replace(settings, redactor=None, debug=None, error_text=False, keep_attributes=(), trusted_processors=())
+    return structs.replace(
+        settings, redactor=None, debug=None, error_text=False, keep_attributes=(), trusted_processors=()
+    )
 
 
 def _limits(in_code: Limits, options: Options) -> Limits:

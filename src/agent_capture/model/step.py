@@ -40,6 +40,8 @@ class Step(Struct, eq=False, weakref=True):
     logs: Sequence[LogEntry] = ()
     raised: type[BaseException] | None = None
     """The class of the exception that was passing through when the span ended, recorded or not."""
+    is_plain: bool = False
+    """It ended with no event, error status or exception passing through."""
     shed: bool = False
     """Its content was given up to stay within the memory limit."""
     # The tracker's own notes: where the step is kept, its content's bytes, and whether its end is still to come.

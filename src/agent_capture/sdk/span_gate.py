@@ -17,13 +17,13 @@ from weakref import ref
 
 from opentelemetry.attributes import BoundedAttributes
 from opentelemetry.context import Context
-from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, SynchronousMultiSpanProcessor
-from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor
+from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import SpanKind, StatusCode
 
 from agent_capture.guard import errors
 from agent_capture.model.step import Step
 from agent_capture.sdk import spans
+from agent_capture.sdk.audience import HOOKS, audience_of
 from agent_capture.sdk.host import Host
 from agent_capture.sdk.spans import GATE_ATTRIBUTE, RUN_NAMES
 
@@ -31,11 +31,6 @@ from agent_capture.sdk.spans import GATE_ATTRIBUTE, RUN_NAMES
 # Any span may yet get one, so the team's limit is applied only at the end.
 _LIFTED_ATTRIBUTE_LIMIT = 20_000
 _ERROR = StatusCode.ERROR
-_IDLE_HOOKS = {
-    getattr(cls, hook, None)
-    for cls in (SpanProcessor, SimpleSpanProcessor, BatchSpanProcessor)
-    for hook in ("on_start", "_on_ending")
-} - {None}
 
 overflow = threading.local()
 """`attributes`: a starting span's attributes, left here by the sampler when the SDK is about to drop some."""
@@ -63,12 +58,12 @@ class SpanGate:
     def __init__(self, multi: Any, host: Host) -> None:
         self.host = host
         self._multi = multi
-        self._hooks = {hook: getattr(multi, hook, None) for hook in ("on_start", "_on_ending", "on_end")}
+        self._hooks = {hook: getattr(multi, hook, None) for hook in HOOKS}
         self._flush, self._shutdown = multi.force_flush, multi.shutdown
         self._attribute_limit: int | None = None
         self._plain_attributes: float = 0
         if not hasattr(multi, "_span_processors"):
-            # A custom multi-processor is one opaque audience.
+            # A team's own multi-processor does not list its members. One unknown member stands for them.
             multi._span_processors = (object(),)
         host.gate_opened(self)
         self.refresh()
@@ -89,18 +84,9 @@ class SpanGate:
         if hosts := [processor for processor in processors if isinstance(processor, Host)]:
             processors = self._multi._span_processors = tuple(p for p in processors if not isinstance(p, Host))
             self.serve(hosts[-1])
-        trusted = [processor for processor in processors if _is_named(processor, self.host.trusted)]
-        guarded = [processor for processor in processors if not _is_named(processor, self.host.trusted)]
-        hooks = self._hooks
-        self._trusted: Any = None
-        if trusted:
-            self._trusted, audience = _multi_of(trusted), _multi_of(guarded)
-            hooks = {hook: getattr(audience, hook, None) for hook in hooks}
-        self._start: Any = hooks["on_start"] if trusted or _any_uses(guarded, "on_start") else None
-        self._ending: Any = hooks["_on_ending"] if _any_uses(guarded, "_on_ending") else None
-        self._end: Any = hooks["on_end"]
+        self._start, self._ending, self._end, self._trusted = audience_of(processors, self._hooks, self.host.trusted)
         # `id` is a no-op that costs no Python call.
-        self._multi._on_ending = self.on_ending if trusted or self._ending else id
+        self._multi._on_ending = self.on_ending if self._trusted or self._ending else id
         self._processors = processors
 
     def on_start(self, span: Any, parent_context: Context | None = None) -> None:
@@ -208,7 +194,7 @@ class SpanGate:
             return
         policy = host.policy
         kept, size = policy.split(attributes)
-        step.attributes = attributes
+        step.attributes, step.is_plain = attributes, True
         name = span._name
         if name in policy.scopes[step.scope].safe_names or (safe := policy.span_name(step, name, kept)) == name:
             # Lighter than the live span, and alike in all but the attributes, which the step holds itself.
@@ -324,19 +310,3 @@ class SpanGate:
             notify(step)
         except Exception as error:
             self.host.fault("debug_error", error)
-
-
-def _is_named(processor: object, names: tuple[object, ...]) -> bool:
-    cls = type(processor)
-    spellings = (cls.__name__, f"{cls.__module__}.{cls.__qualname__}")
-    return any(name is processor or name is cls or (isinstance(name, str) and name in spellings) for name in names)
-
-
-def _any_uses(processors: list[Any], hook: str) -> bool:
-    return any(getattr(getattr(processor, hook, None), "__func__", None) not in _IDLE_HOOKS for processor in processors)
-
-
-def _multi_of(processors: list[Any]) -> SynchronousMultiSpanProcessor:
-    multi = SynchronousMultiSpanProcessor()  # type: ignore[no-untyped-call]
-    multi._span_processors = tuple(processors)
-    return multi
