@@ -76,7 +76,7 @@ class Policy:
         self._ai_prefixes = tuple(prefix for reader in readers for prefix in reader.key_prefixes)
         self._numeric_prefixes = tuple(prefix for reader in readers for prefix in reader.numeric_prefixes)
         self._content_prefixes = tuple(prefix for reader in readers for prefix in reader.content_prefixes)
-        self._safe_keys = frozenset({"exception.escaped"}).union(*(reader.safe_keys for reader in readers))
+        self._safe_keys = frozenset[str]().union(*(reader.safe_keys for reader in readers))
         self._verdicts = _Cache(self._judge_key)
         self.shapes = _Cache(self._judge_keys, lambda keys: len(keys) <= _MAX_CACHED_SHAPE)
         self.scopes = _Cache(_judge_scope)
