@@ -8,9 +8,8 @@ import textwrap
 from pathlib import Path
 
 from agent_capture.conventions import registry
-from agent_capture.guard import names
+from agent_capture.guard import names, policy
 from agent_capture.guard.errors import ERROR_TEXT_KEYS
-from agent_capture.guard.policy import _ALWAYS_SAFE
 from agent_capture.model.record import RECORD_EVENT_NAME
 
 TARGET = Path(__file__).parent / "snippets" / "strip-payloads.yaml"
@@ -35,7 +34,7 @@ processors:
           - {mark_by_span}
       - conditions: ['{mark} == true']
         statements:
-          - {strip_event}
+{strip_event}
           - {rename_event}
       - conditions: ['{mark} == true']
         statements:
@@ -74,7 +73,7 @@ def render() -> str:
         mark=MARK,
         mark_by_event=block(f"set({MARK}, true) where IsMatch(spanevent.name, {ai_name})"),
         mark_by_span=block(f"set({MARK}, true) where {scope_is_ai} or {has_ai_key('span')}"),
-        strip_event=block(f"keep_keys(spanevent.attributes, {strings(_ALWAYS_SAFE)})"),
+        strip_event=items(keep("spanevent", {"exception.escaped"})),
         rename_event=block(rename_event("spanevent.name")),
         strip_span=strip("span"),
         rename_span=block(rename_span()),
@@ -97,8 +96,7 @@ def strip(item: str) -> str:
     statements = [
         f"set({yours}, {item}.attributes)",
         f"set({numbers}, {item}.attributes)",
-        # A literal list is indexed once. One that is worked out for each span costs ten times as much.
-        f"keep_keys({item}.attributes, {strings(_ALWAYS_SAFE | listed('safe_keys'))})",
+        *keep(item, listed("safe_keys")),
         f'keep_matching_keys({yours}, "^(?:${{env:KEEP_ATTRIBUTES:-}})$$")',
         f'merge_maps({item}.attributes, {yours}, "insert")',
         f"keep_matching_keys({numbers}, {pattern('^', any_of(listed('numeric_prefixes')))})",
@@ -112,7 +110,21 @@ def strip(item: str) -> str:
         f'keep_keys({numbers}, Split({lines}, "\\n"))',
         f'merge_maps({item}.attributes, {numbers}, "insert")',
     ]
-    return "\n".join(f"          - {block(statement)}" for statement in statements)
+    return items(statements)
+
+
+def keep(item: str, keys: set[str]) -> list[str]:
+    """Statements that keep `keys`, and an error's type where it is spelt like one."""
+    type_name = pattern("^", policy._TYPE_NAME.pattern, "$")
+    types = (f'{item}.attributes["{key}"]' for key in policy._TYPE_KEYS)
+    return [
+        # A literal list is indexed once. One that is worked out for each span costs ten times as much.
+        f"keep_keys({item}.attributes, {strings(keys.union(policy._TYPE_KEYS))})",
+        *(
+            f'set({t}, "_OTHER") where {t} != nil and not IsDouble({t}) and not IsMatch({t}, {type_name})'
+            for t in types
+        ),
+    ]
 
 
 def rename_span() -> str:
@@ -156,6 +168,10 @@ def pattern(*parts: str) -> str:
 
 def strings(texts) -> str:
     return "[" + ", ".join(f'"{text}"' for text in sorted(texts)) + "]"
+
+
+def items(statements: list[str]) -> str:
+    return "\n".join(f"          - {block(statement)}" for statement in statements)
 
 
 def block(statement: str) -> str:

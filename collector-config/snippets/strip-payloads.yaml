@@ -19,7 +19,15 @@ processors:
             "(?:^|\\s)(?:embedding[.]|gcp[.]vertex[.]agent[.]|gen_ai[.]|input[.]value|langfuse[.]experiment[.]item[.]|langfuse[.]observation[.]|langfuse[.]trace[.]input|langfuse[.]trace[.]output|llm[.]|mcp[.]|openinference[.]|output[.]value|pydantic_ai[.]|reranker[.]|retrieval[.]documents|traceloop[.]entity[.]input|traceloop[.]entity[.]output|traceloop[.]prompt[.]|traceloop[.]span[.]kind)")
       - conditions: ['span.attributes["otelcol.is_ai_span"] == true']
         statements:
-          - keep_keys(spanevent.attributes, ["exception.escaped", "exception.type"])
+          - keep_keys(spanevent.attributes, ["error.type", "exception.escaped", "exception.type"])
+          - >-
+            set(spanevent.attributes["error.type"], "_OTHER") where spanevent.attributes["error.type"] != nil and not
+            IsDouble(spanevent.attributes["error.type"]) and not IsMatch(spanevent.attributes["error.type"], "^(<class
+            ')?[\\w.:/<>$$-]{1,200}('>)?$$")
+          - >-
+            set(spanevent.attributes["exception.type"], "_OTHER") where spanevent.attributes["exception.type"] != nil
+            and not IsDouble(spanevent.attributes["exception.type"]) and not
+            IsMatch(spanevent.attributes["exception.type"], "^(<class ')?[\\w.:/<>$$-]{1,200}('>)?$$")
           - set(spanevent.name, "event") where not IsMatch(spanevent.name, "^(?:[A-Za-z_][\\w.:/()-]{0,159})?$$")
       - conditions: ['span.attributes["otelcol.is_ai_span"] == true']
         statements:
@@ -89,6 +97,14 @@ processors:
             "traceloop.entity.path", "traceloop.entity.version", "traceloop.prompt.key", "traceloop.prompt.version",
             "traceloop.span.kind", "traceloop.workflow.name", "url.scheme", "url.template", "user.id", "workflow.id",
             "workflow.name", "workflow_builder.name"])
+          - >-
+            set(span.attributes["error.type"], "_OTHER") where span.attributes["error.type"] != nil and not
+            IsDouble(span.attributes["error.type"]) and not IsMatch(span.attributes["error.type"], "^(<class
+            ')?[\\w.:/<>$$-]{1,200}('>)?$$")
+          - >-
+            set(span.attributes["exception.type"], "_OTHER") where span.attributes["exception.type"] != nil and not
+            IsDouble(span.attributes["exception.type"]) and not IsMatch(span.attributes["exception.type"], "^(<class
+            ')?[\\w.:/<>$$-]{1,200}('>)?$$")
           - keep_matching_keys(span.cache["yours"], "^(?:${env:KEEP_ATTRIBUTES:-})$$")
           - merge_maps(span.attributes, span.cache["yours"], "insert")
           - >-
@@ -196,6 +212,14 @@ processors:
             "traceloop.entity.path", "traceloop.entity.version", "traceloop.prompt.key", "traceloop.prompt.version",
             "traceloop.span.kind", "traceloop.workflow.name", "url.scheme", "url.template", "user.id", "workflow.id",
             "workflow.name", "workflow_builder.name"])
+          - >-
+            set(log.attributes["error.type"], "_OTHER") where log.attributes["error.type"] != nil and not
+            IsDouble(log.attributes["error.type"]) and not IsMatch(log.attributes["error.type"], "^(<class
+            ')?[\\w.:/<>$$-]{1,200}('>)?$$")
+          - >-
+            set(log.attributes["exception.type"], "_OTHER") where log.attributes["exception.type"] != nil and not
+            IsDouble(log.attributes["exception.type"]) and not IsMatch(log.attributes["exception.type"], "^(<class
+            ')?[\\w.:/<>$$-]{1,200}('>)?$$")
           - keep_matching_keys(log.cache["yours"], "^(?:${env:KEEP_ATTRIBUTES:-})$$")
           - merge_maps(log.attributes, log.cache["yours"], "insert")
           - >-

@@ -55,7 +55,23 @@ def test_it_keeps_the_attributes_that_the_guard_keeps(stripping):
     prefixes = listed("key_prefixes") + listed("numeric_prefixes") + listed("content_prefixes")
     keys = listed("safe_keys") + [prefix + end for prefix in prefixes for end in ("", "other", "two words", "a=1\nb")]
     keys += ["unknown", "shop.tenant", "shop.plan", "shop.tenant.notes"]
-    values = ["text", "12", "true", "", 12, -1, 2.5, 1e-9, 1e30, False, [1], ["a=1\n"], {"a": 1}]
+    values = [
+        "text",
+        "two words",
+        "<class 'a.B'>",
+        "12",
+        "true",
+        "",
+        12,
+        -1,
+        2.5,
+        1e-9,
+        1e30,
+        False,
+        [1],
+        ["a=1\n"],
+        {"a": 1},
+    ]
     sent = [dict.fromkeys(keys, value) for value in values]
     for attributes in sent:
         post_span(stripping, attributes)
@@ -72,8 +88,9 @@ def test_it_knows_ai_telemetry_by_scope_by_key_and_by_event(stripping):
     scopes = [scope + end for scope in listed("scopes") + listed("loggers") for end in ("", ".chat", " 2")]
     signs = [{"attributes": secret, "scope": scope} for scope in scopes]
     signs += [{"attributes": secret | {f"{prefix}other": CANARY}} for prefix in listed("key_prefixes")]
+    event = {"name": f"{CANARY} said so", "attributes": pairs({"exception.type": f"no {CANARY} here"})}
     for sign in signs:
-        post_span(stripping, **sign, name=f"ask {CANARY} about it", events=[{"name": f"{CANARY} said so"}])
+        post_span(stripping, **sign, name=f"ask {CANARY} about it", events=[event])
         post_log(stripping, **sign)
     post_span(stripping, secret, events=[{"name": "gen_ai.user.message", "attributes": pairs({"content": CANARY})}])
     post_log(stripping, secret, eventName="gen_ai.choice")
