@@ -10,7 +10,7 @@ from agent_capture.capture.tracker import inside_capture
 
 T = TypeVar("T")
 
-_HURRY_LENGTH = 64
+_HURRY_LENGTH = 256
 
 
 class _Signal:

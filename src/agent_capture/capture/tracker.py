@@ -10,7 +10,7 @@ from weakref import ref
 
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.trace import get_current_span
+from opentelemetry.trace import SpanContext, get_current_span
 
 from agent_capture.capture import unended
 from agent_capture.capture.budget import Budget
@@ -64,10 +64,14 @@ class Tracker:
     def open_runs(self) -> int:
         return len(self._runs)
 
-    def start(self, step: Step, parent_id: int, context: Context | None) -> None:
+    def start(self, step: Step, parent_context: SpanContext | None, context: Context | None) -> None:
         with self._lock:
+            if parent_context is None:
+                self._place(step, None, context)
+                return
             steps = self.steps
-            parent = steps.get(parent_id)
+            # Its span id. The property costs a call.
+            parent = steps.get(parent_context[1])
             if parent is not None and (group := parent.group).takes_all and len(steps) < _MIN_STEPS:
                 # Most spans: a child inside an open run.
                 step.parent, step.group = parent, group
@@ -75,8 +79,7 @@ class Tracker:
                 group.steps.append(step)
                 group.active = True
                 return
-            if parent is None and parent_id:
-                parent = self.adopt(parent_id) or self._above_ended_parent(context)
+            parent = parent or self.adopt(parent_context.span_id) or self._above_ended_parent(context)
             self._place(step, parent, context)
 
     def adopt(self, span_id: int) -> Step | None:

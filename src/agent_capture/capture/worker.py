@@ -21,7 +21,7 @@ from agent_capture.conventions import registry
 from agent_capture.model.record import CaptureRecord
 from agent_capture.model.step import Run
 
-_LINGER_SECONDS = 0.05
+_LINGER_SECONDS = 0.1
 # A hung call's thread cannot be ended. With this many, runs queue up until one comes back.
 _MAX_STUCK_THREADS = 128
 

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
+from opentelemetry.trace import SpanContext
 
 from agent_capture.guard.known_errors import KnownErrors
 from agent_capture.guard.policy import Policy
@@ -29,7 +30,7 @@ class Tracking(Protocol):
     steps: dict[int, Step]
     ordinary: OrdinarySpans
 
-    def start(self, step: Step, parent_id: int, context: Context | None) -> None: ...
+    def start(self, step: Step, parent: SpanContext | None, context: Context | None) -> None: ...
 
     def adopt(self, span_id: int) -> Step | None: ...
 

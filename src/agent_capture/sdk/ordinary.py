@@ -16,13 +16,13 @@ class OrdinarySpans:
         self._parents_of_ended: dict[int, int] = {}
         self._older_parents: dict[int, int] = {}
 
-    def end(self, span_id: int, parent: Any) -> bool:
+    def end(self, span: Any) -> bool:
         """Returns whether the span was one of these."""
-        if self.open.pop(span_id, None) is None:
+        if self.open.pop(span._context[1], None) is None:
             return False
-        if parent is not None:
+        if span._parent is not None:
             parents = self._parents_of_ended
-            parents[span_id] = parent[1]
+            parents[span._context[1]] = span._parent[1]
             if len(parents) > _MAX_ENDED:
                 self._older_parents, self._parents_of_ended = parents, {}
         return True

@@ -11,7 +11,7 @@ from opentelemetry.sdk.trace import Span, TracerProvider
 from agent_capture.sdk import logs
 from agent_capture.sdk.host import Host
 from agent_capture.sdk.span_gate import SpanGate, gate_of, open_gate
-from agent_capture.sdk.spans import GATE_ATTRIBUTE
+from agent_capture.sdk.spans import GATE_ATTRIBUTE, new_step
 
 
 def sdk_provider(provider: object, kind: type) -> Any:
@@ -84,9 +84,8 @@ def watch_errors() -> None:
 def guard_provider_of(span: Any, host: Host) -> None:
     """For a host that first learns of its provider from a span."""
     if not hasattr(span._span_processor, GATE_ATTRIBUTE):
-        gate = open_gate(span._span_processor, host)
-        gate.learn_limits(span._limits)
-        gate.track(span, None, span.instrumentation_scope.name, False)
+        open_gate(span._span_processor, host).lifted(span._limits)
+        host.tracker.start(new_step(span), span.parent, None)
 
 
 class _Watch:

@@ -6,8 +6,8 @@ the application's thread for every span: the common cases are written out flat.
 
 from __future__ import annotations
 
+import copy
 import math
-import threading
 import time
 from collections.abc import Callable
 from functools import partial
@@ -31,9 +31,6 @@ from agent_capture.sdk.spans import GATE_ATTRIBUTE, RUN_NAMES
 # Any span may yet get one, so the team's limit is applied only at the end.
 _LIFTED_ATTRIBUTE_LIMIT = 20_000
 _ERROR = StatusCode.ERROR
-
-overflow = threading.local()
-"""`attributes`: a starting span's attributes, left here by the sampler when the SDK is about to drop some."""
 
 
 def gate_of(multi: Any) -> SpanGate | None:
@@ -60,6 +57,7 @@ class SpanGate:
         self._multi = multi
         self._hooks = {hook: getattr(multi, hook, None) for hook in HOOKS}
         self._flush, self._shutdown = multi.force_flush, multi.shutdown
+        self._lifted: Any = None
         self._attribute_limit: int | None = None
         self._plain_attributes: float = 0
         if not hasattr(multi, "_span_processors"):
@@ -67,7 +65,7 @@ class SpanGate:
             multi._span_processors = (object(),)
         host.gate_opened(self)
         self.refresh()
-        multi.on_start, multi.on_end = self.on_start, self.on_end
+        multi.on_start = self.on_start
         multi.force_flush, multi.shutdown = self.force_flush, self.shutdown
         setattr(multi, GATE_ATTRIBUTE, self)
 
@@ -85,24 +83,36 @@ class SpanGate:
             processors = self._multi._span_processors = tuple(p for p in processors if not isinstance(p, Host))
             self.serve(hosts[-1])
         self._start, self._ending, self._end, self._trusted = audience_of(processors, self._hooks, self.host.trusted)
+        self._multi.on_end = self.on_end_with_trusted if self._trusted else self.on_end
         # `id` is a no-op that costs no Python call.
         self._multi._on_ending = self.on_ending if self._trusted or self._ending else id
         self._processors = processors
+
+    def lifted(self, limits: Any) -> Any:
+        """What a tracer is to use in place of the provider's `SpanLimits`."""
+        if limits is self._lifted:
+            return limits
+        limit = self._attribute_limit = limits.max_span_attributes
+        # How many attributes a span can have and still have no drop to report.
+        self._plain_attributes = -1 if 0 in (limits.max_events, limits.max_links) else limit or math.inf
+        if self._lifted is None:
+            self._lifted = copy.copy(limits)
+            self._lifted.max_span_attributes = limit and max(limit, _LIFTED_ATTRIBUTE_LIMIT)
+        return self._lifted
 
     def on_start(self, span: Any, parent_context: Context | None = None) -> None:
         if self._multi._span_processors is not self._processors:
             self.refresh()
         host = self.host
         try:
-            policy, store = host.policy, span._attributes
-            if store.dropped:
-                self._restore_overflow(span)
-            if store.maxlen:
-                store.maxlen = _LIFTED_ATTRIBUTE_LIMIT
-            scope = span._instrumentation_scope._name
-            is_ai = policy.shapes[tuple(store._dict)].is_ai or policy.scopes[scope].is_ai
+            store, scope = span._attributes, span._instrumentation_scope._name
+            is_ai = host.policy.shapes[tuple(store._dict)].is_ai or host.policy.scopes[scope].is_ai
             if guarded := is_ai or span._name.startswith(RUN_NAMES):
-                self.track(span, parent_context, scope, is_ai)
+                handling = id(exc_info()[1])
+                step = Step(span, span._context[1], scope, store._dict, None, is_ai, store.max_value_len, handling)
+                host.tracker.start(step, span._parent, parent_context)
+                if host.turns is not None and is_ai:
+                    self._tell(host.turns.step_started, step)
             else:
                 ordinary = host.tracker.ordinary
                 ordinary.open[span._context[1]] = ref(span)
@@ -112,21 +122,16 @@ class SpanGate:
             guarded = True
             host.fault("guard_error", error)
         if self._start is not None:
-            if self._trusted is not None:
-                self._trusted.on_start(span, parent_context=parent_context)
-            start = partial(self._start, span, parent_context=parent_context)
-            if guarded:
-                self._show_guarded(span, start)
-            else:
-                start()
+            self._show_start(span, parent_context, guarded)
 
-    def track(self, span: Any, parent_context: Context | None, scope: str, is_ai: bool) -> None:
-        """Note the start of a span that is, or may be, part of a run."""
-        host, store, parent = self.host, span._attributes, span._parent
-        step = Step(span, span._context[1], scope, store._dict, None, is_ai, store.max_value_len, id(exc_info()[1]))
-        host.tracker.start(step, 0 if parent is None else parent[1], parent_context)
-        if host.turns is not None and is_ai:
-            self._tell(host.turns.step_started, step)
+    def _show_start(self, span: Any, parent_context: Context | None, guarded: bool) -> None:
+        if self._trusted is not None:
+            self._trusted.on_start(span, parent_context=parent_context)
+        start = partial(self._start, span, parent_context=parent_context)
+        if guarded:
+            self._show_guarded(span, start)
+        else:
+            start()
 
     def on_ending(self, span: Any) -> None:
         if self._trusted is not None:
@@ -134,16 +139,21 @@ class SpanGate:
         if self._ending is not None:
             self._show_guarded(span, lambda: self._ending(span))
 
+    def on_end_with_trusted(self, span: Any) -> None:
+        trusted = self._trusted
+        self.on_end(spans.snapshot(span))
+        trusted.on_end(span)
+
     def on_end(self, span: Any) -> None:
         if self._multi._span_processors is not self._processors:
             self.refresh()
-        original, host = span, self.host
+        host = self.host
         try:
             # The SDK makes a new ReadableSpan for this call, so it can be rewritten in place.
-            if self._trusted is not None or type(span) is not ReadableSpan:
+            if type(span) is not ReadableSpan:
                 span = spans.snapshot(span)
-            store, span_id = span._attributes, span._context[1]
-            step = host.tracker.steps.get(span_id)
+            store = span._attributes
+            step = host.tracker.steps.get(span._context[1])
             if (
                 type(store) is not BoundedAttributes
                 or store.dropped
@@ -153,18 +163,19 @@ class SpanGate:
                 or span._status._status_code is _ERROR
             ):
                 self._finish_any(span, step)
-            elif step is not None:
+            elif step is None:
+                # An ordinary span's scope was judged at its start.
+                if host.policy.shapes[tuple(attributes)].is_ai or not host.tracker.ordinary.end(span):
+                    self._finish_any(span, None)
+            elif step.is_ai and exc_info()[1] is None:
                 self._finish_plain(span, step, attributes)
-            # An ordinary span's scope was judged at its start.
-            elif host.policy.shapes[tuple(attributes)].is_ai or not host.tracker.ordinary.end(span_id, span._parent):
-                self._finish_any(span, None)
+            else:
+                self._finish_any(span, step)
         except Exception as error:
             host.fault("guard_error", error)
-            span = spans.bare(original)
+            span = spans.bare(span)
             self._finish_bare(span)
         self._end(span)
-        if self._trusted is not None:
-            self._trusted.on_end(original)
 
     def on_error(self, span: Any, exception: BaseException | None) -> None:
         """An open span records an error, which may be logged before the span ends."""
@@ -189,9 +200,6 @@ class SpanGate:
     def _finish_plain(self, span: Any, step: Step, attributes: dict[str, Any]) -> None:
         """`_finish_any`, written out for a span with no event, link or error."""
         host = self.host
-        if not step.is_ai or exc_info()[1] is not None:
-            self._finish_any(span, step)
-            return
         policy = host.policy
         kept, size = policy.split(attributes)
         step.attributes, step.is_plain = attributes, True
@@ -216,7 +224,7 @@ class SpanGate:
             step = tracker.adopt(span_id)
             if step is None and host.turns is not None:
                 step = host.turns.open_step(span_id)
-        known_ordinary = tracker.ordinary.end(span_id, span._parent)
+        known_ordinary = tracker.ordinary.end(span)
         raised = exc_info()[1]
         if step is not None and id(raised) == step.handling:
             raised = None
@@ -285,25 +293,6 @@ class SpanGate:
         else:
             with spans.disguised(span, guarded):
                 hook()
-
-    def learn_limits(self, limits: Any) -> None:
-        """The provider's `SpanLimits`, which only its tracers and spans can tell."""
-        self._attribute_limit = limits.max_span_attributes
-        # How many attributes a span can have and still have no drop to report.
-        counts_drops = 0 in (limits.max_events, limits.max_links)
-        self._plain_attributes = -1 if counts_drops else limits.max_span_attributes or math.inf
-
-    def _restore_overflow(self, span: Any) -> None:
-        attributes = overflow.__dict__.pop("attributes", None)
-        if (
-            attributes
-            and span._attributes.maxlen
-            and self.host.policy.is_ai(span._instrumentation_scope.name, attributes)
-        ):
-            length_limit = span._attributes.max_value_len
-            whole = BoundedAttributes(_LIFTED_ATTRIBUTE_LIMIT, attributes, max_value_len=length_limit)
-            span._attributes._dict = {**whole._dict, **span._attributes._dict}
-            span._attributes.dropped = whole.dropped
 
     def _tell(self, notify: Callable[[Step], None], step: Step) -> None:
         try:
