@@ -115,7 +115,7 @@ def strip(item: str) -> str:
 
 def keep(item: str, keys: set[str]) -> list[str]:
     """Statements that keep `keys`, and an error's type where it is spelt like one."""
-    type_name = pattern("^", policy._TYPE_NAME.pattern, "$")
+    type_name = pattern("^", policy._TYPE_NAME.removeprefix("(?a)"), "$")
     types = (f'{item}.attributes["{key}"]' for key in policy._TYPE_KEYS)
     return [
         # A literal list is indexed once. One that is worked out for each span costs ten times as much.

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timezone
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
 from opentelemetry.context import Context
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.trace import NonRecordingSpan, SpanContext, set_span_in_context
@@ -15,13 +16,20 @@ from agent_capture.capture.fitting import fit
 from agent_capture.model.limits import Limits
 from agent_capture.model.record import RECORD_EVENT_NAME, CaptureRecord
 from agent_capture.sdk import logs
+from agent_capture.sdk.copying import shallow_copy
 from agent_capture.sdk.log_gate import RECORD_SCOPE
 
 _MAX_BATCH_RECORDS = 512
 _DEFAULT_QUEUE = 2048
 
 
-class Parcel(NamedTuple):
+class _LogRecord(logs.LogRecord):
+    __slots__ = ()
+    # The SDK's batch processor copies each record.
+    __copy__ = shallow_copy
+
+
+class Parcel(Struct, frozen=True):
     """A record, ready to leave."""
 
     log_record: logs.LogRecord
@@ -51,7 +59,7 @@ def pack(
         attributes["error.type"] = body["errorType"]
     if "truncated" in body:
         attributes["agent_capture.truncated"] = True
-    log_record = logs.LogRecord(
+    log_record = _LogRecord(
         timestamp=timestamp or _timestamp_of(record),
         context=set_span_in_context(NonRecordingSpan(span_context or _span_context_of(record)), Context()),
         severity_number=logs.SeverityNumber.INFO,
@@ -73,18 +81,16 @@ class ProviderOutlet:
     def __init__(self, provider: logs.LoggerProvider) -> None:
         self.provider = provider
         self._logger = provider.get_logger(RECORD_SCOPE.name, RECORD_SCOPE.version)
-        self._limits = logs.ReadWriteLogRecord(logs.LogRecord()).limits
+        self._blank = logs.ReadWriteLogRecord(logs.LogRecord(), provider.resource, RECORD_SCOPE)
         self._bytes = self._records = self._max_records = 0
 
     def send(self, parcel: Parcel, limits: Limits) -> None:
         if self._records >= self._max_records or self._bytes + parcel.size > limits.max_batch_bytes:
             self.flush()
             self._max_records = min(_MAX_BATCH_RECORDS, logs.smallest_queue(self.provider, _DEFAULT_QUEUE) // 2)
-        # Our attributes are valid, so they go in after the SDK's check, which would double the cost of an emit.
-        record = parcel.log_record
-        attributes, record.attributes = record.attributes, None
-        ready: Any = logs.ReadWriteLogRecord(record, self.provider.resource, RECORD_SCOPE, self._limits)
-        record.attributes = attributes
+        # Our attributes are valid, so this goes round the SDK's check of them, which would double an emit's cost.
+        ready = shallow_copy(self._blank)
+        ready.log_record, ready.resource = parcel.log_record, self.provider.resource
         self._logger.emit(ready)
         self._bytes += parcel.size
         self._records += 1

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
 from opentelemetry.sdk.resources import Resource
 
 from agent_capture.capture.budget import Budget
@@ -20,14 +21,14 @@ _BACKLOG_WAIT_SECONDS = 0.01
 _PARCEL_BYTES = 2048
 
 
-class Destinations(NamedTuple):
+class Destinations(Struct, frozen=True):
     """Where records go without a `record_exporter`. Both are asked late, as providers come and go."""
 
     logger_provider: Callable[[], Any]
     fallback_exporters: Callable[[], list[Any]]
 
 
-class _Outgoing(NamedTuple):
+class _Outgoing(Struct, frozen=True):
     parcel: Parcel
     resource: Resource
     exporter: Any

@@ -37,11 +37,12 @@ _CHECKED = 1024
 # How much of each end of a huge error message the words are looked for in.
 _COMPARED = 8192
 _LONG_WORD = 10
-_WORD = re.compile(r"\w+")
-_CLASS_PREFIX = re.compile(r"[\w.]+(?:: |\(['\"])")
-_MESSAGE_IN_STACK = re.compile(r"^[ |]{0,40}[\w.<>]{1,200}: ", re.MULTILINE)
+# `re` compiles these when the first error comes, and not at start-up.
+_WORD = r"\w+"
+_CLASS_PREFIX = r"[\w.]+(?:: |\(['\"])"
+_MESSAGE_IN_STACK = r"(?m)^[ |]{0,40}[\w.<>]{1,200}: "
 # An escape shows a repr or JSON dump, whose words no longer match the message's.
-_UNCHECKABLE = re.compile(r"(?<!\S)\S*\\[nrtux'\"]|Traceback \(most recent call last\)")
+_UNCHECKABLE = r"(?<!\S)\S*\\[nrtux'\"]|Traceback \(most recent call last\)"
 
 
 def exception_texts(exception: BaseException | None) -> list[str]:
@@ -89,7 +90,7 @@ def description_texts(description: str | None) -> list[str]:
     """A status description, and the message in it where it is `Class: message` or a repr."""
     if not description:
         return []
-    prefix = _CLASS_PREFIX.match(description)
+    prefix = re.match(_CLASS_PREFIX, description)
     return [description, description[prefix.end() :]] if prefix else [description]
 
 
@@ -108,7 +109,7 @@ def stack_texts(stack_trace: object) -> list[str]:
     """The beginnings of the messages in a formatted stack trace, its causes' included."""
     if not isinstance(stack_trace, str):
         return []
-    starts = [match.end() for match in islice(_MESSAGE_IN_STACK.finditer(stack_trace), _MAX_FAMILY)]
+    starts = [match.end() for match in islice(re.finditer(_MESSAGE_IN_STACK, stack_trace), _MAX_FAMILY)]
     return [stack_trace[start : start + _CHECKED] for start in starts]
 
 
@@ -147,9 +148,9 @@ def _quote_start(value: str, texts: Sequence[str], known: Sequence[KnownErrors])
         if len(checked) < len(value):
             starts.append(len(checked))
         starts += [start for text in texts if (start := _whole_quote(value, text)) is not None]
-        if uncheckable := _UNCHECKABLE.search(checked):
+        if uncheckable := re.search(_UNCHECKABLE, checked):
             starts.append(uncheckable.start())
-        words = list(_WORD.finditer(checked))
+        words = list(re.finditer(_WORD, checked))
         pieces = [(first.start(), checked[first.start() : second.end()]) for first, second in pairwise(words)]
         pieces += [(word.start(), word[0]) for word in words if len(word[0]) >= _LONG_WORD]
         compared = [text if len(text) <= 2 * _COMPARED else text[:_COMPARED] + text[-_COMPARED:] for text in texts]

@@ -16,7 +16,7 @@ _MAX_KNOWN = 8192
 _KNOWN_SECONDS = 600.0
 # Every log record is searched, so the search must not cost by its size.
 _SEARCHED = 512
-_KEYS_AT_WORD_STARTS = re.compile(rf"(?<![A-Za-z0-9])(?=(\S.{{{_KEY - 1}}}))", re.DOTALL)
+_KEYS_AT_WORD_STARTS = rf"(?s)(?<![A-Za-z0-9])(?=(\S.{{{_KEY - 1}}}))"
 
 
 class KnownErrors:
@@ -31,15 +31,17 @@ class KnownErrors:
         return self._until > 0 and time.monotonic() < self._until
 
     def remember(self, texts: Iterable[str]) -> None:
+        until = time.monotonic() + _KNOWN_SECONDS
         for text in texts:
-            if text.endswith(_GROUP_ENDINGS):
-                continue
             head = text.lstrip()[:_HEAD]
-            self._until = time.monotonic() + _KNOWN_SECONDS
+            # An error is reported by each span that it passes through.
+            if self._expiries.get(head, 0) > until - 1 or text.endswith(_GROUP_ENDINGS):
+                continue
+            self._until = until
             is_plain = head.isprintable() and head.isascii() and not any(map(head.__contains__, "\\\"'"))
             for spelling in (head,) if is_plain else (head, repr(head)[1:-1], json_text(clean_text(head))[1:-1]):
                 self._expiries.pop(spelling := spelling[:_HEAD], None)
-                self._expiries[spelling] = self._until
+                self._expiries[spelling] = until
                 self._keys.add(spelling[:_KEY])
         while len(self._expiries) > _MAX_KNOWN:
             self._expiries.popitem(last=False)
@@ -54,9 +56,9 @@ class KnownErrors:
 
     def find(self, text: str) -> int | None:
         """Where a known message begins, if it does so near the start of `text`."""
-        if len(text) < _KEY or self._keys.isdisjoint(_KEYS_AT_WORD_STARTS.findall(text, 0, _SEARCHED)):
+        if len(text) < _KEY or self._keys.isdisjoint(re.findall(_KEYS_AT_WORD_STARTS, text[:_SEARCHED])):
             return None
         starts = (
-            match.start() for match in _KEYS_AT_WORD_STARTS.finditer(text, 0, _SEARCHED) if match[1] in self._keys
+            match.start() for match in re.finditer(_KEYS_AT_WORD_STARTS, text[:_SEARCHED]) if match[1] in self._keys
         )
         return next((start for start in starts if self.begins(text[start : start + _HEAD])), None)

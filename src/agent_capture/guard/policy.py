@@ -6,7 +6,9 @@ import fnmatch
 import re
 import weakref
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from agent_capture.conventions import registry
 from agent_capture.conventions.reader import Reader
@@ -19,7 +21,7 @@ KEEP_SPAN_NAMES = "otel.span.name"
 """Among `keep_attributes`, this keeps span names as they are."""
 
 _TYPE_KEYS = ("error.type", "exception.type")
-_TYPE_NAME = re.compile(r"(<class ')?[\w.:/<>$-]{1,200}('>)?", re.ASCII)
+_TYPE_NAME = r"(?a)(<class ')?[\w.:/<>$-]{1,200}('>)?"
 _NUMBERS = (int, float)
 _MAX_CACHED = 4096
 _MAX_CACHED_SHAPE = 64
@@ -29,7 +31,7 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 
-class Shape(NamedTuple):
+class Shape(Struct, frozen=True):
     """The verdict on one sequence of attribute keys. Spans repeat few of them, so it is worked out once."""
 
     is_ai: bool
@@ -38,7 +40,7 @@ class Shape(NamedTuple):
     """Kept only with a number or a boolean as value, or with the name of an error's type."""
 
 
-class Scope(NamedTuple):
+class Scope(Struct, frozen=True):
     is_ai: bool
     namers: tuple[Reader, ...]
     """Readers that know of users' text in this scope's span names."""
@@ -102,17 +104,17 @@ class Policy:
     def split(self, attributes: Mapping[str, Any]) -> tuple[dict[str, Any], int]:
         """The attributes that AI telemetry keeps, and the bytes that the others hold in memory."""
         kept = {**attributes}
-        _, dropped, checked = self.shapes[tuple(kept)]
+        shape = self.shapes[tuple(kept)]
         size = 0
-        for key in dropped:
+        for key in shape.dropped:
             value = kept.pop(key)
             size += value.__sizeof__() if type(value) is str else memory_size(value)
-        for key in checked:
+        for key in shape.checked:
             if isinstance(kept[key], _NUMBERS):
                 continue
             if key not in _TYPE_KEYS:
                 size += memory_size(kept.pop(key))
-            elif not _TYPE_NAME.fullmatch(str(kept[key])):
+            elif not re.fullmatch(_TYPE_NAME, str(kept[key])):
                 kept[key] = "_OTHER"
         return kept, size
 
@@ -120,7 +122,8 @@ class Policy:
         """The name that an AI span is exported under."""
         if self._keeps_names:
             return name
-        _, namers, safe_names = self.scopes[step.scope]
+        scope = self.scopes[step.scope]
+        namers, safe_names = scope.namers, scope.safe_names
         for reader in namers:
             if (own := reader.safe_name(step)) is not None:
                 return own

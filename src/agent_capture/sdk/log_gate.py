@@ -13,6 +13,7 @@ from agent_capture.model.record import RECORD_EVENT_NAME
 from agent_capture.model.step import LogEntry
 from agent_capture.model.values import memory_size
 from agent_capture.sdk import logs, spans
+from agent_capture.sdk.copying import shallow_copy
 from agent_capture.sdk.host import GRACE_SECONDS, Host, wait_for_all
 from agent_capture.sdk.spans import GATE_ATTRIBUTE
 from agent_capture.version import __version__
@@ -157,11 +158,11 @@ def _error_texts(exception: BaseException | None, attributes: dict[str, Any]) ->
 
 def _rewritten(log_record: Any, body: Any, attributes: dict[str, Any]) -> Any:
     """A copy: the record and its body are the caller's objects."""
-    record = spans.shallow_copy(log_record.log_record)
+    record = shallow_copy(log_record.log_record)
     record.body = body
     record.attributes = spans.bounded(attributes, getattr(record.attributes, "dropped", 0))
     if hasattr(record, "exception"):
         record.exception = None
-    rewritten = spans.shallow_copy(log_record)
+    rewritten = shallow_copy(log_record)
     rewritten.log_record = record
     return rewritten

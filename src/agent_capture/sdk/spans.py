@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from opentelemetry.attributes import BoundedAttributes
-from opentelemetry.baggage import _BAGGAGE_KEY
 from opentelemetry.context import get_current
 from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.sdk.util import BoundedList
@@ -18,6 +17,7 @@ from agent_capture.guard.names import is_identifier
 from agent_capture.guard.policy import Policy
 from agent_capture.model.step import Step
 from agent_capture.model.values import memory_size
+from agent_capture.sdk.copying import shallow_copy
 
 GATE_ATTRIBUTE = "_agent_capture_gate"
 RUN_NAMES = ("invoke_agent", "invoke_workflow", "execute_tool")
@@ -40,7 +40,9 @@ def attribute_dict(attributes: Any) -> dict[str, Any]:
 
 def baggage_of(context: Any) -> Any:
     """The baggage in a span's parent context, or else in the current one. Unlike the API, this copies nothing."""
-    return (context and context.get(_BAGGAGE_KEY)) or get_current().get(_BAGGAGE_KEY) or {}
+    # There is none before its module is imported.
+    key: Any = getattr(sys.modules.get("opentelemetry.baggage"), "_BAGGAGE_KEY", None)
+    return (context and context.get(key)) or get_current().get(key) or {}
 
 
 def new_step(span: Any, is_ai: bool = False) -> Step:
@@ -81,17 +83,6 @@ def bounded(kept: dict[str, Any], dropped: int, limit: int | None = None) -> Map
 def snapshot(span: Any) -> Any:
     """A copy that can be rewritten, of a span that is open or has ended."""
     return shallow_copy(span) if type(span) is ReadableSpan else span._readable_span()
-
-
-def shallow_copy(original: Any) -> Any:
-    """What `copy.copy` gives, five times as fast."""
-    clone = object.__new__(type(original))
-    if hasattr(original, "__dict__"):
-        clone.__dict__.update(original.__dict__)
-    else:
-        for name in original.__slots__:
-            setattr(clone, name, getattr(original, name))
-    return clone
 
 
 def strip(span: Any, step: Step, policy: Policy, attribute_limit: int | None) -> int:
