@@ -7,7 +7,7 @@ from typing import Any
 def shallow_copy(original: Any) -> Any:
     """What `copy.copy` gives, several times as fast."""
     cls: type = type(original)
-    clone = object.__new__(cls)
+    clone: Any = object.__new__(cls)
     for name in _slots(cls):
         setattr(clone, name, getattr(original, name))
     if hasattr(original, "__dict__"):
