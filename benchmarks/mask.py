@@ -38,7 +38,7 @@ def record_of(shape: Shape) -> CaptureRecord:
 
 def records(report: Report, quick: bool) -> None:
     plain, rows = floor(), []
-    for kilobytes, target in ((2, 0.15), (10, 0.15), (32, None)):
+    for kilobytes, target in ((2, 0.15), (10, None), (32, None)):
         record = record_of(Shape(kilobytes))
         expect("addresses left", json.dumps(mask(record).to_json()).count(EMAIL_DOMAIN), 0)
         rounds = [

@@ -152,7 +152,7 @@ def churn(pipeline: Pipeline, shape: Shape, count: int) -> Churn:
 
 def unended(report: Report, quick: bool) -> None:
     scale = 10 if quick else 1
-    count, max_open_runs = 100_000 // scale, Limits().max_open_runs // scale
+    count, max_open_runs = 200_000 // scale, Limits().max_open_runs // scale
     with hosts_for({"unended runs": partial(keeping_abandoned, max_open_runs)}) as hosts:
         found = hosts["unended runs"].run(churn, Shape(2), count)
     rows = [
