@@ -44,6 +44,7 @@ class Entry(NamedTuple):
 PIPELINES = {
     "floor": Entry("floor: the SDK with no payload", floor),
     "plain": Entry("the SDK exporting the payloads", plain),
+    "record": Entry("the floor, and emitting a ready-made record", ours.ready_record),
     "not-kept": Entry("ours, run not kept", ours.not_kept, DROPPING, {2: 0.2, 32: 0.2, 512: 0.2}),
     "structure": Entry("ours, kept as structure", ours.structure_only, DROPPING, {2: 0.5, 32: 0.5, 512: 0.5}),
     "langfuse-hook-drop": Entry("Langfuse mask_otel_spans", partial(vendors.langfuse_hook, False), DROPPING),

@@ -11,8 +11,17 @@ from opentelemetry.sdk.trace.sampling import Sampler
 import agent_capture
 from agent_capture import CaptureRecord, ToolActivity
 from agent_capture.redactors import mask
-from agent_capture.sdk.logs import BatchLogRecordProcessor, LoggerProvider, LogRecordExportResult, get_logger_provider
-from benchmarks.harness.pipeline import Pipeline, Sink, exporting, loopback_url, mask_emails, plain
+from agent_capture.sdk.logs import (
+    BatchLogRecordProcessor,
+    InMemoryLogRecordExporter,
+    LoggerProvider,
+    LogRecordExportResult,
+    SimpleLogRecordProcessor,
+    get_logger_provider,
+)
+from benchmarks.harness.pipeline import Pipeline, Sink, exporting, floor, loopback_url, mask_emails, plain
+from benchmarks.harness.spans import Calls
+from benchmarks.harness.workload import Shape, runs_of
 
 
 def with_logs(pipeline: Pipeline, provider: Any = None) -> Pipeline:
@@ -38,6 +47,22 @@ def not_kept(sampler: Sampler | None = None) -> Pipeline:
 
 def structure_only() -> Pipeline:
     return installed("omitted")
+
+
+def ready_record() -> Pipeline:
+    """The floor, with the SDK emitting one finished record for each run: what no way of making it can save."""
+    maker = structure_only()
+    maker.logger_provider.add_log_record_processor(SimpleLogRecordProcessor(exporter := InMemoryLogRecordExporter()))
+    maker.play(maker.prepare(runs_of(Shape(2))[0]))
+    maker.provider.shutdown()
+    record, base = exporter.get_finished_logs()[0].log_record, with_logs(floor())
+    logger, attributes = base.logger_provider.get_logger("agent_capture"), dict(record.attributes)
+
+    def play_and_emit(calls: Calls) -> None:
+        base.play(calls)
+        logger.emit(event_name=record.event_name, body=record.body, attributes=attributes)
+
+    return replace(base, play=play_and_emit, records="omitted")
 
 
 def masked() -> Pipeline:
