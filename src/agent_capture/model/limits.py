@@ -15,7 +15,7 @@ class Limits:
     """Every cut or drop that a limit causes is counted in `CaptureSpanProcessor.stats`."""
 
     max_memory_bytes: int = 64 * _MIB
-    """Held by all open and queued runs. Past it content is shed, then whole runs are dropped."""
+    """The content of open runs, and all that is queued. Past it content is shed, then whole runs are dropped."""
     max_open_runs: int = 10_000
     """Past it the oldest run is closed as `abandoned`."""
     run_timeout_seconds: float = 900.0
