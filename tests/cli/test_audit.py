@@ -28,6 +28,7 @@ def found(cli, *requests, options=()):
     [
         ({"unlisted": "SECRET"}, {}, "span attribute", "unlisted"),
         ({"gen_ai.prompt.12.content": "SECRET"}, {}, "span attribute", "gen_ai.prompt.N.content"),
+        ({"error.type": "a SECRET as the type"}, {}, "span attribute", "error.type"),
         ({"a SECRET in a key": "x"}, {}, "span attribute", "(not an identifier)"),
         ({}, {"status": ERROR}, "span status description", ""),
         ({}, {"events": [{"name": "note", "attributes": pairs({"text": "SECRET"})}]}, "span event note", "text"),

@@ -17,6 +17,7 @@ from agent_capture.config import values
 from agent_capture.config.options import PREFIX
 from agent_capture.guard.errors import OMITTED
 from agent_capture.guard.names import is_identifier
+from agent_capture.guard.policy import OTHER_TYPE
 from agent_capture.sources import otlp
 from agent_capture.sources.files import Source
 from agent_capture.sources.timeline import Phase
@@ -106,9 +107,11 @@ def _attribute_changes(place: str, attributes: tuple[otlp.Attribute, ...], kept:
 
 
 def _was_changed(value: Any, kept: Any) -> bool:
-    """The guard either removes a value or marks where it cut it. An empty one is no payload."""
+    """The guard removes a value, replaces it or marks where it cut it. An empty one is no payload."""
     if kept is None:
         return value not in (None, "", [], {})
+    if kept == OTHER_TYPE:
+        return value not in ("", OTHER_TYPE)
     return kept is not value and str(kept).count(OMITTED) > str(value).count(OMITTED)
 
 

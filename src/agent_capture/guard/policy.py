@@ -20,6 +20,9 @@ from agent_capture.model.values import memory_size
 KEEP_SPAN_NAMES = "otel.span.name"
 """Among `keep_attributes`, this keeps span names as they are."""
 
+OTHER_TYPE = "_OTHER"
+"""What is exported in place of an error's type that is prose."""
+
 _TYPE_KEYS = ("error.type", "exception.type")
 _TYPE_NAME = r"(?a)(<class ')?[\w.:/<>$-]{1,200}('>)?"
 _NUMBERS = (int, float)
@@ -115,7 +118,7 @@ class Policy:
             if key not in _TYPE_KEYS:
                 size += memory_size(kept.pop(key))
             elif not re.fullmatch(_TYPE_NAME, str(kept[key])):
-                kept[key] = "_OTHER"
+                kept[key] = OTHER_TYPE
         return kept, size
 
     def span_name(self, step: Step, name: str, kept: Mapping[str, Any]) -> str:
