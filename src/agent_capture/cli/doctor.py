@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 from agent_capture.cli.output import FAILED, CommandError, counted, print_json_lines, print_table
 from agent_capture.cli.settings import declared_options
 from agent_capture.config.announcing import describe
-from agent_capture.config.entry_points import NAME
+from agent_capture.config.entry_points import is_disabled
 from agent_capture.config.options import Options
 from agent_capture.config.resolve import resolve
 from agent_capture.config.values import names
@@ -154,7 +154,7 @@ def _now(switch: str) -> str:
 
 
 def _guard() -> Iterator[Row]:
-    if NAME in names(os.environ.get("OTEL_PYTHON_DISABLED_INSTRUMENTATIONS", "")):
+    if is_disabled():
         yield Row(
             "problem", "OTEL_PYTHON_DISABLED_INSTRUMENTATIONS", "under opentelemetry-instrument there is no guard"
         )

@@ -34,8 +34,12 @@ class AgentCaptureInstrumentor:
             _install(options)
 
 
+def is_disabled() -> bool:
+    return NAME in values.names(os.environ.get("OTEL_PYTHON_DISABLED_INSTRUMENTATIONS", ""))
+
+
 def _install(declared: Mapping[str, Any] | None) -> None:
-    if NAME in values.names(os.environ.get("OTEL_PYTHON_DISABLED_INSTRUMENTATIONS", "")):
+    if is_disabled():
         return
     try:
         from agent_capture.config.install import install_declared

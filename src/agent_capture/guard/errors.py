@@ -86,6 +86,12 @@ def _family(exception: BaseException) -> list[BaseException]:
     return family
 
 
+def recorded_texts(attributes: Mapping[str, Any]) -> list[str]:
+    """The exception's message among an event's or a log record's attributes, if there is one."""
+    message = attributes.get("exception.message")
+    return [message] if message and isinstance(message, str) else []
+
+
 def description_texts(description: str | None) -> list[str]:
     """A status description, and the message in it where it is `Class: message` or a repr."""
     if not description:

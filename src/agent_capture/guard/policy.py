@@ -100,10 +100,6 @@ class Policy:
         """Whether it comes from, or is handled inside, a model client or a framework. They name loggers by module."""
         return any(self.scopes[module].is_ai for module in modules_behind(exception))
 
-    def allowed(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
-        """The attributes that AI telemetry keeps."""
-        return self.split(attributes)[0]
-
     def split(self, attributes: Mapping[str, Any]) -> tuple[dict[str, Any], int]:
         """The attributes that AI telemetry keeps, and the bytes that the others hold in memory."""
         kept = {**attributes}

@@ -13,6 +13,7 @@ from agent_capture.model.values import as_text, json_text
 
 CAPTURE_SCHEMA_VERSION = 1
 RECORD_EVENT_NAME = "agent_capture.record"
+RECORD_SCOPE_NAME = "agent_capture"
 
 _REQUIRED: Any = object()
 

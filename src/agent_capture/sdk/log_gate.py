@@ -9,7 +9,7 @@ from typing import Any
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from agent_capture.guard import errors
-from agent_capture.model.record import RECORD_EVENT_NAME
+from agent_capture.model.record import RECORD_EVENT_NAME, RECORD_SCOPE_NAME
 from agent_capture.model.step import LogEntry
 from agent_capture.model.values import memory_size
 from agent_capture.sdk import logs, spans
@@ -18,7 +18,7 @@ from agent_capture.sdk.host import GRACE_SECONDS, Host, wait_for_all
 from agent_capture.sdk.spans import GATE_ATTRIBUTE
 from agent_capture.version import __version__
 
-RECORD_SCOPE = InstrumentationScope("agent_capture", __version__)
+RECORD_SCOPE = InstrumentationScope(RECORD_SCOPE_NAME, __version__)
 
 
 def open_log_gate(provider: Any, host: Host) -> LogGate:
@@ -101,7 +101,7 @@ class LogGate:
     def _guarded(self, log_record: Any) -> Any:
         record = log_record.log_record
         scope = log_record.instrumentation_scope.name if log_record.instrumentation_scope else ""
-        if record.event_name == RECORD_EVENT_NAME and scope == RECORD_SCOPE.name:
+        if record.event_name == RECORD_EVENT_NAME and scope == RECORD_SCOPE_NAME:
             return log_record
         host = self.hosts[0] if len(self.hosts) == 1 else self._host_of(record.span_id)
         attributes = spans.attribute_dict(record.attributes)
@@ -151,9 +151,7 @@ def _prose_of(body: Any, attributes: dict[str, Any]) -> list[Any]:
 
 
 def _error_texts(exception: BaseException | None, attributes: dict[str, Any]) -> list[str]:
-    texts = errors.exception_texts(exception)
-    message = attributes.get("exception.message")
-    return [*texts, message] if message and isinstance(message, str) else texts
+    return errors.exception_texts(exception) + errors.recorded_texts(attributes)
 
 
 def _rewritten(log_record: Any, body: Any, attributes: dict[str, Any]) -> Any:

@@ -101,7 +101,7 @@ def strip(span: Any, step: Step, policy: Policy, attribute_limit: int | None) ->
         events.append(Event(policy.event_name(event._name), shown, event._timestamp))
         size += event_size + _EVENT_BYTES
     span._events = _like(span._events, events)
-    links = [Link(link.context, policy.allowed(attribute_dict(link.attributes))) for link in span._links]
+    links = [Link(link.context, policy.split(attribute_dict(link.attributes))[0]) for link in span._links]
     span._links = _like(span._links, links)
     if description := span._status.description:
         span._status = _BARE_ERROR
@@ -140,9 +140,7 @@ def error_texts(span: Any) -> list[str]:
     """The error messages that a span has recorded."""
     texts = errors.description_texts(span._status.description)
     for event in span._events:
-        message = attribute_dict(event._attributes).get("exception.message")
-        if message and isinstance(message, str):
-            texts.append(message)
+        texts += errors.recorded_texts(attribute_dict(event._attributes))
     return texts
 
 

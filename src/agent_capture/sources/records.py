@@ -12,11 +12,10 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from agent_capture.model.record import CAPTURE_SCHEMA_VERSION, RECORD_EVENT_NAME, CaptureRecord
+from agent_capture.model.record import CAPTURE_SCHEMA_VERSION, RECORD_EVENT_NAME, RECORD_SCOPE_NAME, CaptureRecord
 from agent_capture.sources import otlp
 from agent_capture.sources.files import Source, SourceError
 
-_RECORD_SCOPE = "agent_capture"
 _DAY_FILE = re.compile(r"(\d{4}-\d\d-\d\d)\.jsonl(\.gz)?")
 
 
@@ -167,7 +166,7 @@ class RecordReader:
         for resource, scope, _, logs in request.groups():
             for log in logs:
                 # Older Collectors drop the event name.
-                if log.event_name == RECORD_EVENT_NAME or (scope == _RECORD_SCOPE and not log.event_name):
+                if log.event_name == RECORD_EVENT_NAME or (scope == RECORD_SCOPE_NAME and not log.event_name):
                     try:
                         entry = _entry_of(CaptureRecord.from_log_body(log.body.plain() if log.body else {}))
                     except ValueError as error:
