@@ -78,7 +78,8 @@ def test_it_keeps_the_attributes_that_the_guard_keeps(stripping):
         post_log(stripping, attributes)
     stripping.stop()
 
-    expected = list(map(Policy(["shop.tenant", "shop.plan"]).allowed, sent))
+    policy = Policy(["shop.tenant", "shop.plan"])
+    expected = [policy.split(attributes)[0] for attributes in sent]
     for items in (output.spans(stripping.telemetry_file), output.logs(stripping.telemetry_file)):
         assert list(map(output.attributes, items)) == expected
 
