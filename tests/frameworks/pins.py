@@ -42,6 +42,7 @@ PINS = {
         "crewai==1.15.30",
         "openinference-instrumentation-crewai==1.1.21",
         "openinference-instrumentation-openai==0.1.81",
+        "opentelemetry-instrumentation-crewai==0.62.4",
         *_OPENAI_2,
     ],
     "autogen": [

@@ -110,6 +110,13 @@ class Reader:
         """The name to export, where this instrumentation puts users' text in a span's name."""
         return None
 
+    def safe_value(self, text: str) -> str:
+        """With `safe_name`: what to export for a text under a safe key, where users' text gets into those too."""
+        return text
+
+    def watch(self) -> None:
+        """Hook into the framework, for what no span says. Called for each new tracer and provider, so do it once."""
+
     def ending(self, step: Step) -> Ending | None:
         """How the span ended, where something other than its status says so."""
         return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from agent_capture.conventions import genai, langfuse, openinference, openllmetry, standard
 from agent_capture.conventions.frameworks import (
@@ -87,6 +88,7 @@ class _Index:
         self.exceptions: dict[str, Ending] = {
             name: ending for reader in reversed(readers) for name, ending in reader.exceptions.items()
         }
+        self.watchers = [reader for reader in readers if type(reader).watch is not Reader.watch]
         self.safe_keys = frozenset[str]().union(*(reader.safe_keys for reader in readers))
         self.key_prefixes = _merged(reader.key_prefixes for reader in readers)
         self.user_keys = _merged(reader.user_keys for reader in readers)
@@ -118,6 +120,12 @@ def register_reader(reader: Reader) -> None:
     index = _Index()
     for callback in on_change:
         callback()
+
+
+def watch_frameworks() -> None:
+    for reader in index.watchers:
+        with suppress(Exception):
+            reader.watch()
 
 
 def scope_readers(scope: str) -> list[Reader]:

@@ -47,6 +47,8 @@ class Scope(Struct, frozen=True):
     is_ai: bool
     namers: tuple[Reader, ...]
     """Readers that know of users' text in this scope's span names."""
+    value_namers: tuple[Reader, ...]
+    """Those that know of it under safe keys too."""
     safe_names: set[str]
     """Span names that are known to hold no user's text."""
 
@@ -117,12 +119,14 @@ class Policy:
                 kept[key] = OTHER_TYPE
         return kept, size
 
-    def span_name(self, step: Step, name: str, kept: Mapping[str, Any]) -> str:
-        """The name that an AI span is exported under."""
-        if self._keeps_names:
-            return name
+    def rename(self, step: Step, name: str, kept: dict[str, Any]) -> str:
+        """Take users' text out of the names among `kept`, and return the name that the AI span is exported under."""
         scope = self.scopes[step.scope]
         namers, safe_names = scope.namers, scope.safe_names
+        for reader in scope.value_namers:
+            kept |= {key: reader.safe_value(value) for key, value in kept.items() if isinstance(value, str)}
+        if self._keeps_names:
+            return name
         for reader in namers:
             if (own := reader.safe_name(step)) is not None:
                 return own
@@ -165,7 +169,8 @@ class Policy:
 def _judge_scope(scope: str) -> Scope:
     readers = registry.scope_readers(scope)
     namers = tuple(reader for reader in readers if type(reader).safe_name is not Reader.safe_name)
-    return Scope(bool(readers), namers, set())
+    value_namers = tuple(reader for reader in namers if type(reader).safe_value is not Reader.safe_value)
+    return Scope(bool(readers), namers, value_namers, set())
 
 
 def _reload_policies() -> None:

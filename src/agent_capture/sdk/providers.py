@@ -8,6 +8,7 @@ from typing import Any
 from opentelemetry import trace
 from opentelemetry.sdk.trace import Span, TracerProvider
 
+from agent_capture.conventions import registry
 from agent_capture.sdk import logs
 from agent_capture.sdk.host import Host
 from agent_capture.sdk.span_gate import SpanGate, gate_of, open_gate
@@ -59,6 +60,7 @@ def host_of(tracer_provider: Any) -> Host | None:
 
 
 def guard_tracer_provider(provider: Any, host: Host) -> SpanGate:
+    registry.watch_frameworks()
     return open_gate(provider._active_span_processor, host)
 
 

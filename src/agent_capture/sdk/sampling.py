@@ -13,6 +13,7 @@ from opentelemetry.sdk.trace import Tracer
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, Decision, ParentBased, Sampler, SamplingResult
 from opentelemetry.trace import get_current_span
 
+from agent_capture.conventions import registry
 from agent_capture.sdk.span_gate import SpanGate, gate_of
 from agent_capture.sdk.spans import RUN_NAMES
 
@@ -97,6 +98,8 @@ class _FirstUse:
 
 
 def _set_sampler(tracer: Any, sampler: Sampler) -> None:
+    # Each new tracer passes here, and an instrumentation makes its tracer before its framework runs.
+    registry.watch_frameworks()
     setattr(tracer, _GIVEN, sampler)
     with suppress(AttributeError):
         delattr(tracer, _IN_EFFECT)

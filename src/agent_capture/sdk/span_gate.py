@@ -204,7 +204,7 @@ class SpanGate:
         kept, size = policy.split(attributes)
         step.attributes, step.is_plain = attributes, True
         name = span._name
-        if name in policy.scopes[step.scope].safe_names or (safe := policy.span_name(step, name, kept)) == name:
+        if name in policy.scopes[step.scope].safe_names or (safe := policy.rename(step, name, kept)) == name:
             # Lighter than the live span, and alike in all but the attributes, which the step holds itself.
             step.span = span
         else:

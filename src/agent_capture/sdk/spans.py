@@ -92,7 +92,7 @@ def strip(span: Any, step: Step, policy: Policy, attribute_limit: int | None) ->
     """
     attributes = span._attributes
     kept, size = policy.split(attribute_dict(attributes))
-    span._name = policy.span_name(step, span._name, kept)
+    span._name = policy.rename(step, span._name, kept)
     span._attributes = bounded(kept, getattr(attributes, "dropped", 0), attribute_limit)
     events = []
     for event in span._events:

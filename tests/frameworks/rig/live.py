@@ -53,11 +53,13 @@ def main():
     parser.add_argument("--records-url", required=True)
     parser.add_argument("--install", choices=["first", "last", "never"], default="last")
     parser.add_argument("--times", type=int, default=1)
+    parser.add_argument("--instrument", type=json.loads, default={}, help="more options for the app's `instrument`")
     options = parser.parse_args()
 
     capture = Capture(options.records_url) if options.install == "first" else None
     getattr(backends, options.backend)(options.telemetry_url)
-    stage = Stage(SETUPS[options.setup])
+    setup = SETUPS[options.setup]
+    stage = Stage(dataclasses.replace(setup, options=setup.options | options.instrument))
     capture = Capture(options.records_url) if options.install == "last" else capture
     results = {}
     for scenario in options.scenarios:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from types import MappingProxyType
 from typing import Any
 
+from agent_capture.conventions.frameworks import crewai_roles
 from agent_capture.conventions.openinference import OpenInferenceReader
 from agent_capture.conventions.openllmetry import OpenLLMetryReader
 from agent_capture.conventions.payloads import Decoder, member
@@ -18,6 +19,15 @@ _TASK_START, _TASK_END = "Current Task: ", "\n\nThis is the expected criteria"
 class _CrewAI(Reader):
     loggers = words("crewai crewai_tools")
     exceptions = MappingProxyType({"HumanFeedbackPending": "interrupted"})
+
+    def watch(self) -> None:
+        crewai_roles.watch()
+
+    def agent_name(self, step: Step) -> str:
+        return crewai_roles.as_written(super().agent_name(step)).strip()
+
+    def safe_value(self, text: str) -> str:
+        return crewai_roles.as_written(text)
 
     def plain_question(self, prompt: str) -> str:
         task = prompt.lstrip()
@@ -49,7 +59,9 @@ class CrewAIReader(_CrewAI, OpenInferenceReader):
             return None
         # `<role>.<the task's first words>.<method>`
         name = step.span.name
-        return f"{self.agent_name(step) or name.partition('.')[0]}.{name.rpartition('.')[2]}"
+        # As the span starts, nothing says where in its name a filled role ends.
+        role = self.agent_name(step) or ("agent" if crewai_roles.templates else name.partition(".")[0])
+        return f"{role}.{name.rpartition('.')[2]}"
 
     def workflow_name(self, step: Step) -> str:
         return as_given_name(step.span.name.partition(".")[0])
@@ -73,12 +85,14 @@ class CrewAIOpenLLMetryReader(_CrewAI, OpenLLMetryReader):
     safe_keys = frozenset(words("crew.id crew.name crew.process task.id task.agent agent.id agent.role", "crewai."))
     content_prefixes = ("crewai.",)
 
-    def safe_name(self, step: Step) -> str | None:
-        # `<the task's whole description>.task`
-        return "crewai.task" if step.span.name.endswith(".task") else None
+    agent_name_keys = ("gen_ai.agent.name", "crewai.task.agent")
 
-    def agent_name(self, step: Step) -> str:
-        return first_text(step.attributes, ("gen_ai.agent.name", "crewai.task.agent"))
+    def safe_name(self, step: Step) -> str | None:
+        # `<the task's whole description>.task`, or `<role>.agent`
+        subject, _, kind = step.span.name.rpartition(".")
+        if kind == "agent":
+            return f"{crewai_roles.as_written(subject).strip()}.agent"
+        return "crewai.task" if kind == "task" else None
 
     def workflow_name(self, step: Step) -> str:
         return first_text(step.attributes, ("crewai.crew.name",)) or "crew"

@@ -5,12 +5,16 @@ from crewai.tools import tool
 from openinference.instrumentation import using_attributes
 from openinference.instrumentation.crewai import CrewAIInstrumentor
 from openinference.instrumentation.openai import OpenAIInstrumentor
+from opentelemetry.instrumentation.crewai import CrewAIInstrumentor as OpenLLMetryInstrumentor
 
 from ..casts import API_KEY, MODEL, SESSION_ID, USER_ID
 from ..mock_model import Reply
 
 
-def instrument(listener):
+def instrument(listener, openllmetry=False):
+    if openllmetry:
+        OpenLLMetryInstrumentor().instrument()
+        return
     CrewAIInstrumentor().instrument(use_event_listener=listener)
     if not listener:
         OpenAIInstrumentor().instrument()
@@ -25,7 +29,8 @@ def run(scene):
         "llm": llm,
         "tools": [tool(cast.tool.__name__)(cast.tool)],
     }
-    agents = [Agent(role=cast.agent, **shared)]
+    # CrewAI's project template has such a role, and YAML ends it with a newline.
+    agents = [Agent(role="{topic} Researcher\n" if scene.name == "filled_role" else cast.agent, **shared)]
     tasks = [Task(description="{question}", expected_output="An answer.", agent=agents[0])]
     if scene.name in ("sequence", "sequence_error"):
         last = scene.refusal if scene.name == "sequence_error" else scene.answer
@@ -39,9 +44,19 @@ def run(scene):
             crew = Crew(name="example_crew", agents=agents, tasks=tasks, tracing=False)
             if scene.name == "flow":
                 return _flow(crew).kickoff({"question": cast.question})
+            if scene.name == "filled_role":
+                return _kick_off_thrice(scene, crew)
             return crew.kickoff(inputs={"question": cast.question}).raw
         finally:
             crewai_event_bus.flush()
+
+
+def _kick_off_thrice(scene, crew):
+    """The second kickoff fills a filled role anew, and a copy of the crew keeps the last."""
+    for topic, ready in [("CANARYINPUT", lambda: crew), ("ann.CANARYINPUT@example.com", lambda: crew), ("", crew.copy)]:
+        scene.script(scene.lookup, scene.answer)
+        answer = ready().kickoff(inputs={"question": scene.cast.question, "topic": topic}).raw
+    return answer
 
 
 def _flow(crew):
