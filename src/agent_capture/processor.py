@@ -188,6 +188,7 @@ def self_test() -> list[str]:
 @functools.cache
 def _start_up() -> None:
     providers.watch_errors()
+    providers.watch_endings()
     if problems := self_test():
         logger.critical(
             "agent_capture: THE GUARD DOES NOT WORK ON THIS OPENTELEMETRY SDK (%s). "

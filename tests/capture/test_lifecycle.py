@@ -214,7 +214,6 @@ def test_one_start_up_line_says_what_is_kept_and_where(caplog):
     ]
 
 
-@pytest.mark.skipif(not hasattr(SpanProcessor, "_on_ending"), reason="this SDK tells a processor of no span's ending")
 def test_a_span_that_was_open_before_add_span_processor_is_guarded():
     pipeline = Pipeline(guarded=False)
     with runs.chat(pipeline.tracer()):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from opentelemetry import trace
-from opentelemetry.sdk.trace import Span, TracerProvider
+from opentelemetry.sdk.trace import Span, SpanProcessor, TracerProvider
 
 from agent_capture.conventions import registry
 from agent_capture.sdk import logs
@@ -81,6 +81,21 @@ def watch_errors() -> None:
             gate.on_error(span, None)
 
     Span.record_exception, Span.set_status = recording, setting  # type: ignore[method-assign,assignment]
+
+
+def watch_endings() -> None:
+    """An SDK without `_on_ending` would export a span that was open when a host was added, before the host heard."""
+    if hasattr(SpanProcessor, "_on_ending"):
+        return
+    end = Span.end
+
+    @functools.wraps(end)
+    def ending(span: Any, end_time: int | None = None) -> None:
+        if not hasattr(span._span_processor, GATE_ATTRIBUTE):
+            gate_of(span._span_processor)
+        end(span, end_time)
+
+    Span.end = ending  # type: ignore[method-assign,assignment]
 
 
 def guard_provider_of(span: Any, host: Host) -> None:
