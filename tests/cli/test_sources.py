@@ -75,7 +75,7 @@ def test_a_bad_record_in_a_batch_costs_only_itself(cli):
     write("f", logs(record_log(record("a", content="raw")), record_log(record("b"))))
     result = cli("list", "f", "--json")
     assert result.ids == ["b"]
-    assert "skipped 1 bad line (line 1: 'content' must be" in result.err
+    assert "skipped 1 bad log record (line 1: 'content' must be" in result.err
 
 
 def test_what_pythons_json_writes_is_read(cli):

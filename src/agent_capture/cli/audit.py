@@ -69,10 +69,10 @@ def audit_telemetry(source: Source, keep_attributes: list[str] | None, as_json: 
     if rows:
         note(f"Checked {checked}, and found payloads in {holders:,}.")
         raise SystemExit(FAILED)
+    if source.skipped:
+        raise CommandError(f"there is no payload in {checked}, but what was skipped could not be checked")
     if not timeline.size:
         raise CommandError(f"{source.name} holds no span and no log record, so nothing was checked")
-    if source.skipped:
-        raise CommandError(f"there is no payload in {checked}, but the bad lines could not be checked")
     note(f"Checked {checked}, and found no payload.")
 
 

@@ -67,7 +67,7 @@ def reading(source: Source, quiet: bool = False) -> Iterator[None]:
         with progress("Reading", source.size, lambda: source.position, quiet or source.size < _LONG_READ_BYTES):
             yield
     finally:
-        for path, skipped in source.skipped.items() if source.objects else ():
+        for (path, _), skipped in source.skipped.items() if source.objects else ():
             note(f"warning: {path}: {skipped}")
 
 

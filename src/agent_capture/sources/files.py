@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 import gzip
-import json
 import os
 import sys
 import zlib
@@ -18,7 +17,7 @@ from typing import IO, TypeVar, cast
 
 import msgspec
 
-from agent_capture.model.values import json_safe
+from agent_capture.sources import leniency
 from agent_capture.sources.splitting import MAX_OBJECT_BYTES, Splitter
 
 T = TypeVar("T")
@@ -29,8 +28,6 @@ _OPENING_BRACE = ord("{")
 _BUFFER_BYTES = 1 << 20
 _MAX_LISTED_LINES = 10
 _MAX_CAUSES = 3
-# OTLP/JSON takes four levels for each level of a value.
-_MAX_DEPTH = 320
 _FOREIGN = {
     (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "is UTF-16 text: save it as UTF-8",
     (b"\x28\xb5\x2f\xfd",): "is compressed with zstd: unpack it first",
@@ -44,25 +41,27 @@ class SourceError(Exception):
 
 @dataclass
 class Skipped:
-    """The lines of one file that could not be read."""
+    """The lines of one file that could not be read, or the parts of one kind within its lines."""
 
+    noun: str
     count: int = 0
     lines: list[int] = field(default_factory=list)
     causes: dict[str, int] = field(default_factory=dict)
 
     def add(self, line: int, cause: str) -> None:
         self.count += 1
-        if len(self.lines) < _MAX_LISTED_LINES:
+        if len(self.lines) <= _MAX_LISTED_LINES and line not in self.lines:
             self.lines.append(line)
         if len(self.causes) < _MAX_CAUSES:
             self.causes.setdefault(cause, line)
 
     def __str__(self) -> str:
-        if self.count == 1:
-            return f"skipped 1 bad line (line {self.lines[0]}: {next(iter(self.causes))})"
-        lines = ", ".join(map(str, self.lines)) + (", ..." if self.count > len(self.lines) else "")
         causes = "; ".join(f"line {line}: {cause}" for cause, line in self.causes.items())
-        return f"skipped {self.count:,} bad lines: {lines} ({causes})"
+        what = f"skipped {self.count:,} bad {self.noun}{'s' * (self.count > 1)}"
+        if len(self.lines) == 1:
+            return f"{what} ({causes})"
+        lines = ", ".join(map(str, self.lines[:_MAX_LISTED_LINES])) + ", ..." * (len(self.lines) > _MAX_LISTED_LINES)
+        return f"{what}{':' if self.noun == 'line' else ' on lines'} {lines} ({causes})"
 
 
 class Source:
@@ -71,7 +70,7 @@ class Source:
     def __init__(self, paths: Sequence[Path]) -> None:
         self.name = ", ".join(map(str, paths))
         self.files = list(dict.fromkeys(file for path in paths for file in _files_at(path)))
-        self.skipped: dict[Path, Skipped] = {}
+        self.skipped: dict[tuple[Path, str], Skipped] = {}
         self.objects = 0
         """How many were read."""
         self._done_bytes = self._line = 0
@@ -101,16 +100,16 @@ class Source:
     def require(self, expected: str) -> None:
         """After reading: fail if there were only bad lines, as then this is the wrong kind of file."""
         if self.skipped and not self.objects:
-            path, skipped = next(iter(self.skipped.items()))
+            (path, _), skipped = next(iter(self.skipped.items()))
             cause, line = next(iter(skipped.causes.items()))
             raise SourceError(f"{path} holds no {expected} (line {line}: {cause})")
 
-    def skip_part(self, cause: str) -> None:
-        """For `decode`: count the line that it is reading as bad, although the rest of that line is used."""
-        self._skip(self._line, cause)
+    def skip_part(self, noun: str, cause: str) -> None:
+        """Count a part of the object that is being read as bad. The rest of it is used."""
+        self._skip(self._line, cause, noun)
 
-    def _skip(self, line: int, cause: str) -> None:
-        self.skipped.setdefault(self._path, Skipped()).add(line, cause)
+    def _skip(self, line: int, cause: str, noun: str = "line") -> None:
+        self.skipped.setdefault((self._path, noun), Skipped(noun)).add(line, cause)
 
     def _opened(self, path: Path, stack: ExitStack) -> IO[bytes]:
         file = sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(path.open("rb", _BUFFER_BYTES))
@@ -144,10 +143,11 @@ class Source:
                         yield value
                         continue
                 for start, text in splitter.feed(number, line.removeprefix(codecs.BOM_UTF8)):
+                    self._line = start
                     try:
                         value = _decode_leniently(decode, text)
                     except (ValueError, RecursionError) as error:
-                        self._skip(start, _cause(error))
+                        self._skip(start, leniency.cause_of(error))
                     else:
                         self.objects += 1
                         yield value
@@ -174,14 +174,4 @@ def _decode_leniently(decode: Callable[[bytes], T], text: bytes) -> T:
     except msgspec.DecodeError as error:
         if isinstance(error, msgspec.ValidationError):
             raise
-    # Python's `json` writes NaN and lone surrogates, which strict JSON has not.
-    return decode(msgspec.json.encode(json_safe(json.loads(text), _MAX_DEPTH)))
-
-
-def _cause(error: Exception) -> str:
-    if isinstance(error, json.JSONDecodeError):
-        place = f"on its line {error.lineno}" if error.lineno > 1 else f"at column {error.colno}"
-        return f"not valid JSON {place}: {error.msg.removesuffix(' at')}"
-    if isinstance(error, UnicodeDecodeError):
-        return "not UTF-8 text"
-    return "nested too deeply" if isinstance(error, RecursionError) else str(error)
+    return decode(msgspec.json.encode(leniency.load(text)))

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterator
-from typing import Annotated, Any
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any, TypeVar
 
 import msgspec
+
+from agent_capture.model.record import RECORD_EVENT_NAME, RECORD_SCOPE_NAME
+from agent_capture.sources import leniency
+
+T = TypeVar("T")
 
 _Nanoseconds = Annotated[int, msgspec.Meta(ge=0)]
 _KINDS = ("UNSPECIFIED", "INTERNAL", "SERVER", "CLIENT", "PRODUCER", "CONSUMER")
@@ -115,19 +120,31 @@ class Resource(_Message):
 
 
 class _Scope(_Message):
-    name: str = ""
+    name: str | None = None
 
 
+# What can be wrong is left raw, and decoded piece by piece: a bad span must not cost the whole batch.
 class _ScopeItems(_Message):
     scope: _Scope | None = None
-    spans: tuple[Span, ...] = ()
-    log_records: tuple[Log, ...] = ()
+    spans: tuple[msgspec.Raw, ...] | None = None
+    log_records: tuple[msgspec.Raw, ...] | None = None
 
 
 class _ResourceItems(_Message):
-    resource: Resource = msgspec.field(default_factory=Resource)
-    scope_spans: tuple[_ScopeItems, ...] = ()
-    scope_logs: tuple[_ScopeItems, ...] = ()
+    resource: msgspec.Raw = msgspec.Raw(b"{}")
+    scope_spans: tuple[_ScopeItems, ...] | None = None
+    scope_logs: tuple[_ScopeItems, ...] | None = None
+
+
+class Group(msgspec.Struct):
+    """The spans or log records of one resource and scope."""
+
+    resource: Resource
+    scope: str
+    spans: list[Span]
+    logs: list[Log]
+    unreadable: list[tuple[str, str]]
+    """What kind of thing each was, and the cause."""
 
 
 class Request(_Message):
@@ -135,15 +152,23 @@ class Request(_Message):
     resource_logs: tuple[_ResourceItems, ...] | None = None
     resource_metrics: msgspec.Raw = msgspec.Raw()
 
-    def groups(self) -> Iterator[tuple[Resource, str, tuple[Span, ...], tuple[Log, ...]]]:
-        """Spans and log records, with their resource and the name of their scope."""
+    def groups(self) -> Iterator[Group]:
         for outer in (*(self.resource_spans or ()), *(self.resource_logs or ())):
-            for inner in (*outer.scope_spans, *outer.scope_logs):
-                yield outer.resource, inner.scope.name if inner.scope else "", inner.spans, inner.log_records
+            unreadable: list[tuple[str, str]] = []
+            (resource,) = _decode_each(Resource, "resource", [outer.resource], unreadable) or [Resource()]
+            for inner in (*(outer.scope_spans or ()), *(outer.scope_logs or ())):
+                scope = (inner.scope and inner.scope.name) or ""
+                spans = _decode_each(Span, "span", inner.spans or (), unreadable)
+                logs = _decode_each(Log, "log record", inner.log_records or (), unreadable)
+                for log in logs if scope == RECORD_SCOPE_NAME else ():
+                    # Older Collectors drop the event name. Our own warnings have this scope too, but a text as body.
+                    if not log.event_name and log.body and log.body.kvlist_value:
+                        log.event_name = RECORD_EVENT_NAME
+                yield Group(resource, scope, spans, logs, unreadable)
+                unreadable = []
 
 
-# Not strict: 64-bit integers are written as strings.
-_decode = msgspec.json.Decoder(Request, strict=False).decode
+_decode = msgspec.json.Decoder(Request).decode
 
 
 class NotOTLPError(ValueError):
@@ -151,11 +176,7 @@ class NotOTLPError(ValueError):
 
 
 def decode_request(text: bytes) -> Request:
-    try:
-        request = _decode(text)
-    except msgspec.ValidationError:
-        # In protobuf's JSON, null stands for a field's default. Few writers use it.
-        request = msgspec.convert(_without_nulls(msgspec.json.decode(text)), Request, strict=False)
+    request = _decode(text)
     if request.resource_spans is None and request.resource_logs is None and not request.resource_metrics:
         raise NotOTLPError("the object has no 'resourceSpans' or 'resourceLogs'")
     return request
@@ -165,16 +186,43 @@ def plain(attributes: tuple[Attribute, ...]) -> dict[str, Any]:
     return {each.key: each.value.plain() if each.value else None for each in attributes}
 
 
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+def _decode_each(kind: type[T], noun: str, texts: Iterable[msgspec.Raw], unreadable: list[tuple[str, str]]) -> list[T]:
+    decoded = []
+    for text in texts:
+        try:
+            decoded.append(_decode_one(kind, text))
+        except (ValueError, RecursionError) as error:
+            unreadable.append((noun, leniency.cause_of(error)))
+    return decoded
+
+
+def _decode_one(kind: type[T], text: msgspec.Raw) -> T:
+    # Not strict: 64-bit integers are written as strings.
+    try:
+        return msgspec.json.decode(text, type=kind, strict=False)
+    except ValueError:
+        return msgspec.convert(_in_usual_form(leniency.load(bytes(text))) or {}, kind, strict=False)
+
+
+def _in_usual_form(value: Any) -> Any:
+    """Protobuf's JSON also allows null for a field's default, and other kinds of base64. Few writers use them."""
+    if isinstance(value, list):
+        return [_in_usual_form(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if isinstance(value.get("bytesValue"), str):
+        return {"bytesValue": _usual_base64(value["bytesValue"])}
+    return {key: _in_usual_form(item) for key, item in value.items() if item is not None}
+
+
+def _usual_base64(text: str) -> str:
+    return text.replace("-", "+").replace("_", "/") + "=" * (-len(text) % 4)
 
 
 def _hex(text: str, size: int) -> str:
     """An id, or "" for none. Protobuf's own JSON printers write base64 in place of OTLP's hex."""
     try:
-        raw = bytes.fromhex(text) if len(text) == 2 * size else base64.b64decode(text, validate=True)
+        raw = bytes.fromhex(text) if len(text) == 2 * size else base64.b64decode(_usual_base64(text), validate=True)
     except ValueError:
         raw = b"?"
     if raw and len(raw) != size:
@@ -183,12 +231,11 @@ def _hex(text: str, size: int) -> str:
 
 
 def _enum(value: int | str, prefix: str, names: tuple[str, ...]) -> str:
-    name = str(value).removeprefix(prefix)
+    """A name or number from another version of the protocol counts as the default, as protobuf has it."""
+    name = str(value).upper().removeprefix(prefix)
     if name.isdecimal() and int(name) < len(names):
         return names[int(name)]
-    if name not in names:
-        raise ValueError(f"a value is no {prefix}* name or number")
-    return name
+    return name if name in names else names[0]
 
 
 def _check_time(nanoseconds: int) -> int:

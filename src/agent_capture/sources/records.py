@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from agent_capture.model.record import CAPTURE_SCHEMA_VERSION, RECORD_EVENT_NAME, RECORD_SCOPE_NAME, CaptureRecord
+from agent_capture.model.record import CAPTURE_SCHEMA_VERSION, RECORD_EVENT_NAME, CaptureRecord
 from agent_capture.sources import otlp
 from agent_capture.sources.files import Source, SourceError
 
@@ -163,16 +163,17 @@ class RecordReader:
         return entries
 
     def _entries_in(self, request: otlp.Request) -> Iterator[Entry]:
-        for resource, scope, _, logs in request.groups():
-            for log in logs:
-                # Older Collectors drop the event name.
-                if log.event_name == RECORD_EVENT_NAME or (scope == RECORD_SCOPE_NAME and not log.event_name):
+        for group in request.groups():
+            for noun, cause in group.unreadable:
+                self._source.skip_part(noun, cause)
+            for log in group.logs:
+                if log.event_name == RECORD_EVENT_NAME:
                     try:
                         entry = _entry_of(CaptureRecord.from_log_body(log.body.plain() if log.body else {}))
                     except ValueError as error:
-                        self._source.skip_part(str(error))
+                        self._source.skip_part("log record", str(error))
                     else:
-                        entry.attributes, entry.resource = log.attributes, resource
+                        entry.attributes, entry.resource = log.attributes, group.resource
                         yield entry
 
     def _check_kind(self) -> None:

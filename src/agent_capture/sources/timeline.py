@@ -115,9 +115,12 @@ class Timeline:
 
 def _rows(source: Source) -> Iterator[tuple[Any, ...]]:
     for request in source.read(otlp.decode_request):
-        for resource, scope, spans, logs in request.groups():
-            service = str(otlp.plain(tuple(each for each in resource.attributes if each.key == "service.name")))
-            items: tuple[otlp.Span | otlp.Log, ...] = (*spans, *logs)
+        for group in request.groups():
+            for noun, cause in group.unreadable:
+                source.skip_part(noun, cause)
+            scope = group.scope
+            service = str(otlp.plain(tuple(each for each in group.resource.attributes if each.key == "service.name")))
+            items: tuple[otlp.Span | otlp.Log, ...] = (*group.spans, *group.logs)
             for item in items:
                 encoded = _encode(item)
                 digest = hash((scope, encoded))
