@@ -85,6 +85,14 @@ def test_what_pythons_json_writes_is_read(cli):
     assert read["toolCalls"] == [call(result="nan", arguments=2**70)]
 
 
+def test_a_day_file_that_a_power_cut_zeroed_costs_only_its_lost_records(cli):
+    write("store/2027-01-10.jsonl", record("a"))
+    Path("store/2027-01-11.jsonl").write_bytes(bytes(4096))
+    Path("store/2027-01-12.jsonl").write_bytes(bytes(4096) + b"\n" + lines(record("b")).encode())
+    result = cli("list", "store", "--json")
+    assert (result.code, result.ids, result.err.count("skipped 1 bad line")) == (0, ["a", "b"], 2)
+
+
 def test_a_cut_gzip_file_gives_what_it_holds(cli):
     Path("f.gz").write_bytes(gzip.compress(CLEAN.encode(), compresslevel=0)[:-30])
     result = cli("list", "f.gz", "--json")
@@ -100,10 +108,11 @@ def test_a_cut_gzip_file_gives_what_it_holds(cli):
         (b"id,status\n1,failed\n", "line 1: not a JSON object"),
         (b'{"name": "cases", "cases": []}', "f holds no "),
         (b"\x89PNG\r\n\x1a\n\0\0\0\r", "binary file"),
+        (b"\0\0\n\x10\n\x8d\x14", "format: json"),
         (CLEAN.encode("utf-16"), "UTF-16"),
         (b"[1, 2, 3]", "not a JSON object"),
     ],
-    ids=["missing", "csv", "other json", "image", "utf-16", "numbers"],
+    ids=["missing", "csv", "other json", "image", "protobuf", "utf-16", "numbers"],
 )
 def test_the_wrong_kind_of_file_gets_one_line(cli, command, content, cause):
     if content is not None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import gzip
 import os
+import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -28,6 +29,8 @@ _OPENING_BRACE = ord("{")
 _BUFFER_BYTES = 1 << 20
 _MAX_LISTED_LINES = 10
 _MAX_CAUSES = 3
+# A power cut or a log rotation can leave NULs in place of a good file's first lines.
+_ZEROED_START = re.compile(rb'\0+\s*(?:\{"|\Z)')
 _FOREIGN = {
     (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "is UTF-16 text: save it as UTF-8",
     (b"\x28\xb5\x2f\xfd",): "is compressed with zstd: unpack it first",
@@ -120,8 +123,7 @@ class Source:
         for signatures, what in _FOREIGN.items():
             if head.startswith(signatures):
                 raise SourceError(f"{path} {what}")
-        # A crash can leave NULs in a good file, but not before its first object.
-        if b"\0" in head.partition(b'{"')[0]:
+        if b"\0" in head.partition(b'{"')[0] and not _ZEROED_START.match(head):
             raise SourceError(f"{path} is a binary file, not JSON (the Collector's file exporter needs format: json)")
         return file
 
