@@ -61,6 +61,13 @@ def test_older_day_files_are_not_opened(cli, store, options):
     assert cli("list", store, *options).err == ""
 
 
+@pytest.mark.parametrize("command", ["list store", "list store --limit 1", "show store r1"])
+def test_the_first_copy_of_a_record_counts(cli, command):
+    write("store/2027-01-10.jsonl", record(inputText="first"), record(inputText="second"))
+    write("store/2027-01-11.jsonl", record(inputText="third"))
+    assert [each["inputText"] for each in cli(*command.split(), "--json").json] == ["first"]
+
+
 def test_the_table(cli, store):
     assert cli("list", store, "--id", "aa").out.splitlines() == [
         "ID   TIME (UTC)           AGENT    STATUS             TOOLS               INPUT",

@@ -120,19 +120,22 @@ class RecordReader:
 
     def newest(self, limit: int) -> list[Entry]:
         """The last `limit` by their time, oldest first. A store's older day files are not opened."""
-        kept: list[tuple[datetime, int, int, Entry]] = []
-        ids: set[str] = set()
+        ranks: list[tuple[datetime, int, int, str]] = []
+        kept: dict[str, tuple[int, Entry]] = {}
         for position, file in reversed(list(enumerate(self._source.files))):
-            if not _may_reach(file, kept[0][0] if len(kept) == limit else self._wanted.since):
+            if not _may_reach(file, ranks[0][0] if len(ranks) == limit else self._wanted.since):
                 continue
             for order, entry in enumerate(self._read([file])):
-                if entry.id not in ids:
-                    ids.add(entry.id)
-                    heapq.heappush(kept, (entry.time, position, order, entry))
-                    if len(kept) > limit:
-                        ids.remove(heapq.heappop(kept)[-1].id)
+                if entry.id not in kept:
+                    kept[entry.id] = position, entry
+                    heapq.heappush(ranks, (entry.time, position, order, entry.id))
+                    if len(ranks) > limit:
+                        del kept[heapq.heappop(ranks)[-1]]
+                elif position < kept[entry.id][0]:
+                    # The first copy counts, as in `unique`.
+                    kept[entry.id] = position, entry
         self._check_kind()
-        return [item[-1] for item in sorted(kept)]
+        return [kept[rank[-1]][1] for rank in sorted(ranks)]
 
     def _read(self, files: Sequence[Path]) -> Iterator[Entry]:
         passes = self._wanted.passes
