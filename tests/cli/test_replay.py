@@ -1,6 +1,7 @@
 """`replay` on made-up telemetry. test_recordings.py has the real frameworks'."""
 
 import base64
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
@@ -124,5 +125,17 @@ def test_an_interrupted_replay_stores_no_half_run(cli, monkeypatch):
 
 
 def test_a_store_that_cannot_be_written_fails_the_command(cli):
-    result = cli("replay", write("f", traces(agent(1))), "--store", "f/below")
-    assert result.code == 1 and "store_error" in result.err
+    write("f", traces(agent(1)))
+    cli("replay", "f", "--store", "f/below").assert_refused("f/below: Not a directory")
+    today = datetime.now(timezone.utc).date()
+    for day in today, today + timedelta(days=1):
+        Path(f"store/{day}.jsonl").mkdir(parents=True)
+    result = cli("replay", "f", "--store", "store")
+    assert result.code == 1 and "store_error (1)" in result.err and "in store" not in result.err
+
+
+def test_it_warns_when_an_earlier_replay_hides_this_one(cli):
+    write("f", traces(agent(1)))
+    assert "warning" not in cli("replay", "f", "--redactor", "keep_all", "--store", "store").err
+    write("f", traces(agent(1), agent(2, trace=2)))
+    assert "store already had 1 record of" in cli("replay", "f", "--redactor", "mask", "--store", "store").err

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +13,9 @@ from agent_capture.cli.output import FAILED, CommandError, counted, note, print_
 from agent_capture.cli.playback import Playback, playing
 from agent_capture.model.limits import Limits
 from agent_capture.model.record import CaptureRecord
-from agent_capture.sources.files import Source
-from agent_capture.stores.local import LocalCaptureStore
+from agent_capture.sources.files import Source, SourceError
+from agent_capture.sources.records import Filter, RecordReader
+from agent_capture.stores.local import LocalCaptureStore, day_files
 
 # The limits protect a live application. Here memory is bounded by waiting for the worker, so nothing need be cut.
 _LIMITS = Limits(
@@ -47,17 +50,34 @@ def replay_telemetry(source: Source, policy: dict[str, Any], directory: Path | N
     collected, prints = _Collected(), as_json or store is None
     settings = {**policy, "store": store, "record_exporter": collected, "limits": _LIMITS}
     with playing(source, settings, quiet=prints and sys.stdout.isatty()) as playback:
+        earlier, repeats = _open_store(store) if store else set(), 0
         for batch in _batches(playback, collected):
+            repeats += sum(log.body["id"] in earlier for log in batch)
             if prints:
                 _print(batch, as_json)
     stats, timeline = playback.processor.stats, playback.timeline
+    stored = store and not any(reason.startswith("store_") for reason in stats.problems)
     note(
         f"Found {counted(stats.runs_seen, 'run')} in {counted(timeline.spans, 'span')} and "
-        f"{counted(timeline.logs, 'log record')}, and kept {stats.emitted:,}{f' in {directory}' if store else ''}."
+        f"{counted(timeline.logs, 'log record')}, and kept {stats.emitted:,}{f' in {directory}' if stored else ''}."
     )
+    if repeats:
+        note(
+            f"warning: {directory} already had {counted(repeats, 'record')} of these runs, and the first copy counts: "
+            "give each rule and redactor a new directory"
+        )
     if losses := {**stats.dropped, **stats.problems}:
         reasons = ", ".join(f"{reason} ({number:,})" for reason, number in losses.items())
         raise CommandError(f"not every run was captured whole: {reasons}", FAILED)
+
+
+def _open_store(store: LocalCaptureStore) -> set[str]:
+    """Fails before the work if the directory cannot be made. Returns the ids of the records that are there."""
+    asyncio.run(store.start())
+    with suppress(SourceError):
+        files = Source([path for _, path in day_files(store.directory)])
+        return {entry.id for entry in RecordReader(files, Filter()).entries()}
+    return set()
 
 
 def _batches(playback: Playback, collected: _Collected) -> Iterator[list[Any]]:

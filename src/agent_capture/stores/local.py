@@ -30,7 +30,7 @@ class LocalCaptureStore:
     def __init__(self, directory: str | Path, *, retention_days: int = 30) -> None:
         if directory == "":
             raise ValueError("directory must not be empty")
-        self.directory = Path(directory).expanduser().absolute()
+        self.directory = Path(os.path.expanduser(directory)).absolute()
         self.retention_days = _at_least_one("retention_days", retention_days)
         self._current: tuple[date, str] | None = None
 
