@@ -31,6 +31,8 @@ def found(cli, *requests, options=()):
         ({"error.type": "a SECRET as the type"}, {}, "span attribute", "error.type"),
         ({"a SECRET in a key": "x"}, {}, "span attribute", "(not an identifier)"),
         ({}, {"status": ERROR}, "span status description", ""),
+        ({}, {"status": ERROR | {"code": 1}}, "span status description", ""),
+        ({}, {"status": ERROR | {"code": "STATUS_CODE_NEW"}}, "span status description", ""),
         ({}, {"events": [{"name": "note", "attributes": pairs({"text": "SECRET"})}]}, "span event note", "text"),
         ({}, {"events": [{"name": "said a SECRET"}]}, "span event name", ""),
         ({}, {"links": [{"attributes": pairs({"why": "SECRET"})}]}, "span link", "why"),
@@ -62,7 +64,8 @@ def test_ordinary_telemetry_is_not_the_guards_business(cli):
     query = span(
         2, "SELECT the orders", {"db.query.text": "SELECT 1"}, parent=1, kind=3, status={"code": 2, "message": "x"}
     )
-    assert found(cli, traces(span(1, "chat", CHAT), query), logs(log("hello", {"map": {"a": [1]}}))) == []
+    served = span(3, "GET", {}, status={"code": 1, "message": "OK"})
+    assert found(cli, traces(span(1, "chat", CHAT), query, served), logs(log("hello", {"map": {"a": [1]}}))) == []
 
 
 def test_the_guards_own_stack_frames_are_no_payload(cli):

@@ -17,7 +17,7 @@ from agent_capture.config import values
 from agent_capture.config.options import PREFIX
 from agent_capture.guard.errors import OMITTED
 from agent_capture.guard.names import is_identifier
-from agent_capture.guard.policy import OTHER_TYPE
+from agent_capture.guard.policy import OTHER_TYPE, Policy
 from agent_capture.sources import otlp
 from agent_capture.sources.files import Source
 from agent_capture.sources.timeline import Phase
@@ -26,6 +26,7 @@ _Place = tuple[str, str]
 """The part of a span or log record, and the attribute's key, if it is one."""
 
 _COLUMNS = ("scope", "place", "key", "count")
+_DESCRIPTION = ("span status description", "")
 # What the guard writes from a live traceback. A second guard, which has no traceback, would remove it.
 _FRAMES_ONLY = re.compile(r'Traceback \(most recent call last\):\n(?:  File "[^"\n]*", line \d+, in \S+\n)*[\w.<>]+')
 
@@ -57,6 +58,8 @@ def audit_telemetry(source: Source, keep_attributes: list[str] | None, as_json: 
         for phase, scope, item, _ in playback.play(every_version=True):
             if phase is not Phase.START:
                 places = set((_span_changes if phase is Phase.END else _log_changes)(item, witness.latest))
+                if phase is Phase.END and _has_stray_description(scope, item, playback.processor.policy):
+                    places.add(_DESCRIPTION)
                 findings.update((scope, *place) for place in places)
                 holders += bool(places)
     timeline = playback.timeline
@@ -80,7 +83,7 @@ def _span_changes(span: otlp.Span, guarded: Any) -> Iterator[_Place]:
     if guarded.name != span.name:
         yield "span name", ""
     if span.status and span.status.code == "ERROR" and span.status.message != (guarded.status.description or ""):
-        yield "span status description", ""
+        yield _DESCRIPTION
     yield from _attribute_changes("span attribute", span.attributes, guarded.attributes)
     for event, kept in zip(span.events, guarded.events, strict=False):
         if event.name and event.name != kept.name:
@@ -88,6 +91,13 @@ def _span_changes(span: otlp.Span, guarded: Any) -> Iterator[_Place]:
         yield from _attribute_changes(f"span event {_as_name(kept.name)}", event.attributes, kept.attributes)
     for link, kept in zip(span.links, guarded.links, strict=False):
         yield from _attribute_changes("span link", link.attributes, kept.attributes)
+
+
+def _has_stray_description(scope: str, span: otlp.Span, policy: Policy) -> bool:
+    """Other SDKs export a description with any status. Python's drops it before the guard could see it."""
+    if span.status is None or span.status.code == "ERROR" or not span.status.message:
+        return False
+    return policy.is_ai(scope, (each.key for each in span.attributes), (event.name for event in span.events))
 
 
 def _log_changes(log: otlp.Log, guarded: Any) -> Iterator[_Place]:
