@@ -42,6 +42,24 @@ def test_the_settings_in_effect_without_their_secrets(doctor):
     assert not Path("store").exists()
 
 
+@pytest.mark.parametrize(
+    ("endpoint", "shown"),
+    [
+        ("http://[::1]:9/v1/logs", "http://[::1]:9"),
+        ("https://otlp.invalid", "https://otlp.invalid"),
+        ("Authorization=Bearer SECRET", "not a plain URL, and not shown"),
+        ("sk-SECRET", "not a plain URL, and not shown"),
+        ("https://SECRET/more@otlp.invalid", "not a plain URL, and not shown"),
+    ],
+)
+def test_of_an_endpoint_only_the_origin_is_shown(doctor, endpoint, shown):
+    assert doctor(OTEL_EXPORTER_OTLP_ENDPOINT=endpoint)["setting", "OTEL_EXPORTER_OTLP_ENDPOINT"] == shown
+
+
+def test_a_variable_that_is_not_utf_8(doctor):
+    assert doctor(STORE_DIRECTORY="/tmp/caf\udce9")["setting", "OTEL_AGENT_CAPTURE_STORE_DIRECTORY"] == "/tmp/caf\ufffd"
+
+
 def test_a_mistake_is_named_with_what_follows_from_it(doctor):
     rows = doctor(REDACTOR="mask", DEBUG_HEADERS="Bearer SECRET")
     assert "OTEL_AGENT_CAPTURE_DEBUG_HEADERS must be" in rows["problem", "settings"]

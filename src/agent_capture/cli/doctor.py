@@ -7,6 +7,7 @@ import os
 import platform
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from importlib.metadata import distributions, version
 from pathlib import Path
@@ -22,6 +23,7 @@ from agent_capture.config.resolve import resolve
 from agent_capture.config.values import names
 from agent_capture.conventions import registry
 from agent_capture.model.step import Step
+from agent_capture.model.values import json_safe
 from agent_capture.processor import self_test
 from agent_capture.version import __version__
 
@@ -37,6 +39,7 @@ _SCOPES = {
 }
 _INSTRUMENTATION = re.compile(r"(open(?:inference|telemetry)-instrumentation(?:-genai)?)-(.+)")
 _VARIABLE = re.compile(r"[A-Z]+_[A-Z_]+\*?")
+_HOST = r"(?:[\w.-]+|\[[0-9a-fA-F:.]+\])(?::\d+)?"
 _STANDARD_VARIABLES = (
     "OTEL_LOGS_EXPORTER",
     "OTEL_EXPORTER_OTLP_ENDPOINT",
@@ -67,7 +70,8 @@ class _Complaints(logging.Handler):
 def examine(as_json: bool) -> None:
     rows = [*_versions(), *_settings(), *_instrumentations(), *_guard()]
     if as_json:
-        print_json_lines(row._asdict() for row in rows)
+        # A variable need not be UTF-8.
+        print_json_lines(json_safe(row._asdict()) for row in rows)
     else:
         print_table(("KIND", "NAME", "VALUE"), rows)
     if problems := sum(row.kind == "problem" for row in rows):
@@ -115,13 +119,19 @@ def _without_secrets(name: str, value: Any) -> str:
     if name.endswith("headers"):
         return f"{counted(len(value), 'header')}, not shown"
     if name.endswith("endpoint"):
-        # A token can stand before the host, in the path or in the query.
-        try:
-            url = urlsplit(value.strip() if "://" in value else f"//{value.strip()}")
-            return f"{url.scheme}://{url.hostname}{f':{url.port}' if url.port else ''}".removeprefix("://")
-        except ValueError:
-            return "not a URL, and not shown"
+        return _origin(value.strip())
     return ", ".join(value) if isinstance(value, tuple) else str(value)
+
+
+def _origin(address: str) -> str:
+    """A token can stand before the host, in the path or in the query, or be pasted into the wrong variable."""
+    with suppress(ValueError):
+        url = urlsplit(address if "://" in address else f"//{address}")
+        host = url.netloc.rpartition("@")[2]
+        # An `@` further on shows a password with a `/` in it, whose start was taken for the host.
+        if re.fullmatch(_HOST, host) and (url.scheme or url.port) and "@" not in url.path + url.query + url.fragment:
+            return f"{url.scheme}://{host}".removeprefix("://")
+    return "not a plain URL, and not shown"
 
 
 def _can_write_in(directory: Path) -> bool:
