@@ -54,6 +54,13 @@ def no_forced_colour(monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
+@pytest.mark.parametrize("duration", [10**400, float("nan"), -1], ids=["huge", "nan", "negative"])
+def test_a_duration_that_cannot_be_is_left_out(duration):
+    out = io.StringIO()
+    Console(file=out).print(RecordView(RECORD, {"agent_capture.duration_ms": duration}))
+    assert out.getvalue().splitlines()[0] == "completed  shop"
+
+
 def test_a_record_is_one_plain_block():
     assert printed(RECORD, attributes=FIGURES).splitlines() == [
         "completed  shop  1.2 s  2 turns  tokens 30 in, 4 out",

@@ -132,7 +132,7 @@ class RecordView:
 
 def _figures(attributes: Mapping[str, Any]) -> Iterator[str]:
     duration = attributes.get("agent_capture.duration_ms")
-    if isinstance(duration, (int, float)):
+    if isinstance(duration, (int, float)) and 0 <= duration < 2**63:
         yield f"{duration:.0f} ms" if duration < 999.5 else f"{duration / 1000:.1f} s"
     if turns := attributes.get("agent_capture.model_turns"):
         yield f"{turns} turn" if turns == 1 else f"{turns} turns"

@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -86,3 +88,15 @@ def test_a_bad_destination(cli):
     write("store/a.jsonl", record())
     cli("export", "store", "-f", "adk", "-o", "./store/a.jsonl").assert_refused("part of the source")
     cli("export", "store", "-f", "adk", "-o", "store").assert_refused("store: Is a directory")
+    cli("export", "store", "-f", "adk", "-o", "store/a.jsonl/x").assert_refused("a.jsonl/x: Not a directory")
+    Path("loop").symlink_to("loop")
+    cli("export", "store", "-f", "adk", "-o", "loop").assert_refused("loop: Too many levels of symbolic links")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_full_disk_under_standard_output_gets_one_line(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    command = [sys.executable, "-m", "agent_capture", "export", write(tmp_path / "f", record()), "-f", "adk"]
+    with open("/dev/full", "wb") as full:
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    assert (done.returncode, done.stderr) == (2, "error: [Errno 28] No space left on device\n")

@@ -1,6 +1,7 @@
 """The `agent-capture` command. `app.py` declares it, and each subcommand imports its module only when it runs."""
 
 import io
+import os
 import sys
 from collections.abc import Sequence
 
@@ -24,5 +25,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _fail(message: str, exit_code: int) -> None:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        # Or what is buffered would fail again, here and at exit, with a traceback.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     note(f"error: {message}")
     sys.exit(exit_code)

@@ -53,16 +53,20 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         with path.open("wb") as file:
             yield file
         return
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, draft = tempfile.mkstemp(prefix=".export-", suffix=".tmp", dir=path.parent)
+    target = os.path.realpath(path)
+    try:
+        with suppress(FileExistsError):
+            os.makedirs(os.path.dirname(target))
+        descriptor, draft = tempfile.mkstemp(prefix=".export-", suffix=".tmp", dir=os.path.dirname(target))
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
     try:
         with open(descriptor, "wb", _BUFFER_BYTES) as file:
             yield file
             file.flush()
             os.fsync(descriptor)
         with suppress(FileNotFoundError):
-            shutil.copymode(path, draft)
-        os.replace(draft, path)
+            shutil.copymode(target, draft)
+        os.replace(draft, target)
     finally:
         Path(draft).unlink(missing_ok=True)
