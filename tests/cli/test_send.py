@@ -72,6 +72,14 @@ def test_records_arrive_once_with_their_ids_times_and_trace(cli, source, protoco
     assert backend.requests[0].headers["x-key"] == "k" and "x-main" not in backend.requests[0].headers
 
 
+def test_any_time_that_can_be_listed_can_be_sent(cli):
+    times = ["2027-01-10t12:00:00z", "2027-01-10T13:00:00.000000000+0100", "9999-01-01T00:00:00Z"]
+    write("f", *(record(time, capturedAt=time) for time in times))
+    with receiver() as backend:
+        assert cli("send", "f", "--endpoint", backend.endpoint).code == 0
+    assert [log.time_unix_nano for log in backend.logs()] == [1_799_582_400 * 10**9] * 2 + [2**63 - 1]
+
+
 def test_the_collectors_output_keeps_its_service_and_measures(cli):
     write("f", logs(record_log(record(), {"gen_ai.usage.input_tokens": 22}), service="checkout"))
     with receiver() as backend:

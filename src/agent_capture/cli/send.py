@@ -6,6 +6,7 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from datetime import datetime
 from typing import Any
 
 from opentelemetry.sdk.resources import Resource
@@ -43,7 +44,7 @@ def send_records(
             if entry.resource != origin:
                 origin = entry.resource
                 resource = own if origin is None else Resource(otlp.plain(origin.attributes))
-            parcel = pack(entry.record(), limits, measures=otlp.plain(entry.attributes))
+            parcel = pack(entry.record(), limits, None, _nanoseconds(entry.time), otlp.plain(entry.attributes))
             outlet.send(parcel, limits, resource)
             # Each further batch would wait out its time-out too.
             if outlet.refused or replies.failure:
@@ -61,6 +62,11 @@ def send_records(
     note(f"Sent {counted(outlet.accepted, 'record')}.")
     if cut:
         note(f"Cut {counted(cut, 'record')} to the size limit of a log record.")
+
+
+def _nanoseconds(moment: datetime) -> int:
+    """A time that OTLP cannot hold would fail its whole batch."""
+    return min(max(round(moment.timestamp() * 1e6) * 1000, 0), otlp.MAX_NANOSECONDS)
 
 
 def _options() -> dict[str, Any]:

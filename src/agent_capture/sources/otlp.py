@@ -16,7 +16,7 @@ T = TypeVar("T")
 _Nanoseconds = Annotated[int, msgspec.Meta(ge=0)]
 _KINDS = ("UNSPECIFIED", "INTERNAL", "SERVER", "CLIENT", "PRODUCER", "CONSUMER")
 _STATUS_CODES = ("UNSET", "OK", "ERROR")
-_MAX_NANOSECONDS = 2**63 - 1
+MAX_NANOSECONDS = 2**63 - 1
 
 
 class _Message(msgspec.Struct, rename="camel", gc=False, omit_defaults=True):
@@ -239,6 +239,6 @@ def _enum(value: int | str, prefix: str, names: tuple[str, ...]) -> str:
 
 
 def _check_time(nanoseconds: int) -> int:
-    if nanoseconds > _MAX_NANOSECONDS:
+    if nanoseconds > MAX_NANOSECONDS:
         raise ValueError("a time is out of range")
     return nanoseconds
