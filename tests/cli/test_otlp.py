@@ -102,3 +102,13 @@ def test_a_record_without_its_event_name_is_told_from_our_own_warnings(cli):
     assert cli("audit", write("f", logs(nameless, scope="agent_capture"))).code == 0
     result = cli("list", write("f", logs(log("the guard is on"), nameless, scope="agent_capture")), "--json")
     assert (result.ids, result.err) == (["a"], "")
+
+
+@pytest.mark.parametrize("depth", [150, 1200])
+@pytest.mark.parametrize("command", ["audit f", "replay f", "show f r1"])
+def test_a_very_deep_value_is_read_or_counted(cli, command, depth):
+    deep = b'{"arrayValue": {"values": [' * depth + b"{}" + b"]}}" * depth
+    write_with(deep, traces(agent(1)), logs(record_log(record())), logs(log("HERE"), record_log(record(), ODD)))
+    result = cli(*command.split())
+    assert result.code == command.startswith("audit")
+    assert "skipped" not in result.err or (depth > 150 and "nested too deeply" in result.err)

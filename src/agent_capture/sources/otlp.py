@@ -17,6 +17,8 @@ _Nanoseconds = Annotated[int, msgspec.Meta(ge=0)]
 _KINDS = ("UNSPECIFIED", "INTERNAL", "SERVER", "CLIENT", "PRODUCER", "CONSUMER")
 _STATUS_CODES = ("UNSET", "OK", "ERROR")
 MAX_NANOSECONDS = 2**63 - 1
+# What is deeper stays text. From Python 3.12 the decoder can go further than a function can recurse.
+_MAX_DEPTH = 100
 
 
 class _Message(msgspec.Struct, rename="camel", gc=False, omit_defaults=True):
@@ -32,15 +34,17 @@ class Value(_Message):
     array_value: _Array | None = None
     kvlist_value: _Map | None = None
 
-    def plain(self) -> Any:
+    def plain(self, depth: int = _MAX_DEPTH) -> Any:
         if self.string_value is not None:
             return self.string_value
         if self.int_value is not None:
             return self.int_value
+        if not depth and (self.kvlist_value or self.array_value):
+            return msgspec.json.encode(self).decode()
         if self.kvlist_value is not None:
-            return plain(self.kvlist_value.values)
+            return plain(self.kvlist_value.values, depth - 1)
         if self.array_value is not None:
-            return [value.plain() for value in self.array_value.values]
+            return [value.plain(depth - 1) for value in self.array_value.values]
         if self.bool_value is not None:
             return self.bool_value
         return self.bytes_value if self.double_value is None else self.double_value
@@ -182,8 +186,8 @@ def decode_request(text: bytes) -> Request:
     return request
 
 
-def plain(attributes: tuple[Attribute, ...]) -> dict[str, Any]:
-    return {each.key: each.value.plain() if each.value else None for each in attributes}
+def plain(attributes: tuple[Attribute, ...], depth: int = _MAX_DEPTH) -> dict[str, Any]:
+    return {each.key: each.value.plain(depth) if each.value else None for each in attributes}
 
 
 def _decode_each(kind: type[T], noun: str, texts: Iterable[msgspec.Raw], unreadable: list[tuple[str, str]]) -> list[T]:
