@@ -73,6 +73,16 @@ def test_content_in_a_separate_file_of_logs(cli):
     assert cli("replay", *files, "--redactor", "keep_all", "--json").json[0]["outputText"] == "Shipped."
 
 
+def test_a_list_of_mixed_types_in_a_log_attribute_is_kept(cli):
+    run = span(1, "invoke_agent support", {"gen_ai.operation.name": "invoke_agent"})
+    chat = span(2, "chat", {"gen_ai.operation.name": "chat"}, parent=1, end=40)
+    asked = {"type": "tool_call", "id": "c1", "name": "plot", "arguments": {"row": ["May", 7]}}
+    answer = {"gen_ai.output.messages": [{"role": "assistant", "parts": [asked]}]}
+    details = log(None, answer, span=2, time=30, eventName="gen_ai.client.inference.operation.details")
+    [record] = replayed(cli, logs(details), traces(run, chat, tool(3, "plot", parent=1, start=50, end=60)))
+    assert [call["arguments"] for call in record["toolCalls"]] == [{"row": ["May", 7]}]
+
+
 def test_protobufs_own_json_and_a_span_that_is_its_own_parent(cli):
     run = agent(1, parent=1, kind="SPAN_KIND_CLIENT", events=None, status={"code": "STATUS_CODE_ERROR"})
     run |= {key: base64.b64encode(bytes.fromhex(run[key])).decode() for key in ("traceId", "spanId")}

@@ -99,7 +99,10 @@ class Playback:
             timestamp=log.time_unix_nano,
             context=_context(log.trace_id, log.span_id),
             body=log.body.plain() if log.body else None,
-            attributes=otlp.plain(log.attributes),
+            attributes={
+                key: json_text(json_safe(value)) if _has_mixed_list(value) else value
+                for key, value in otlp.plain(log.attributes).items()
+            },
             event_name=log.event_name or None,
         )
         self._logger(scope).emit(record)
@@ -145,6 +148,13 @@ def _settable(attributes: tuple[otlp.Attribute, ...]) -> dict[str, Any]:
         for key, value in otlp.plain(attributes).items()
         if key and value is not None
     }
+
+
+def _has_mixed_list(value: Any) -> bool:
+    """Older SDKs drop such a list from a log record's attributes, however deep it lies."""
+    if isinstance(value, list):
+        return len(set(map(type, value))) > 1 or any(map(_has_mixed_list, value))
+    return isinstance(value, dict) and any(map(_has_mixed_list, value.values()))
 
 
 def _is_flat(value: Any) -> bool:
