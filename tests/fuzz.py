@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import atheris
+from opentelemetry.trace import INVALID_SPAN_CONTEXT
 
 with atheris.instrument_imports(include=["agent_capture"]):
     from agent_capture import CaptureRecord, Limits, ToolActivity
@@ -133,7 +134,7 @@ def fitting(data):
         long_text(), tuple(calls), long_text(), "redacted",
     )  # fmt: skip
     limits = Limits(max_record_bytes=data.ConsumeIntInRange(4096, 9000), max_tool_calls=data.ConsumeIntInRange(1, 6))
-    parcel = pack(record, limits)
+    parcel = pack(record, limits, INVALID_SPAN_CONTEXT, 0, {})
     assert parcel.size <= limits.max_record_bytes
     back = CaptureRecord.from_log_body(parcel.log_record.body)
     assert back.truncated == parcel.cut

@@ -80,6 +80,14 @@ def test_any_time_that_can_be_listed_can_be_sent(cli):
     assert [log.time_unix_nano for log in backend.logs()] == [1_799_582_400 * 10**9] * 2 + [2**63 - 1]
 
 
+def test_an_invocation_id_that_names_no_span_is_sent_without_one(cli):
+    ids = ["run-7", "+" + "1" * 31 + "--" + "1" * 15]
+    write("f", *(record(each, invocationId=each) for each in ids))
+    with receiver() as backend:
+        assert cli("send", "f", "--endpoint", backend.endpoint).code == 0
+    assert [(log.trace_id, log.span_id) for log in backend.logs()] == [(b"", b"")] * 2
+
+
 def test_the_collectors_output_keeps_its_service_and_measures(cli):
     write("f", logs(record_log(record(), {"gen_ai.usage.input_tokens": 22}), service="checkout"))
     with receiver() as backend:

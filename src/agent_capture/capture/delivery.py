@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime, timezone
 from typing import Any
 
 from msgspec import Struct
@@ -38,13 +37,9 @@ class Parcel(Struct, frozen=True):
 
 
 def pack(
-    record: CaptureRecord,
-    limits: Limits,
-    span_context: SpanContext | None = None,
-    timestamp: int | None = None,
-    measures: Mapping[str, Any] | None = None,
+    record: CaptureRecord, limits: Limits, span_context: SpanContext, timestamp: int, measures: Mapping[str, Any]
 ) -> Parcel:
-    """Make a record's log record. Trace context and time come from the record itself unless they are given."""
+    """Make a record's log record."""
     body = record.to_log_body()
     size, cut = fit(body, limits)
     attributes = {
@@ -53,15 +48,15 @@ def pack(
         "agent_capture.status": body["status"],
         "agent_capture.reasons": tuple(body["reasons"]),
         "agent_capture.content": body["content"],
-        **(measures or {}),
+        **measures,
     }
     if body["errorType"] is not None:
         attributes["error.type"] = body["errorType"]
     if "truncated" in body:
         attributes["agent_capture.truncated"] = True
     log_record = _LogRecord(
-        timestamp=timestamp or _timestamp_of(record),
-        context=set_span_in_context(NonRecordingSpan(span_context or _span_context_of(record)), Context()),
+        timestamp=timestamp,
+        context=set_span_in_context(NonRecordingSpan(span_context), Context()),
         severity_number=logs.SeverityNumber.INFO,
         severity_text="INFO",
         body=body,
@@ -138,19 +133,3 @@ def _export(exporter: Any, batch: list[logs.ReadableLogRecord]) -> bool:
             return getattr(exporter.export(batch), "name", None) != "FAILURE"
     except BaseException:
         return False
-
-
-def _timestamp_of(record: CaptureRecord) -> int | None:
-    try:
-        moment = datetime.fromisoformat(record.captured_at.replace("Z", "+00:00"))
-    except ValueError:
-        return None
-    return max(0, round(moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp() * 1e6) * 1000)
-
-
-def _span_context_of(record: CaptureRecord) -> SpanContext:
-    trace_id, _, span_id = record.invocation_id.partition("-")
-    with suppress(ValueError):
-        if (len(trace_id), len(span_id)) == (32, 16):
-            return SpanContext(int(trace_id, 16), int(span_id, 16), is_remote=False)
-    return SpanContext(0, 0, is_remote=False)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
 from typing import Any
 
 from opentelemetry.sdk.resources import Resource
+from opentelemetry.trace import SpanContext
 
 from agent_capture.capture.delivery import ExporterOutlet, pack
 from agent_capture.cli.output import FAILED, CommandError, counted, note, reading
@@ -44,7 +46,8 @@ def send_records(
             if entry.resource != origin:
                 origin = entry.resource
                 resource = own if origin is None else Resource(otlp.plain(origin.attributes))
-            parcel = pack(entry.record(), limits, None, _nanoseconds(entry.time), otlp.plain(entry.attributes))
+            record, measures = entry.record(), otlp.plain(entry.attributes)
+            parcel = pack(record, limits, _span_context(record.invocation_id), _nanoseconds(entry.time), measures)
             outlet.send(parcel, limits, resource)
             # Each further batch would wait out its time-out too.
             if outlet.refused or replies.failure:
@@ -62,6 +65,12 @@ def send_records(
     note(f"Sent {counted(outlet.accepted, 'record')}.")
     if cut:
         note(f"Cut {counted(cut, 'record')} to the size limit of a log record.")
+
+
+def _span_context(invocation_id: str) -> SpanContext:
+    ids = re.fullmatch(r"([0-9a-fA-F]{32})-([0-9a-fA-F]{16})", invocation_id)
+    trace_id, span_id = (int(ids[1], 16), int(ids[2], 16)) if ids else (0, 0)
+    return SpanContext(trace_id, span_id, is_remote=False)
 
 
 def _nanoseconds(moment: datetime) -> int:
