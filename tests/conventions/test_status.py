@@ -153,7 +153,7 @@ def test_a_handoff_raised_as_an_exception_is_no_tool_error():
 
 def test_a_request_left_unanswered_is_a_pause_where_the_framework_shows_no_other_sign():
     capture = Capture("agent_framework")
-    with capture.agent("q"):
+    with capture.agent("q", attributes={"gen_ai.usage.input_tokens": 10}):
         done(capture.chat("q", [said("assistant", asks("1"), asks("2"))]), capture.tool(result="r", call_id="1"))
     assert outcome(capture)[0] == "interrupted"
 

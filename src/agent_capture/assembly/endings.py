@@ -8,9 +8,10 @@ from opentelemetry.trace import StatusCode
 
 from agent_capture.assembly.outcomes import error_type
 from agent_capture.assembly.outline import Act, Outline
+from agent_capture.assembly.texts import answer_at_end
 from agent_capture.conventions import registry
 from agent_capture.conventions.payloads import Decoder
-from agent_capture.conventions.reader import Ending, Reader, first
+from agent_capture.conventions.reader import Ending, Loose, Reader, first
 from agent_capture.model.step import Step
 
 _TOOL_FINISH_REASONS = ("tool_call", "tool_calls", "tool_use", "function_call")
@@ -38,9 +39,16 @@ def hidden_ending(outline: Outline, decode: Decoder) -> Ending:
         if ending == "completed" and reader.hides_failure and _was_left_mid_turn(outline, decode):
             return "cancelled"
     # An application that caught the error and answered anyway has completed its run.
-    if ending != "completed" and not reader.hides_failure and reader.output(root, decode):
-        return "completed"
-    return ending
+    return "completed" if ending == "completed" or _has_answer(outline, decode) else ending
+
+
+def _has_answer(outline: Outline, decode: Decoder) -> bool:
+    reader = outline.root.reader
+    output = reader.output(outline.root.step, decode)
+    if reader.hides_failure:
+        # Its output may be the error's text, or what was streamed until then.
+        return isinstance(output, Loose) and bool(answer_at_end(output, outline, decode))
+    return bool(output)
 
 
 def _last_delegates(outline: Outline) -> list[Act]:
@@ -51,7 +59,11 @@ def _last_delegates(outline: Outline) -> list[Act]:
     while act is not None:
         found.append(act)
         act = last_under.get(act) if act.kind == "workflow" else None
-    return found
+    if not outline.main_turns:
+        return found
+    # A team's leader that has asked its model again has got over a member's failure.
+    turn = outline.main_turns[-1]
+    return [act for act in found if act.outer is not turn.outer or act.position > turn.position]
 
 
 def _was_left_mid_turn(outline: Outline, decode: Decoder) -> bool:

@@ -86,6 +86,8 @@ class Outline:
             elif (mixed or kind == outer.kind) and (joined := self._join(kind, outer, reader, step)):
                 acts[step] = joined
             else:
+                if kind == "agent" and reader.flattens_agents and self._works_for_sibling(step, outer):
+                    kind = "aside"
                 branch = outer if outer.kind in ("tool", "aside") else outer.branch
                 act = acts[step] = Act(kind, reader, step, len(acts), outer, branch)
                 if kind == "model":
@@ -99,6 +101,11 @@ class Outline:
 
     def tools_after(self, turn: Act) -> list[Act]:
         return [tool for tool in self.tools if tool.position > turn.position and tool.branch is turn.branch]
+
+    def _works_for_sibling(self, step: Step, outer: Act) -> bool:
+        """Whether an agent ran from start to end while the one that started before it was still at work."""
+        sibling, ended = self.agents[-1], step.span.end_time
+        return sibling.outer is outer and ended is not None and ended < (sibling.step.span.end_time or 0)
 
     def _join(self, kind: Kind, outer: Act, reader: Reader, step: Step) -> Act | None:
         """The call that this span traces once more, if it is not one of its own."""

@@ -20,7 +20,7 @@ _QUESTION_KEYS = words(
     """
 )
 _ANSWER_KEYS = words("output final_output answer final_answer response result reply content text message")
-# A later turn has the question too, but only further back in a longer history.
+# How many turns at either end of a run are searched for its question or its answer.
 _TURNS_ASKED = 3
 
 
@@ -55,7 +55,7 @@ def output_text(outline: Outline, decode: Decoder) -> str:
     for agent in _agents_around(last):
         cuts = decode.cuts
         value = agent.reader.output(agent.step, decode)
-        text = _answer_in(value)
+        text = _narrowed(value, outline, decode) if isinstance(value, Loose) else _answer_in(value)
         if text and decode.cuts == cuts:
             return _finished(text, decode)
         partial, unclear = partial or text, unclear or (None if listed(value) else value)
@@ -66,14 +66,30 @@ def output_text(outline: Outline, decode: Decoder) -> str:
     return _finished(text or _first_named(unclear, _ANSWER_KEYS) or _as_text(unclear), decode)
 
 
+def answer_at_end(text: str, outline: Outline, decode: Decoder) -> str:
+    """The model's answer that `text` ends with. Later calls, as for a session's summary, are the framework's own."""
+    text = text.rstrip()
+    replies = (turn.reply(decode) for turn in reversed(outline.main_turns[-_TURNS_ASKED:]))
+    answers = (reply.text for reply in replies if reply.text.strip() and not reply.calls)
+    return next((answer for answer in answers if text.endswith(answer.strip())), "")
+
+
+def _narrowed(text: Loose, outline: Outline, decode: Decoder) -> str:
+    """Where it ends with no answer of the model's, a tool's result ended the run or a hook has changed the answer."""
+    if answer := answer_at_end(text, outline, decode):
+        return answer
+    return "" if outline.main_turns and outline.main_turns[-1].reply(decode).calls else text
+
+
 def _last_words(outline: Outline, turn: Act, decode: Decoder) -> str:
-    reply = turn.reply(decode)
-    if reply.calls or not reply.texts:
-        for tool in reversed(outline.tools_after(turn)):
-            call = ToolReader(outline, decode, whole=True).call(tool)
-            if reply.calls and not call.error and (text := _as_text(call.result)):
-                return text
-    return outline.root.reader.plain_answer(reply.text)
+    reader, reply = outline.root.reader, turn.reply(decode)
+    if reply.calls:
+        tools = ToolReader(outline, decode, whole=True)
+        calls = [tools.call(tool) for tool in outline.tools_after(turn)]
+        results = [text for call in calls if not call.error and (text := _as_text(call.result))]
+        if results:
+            return "\n".join(results) if reader.joins_results else results[-1]
+    return reader.plain_answer(reply.text)
 
 
 def _agents_around(act: Act) -> list[Act]:
@@ -111,7 +127,7 @@ def _question_in(value: Any) -> str:
 
 def _answer_in(value: Any) -> str:
     if value is None or isinstance(value, str):
-        return value if value and not isinstance(value, Loose) else ""
+        return value or ""
     for message in newest_first(value, "assistant"):
         if message.role != "assistant" or message.calls:
             break

@@ -15,7 +15,7 @@ from agent_capture.assembly.outline import MAX_PARALLEL_CALLS, POSITION, Act, Ou
 from agent_capture.conventions.messages import newest_first
 from agent_capture.conventions.parts import ToolPart, only_text, placeholder, without_data_urls
 from agent_capture.conventions.payloads import HIDDEN, Decoder
-from agent_capture.conventions.reader import Reader, as_name
+from agent_capture.conventions.reader import UNNAMED_TOOL, Reader, as_name
 from agent_capture.model.event import ToolActivity
 from agent_capture.model.step import Step
 from agent_capture.model.values import clean_text
@@ -69,12 +69,13 @@ class ToolReader:
         outline = self._outline
         if outline.tools or outline.root.reader.traces_tools:
             # Some spans are made only after their calls, with the true times.
-            return tuple([self.call(tool) for tool in sorted(outline.tools, key=_START)])
+            tools = sorted(outline.tools, key=_START)
+            return tuple([self.call(tool) for tool in (self._without_replays(tools) if outline.stopped else tools)])
         return tuple(self._calls_in_messages())
 
     def call(self, tool: Act) -> ToolActivity:
         reader = tool.reader
-        name = reader.tool_name(tool.step) or "tool"
+        name = reader.tool_name(tool.step) or UNNAMED_TOOL
         failed: Step | None = None
         arguments = result = request = None
         source = reader
@@ -92,13 +93,30 @@ class ToolReader:
         if result is None and (self._whole or failed is None) and (told := self._told(tool, name, request)):
             source, result, error = reader, self._decode_result.value(told.value), told.failed
         flagged, result = self._unwrapped(source, result) if result else (False, result)
-        if reader.traces_unknown_tools and (failed or flagged) and not as_name(name):
-            name = "tool"
+        # A made-up name is content, but one that is spelt like a name tells a rule what went wrong.
+        if reader.traces_unknown_tools and reader.is_unknown_tool(tool.step) and not (self._whole and as_name(name)):
+            name = UNNAMED_TOOL
         if failed is not None and self._whole:
             result = (
                 outcomes.exception_message(failed) or (flagged and result) or outcomes.error_message(failed) or result
             )
         return self._activity(name, arguments, result, error or flagged or failed is not None)
+
+    def _without_replays(self, tools: list[Act]) -> Iterator[Act]:
+        """A call that paused may be run again from its start, with no new request. It is still one call."""
+        for place, tool in enumerate(tools, 1):
+            paused = self._outline.stopped.get(tool.step) == "interrupted"
+            if not (paused and any(self._replays(each, tool) for each in tools[place : place + MAX_PARALLEL_CALLS])):
+                yield tool
+
+    def _replays(self, later: Act, paused: Act) -> bool:
+        ended = paused.step.span.end_time
+        if ended is None or ended > _START(later) or self._neighbours(later)[1] != self._neighbours(paused)[1]:
+            return False
+        return later.branch is paused.branch and self._signature(later) == self._signature(paused)
+
+    def _signature(self, tool: Act) -> tuple[str, str, Any]:
+        return tool.reader.tool_name(tool.step), _call_id(tool), tool.reader.arguments(tool.step, self._decode)
 
     def _activity(self, name: str, arguments: Any, result: Any, error: bool) -> ToolActivity:
         if not self._whole:
@@ -193,7 +211,7 @@ class ToolReader:
                 flagged, result = self._unwrapped(reader, told and self._decode_result.value(told.value))
                 arguments = self._decode.value(request.value) if self._whole else None
                 # The model wrote this name, and it goes into every record.
-                name = as_name(request.name) or "tool"
+                name = as_name(request.name) or UNNAMED_TOOL
                 yield self._activity(name, arguments, result, flagged or bool(told and told.failed))
 
 

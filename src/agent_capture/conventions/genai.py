@@ -125,16 +125,29 @@ class GenAIReader(Reader):
     def input(self, step: Step, decode: Decoder) -> Any:
         return _decoded(first(step.attributes, self.input_keys), decode) or (
             next(filter(None, map(decode, in_events(step, self.input_keys))), None)
-            or _event_messages(step, _ROLE_OF_EVENT, decode)
+            or self._event_messages(step, _ROLE_OF_EVENT, decode)
             or _flat_messages(step, "gen_ai.prompt.", decode)
         )
 
     def output(self, step: Step, decode: Decoder) -> Any:
         return _decoded(first(step.attributes, self.output_keys), decode) or (
             next(filter(None, map(decode, reversed(in_events(step, self.output_keys)))), None)
-            or _event_messages(step, _CHOICE_EVENT, decode)
+            or self._event_messages(step, _CHOICE_EVENT, decode)
             or _flat_messages(step, "gen_ai.completion.", decode)
         )
+
+    def log_body(self, body: Any) -> Any:
+        """The message in the body of one of the older conventions' log records."""
+        return body
+
+    def _event_messages(self, step: Step, roles: Mapping[str, str], decode: Decoder) -> list[Any] | None:
+        """The older conventions have one event for each message."""
+        logs = (log for log in step.logs if log.event_name in roles)
+        bodies = [(roles[log.event_name], decode(self.log_body(log.body))) for log in logs]
+        if not bodies:
+            events = (event for event in step.span.events if event.name in roles)
+            bodies = [(roles[event.name], _event_body(event.attributes or {}, decode)) for event in events]
+        return [_with_role(role, body, decode) for role, body in bodies if body] or None
 
 
 def in_events(step: Step, keys: tuple[str, ...]) -> list[Any]:
@@ -164,15 +177,6 @@ def _flat_messages(step: Step, prefix: str, decode: Decoder) -> list[Any] | None
             if isinstance(parts, list) and all(is_part(part) for part in parts):
                 message["content"] = parts
     return messages
-
-
-def _event_messages(step: Step, roles: Mapping[str, str], decode: Decoder) -> list[Any] | None:
-    """The older conventions have one event for each message."""
-    bodies = [(roles[log.event_name], decode(log.body)) for log in step.logs if log.event_name in roles]
-    if not bodies:
-        events = (event for event in step.span.events if event.name in roles)
-        bodies = [(roles[event.name], _event_body(event.attributes or {}, decode)) for event in events]
-    return [_with_role(role, body, decode) for role, body in bodies if body] or None
 
 
 def _with_role(role: str, body: Any, decode: Decoder) -> dict[str, Any]:

@@ -78,10 +78,19 @@ class LangfuseReader(Reader):
 
     def tokens(self, step: Step) -> tuple[int | None, int | None]:
         usage = as_object(step.attributes.get("langfuse.observation.usage_details"))
-        used = first_count(usage, ("input", "input_tokens", "prompt_tokens"))
-        return used, first_count(usage, ("output", "output_tokens", "completion_tokens"))
+        return _count(usage, "input", "prompt_tokens"), _count(usage, "output", "completion_tokens")
 
     def cost(self, step: Step) -> Any:
         costs = as_object(step.attributes.get("langfuse.observation.cost_details"))
         parts = [cost for cost in costs.values() if isinstance(cost, (int, float))]
         return costs.get("total", sum(parts) if parts else None)
+
+
+def _count(usage: Mapping[str, Any], side: str, openai_key: str) -> int | None:
+    """`input` and `output` leave out what has a key of its own, such as `input_cache_read`."""
+    rest = first_count(usage, (side,))
+    if rest is None:
+        return first_count(usage, (f"{side}_tokens", openai_key))
+    # A priority tier's count is of the same tokens once more.
+    parts = (key for key in usage if side in key and key not in (side, f"{side}_tokens") and "priority" not in key)
+    return rest + sum(first_count(usage, (key,)) or 0 for key in parts)

@@ -35,7 +35,8 @@ class Decoder:
         head = payload[:1]
         if head == "{" or head == "[" or (head.isspace() and payload[:64].lstrip().startswith(("{", "["))):
             try:
-                return _decode_json(payload)
+                # msgspec takes no subclass of str. This copies only those.
+                return _decode_json(str.__str__(payload))
             except (ValueError, RecursionError):
                 return None if payload in HIDDEN else self._salvage(payload)
         return self.text(payload)

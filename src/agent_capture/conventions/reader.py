@@ -13,12 +13,14 @@ Kind = Literal["agent", "workflow", "model", "tool", "aside", "other"]
 """An aside is work, such as a guardrail's, whose messages are neither the run's question nor its answer."""
 Ending = Literal["completed", "failed", "cancelled", "interrupted"]
 
+UNNAMED_TOOL = "tool"
+
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 _TITLES = ("agent", "assistant", "workflow", "team", "crew", "tool")
 
 
 class Loose(str):
-    """An agent's text that may hold more than the question or the answer. A model call's text is preferred to it."""
+    """An agent's text that may hold more than the question, or more before the answer. A model call's narrows it."""
 
 
 class Reader:
@@ -80,7 +82,11 @@ class Reader:
     traces_tools: bool = False
     """Every tool call has a span. Otherwise a run with no tool span takes its calls from the messages."""
     traces_unknown_tools: bool = False
-    """A call to a tool that does not exist has a span too, under the name that the model made up."""
+    """A call to a tool that does not exist may have a span too, so `is_unknown_tool` is asked about each."""
+    joins_results: bool = False
+    """A run that ends with tool calls answers with all their results, a line each, and not with the last."""
+    flattens_agents: bool = False
+    """An agent that a tool or a guardrail runs is traced as a sibling of the agent that it works for."""
     alters_arguments: bool = False
     """A tool span's arguments are not quite those that the model sent, so the model's are preferred."""
     hides_failure: bool = False
@@ -109,6 +115,15 @@ class Reader:
     def safe_name(self, step: Step) -> str | None:
         """The name to export, where this instrumentation puts users' text in a span's name."""
         return None
+
+    def is_unknown_tool(self, step: Step) -> bool:
+        """Whether this is a call to a tool that does not exist. The model wrote its name, so that is content."""
+        name, span = first_text(step.attributes, self.tool_name_keys), step.span
+        if not name and span.name.startswith("execute_tool "):
+            name = span.name.partition(" ")[2]
+        # No model provider takes a tool with prose for a name.
+        is_prose = bool(name) and (" " in name or not as_given_name(name))
+        return is_prose and (span.end_time is None or not span.status.is_ok)
 
     def safe_value(self, text: str) -> str:
         """With `safe_name`: what to export for a text under a safe key, where users' text gets into those too."""

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from agent_capture.conventions import registry
-from agent_capture.conventions.reader import Reader
+from agent_capture.conventions.reader import UNNAMED_TOOL, Reader
 from agent_capture.guard.errors import modules_behind
 from agent_capture.guard.names import is_identifier, payload_free_name
 from agent_capture.model.step import Step
@@ -49,6 +49,8 @@ class Scope(Struct, frozen=True):
     """Readers that know of users' text in this scope's span names."""
     value_namers: tuple[Reader, ...]
     """Those that know of it under safe keys too."""
+    tool_judges: tuple[Reader, ...]
+    """Those whose instrumentation traces calls to tools that do not exist."""
     safe_names: set[str]
     """Span names that are known to hold no user's text."""
 
@@ -125,6 +127,10 @@ class Policy:
         namers, safe_names = scope.namers, scope.safe_names
         for reader in scope.value_namers:
             kept |= {key: reader.safe_value(value) for key, value in kept.items() if isinstance(value, str)}
+        for reader in scope.tool_judges:
+            if reader.is_unknown_tool(step):
+                kept |= {key: UNNAMED_TOOL for key in ("gen_ai.tool.name", *reader.tool_name_keys) if key in kept}
+                return f"execute_tool {UNNAMED_TOOL}"
         if self._keeps_names:
             return name
         for reader in namers:
@@ -133,8 +139,8 @@ class Policy:
         if name in safe_names:
             return name
         safe, for_good = payload_free_name(name, kept)
-        # A namer judges each span anew.
-        if for_good and not namers:
+        # A namer judges each span anew, and a span that is open may yet turn out to have a made-up name.
+        if for_good and not namers and step.span.end_time is not None:
             if len(safe_names) >= _MAX_CACHED:
                 safe_names.clear()
             safe_names.add(name)
@@ -168,9 +174,13 @@ class Policy:
 
 def _judge_scope(scope: str) -> Scope:
     readers = registry.scope_readers(scope)
-    namers = tuple(reader for reader in readers if type(reader).safe_name is not Reader.safe_name)
-    value_namers = tuple(reader for reader in namers if type(reader).safe_value is not Reader.safe_value)
-    return Scope(bool(readers), namers, value_namers, set())
+    namers = _overriding(readers, "safe_name")
+    tool_judges = tuple(reader for reader in readers if reader.traces_unknown_tools)
+    return Scope(bool(readers), namers, _overriding(namers, "safe_value"), tool_judges, set())
+
+
+def _overriding(readers: Iterable[Reader], method: str) -> tuple[Reader, ...]:
+    return tuple(reader for reader in readers if getattr(type(reader), method) is not getattr(Reader, method))
 
 
 def _reload_policies() -> None:

@@ -41,7 +41,7 @@ def memory_size(value: Any) -> int:
     waiting = [value]
     for part in waiting:
         kind = type(part)
-        if kind is str or kind is bytes:
+        if isinstance(part, (str, bytes)):
             size += part.__sizeof__()
         elif len(waiting) < _MAX_MEASURED_PARTS:
             if kind is list or kind is tuple:

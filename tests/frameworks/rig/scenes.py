@@ -106,6 +106,9 @@ class Scene:
                 return [Reply("Un momento. CANARYOUTPUT", tuple(self.lookups)), self.answer]
             case "cancelled":
                 return [self.lookup, Silence()]
+            case "unknown_tool":
+                names = ("find CANARYOUTPUT ann@example.com", "find_CANARYOUTPUT")
+                return [*(Reply(calls=(Call(name, {"page": 1}, listed=False),)) for name in names), self.answer]
             case "limit_error" | "direct":
                 return [self.lookup]
             case "plain" | "image" | "resume" | "abandoned":

@@ -1,9 +1,18 @@
 """Microsoft Agent Framework."""
 
+import re
 from types import MappingProxyType
 
 from agent_capture.conventions.genai import GenAIReader
-from agent_capture.conventions.reader import words
+from agent_capture.conventions.reader import Ending, first, words
+from agent_capture.model.step import Step
+
+_OUTCOME_KEYS = (
+    *words("response.finish_reasons response.id usage.input_tokens usage.output_tokens output.messages", "gen_ai."),
+    "error.type",
+)
+_NONE = "unknown"
+_GENERATED_ID = r"(^|(?<=^WorkflowBuilder)-)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
 
 
 class AgentFrameworkReader(GenAIReader):
@@ -25,3 +34,19 @@ class AgentFrameworkReader(GenAIReader):
     content_switch = "ENABLE_SENSITIVE_DATA=true"
     traces_tools = True
     pauses_before_tools = True
+
+    def ending(self, step: Step) -> Ending | None:
+        # Garbage collection ends the span of a stream that its reader has left, with no word of a reply or an error.
+        attributes = step.attributes
+        if self.kind(step) != "agent" or not step.span.status.is_ok or first(attributes, _OUTCOME_KEYS) is not None:
+            return super().ending(step)
+        # A stand-in for a client reports no reply either, but it names no model.
+        would_report = "gen_ai.input.messages" in attributes or attributes.get("gen_ai.request.model", _NONE) != _NONE
+        return "cancelled" if would_report else super().ending(step)
+
+    def agent_name(self, step: Step) -> str:
+        # An agent or workflow with no name is called by its id, which is new for each object.
+        return re.sub(_GENERATED_ID, "", super().agent_name(step))
+
+    def workflow_name(self, step: Step) -> str:
+        return re.sub(_GENERATED_ID, "", super().workflow_name(step))

@@ -28,6 +28,9 @@ class AgnoReader(OpenInferenceReader):
         kind = super().kind(step)
         return "workflow" if kind == "other" and step.span.name.endswith((".run", ".arun")) else kind
 
+    def workflow_name(self, step: Step) -> str:
+        return super().workflow_name(step).removesuffix(".run").removesuffix(".arun")
+
     def input(self, step: Step, decode: Decoder) -> Any:
         if self.kind(step) == "model":
             return super().input(step, decode)

@@ -7,7 +7,7 @@ from typing import Any
 from agent_capture.conventions.genai import GenAIReader
 from agent_capture.conventions.openinference import OpenInferenceReader
 from agent_capture.conventions.payloads import Decoder, member
-from agent_capture.conventions.reader import Kind, as_given_name, words
+from agent_capture.conventions.reader import Ending, Kind, as_given_name, first_text, words
 from agent_capture.model.step import Step
 
 
@@ -21,15 +21,24 @@ class AutoGenReader(GenAIReader):
 
     content_switch = "AutoGen records none, so also instrument its model client, with content on"
     traces_tools = traces_unknown_tools = True
+    joins_results = True
 
 
 class AutoGenOpenInferenceReader(OpenInferenceReader):
     scopes = ("openinference.instrumentation.autogen_agentchat",)
-    traces_tools = True
+    traces_tools = traces_unknown_tools = True
+    joins_results = True
 
     def kind(self, step: Step) -> Kind | None:
         kind = super().kind(step)
         return "workflow" if kind == "other" and step.span.name.endswith(".run_stream") else kind
+
+    def is_unknown_tool(self, step: Step) -> bool:
+        result = first_text(step.attributes, self.result_keys)
+        return result.startswith("Error: tool '") and result.endswith("' not found in any workbench")
+
+    def ending(self, step: Step) -> Ending | None:
+        return "failed" if self.is_unknown_tool(step) and self.kind(step) == "tool" else None
 
     def agent_name(self, step: Step) -> str:
         return as_given_name(step.span.name.rpartition(".")[0]) if self.kind(step) == "agent" else ""

@@ -9,7 +9,7 @@ from typing import Any
 
 from agent_capture.conventions.genai import GenAIReader
 from agent_capture.conventions.langfuse import LangfuseReader
-from agent_capture.conventions.messages import last_question, newest_first, whole_reply
+from agent_capture.conventions.messages import last_question, listed, newest_first, whole_reply
 from agent_capture.conventions.openinference import OpenInferenceReader
 from agent_capture.conventions.openllmetry import OpenLLMetryReader
 from agent_capture.conventions.payloads import Decoder, member
@@ -20,6 +20,7 @@ from agent_capture.model.values import json_safe, json_text
 _UNNAMED_GRAPH = "LangGraph"
 _LANGFUSE_METADATA = "langfuse.observation.metadata."
 _NODE_MARK = '"langgraph_node"'
+_ANSWER_KEYS = words("final_answer final_output final_response answer response output generation")
 
 
 class _LangChain(Reader):
@@ -96,7 +97,7 @@ class LangChainOpenInferenceReader(_LangChain, OpenInferenceReader):
         return first_text(self.labels(step), ("lc_tool_call_id",)) if has_id else super().call_id(step)
 
     def output(self, step: Step, decode: Decoder) -> Any:
-        return _structured_or_state(super().output(step, decode))
+        return _answer_or_state(super().output(step, decode))
 
     def result(self, step: Step, decode: Decoder) -> Any:
         return _tool_message(super().result(step, decode))
@@ -112,7 +113,7 @@ class LangChainOpenLLMetryReader(_LangChain, OpenLLMetryReader):
         return _inside(super().input(step, decode), "inputs")
 
     def output(self, step: Step, decode: Decoder) -> Any:
-        return _structured_or_state(_inside(super().output(step, decode), "outputs"))
+        return _answer_or_state(_inside(super().output(step, decode), "outputs"))
 
     def arguments(self, step: Step, decode: Decoder) -> Any:
         envelope = decode.value(first_text(step.attributes, self.argument_keys) or None)
@@ -145,6 +146,13 @@ class LangChainLangfuseReader(LangfuseReader):
     def call_id(self, step: Step) -> str:
         return super().call_id(step).strip('"')
 
+    def output(self, step: Step, decode: Decoder) -> Any:
+        value = super().output(step, decode)
+        return _answer_or_state(value) if f"{_LANGFUSE_METADATA}is_langchain_root" in step.attributes else value
+
+    def result(self, step: Step, decode: Decoder) -> Any:
+        return _tool_message(super().result(step, decode))
+
     def unwrap(self, result: Any, decode: Decoder) -> Any:
         return _content_of(result, decode)
 
@@ -162,16 +170,17 @@ def _inside(envelope: Any, key: str) -> Any:
     return envelope[key] if isinstance(envelope, dict) and key in envelope else envelope
 
 
-def _structured_or_state(state: Any) -> Any:
+def _answer_or_state(state: Any) -> Any:
     structured = member(state, "structured_response")
-    if structured is None:
-        return state
-    return structured if isinstance(structured, str) else json_text(json_safe(structured))
+    if structured is not None:
+        return structured if isinstance(structured, str) else json_text(json_safe(structured))
+    # The last model call may be a grader's or a router's.
+    return (first_text(state, _ANSWER_KEYS) or state) if isinstance(state, dict) and not listed(state) else state
 
 
 def _tool_message(result: Any) -> Any:
     """The fields of a serialised ToolMessage, or of the one in a Command. Any other result as it is."""
     updated = member(member(result, "update"), "messages")
     message = updated[-1] if updated and isinstance(updated, list) else result
-    fields = member(message, "data") or member(message, "kwargs")
+    fields = member(message, "data") or member(message, "kwargs") or message
     return fields if member(fields, "type") == "tool" else result

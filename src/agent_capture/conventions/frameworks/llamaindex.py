@@ -18,7 +18,7 @@ _CONTEXT_REPR = r"<[\w.]*Context object at 0x"
 
 
 class _LlamaIndex(Reader):
-    loggers = words("llama_index")
+    loggers = words("llama_index workflows.verbose workflows.runtime")
     exceptions = MappingProxyType({"WorkflowCancelledByUser": "cancelled", "WaitingForEvent": "interrupted"})
     traces_tools = True
 

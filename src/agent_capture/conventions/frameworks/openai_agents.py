@@ -64,6 +64,7 @@ class OpenAIAgentsOpenInferenceReader(_OpenAIAgents, OpenInferenceReader):
 
 class OpenAIAgentsOpenLLMetryReader(_OpenAIAgents, OpenLLMetryReader):
     scopes = ("opentelemetry.instrumentation.openai_agents",)
+    flattens_agents = True
 
 
 class OpenAIAgentsLogfireReader(_OpenAIAgents, GenAIReader):

@@ -54,5 +54,8 @@ class PydanticAIReader(GenAIReader):
             return value
         return [event for event in listed(decode(step.attributes.get("events"))) if member(event, "message")]
 
+    def unwrap(self, result: Any, decode: Decoder) -> Any:
+        return result.get("return_value") if member(result, "kind") == "tool-return" else result
+
     def labels(self, step: Step) -> Mapping[str, Any]:
         return as_object(step.attributes.get("metadata"))

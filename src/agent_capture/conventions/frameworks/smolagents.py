@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,6 +12,7 @@ from agent_capture.conventions.reader import Ending, as_given_name, first_text, 
 from agent_capture.model.step import Step
 
 _FINAL_STEP = "FinalAnswerStep(output="
+_RUN_RESULT = r"(?s)RunResult\(output=(.*?), state='\w{1,32}', (?:steps|messages)="
 
 
 class SmolagentsReader(OpenInferenceReader):
@@ -47,7 +49,9 @@ class SmolagentsReader(OpenInferenceReader):
             return super().output(step, decode)
         text = first_text(step.attributes, ("output.value",))
         if '"stream": true' not in first_text(step.attributes, ("input.value",)):
-            return None if text.startswith("RunResult(") else decode.text(text)
+            if not text.startswith("RunResult("):
+                return decode.text(text)
+            return from_repr(match[1]) if (match := re.match(_RUN_RESULT, text)) else None
         # The reprs of all that was streamed, one after another.
         _, found, last = text.rpartition(_FINAL_STEP)
         return from_repr(last[:-1]) if found else None

@@ -12,6 +12,7 @@ from agent_capture.conventions.reader import Ending, first_text, words
 from agent_capture.model.step import Step
 
 _ENDINGS: dict[str, Ending] = {"interrupt": "interrupted", "cancelled": "cancelled"}
+_ENDINGS |= dict.fromkeys(words("turns output_tokens total_tokens", "limit_"), "failed")
 
 
 class StrandsReader(GenAIReader):
@@ -26,6 +27,7 @@ class StrandsReader(GenAIReader):
     kinds = MappingProxyType({**GenAIReader.kinds, "invoke_graph": "workflow", "invoke_swarm": "workflow"})
     content_switch = "remove gen_ai_unredacted_attributes= from OTEL_SEMCONV_STABILITY_OPT_IN"
     traces_tools = traces_unknown_tools = True
+    is_closed_early = True
 
     def ending(self, step: Step) -> Ending | None:
         if "strands.cancellation.type" in step.attributes:
@@ -39,6 +41,9 @@ class StrandsReader(GenAIReader):
             if reason in reasons or output.endswith(f'"finish_reason": "{reason}"}}]'):
                 return ending
         return None
+
+    def is_unknown_tool(self, step: Step) -> bool:
+        return (step.span.status.description or "").startswith("Unknown tool: ") or super().is_unknown_tool(step)
 
     def output(self, step: Step, decode: Decoder) -> Any:
         kind = self.kind(step)
