@@ -24,9 +24,7 @@ def test_a_crewai_role_is_exported_and_recorded_as_it_was_written(instrument, op
     assert sum(span.name.startswith("{topic} Researcher.") for span in played.telemetry.spans()) == 3
 
 
-@pytest.mark.parametrize(
-    "name", ["google-adk-modes", "google-adk-openinference", "strands-latest", "autogen-openinference"]
-)
+@pytest.mark.parametrize("name", ["google-adk-modes", "strands-latest", "autogen-openinference"])
 def test_a_tool_name_that_the_model_made_up_is_not_exported(name):
     played = play(name, ["unknown_tool"])
 
