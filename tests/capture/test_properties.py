@@ -76,6 +76,33 @@ def test_any_span_tree_leaks_nothing_loses_no_span_and_gives_each_run_one_record
         assert not pipeline.processor.tracker.steps
 
 
+@given(trees(), st.data())
+def test_spans_that_say_what_they_are_only_as_they_end_lose_no_run(tree, data):
+    nodes, end_order = tree
+    with Pipeline() as pipeline:
+        spans = []
+        for node in nodes:
+            context = Context() if node.parent is None else trace.set_span_in_context(spans[node.parent])
+            early = {"gen_ai.operation.name": OPERATIONS.get(node.kind), "gen_ai.system": "openai"}
+            keys = [] if node.kind == "plain" else data.draw(st.lists(st.sampled_from(sorted(early)), unique=True))
+            spans.append(pipeline.tracer().start_span(node.kind, context, attributes={key: early[key] for key in keys}))
+        for index in end_order:
+            if nodes[index].kind != "plain":
+                spans[index].set_attribute("gen_ai.operation.name", OPERATIONS[nodes[index].kind])
+            for place in nodes[index].places:
+                PLACES[place](spans[index])
+            spans[index].end()
+        pipeline.assert_no_leak(SECRET)
+        # An agent that outlives the one around it, and never said what it was until then, is a run as well.
+        agents = {s.context.span_id: n for s, n in zip(spans, nodes, strict=True) if n.kind == "agent"}
+        recorded = [log.span_id for log in pipeline.record_logs()]
+        assert {each for each, node in agents.items() if not inside_an_agent(nodes, node)} <= set(recorded)
+        assert sorted(recorded) == sorted(agents.keys() & recorded)
+        stats = pipeline.stats()
+        assert (stats.held_bytes, stats.open_runs, stats.problems) == (0, 0, {})
+        assert not pipeline.processor.tracker.steps
+
+
 def nested(depth):
     value = []
     for _ in range(depth):

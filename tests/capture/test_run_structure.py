@@ -234,3 +234,12 @@ def test_a_run_inside_an_exception_handler_has_not_failed():
         with pipeline.tracer().start_as_current_span("work") as span:
             span.set_attributes(runs.agent_attributes())
     assert [record.status for record in pipeline.records()] == ["completed", "completed"]
+
+
+def test_a_run_that_says_so_late_is_recorded_although_a_model_call_is_still_open():
+    pipeline = Pipeline()
+    with pipeline.tracer().start_as_current_span("shop") as root:
+        pipeline.tracer().start_span("chat m", attributes={"gen_ai.operation.name": "chat"})
+        root.set_attributes({"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "shop"})
+    assert [record.agent_name for record in pipeline.records()] == ["shop"]
+    assert (pipeline.stats().problems, pipeline.stats().held_bytes) == ({}, 0)

@@ -248,3 +248,24 @@ def test_no_payload_makes_a_reader_raise(value):
             assert event.metadata and isinstance(event.user_id + event.input_text + event.output_text, str)
             # "{" is JSON that was cut. Otherwise only a reader that raised marks a run.
             assert not event._run.truncated or '"{"' in json.dumps(value)
+
+
+@pytest.mark.parametrize(
+    ("parts", "answer"), [(["It ships ", "today", "."], "It ships today."), (["Yes.", "Today."], "Yes.\nToday.")]
+)
+def test_a_sentence_that_the_model_split_into_parts_is_whole(parts, answer):
+    capture = Capture()
+    done(capture.agent("q", [said("assistant", *parts)]))
+    assert texts(capture) == ("q", answer)
+
+
+def test_a_streamed_request_has_its_arguments_beside_its_content():
+    capture = Capture()
+    request = {
+        "role": "assistant",
+        "content": [{"type": "tool_use", "id": "1", "name": "search", "input": {}, "partial_json": '{"page": 2}'}],
+        "tool_calls": [{"id": "1", "name": "search", "args": {"page": 2}}],
+    }
+    with capture.agent():
+        done(capture.chat("q", [request]), capture.tool(call_id="1"))
+    assert [call.arguments for call in capture.event().tool_calls] == [{"page": 2}]

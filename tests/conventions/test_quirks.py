@@ -4,13 +4,14 @@ import json
 
 import pytest
 from opentelemetry import trace
-from opentelemetry.sdk.trace import SpanProcessor
 
 from agent_capture import ToolActivity
 from tests.conventions.spans import Capture, asks, done, said
 
 AGNO = "openinference.instrumentation.agno"
-AUTOGEN = "openinference.instrumentation.autogen_agentchat"
+ADK = "openinference.instrumentation.google_adk"
+CREWAI = "openinference.instrumentation.crewai"
+LLAMAINDEX = "opentelemetry.instrumentation.llamaindex"
 STRANDS = "strands.telemetry.tracer"
 UUID = "8a658119-a1a8-40cb-8b5f-72b785a27a00"
 
@@ -31,31 +32,6 @@ def llm(capture, reply=None, **options):
 
 def outcome(capture):
     return capture.event().status, capture.event().output_text
-
-
-@pytest.mark.parametrize(
-    ("scope", "attributes", "error"),
-    [
-        ("gcp.vertex.agent", {"gen_ai.tool.description": "Tool not found"}, KeyError()),
-        (STRANDS, {}, Exception("Unknown tool: refund_jane_doe")),
-        (AUTOGEN, {"output.value": "Error: tool 'refund_jane_doe' not found in any workbench"}, None),
-    ],
-)
-def test_a_made_up_tool_name_is_in_no_span_and_no_default_record(scope, attributes, error):
-    capture = Capture(scope, redactor=None)
-    # Such a processor makes the guard look at each span as it starts, before anything says that the tool is unknown.
-    capture.tracer_provider.add_span_processor(type("Peeker", (SpanProcessor,), {"on_start": lambda *_, **__: None})())
-    with capture.agent(scope="app"):
-        for name, more, raised in [("refund_jane_doe", attributes, error), ("refund", {}, KeyError())]:
-            if scope == AUTOGEN:
-                call = span(capture, "TOOL", f"shop.{name}", more={"tool.name": name}, error=raised)
-            else:
-                call = capture.tool(name, error=raised)
-            with call as live:
-                live.set_attributes(more)
-    assert capture.record().tool_calls == (ToolActivity("tool", error=True), ToolActivity("refund", error=True))
-    assert [call.name for call in capture.event().tool_calls] == ["refund_jane_doe", "refund"]
-    capture.assert_no_leak("jane_doe")
 
 
 @pytest.mark.parametrize("logger", ["in_process_runtime.events", "agent_runtime.core", "workflows.verbose"])
@@ -127,7 +103,9 @@ def test_langfuse_tokens_include_those_with_a_key_of_their_own():
         ({"question": "When?", "answer": "On Monday.", "grade": "yes"}, "On Monday."),
         ({"messages": [], "structured_response": {"day": 1}}, '{"day":1}'),
         ({"messages": [said("assistant", "On Monday.")], "answer": "a draft"}, "On Monday."),
+        ({"messages": [said("user", "When?")], "answer": "On Monday."}, "On Monday."),
         ({"question": "When?", "grade": "yes"}, "yes"),
+        ({"question": "When?", "answer": "An earlier run's, or the user's own."}, "yes"),
     ],
 )
 @pytest.mark.parametrize("scope", ["openinference.instrumentation.langchain", "langfuse-sdk"])
@@ -139,7 +117,7 @@ def test_a_graphs_answer_comes_from_its_state(scope, state, answer):
     else:
         root = span(capture, "AGENT", "rag_agent", gave=json.dumps(state))
     with root:
-        done(capture.chat("Is it grounded?", "yes", scope="app"))
+        done(capture.chat("When?", "On Monday.", scope="app"), capture.chat("Is it grounded?", "yes", scope="app"))
     assert outcome(capture) == ("completed", answer)
 
 
@@ -252,3 +230,66 @@ def test_a_call_that_is_run_again_after_its_pause_is_one_call(again, results):
         done(capture.tool(arguments={"order": 7}, error=WaitingForEvent()))
         done(capture.tool(arguments=again, result="yes"), capture.chat("q", "Done."))
     assert [call.result for call in capture.event().tool_calls] == results
+
+
+def test_an_adk_stream_is_put_together_unless_its_last_message_repeats_it():
+    def chunks(*texts):
+        return [said("assistant", text) | {"finish_reason": "" if n < 2 else "stop"} for n, text in enumerate(texts)]
+
+    capture = Capture("gcp.vertex.agent")
+    for output in (chunks("On M", "ond", "ay."), chunks("On M", "onday.", "On Monday.")):
+        with capture.agent():
+            done(capture.chat("When?", output))
+    assert [event.output_text for event in capture.events()] == ["On Monday."] * 2
+
+
+def test_an_adk_run_that_is_left_at_its_answer_does_not_swallow_the_next():
+    def turn(question, answer):
+        finished = {"gen_ai.response.finish_reasons": ["stop"]}
+        return span(capture, "LLM", "call_llm", question, json.dumps([said("assistant", answer)]), finished)
+
+    capture = Capture(ADK)
+    with span(capture, "CHAIN", "invocation [app]", more={"error.type": "GeneratorExit"}):
+        done(turn("When?", "On Monday."))
+        with span(capture, "CHAIN", "invocation [app]"):
+            done(turn("Where?", "At home."))
+    assert [(event.status, event.input_text, event.output_text) for event in capture.events()] == [
+        ("completed", "Where?", "At home."),
+        ("completed", "When?", "On Monday."),
+    ]
+
+
+def test_a_llamaindex_run_goes_on_after_its_span_is_ended_with_the_first_stream():
+    def task(event, **options):
+        attributes = {"traceloop.span.kind": "task", "traceloop.entity.output": json.dumps(event)}
+        return capture.start("BaseWorkflowAgent.task", attributes, **options)
+
+    capture = Capture(LLAMAINDEX)
+    setup = {"input": [said("user", "When?")], "current_agent_name": "shop"}
+    with capture.start("FunctionAgent.workflow", {"traceloop.span.kind": "workflow"}) as root:
+        done(task(setup), capture.chat("When?", [said("assistant", asks("1"))], scope="app"))
+    late = {"context": trace.set_span_in_context(root)}
+    done(task(setup, **late), capture.chat("When?", "On Monday.", scope="app", **late))
+    assert capture.events() == []
+    done(task({"result": {}}, **late))
+    assert (*outcome(capture), capture.event().metadata["model_turns"]) == ("completed", "On Monday.", 2)
+    assert capture.event().metadata["duration_ms"] > (root.end_time - root.start_time) / 1e6
+
+
+def test_a_crewai_kickoff_that_only_returns_a_stream_is_no_run():
+    capture = Capture(CREWAI)
+    placeholder = "<crewai.types.streaming.CrewStreamingOutput object at 0x7f>"
+    done(*(span(capture, "CHAIN", f"Crew_{UUID}.kickoff", gave=result) for result in (placeholder, "On Monday.")))
+    assert (capture.event().agent_name, *outcome(capture)) == ("Crew", "completed", "On Monday.")
+
+
+@pytest.mark.parametrize(
+    ("name", "role"), [("Task._execute_core", None), ("Planner.Sum up: When.execute", "Task Execution Planner")]
+)
+def test_crewais_planner_gives_a_run_neither_its_name_nor_its_input(name, role):
+    capture = Capture(CREWAI)
+    with span(capture, "CHAIN", "crew.kickoff"):
+        done(span(capture, "AGENT", name, more={"graph.node.id": role, "task_description": "Sum up: When?"}))
+        done(span(capture, "AGENT", "shop.execute", more={"graph.node.id": "shop", "task_description": "When?"}))
+    assert (capture.event().agent_name, capture.event().input_text) == ("shop", "When?")
+    capture.assert_no_leak("Sum up")

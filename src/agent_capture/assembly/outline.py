@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections.abc import Iterable
 from operator import attrgetter
 from typing import Any
 
@@ -12,7 +13,7 @@ from agent_capture.assembly.outcomes import step_ending
 from agent_capture.conventions.messages import whole_reply
 from agent_capture.conventions.parts import Message
 from agent_capture.conventions.payloads import Decoder
-from agent_capture.conventions.reader import Ending, Kind, Reader
+from agent_capture.conventions.reader import Ending, Kind, Reader, first_text
 from agent_capture.conventions.registry import reader_for
 from agent_capture.model.step import Run, Step
 
@@ -117,7 +118,8 @@ class Outline:
         else:
             # Some instrumentations never make their spans current, so another's span for the call is not their child.
             calls = self.turns if kind == "model" else self.tools if kind == "tool" else []
-            call = next((each for each in calls[-MAX_PARALLEL_CALLS:] if _is_twin(each, outer, reader, step)), None)
+            is_same = _is_prequel if kind == "model" and reader.is_sequel(step) else _is_twin
+            call = next((each for each in calls[-MAX_PARALLEL_CALLS:] if is_same(each, outer, reader, step)), None)
         if call is not None:
             call.inner += ((reader, step),)
         return call
@@ -165,17 +167,40 @@ def _is_same_call(outer: Act, reader: Reader, step: Step) -> bool:
     return outer_name == name and outer_step.span.name != step.span.name and not (outer_id and call_id)
 
 
+def _is_prequel(call: Act, outer: Act, reader: Reader, step: Step) -> bool:
+    """Whether the call is a stream of the same instrumentation whose reply is still to come."""
+    if call.step.scope != step.scope or call.step.parent is not step.parent or not call.step.span.status.is_ok:
+        return False
+    if any(call.reader.tokens(call.step)) or any(inner.scope == step.scope for _, inner in call.inner):
+        return False
+    ids = _response_ids(call.views)
+    return not ids or _response_ids([(reader, step)]) <= ids
+
+
 def _is_twin(call: Act, outer: Act, reader: Reader, step: Step) -> bool:
-    """Whether a span of another instrumentation lies within the call's time and says the same."""
+    """Whether a span of another instrumentation starts within the call's time and says the same."""
     if call.step.scope == step.scope or any(inner.scope == step.scope for _, inner in call.inner):
         return False
-    ended, call_ended = step.span.end_time, call.step.span.end_time
-    if ended is None or call_ended is None or ended > call_ended:
+    call_ended = call.step.span.end_time
+    if step.span.end_time is None or call_ended is None or (step.span.start_time or 0) >= call_ended:
         return False
     if call.kind == "model":
         is_alike = any(tokens := reader.tokens(step)) and tokens == call.reader.tokens(call.step)
+        is_alike = is_alike or not _response_ids([(reader, step)]).isdisjoint(_response_ids(call.views))
     else:
         ids = {reader.call_id(step), call.reader.call_id(call.step)} - {""}
         is_alike = len(ids) < 2 and reader.tool_name(step) == call.reader.tool_name(call.step)
     # Another agent, below the call or beside it, may make one that is just like it.
-    return is_alike and _encloses(outer.step, call.step)
+    return is_alike and (_encloses(outer.step, call.step) or _is_one_agent(outer, call.outer))
+
+
+def _response_ids(views: Iterable[View]) -> set[str]:
+    return {first_text(step.attributes, reader.response_id_keys) for reader, step in views} - {""}
+
+
+def _is_one_agent(inner: Act, outer: Act | None) -> bool:
+    """Whether an agent is the one around it once more, as with two instrumentations of one framework."""
+    if outer is None or inner.outer is not outer or inner.kind not in ("agent", "workflow"):
+        return False
+    name = inner.reader.agent_name(inner.step) or inner.reader.workflow_name(inner.step)
+    return bool(name) and name == outer.reader.agent_name(outer.step)

@@ -20,6 +20,8 @@ _QUESTION_KEYS = words(
     """
 )
 _ANSWER_KEYS = words("output final_output answer final_answer response result reply content text message")
+_STATE_ANSWER_KEYS = words("final_answer final_output final_response answer response output generation")
+_TURNS_GRADED = 8
 # How many turns at either end of a run are searched for its question or its answer.
 _TURNS_ASKED = 3
 
@@ -56,6 +58,7 @@ def output_text(outline: Outline, decode: Decoder) -> str:
         cuts = decode.cuts
         value = agent.reader.output(agent.step, decode)
         text = _narrowed(value, outline, decode) if isinstance(value, Loose) else _answer_in(value)
+        text = text or _reply_kept_in(value, outline, decode)
         if text and decode.cuts == cuts:
             return _finished(text, decode)
         partial, unclear = partial or text, unclear or (None if listed(value) else value)
@@ -79,6 +82,15 @@ def _narrowed(text: Loose, outline: Outline, decode: Decoder) -> str:
     if answer := answer_at_end(text, outline, decode):
         return answer
     return "" if outline.main_turns and outline.main_turns[-1].reply(decode).calls else text
+
+
+def _reply_kept_in(state: Any, outline: Outline, decode: Decoder) -> str:
+    """A reply of this run that a state keeps as its answer. The last reply may be a grader's."""
+    if not isinstance(state, dict):
+        return ""
+    kept = [text for key in _STATE_ANSWER_KEYS if isinstance(text := state.get(key), str) and text.strip()]
+    replies = {turn.reply(decode).text.strip() for turn in outline.main_turns[-_TURNS_GRADED:]} if kept else ()
+    return next((text for text in kept if text.strip() in replies), "")
 
 
 def _last_words(outline: Outline, turn: Act, decode: Decoder) -> str:

@@ -211,7 +211,7 @@ class ToolReader:
                 flagged, result = self._unwrapped(reader, told and self._decode_result.value(told.value))
                 arguments = self._decode.value(request.value) if self._whole else None
                 # The model wrote this name, and it goes into every record.
-                name = as_name(request.name) or UNNAMED_TOOL
+                name = ((self._whole or _was_offered(request.name, turn)) and as_name(request.name)) or UNNAMED_TOOL
                 yield self._activity(name, arguments, result, flagged or bool(told and told.failed))
 
 
@@ -223,6 +223,17 @@ def _outlined(name: str, error: bool) -> ToolActivity:
 
 def _call_id(tool: Act) -> str:
     return next(filter(None, (reader.call_id(step) for reader, step in tool.views)), "")
+
+
+def _was_offered(name: str, turn: Act) -> bool:
+    """False only if the turn lists the model's tools in full, and this is none of them."""
+    offered = [
+        (str(value), step.length_limit)
+        for reader, step in turn.views
+        for key, value in step.attributes.items()
+        if key.startswith(reader.definition_prefixes) and value
+    ]
+    return not offered or any(name in text or text in HIDDEN or len(text) == limit for text, limit in offered)
 
 
 def _is_error(result: Any) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from msgspec import Struct, field
 
 from agent_capture.conventions import registry
+from agent_capture.conventions.reader import Reader
 from agent_capture.model.step import Step
 
 
@@ -26,6 +27,8 @@ class Group(Struct, eq=False):
     is_run: bool = False
     takes_all: bool = False
     """It is an open run, and no new step can show it to be over."""
+    umpire: Reader | None = None
+    """Says when the run is over, where its root may end before that."""
     closed: bool = False
     abandoned: bool = False
     truncated: bool = False

@@ -120,7 +120,10 @@ class Tracker:
                 group.size += size
             elif step.shed or not self._charge(step, group, size - step.size):
                 self._shed(step, guarded)
-            if step is group.root and not group.closed:
+            if group.umpire is None:
+                if step is group.root and not group.closed:
+                    self._close(group)
+            elif not (group.closed or group.root.is_open) and group.umpire.is_over(group.root, step, group):
                 self._close(group)
 
     def add_log(self, span_id: int, entry: LogEntry, size: int) -> None:
@@ -214,8 +217,10 @@ class Tracker:
             outer.active = True
             if not outer.is_run and not outer.closed and outer.verdict():
                 self._confirm(outer)
-            if outer.is_run and parent is outer.root and self._supersedes(step, outer):
-                self._abandon(outer, "run_never_ended")
+            if outer.is_run and parent is outer.root and (reader := unended.superseding_reader(step, outer)):
+                # A generator that was left still ends its span, when it is collected.
+                if not reader.is_closed_early:
+                    self._abandon(outer, "run_never_ended")
                 step.parent = parent.parent if parent is not None else None
                 outer = step.parent.group if step.parent is not None else None
         self.steps[step.span_id] = step
@@ -236,12 +241,10 @@ class Tracker:
     def _confirm(self, group: Group) -> None:
         group.is_run = True
         group.takes_all = not unended.readers_leaving_runs_open(group.root.scope)
+        if (reader := registry.reader_for(group.root)).ends_runs_early:
+            group.umpire = reader
         self._unknown.pop(group, None)
         self._runs[group] = None
-
-    def _supersedes(self, step: Step, run: Group) -> bool:
-        readers = unended.readers_leaving_runs_open(step.scope)
-        return bool(readers) and not run.closed and any(reader.supersedes(step, run) for reader in readers)
 
     def _evict_past_limits(self) -> None:
         limit = self._budget.limits.max_open_runs
@@ -331,7 +334,8 @@ class Tracker:
             return
         if truncated:
             self._ledger.problem("content_shed")
-        run = Run(root, steps, root.span.end_time or time.time_ns(), group.baggage, size, group.abandoned, truncated)
+        ended = root.span.end_time if group.umpire is None else max(step.span.end_time or 0 for step in steps)
+        run = Run(root, steps, ended or time.time_ns(), group.baggage, size, group.abandoned, truncated)
         for part in unended.split_off_later_runs(run) if run.abandoned else (run,):
             self._on_run(part)
 
@@ -353,7 +357,8 @@ class Tracker:
             self._spare_bytes -= self._spare.pop(group, 0)
         steps = self.steps
         for step in group.steps:
-            if step.is_open:
+            # Steps that were absorbed from an inner group have been through this.
+            if step.is_open and step.group is not None:
                 self._measure_if_open(step)
                 # The application may still write to it while the worker reads.
                 step.attributes = dict(step.attributes)

@@ -2,9 +2,10 @@
 
 import functools
 
+from agent_capture.capture.group import Group
 from agent_capture.conventions import registry
 from agent_capture.conventions.reader import Reader
-from agent_capture.model.step import Run
+from agent_capture.model.step import Run, Step
 
 
 def split_off_later_runs(run: Run) -> list[Run]:
@@ -23,6 +24,14 @@ def split_off_later_runs(run: Run) -> list[Run]:
             runs[step] = runs.get(step.parent or root, run)
         runs[step].steps.append(step)
     return list(dict.fromkeys(runs.values()))
+
+
+def superseding_reader(step: Step, run: Group) -> Reader | None:
+    """The reader, if any, by which a step that starts under an open run's root is a run of its own."""
+    for reader in () if run.closed else readers_leaving_runs_open(step.scope):
+        if reader.supersedes(step, run):
+            return reader
+    return None
 
 
 @functools.lru_cache(maxsize=1024)

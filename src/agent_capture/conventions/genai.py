@@ -86,6 +86,8 @@ class GenAIReader(Reader):
     output_token_keys = words("usage.output_tokens usage.completion_tokens aggregated_usage.output_tokens", "gen_ai.")
     cost_keys = words("gen_ai.usage.cost gen_ai.cost.total_cost operation.cost")
     finish_reason_keys = words("gen_ai.response.finish_reasons gen_ai.response.finish_reason")
+    response_id_keys = ("gen_ai.response.id",)
+    definition_prefixes = words("gen_ai.tool.definitions llm.request.functions.")
     request_keys = MappingProxyType(
         {"system_instructions": "gen_ai.system_instructions", "tools": "gen_ai.tool.definitions"}
     )
@@ -104,6 +106,9 @@ class GenAIReader(Reader):
             return "tool"
         is_request = "gen_ai.request.model" in attributes or "gen_ai.prompt.0.role" in attributes
         return "model" if is_request and "embed" not in step.span.name.lower() else None
+
+    def is_sequel(self, step: Step) -> bool:
+        return step.attributes.get("logfire.span_type") == "log"
 
     def ending(self, step: Step) -> Ending | None:
         # opentelemetry-util-genai ends a stream that its reader has left as an error.

@@ -129,7 +129,9 @@ def _opened(raw: dict[str, Any], message: Message) -> dict[str, Any]:
 def _add_fields(raw: dict[str, Any], message: Message) -> None:
     """What the Chat Completions shape keeps beside a message's content."""
     calls = raw.get("tool_calls")
-    if isinstance(calls, (list, tuple)) and not message.calls:
+    # The content of a streamed message may have the calls too, but with no arguments.
+    if calls and isinstance(calls, (list, tuple)) and not any(call.value for call in message.calls):
+        message.calls = []
         for call in calls:
             if isinstance(call, dict):
                 message.add_call(call)

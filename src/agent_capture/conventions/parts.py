@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import pairwise
 from typing import Any
 
 from agent_capture.conventions.reader import first
@@ -22,6 +23,7 @@ _ID_KEYS = ("call_id", "tool_call_id", "tool_use_id", "toolUseId", "id")
 _MIME_KEYS = ("modality", "mime_type", "mimeType", "media_type")
 _MCP_RESULT_KEYS = {"content", "isError", "is_error", "structuredContent", "structured_content", "meta", "_meta"}
 _TEXT_PART_KEYS = {"type", "text", "id", "annotations", "meta", "_meta"}
+_CLOSING_MARKS = ".,;:!?)。、"
 _DATA_URL = r"data:([a-z]{1,16})/[\w.+-]{1,100};base64,[A-Za-z0-9+/=_-]{32,}"
 
 
@@ -53,7 +55,14 @@ class Message:
 
     @property
     def text(self) -> str:
-        return "\n".join(self.texts)
+        """The parts, a line each. A model's parts may split a sentence, as around a citation."""
+        if self.role != "assistant" or len(self.texts) < 2:
+            return "\n".join(self.texts)
+        pieces = self.texts[:1]
+        for before, text in pairwise(self.texts):
+            goes_on = before[-1].isspace() or text[0].isspace() or text[0] in _CLOSING_MARKS
+            pieces.append(text if goes_on else f"\n{text}")
+        return "".join(pieces)
 
     def add(self, content: Any) -> None:
         """Take in a text, a part or a list of them."""

@@ -14,6 +14,7 @@ Kind = Literal["agent", "workflow", "model", "tool", "aside", "other"]
 Ending = Literal["completed", "failed", "cancelled", "interrupted"]
 
 UNNAMED_TOOL = "tool"
+UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 _TITLES = ("agent", "assistant", "workflow", "team", "crew", "tool")
@@ -63,6 +64,9 @@ class Reader:
     output_token_keys: tuple[str, ...] = ()
     cost_keys: tuple[str, ...] = ()
     finish_reason_keys: tuple[str, ...] = ()
+    response_id_keys: tuple[str, ...] = ()
+    definition_prefixes: tuple[str, ...] = ()
+    """The attributes that list the tools that a model was offered."""
     request_keys: Mapping[str, str] = _NOTHING
     """What a model request holds besides its messages, as field name and attribute. For debug capture."""
     user_keys: tuple[str, ...] = ()
@@ -78,7 +82,9 @@ class Reader:
     says_kind_late: bool = False
     """A span may get its `kind_key` only as it ends."""
     leaves_runs_open: bool = False
-    """The instrumentation never ends a failed run's span, so `supersedes` is asked about spans of its scopes."""
+    """A run's span may stay open and current after the run, so `supersedes` is asked about spans of its scopes."""
+    ends_runs_early: bool = False
+    """A run may go on after its span has ended, so `is_over` is asked."""
     traces_tools: bool = False
     """Every tool call has a span. Otherwise a run with no tool span takes its calls from the messages."""
     traces_unknown_tools: bool = False
@@ -110,6 +116,14 @@ class Reader:
 
     def supersedes(self, step: Step, run: Iterable[Step]) -> bool:
         """Whether `step`, starting directly under an open run's root, shows that run to be over."""
+        return False
+
+    def is_over(self, root: Step, step: Step, run: Iterable[Step]) -> bool:
+        """Whether the run is over, now that its root and `step`, which may be the root, have ended."""
+        return True
+
+    def is_sequel(self, step: Step) -> bool:
+        """Whether a model span only reports the reply to a call whose own span ended before its stream."""
         return False
 
     def safe_name(self, step: Step) -> str | None:

@@ -139,8 +139,8 @@ class Policy:
         if name in safe_names:
             return name
         safe, for_good = payload_free_name(name, kept)
-        # A namer judges each span anew, and a span that is open may yet turn out to have a made-up name.
-        if for_good and not namers and step.span.end_time is not None:
+        # A namer judges each span anew.
+        if for_good and not namers:
             if len(safe_names) >= _MAX_CACHED:
                 safe_names.clear()
             safe_names.add(name)

@@ -203,8 +203,8 @@ class SpanGate:
         policy = host.policy
         kept, size = policy.split(attributes)
         step.attributes, step.is_plain = attributes, True
-        name = span._name
-        if name in policy.scopes[step.scope].safe_names or (safe := policy.rename(step, name, kept)) == name:
+        name, scope = span._name, policy.scopes[step.scope]
+        if (name in scope.safe_names and not scope.tool_judges) or (safe := policy.rename(step, name, kept)) == name:
             # Lighter than the live span, and alike in all but the attributes, which the step holds itself.
             step.span = span
         else:

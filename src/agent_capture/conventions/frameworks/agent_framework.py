@@ -4,7 +4,7 @@ import re
 from types import MappingProxyType
 
 from agent_capture.conventions.genai import GenAIReader
-from agent_capture.conventions.reader import Ending, first, words
+from agent_capture.conventions.reader import UUID, Ending, first, words
 from agent_capture.model.step import Step
 
 _OUTCOME_KEYS = (
@@ -12,7 +12,7 @@ _OUTCOME_KEYS = (
     "error.type",
 )
 _NONE = "unknown"
-_GENERATED_ID = r"(^|(?<=^WorkflowBuilder)-)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
+_GENERATED_ID = rf"(^|(?<=^WorkflowBuilder)-){UUID}$"
 
 
 class AgentFrameworkReader(GenAIReader):

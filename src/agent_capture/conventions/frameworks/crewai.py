@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterable
 from types import MappingProxyType
 from typing import Any
 
@@ -9,11 +11,13 @@ from agent_capture.conventions.frameworks import crewai_roles
 from agent_capture.conventions.openinference import OpenInferenceReader
 from agent_capture.conventions.openllmetry import OpenLLMetryReader
 from agent_capture.conventions.payloads import Decoder, member
-from agent_capture.conventions.reader import Kind, Reader, as_given_name, first_text, words
+from agent_capture.conventions.reader import UUID, Ending, Kind, Reader, as_given_name, first_text, words
 from agent_capture.model.step import Step
 
 # Where the task starts and ends in CrewAI's prompt.
 _TASK_START, _TASK_END = "Current Task: ", "\n\nThis is the expected criteria"
+
+_GENERATED_ID = rf"(?<=^Crew|^Flow)_{UUID}$"
 
 
 class _CrewAI(Reader):
@@ -22,6 +26,19 @@ class _CrewAI(Reader):
 
     def watch(self) -> None:
         crewai_roles.watch()
+
+    def is_run(self, step: Step, below: Iterable[Step]) -> bool | None:
+        # With `stream=True`, a kickoff returns at once and kicks off again on a thread.
+        is_kickoff = self.kind(step) == "workflow" or step.span.name == "crewai.workflow"
+        if not is_kickoff or any(True for _ in below):
+            return super().is_run(step, below)
+        result = first_text(step.attributes, ("output.value", "crewai.crew.result"))
+        return None if step.span.end_time is None else not result.startswith("<crewai.types.streaming.")
+
+    def is_planner(self, step: Step) -> bool:
+        """With `planning=True`, an agent of CrewAI's own goes first. Under the wrappers its span names no role."""
+        in_crew = step.parent is not None and step.parent.scope == step.scope
+        return in_crew and (step.span.name == "Task._execute_core" or self.agent_name(step) == "Task Execution Planner")
 
     def agent_name(self, step: Step) -> str:
         return crewai_roles.as_written(super().agent_name(step)).strip()
@@ -48,14 +65,22 @@ class CrewAIReader(_CrewAI, OpenInferenceReader):
     )
 
     agent_name_keys = ("graph.node.id", "tool.agent_role")
-    traces_tools = True
+    traces_tools = traces_unknown_tools = True
 
     def kind(self, step: Step) -> Kind | None:
         kind = super().kind(step)
+        if kind == "agent" and self.is_planner(step):
+            return "aside"
         return "workflow" if kind == "other" and ".kickoff" in step.span.name else kind
 
+    def is_unknown_tool(self, step: Step) -> bool:
+        return step.attributes.get("output.value") == "Tool not found" and self.kind(step) == "tool"
+
+    def ending(self, step: Step) -> Ending | None:
+        return "failed" if self.is_unknown_tool(step) else None
+
     def safe_name(self, step: Step) -> str | None:
-        if self.kind(step) != "agent":
+        if super().kind(step) != "agent":
             return None
         # `<role>.<the task's first words>.<method>`
         name = step.span.name
@@ -64,7 +89,7 @@ class CrewAIReader(_CrewAI, OpenInferenceReader):
         return f"{role}.{name.rpartition('.')[2]}"
 
     def workflow_name(self, step: Step) -> str:
-        return as_given_name(step.span.name.partition(".")[0])
+        return as_given_name(re.sub(_GENERATED_ID, "", step.span.name.partition(".")[0]))
 
     def input(self, step: Step, decode: Decoder) -> Any:
         kind = self.kind(step)
@@ -86,6 +111,9 @@ class CrewAIOpenLLMetryReader(_CrewAI, OpenLLMetryReader):
     content_prefixes = ("crewai.",)
 
     agent_name_keys = ("gen_ai.agent.name", "crewai.task.agent")
+
+    def kind(self, step: Step) -> Kind | None:
+        return "aside" if self.is_planner(step) else super().kind(step)
 
     def safe_name(self, step: Step) -> str | None:
         # `<the task's whole description>.task`, or `<role>.agent`

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from agent_capture.conventions.genai import GenAIReader
+from agent_capture.conventions.messages import listed, read_message
 from agent_capture.conventions.openinference import OpenInferenceReader
 from agent_capture.conventions.payloads import Decoder, member
 from agent_capture.conventions.reader import Ending, Kind, Reader, first_text, words
@@ -56,7 +58,7 @@ class GoogleADKReader(_GoogleADK, GenAIReader):
         return decode(step.attributes.get(f"{_ADK}llm_request")) or super().input(step, decode)
 
     def output(self, step: Step, decode: Decoder) -> Any:
-        return decode(step.attributes.get(f"{_ADK}llm_response")) or super().output(step, decode)
+        return decode(step.attributes.get(f"{_ADK}llm_response")) or _without_chunks(super().output(step, decode))
 
     def arguments(self, step: Step, decode: Decoder) -> Any:
         return None if _is_hidden(step) else super().arguments(step, decode)
@@ -67,9 +69,14 @@ class GoogleADKReader(_GoogleADK, GenAIReader):
 
 class GoogleADKOpenInferenceReader(_GoogleADK, OpenInferenceReader):
     scopes = ("openinference.instrumentation.google_adk",)
+    leaves_runs_open = True
 
     def kind(self, step: Step) -> Kind | None:
         return _KIND_OF_NAME.get(step.span.name.partition(" [")[0]) or super().kind(step)
+
+    def supersedes(self, step: Step, run: Iterable[Step]) -> bool:
+        # Breaking out of a run's events leaves its span current. An agent that is a tool has the tool's span above it.
+        return self.kind(step) == "workflow" and step.parent is not None and self.kind(step.parent) == "workflow"
 
     def safe_name(self, step: Step) -> str | None:
         name = step.span.name
@@ -82,6 +89,19 @@ class GoogleADKOpenInferenceReader(_GoogleADK, OpenInferenceReader):
     def result(self, step: Step, decode: Decoder) -> Any:
         result = super().result(step, decode)
         return result["response"] if member(result, "name") and "response" in result else result
+
+
+def _without_chunks(output: Any) -> Any:
+    """A stream is recorded as a message for each chunk. With some models the last one repeats them all."""
+    *earlier, last = listed(output) or [None]
+    if not earlier or any(member(chunk, "finish_reason") != "" for chunk in earlier):
+        return output
+    chunks = [text for chunk in earlier for text in read_message(chunk, "assistant").texts]
+    ending = "".join(read_message(last, "assistant").texts)
+    if ending.startswith("".join(chunks)):
+        return output
+    whole = {"role": "assistant", "parts": [{"type": "text", "content": "".join([*chunks, ending])}]}
+    return [*earlier, last, whole]
 
 
 def _is_hidden(step: Step) -> bool:

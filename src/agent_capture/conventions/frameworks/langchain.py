@@ -9,7 +9,7 @@ from typing import Any
 
 from agent_capture.conventions.genai import GenAIReader
 from agent_capture.conventions.langfuse import LangfuseReader
-from agent_capture.conventions.messages import last_question, listed, newest_first, whole_reply
+from agent_capture.conventions.messages import last_question, newest_first, whole_reply
 from agent_capture.conventions.openinference import OpenInferenceReader
 from agent_capture.conventions.openllmetry import OpenLLMetryReader
 from agent_capture.conventions.payloads import Decoder, member
@@ -20,7 +20,6 @@ from agent_capture.model.values import json_safe, json_text
 _UNNAMED_GRAPH = "LangGraph"
 _LANGFUSE_METADATA = "langfuse.observation.metadata."
 _NODE_MARK = '"langgraph_node"'
-_ANSWER_KEYS = words("final_answer final_output final_response answer response output generation")
 
 
 class _LangChain(Reader):
@@ -97,7 +96,7 @@ class LangChainOpenInferenceReader(_LangChain, OpenInferenceReader):
         return first_text(self.labels(step), ("lc_tool_call_id",)) if has_id else super().call_id(step)
 
     def output(self, step: Step, decode: Decoder) -> Any:
-        return _answer_or_state(super().output(step, decode))
+        return _structured_or_state(super().output(step, decode))
 
     def result(self, step: Step, decode: Decoder) -> Any:
         return _tool_message(super().result(step, decode))
@@ -113,7 +112,7 @@ class LangChainOpenLLMetryReader(_LangChain, OpenLLMetryReader):
         return _inside(super().input(step, decode), "inputs")
 
     def output(self, step: Step, decode: Decoder) -> Any:
-        return _answer_or_state(_inside(super().output(step, decode), "outputs"))
+        return _structured_or_state(_inside(super().output(step, decode), "outputs"))
 
     def arguments(self, step: Step, decode: Decoder) -> Any:
         envelope = decode.value(first_text(step.attributes, self.argument_keys) or None)
@@ -148,7 +147,7 @@ class LangChainLangfuseReader(LangfuseReader):
 
     def output(self, step: Step, decode: Decoder) -> Any:
         value = super().output(step, decode)
-        return _answer_or_state(value) if f"{_LANGFUSE_METADATA}is_langchain_root" in step.attributes else value
+        return _structured_or_state(value) if f"{_LANGFUSE_METADATA}is_langchain_root" in step.attributes else value
 
     def result(self, step: Step, decode: Decoder) -> Any:
         return _tool_message(super().result(step, decode))
@@ -170,12 +169,11 @@ def _inside(envelope: Any, key: str) -> Any:
     return envelope[key] if isinstance(envelope, dict) and key in envelope else envelope
 
 
-def _answer_or_state(state: Any) -> Any:
+def _structured_or_state(state: Any) -> Any:
     structured = member(state, "structured_response")
-    if structured is not None:
-        return structured if isinstance(structured, str) else json_text(json_safe(structured))
-    # The last model call may be a grader's or a router's.
-    return (first_text(state, _ANSWER_KEYS) or state) if isinstance(state, dict) and not listed(state) else state
+    if structured is None:
+        return state
+    return structured if isinstance(structured, str) else json_text(json_safe(structured))
 
 
 def _tool_message(result: Any) -> Any:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
+from itertools import islice
 from types import MappingProxyType
 from typing import Any
 
@@ -71,12 +73,29 @@ class LlamaIndexOpenLLMetryReader(_LlamaIndex, OpenLLMetryReader):
 
     tool_name_keys = ("tool.name", *OpenLLMetryReader.tool_name_keys)
     argument_keys = ("tool.arguments", *OpenLLMetryReader.argument_keys)
+    traces_unknown_tools = True
+    ends_runs_early = True
 
     def kind(self, step: Step) -> Kind | None:
         output = _event_json(step)
         if output.startswith('{"input": [') and _agent_in(output):
             return "agent"  # The step that gathers an agent's messages.
         return "tool" if "tool.name" in step.attributes else super().kind(step)
+
+    def is_run(self, step: Step, below: Iterable[Step]) -> bool | None:
+        return step.attributes.get(self.kind_key) != "task" and super().is_run(step, below)
+
+    def is_over(self, root: Step, step: Step, run: Iterable[Step]) -> bool:
+        # A streaming agent's span is ended with its first model stream, and gets no output.
+        if step is not root:
+            return step.parent is root and (_event_json(step).startswith('{"result":') or not step.span.status.is_ok)
+        is_cut_short = not _event_json(root) and root.span.status.is_ok and root.raised is None
+        return not (is_cut_short and any(self.kind(each) == "agent" for each in islice(run, 4)))
+
+    def is_unknown_tool(self, step: Step) -> bool:
+        name = first_text(step.attributes, ("tool.name",))
+        # A tool that raises has its error as `raw_output`.
+        return bool(name) and (" " in name or '"raw_output": null, "is_error": true}' in _event_json(step)[-80:])
 
     def agent_name(self, step: Step) -> str:
         return _agent_in(_event_json(step)) or super().agent_name(step)
