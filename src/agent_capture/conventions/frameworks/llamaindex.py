@@ -89,7 +89,7 @@ class LlamaIndexOpenLLMetryReader(_LlamaIndex, OpenLLMetryReader):
         # A streaming agent's span is ended with its first model stream, and gets no output.
         if step is not root:
             return step.parent is root and (_event_json(step).startswith('{"result":') or not step.span.status.is_ok)
-        is_cut_short = not _event_json(root) and root.span.status.is_ok and root.raised is None
+        is_cut_short = not (_event_json(root) or root.shed or root.raised) and root.span.status.is_ok
         return not (is_cut_short and any(self.kind(each) == "agent" for each in islice(run, 4)))
 
     def is_unknown_tool(self, step: Step) -> bool:
