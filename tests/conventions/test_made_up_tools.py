@@ -68,3 +68,15 @@ def test_without_tool_spans_the_definitions_tell_which_are_real(definitions, nam
     with capture.agent():
         done(capture.chat("q", [request], {"gen_ai.tool.definitions": definitions}), capture.chat("q", "Done."))
     assert [call.name for call in capture.record().tool_calls] == names
+
+
+@pytest.mark.parametrize(
+    "failure", [{"error.type": "KeyError"}, {"gen_ai.tool.call.result": '{"isError": true}'}], ids=["type", "flag"]
+)
+@pytest.mark.parametrize("scope", ["autogen-core", "gcp.vertex.agent", "strands.telemetry.tracer"])
+@pytest.mark.parametrize("name", ["refund Jane Doe", "山田さんに返金する"])
+def test_prose_is_in_no_record_when_the_call_fails_without_an_error_status(name, scope, failure):
+    capture = Capture(scope, redactor=None)
+    with capture.agent(), capture.tool(name) as span:
+        span.set_attributes(failure)
+    assert capture.record().tool_calls == (ToolActivity("tool", error=True),)

@@ -93,14 +93,16 @@ class ToolReader:
         if result is None and (self._whole or failed is None) and (told := self._told(tool, name, request)):
             source, result, error = reader, self._decode_result.value(told.value), told.failed
         flagged, result = self._unwrapped(source, result) if result else (False, result)
+        error = error or flagged or failed is not None
+        is_made_up = reader.traces_unknown_tools and reader.is_unknown_tool(tool.step, error)
         # A made-up name is content, but one that is spelt like a name tells a rule what went wrong.
-        if reader.traces_unknown_tools and reader.is_unknown_tool(tool.step) and not (self._whole and as_name(name)):
+        if is_made_up and not (self._whole and as_name(name)):
             name = UNNAMED_TOOL
         if failed is not None and self._whole:
             result = (
                 outcomes.exception_message(failed) or (flagged and result) or outcomes.error_message(failed) or result
             )
-        return self._activity(name, arguments, result, error or flagged or failed is not None)
+        return self._activity(name, arguments, result, error)
 
     def _without_replays(self, tools: list[Act]) -> Iterator[Act]:
         """A call that paused may be run again from its start, with no new request. It is still one call."""

@@ -130,14 +130,19 @@ class Reader:
         """The name to export, where this instrumentation puts users' text in a span's name."""
         return None
 
-    def is_unknown_tool(self, step: Step) -> bool:
-        """Whether this is a call to a tool that does not exist. The model wrote its name, so that is content."""
+    def is_unknown_tool(self, step: Step, failed: bool = False) -> bool:
+        """Whether this is a call to a tool that does not exist. The model wrote its name, so that is content.
+
+        `failed` says that the call is known to have failed, perhaps only by its result.
+        """
         name, span = first_text(step.attributes, self.tool_name_keys), step.span
         if not name and span.name.startswith("execute_tool "):
             name = span.name.partition(" ")[2]
         # No model provider takes a tool with prose for a name.
-        is_prose = bool(name) and (" " in name or not as_given_name(name))
-        return is_prose and (span.end_time is None or not span.status.is_ok)
+        is_prose = bool(name) and (" " in name or not as_name(name))
+        return is_prose and (
+            failed or span.end_time is None or not span.status.is_ok or "error.type" in step.attributes
+        )
 
     def safe_value(self, text: str) -> str:
         """With `safe_name`: what to export for a text under a safe key, where users' text gets into those too."""

@@ -33,7 +33,7 @@ class AutoGenOpenInferenceReader(OpenInferenceReader):
         kind = super().kind(step)
         return "workflow" if kind == "other" and step.span.name.endswith(".run_stream") else kind
 
-    def is_unknown_tool(self, step: Step) -> bool:
+    def is_unknown_tool(self, step: Step, failed: bool = False) -> bool:
         result = first_text(step.attributes, self.result_keys)
         return result.startswith("Error: tool '") and result.endswith("' not found in any workbench")
 

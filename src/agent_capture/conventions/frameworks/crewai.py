@@ -73,7 +73,7 @@ class CrewAIReader(_CrewAI, OpenInferenceReader):
             return "aside"
         return "workflow" if kind == "other" and ".kickoff" in step.span.name else kind
 
-    def is_unknown_tool(self, step: Step) -> bool:
+    def is_unknown_tool(self, step: Step, failed: bool = False) -> bool:
         return step.attributes.get("output.value") == "Tool not found" and self.kind(step) == "tool"
 
     def ending(self, step: Step) -> Ending | None:

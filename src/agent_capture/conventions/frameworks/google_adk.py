@@ -26,9 +26,9 @@ class _GoogleADK(Reader):
         result = first_text(step.attributes, ("gen_ai.tool.call.result", f"{_ADK}tool_response"))
         return "interrupted" if result.startswith(_ASKS_FOR_CONFIRMATION) else None
 
-    def is_unknown_tool(self, step: Step) -> bool:
+    def is_unknown_tool(self, step: Step, failed: bool = False) -> bool:
         description = first_text(step.attributes, ("gen_ai.tool.description", "tool.description"))
-        return description == "Tool not found" or (self.kind(step) == "tool" and super().is_unknown_tool(step))
+        return description == "Tool not found" or (self.kind(step) == "tool" and super().is_unknown_tool(step, failed))
 
     def call_id(self, step: Step) -> str:
         return super().call_id(step).replace(_UNSET, "")

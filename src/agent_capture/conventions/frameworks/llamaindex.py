@@ -92,7 +92,7 @@ class LlamaIndexOpenLLMetryReader(_LlamaIndex, OpenLLMetryReader):
         is_cut_short = not (_event_json(root) or root.shed or root.raised) and root.span.status.is_ok
         return not (is_cut_short and any(self.kind(each) == "agent" for each in islice(run, 4)))
 
-    def is_unknown_tool(self, step: Step) -> bool:
+    def is_unknown_tool(self, step: Step, failed: bool = False) -> bool:
         name = first_text(step.attributes, ("tool.name",))
         # A tool that raises has its error as `raw_output`.
         return bool(name) and (" " in name or '"raw_output": null, "is_error": true}' in _event_json(step)[-80:])

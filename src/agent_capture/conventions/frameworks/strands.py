@@ -42,8 +42,9 @@ class StrandsReader(GenAIReader):
                 return ending
         return None
 
-    def is_unknown_tool(self, step: Step) -> bool:
-        return (step.span.status.description or "").startswith("Unknown tool: ") or super().is_unknown_tool(step)
+    def is_unknown_tool(self, step: Step, failed: bool = False) -> bool:
+        description = step.span.status.description or ""
+        return description.startswith("Unknown tool: ") or super().is_unknown_tool(step, failed)
 
     def output(self, step: Step, decode: Decoder) -> Any:
         kind = self.kind(step)
