@@ -168,7 +168,7 @@ def sources(data):
         found = [entry.record() for entry in RecordReader(Source([path]), Filter()).entries()]
         assert found[0] == found[-1] == RECORD and len(found) > 1, "a bad line must cost only itself"
         for request in Source([path]).read(otlp.decode_request):
-            list(request.groups())
+            list(request.groups(lambda noun, cause: None))
 
 
 TARGETS = {each.__name__: each for each in (records, payloads, error_quotes, span_names, fitting, settings, sources)}

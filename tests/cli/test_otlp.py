@@ -22,7 +22,8 @@ def write_with(value, *requests):
 
 
 def only_span(**fields):
-    [group] = otlp.decode_request(json.dumps(traces(span(1, "chat", {}) | fields)).encode()).groups()
+    request = otlp.decode_request(json.dumps(traces(span(1, "chat", {}) | fields)).encode())
+    [group] = request.groups(lambda noun, cause: pytest.fail(cause))
     [decoded] = group.spans
     return decoded
 

@@ -218,6 +218,10 @@ class Reader:
         return _NOTHING
 
 
+def overriding(readers: Iterable[Reader], method: str) -> tuple[Reader, ...]:
+    return tuple(reader for reader in readers if getattr(type(reader), method) is not getattr(Reader, method))
+
+
 def first(attributes: Mapping[str, Any], keys: Iterable[str]) -> Any:
     for key in keys:
         if key in attributes:

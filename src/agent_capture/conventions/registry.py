@@ -21,7 +21,7 @@ from agent_capture.conventions.frameworks import (
     smolagents,
     strands,
 )
-from agent_capture.conventions.reader import Ending, Reader
+from agent_capture.conventions.reader import Ending, Reader, overriding
 from agent_capture.model.step import Run, Step
 
 _MAX_CACHED_SCOPES = 1024
@@ -88,7 +88,7 @@ class _Index:
         self.exceptions: dict[str, Ending] = {
             name: ending for reader in reversed(readers) for name, ending in reader.exceptions.items()
         }
-        self.watchers = [reader for reader in readers if type(reader).watch is not Reader.watch]
+        self.watchers = overriding(readers, "watch")
         self.safe_keys = frozenset[str]().union(*(reader.safe_keys for reader in readers))
         self.key_prefixes = _merged(reader.key_prefixes for reader in readers)
         self.user_keys = _merged(reader.user_keys for reader in readers)

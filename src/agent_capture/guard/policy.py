@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from agent_capture.conventions import registry
-from agent_capture.conventions.reader import UNNAMED_TOOL, Reader
+from agent_capture.conventions.reader import UNNAMED_TOOL, Reader, overriding
 from agent_capture.guard.errors import modules_behind
 from agent_capture.guard.names import is_identifier, payload_free_name
 from agent_capture.model.step import Step
@@ -174,13 +174,9 @@ class Policy:
 
 def _judge_scope(scope: str) -> Scope:
     readers = registry.scope_readers(scope)
-    namers = _overriding(readers, "safe_name")
+    namers = overriding(readers, "safe_name")
     tool_judges = tuple(reader for reader in readers if reader.traces_unknown_tools)
-    return Scope(bool(readers), namers, _overriding(namers, "safe_value"), tool_judges, set())
-
-
-def _overriding(readers: Iterable[Reader], method: str) -> tuple[Reader, ...]:
-    return tuple(reader for reader in readers if getattr(type(reader), method) is not getattr(Reader, method))
+    return Scope(bool(readers), namers, overriding(namers, "safe_value"), tool_judges, set())
 
 
 def _reload_policies() -> None:

@@ -40,10 +40,10 @@ def memory_size(value: Any) -> int:
     size = 0
     waiting = [value]
     for part in waiting:
-        kind = type(part)
         if isinstance(part, (str, bytes)):
             size += part.__sizeof__()
         elif len(waiting) < _MAX_MEASURED_PARTS:
+            kind = type(part)
             if kind is list or kind is tuple:
                 waiting += part
             elif isinstance(part, dict):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -12,6 +12,8 @@ from agent_capture.model.record import RECORD_EVENT_NAME, RECORD_SCOPE_NAME
 from agent_capture.sources import leniency
 
 T = TypeVar("T")
+_Skip = Callable[[str, str], None]
+"""Is told what kind of thing could not be read, and the cause."""
 
 _Nanoseconds = Annotated[int, msgspec.Meta(ge=0)]
 _KINDS = ("UNSPECIFIED", "INTERNAL", "SERVER", "CLIENT", "PRODUCER", "CONSUMER")
@@ -147,8 +149,6 @@ class Group(msgspec.Struct):
     scope: str
     spans: list[Span]
     logs: list[Log]
-    unreadable: list[tuple[str, str]]
-    """What kind of thing each was, and the cause."""
 
 
 class Request(_Message):
@@ -156,20 +156,21 @@ class Request(_Message):
     resource_logs: tuple[_ResourceItems, ...] | None = None
     resource_metrics: msgspec.Raw = msgspec.Raw()
 
-    def groups(self) -> Iterator[Group]:
+    def groups(self, skip: _Skip) -> Iterator[Group]:
         for outer in (*(self.resource_spans or ()), *(self.resource_logs or ())):
-            unreadable: list[tuple[str, str]] = []
-            (resource,) = _decode_each(Resource, "resource", [outer.resource], unreadable) or [Resource()]
-            for inner in (*(outer.scope_spans or ()), *(outer.scope_logs or ())):
+            scopes = (*(outer.scope_spans or ()), *(outer.scope_logs or ()))
+            if not scopes:
+                continue
+            (resource,) = _decode_each(Resource, "resource", [outer.resource], skip) or [Resource()]
+            for inner in scopes:
                 scope = (inner.scope and inner.scope.name) or ""
-                spans = _decode_each(Span, "span", inner.spans or (), unreadable)
-                logs = _decode_each(Log, "log record", inner.log_records or (), unreadable)
+                spans = _decode_each(Span, "span", inner.spans or (), skip)
+                logs = _decode_each(Log, "log record", inner.log_records or (), skip)
                 for log in logs if scope == RECORD_SCOPE_NAME else ():
                     # Older Collectors drop the event name. Our own warnings have this scope too, but a text as body.
                     if not log.event_name and log.body and log.body.kvlist_value:
                         log.event_name = RECORD_EVENT_NAME
-                yield Group(resource, scope, spans, logs, unreadable)
-                unreadable = []
+                yield Group(resource, scope, spans, logs)
 
 
 _decode = msgspec.json.Decoder(Request).decode
@@ -190,13 +191,13 @@ def plain(attributes: tuple[Attribute, ...], depth: int = _MAX_DEPTH) -> dict[st
     return {each.key: each.value.plain(depth) if each.value else None for each in attributes}
 
 
-def _decode_each(kind: type[T], noun: str, texts: Iterable[msgspec.Raw], unreadable: list[tuple[str, str]]) -> list[T]:
+def _decode_each(kind: type[T], noun: str, texts: Iterable[msgspec.Raw], skip: _Skip) -> list[T]:
     decoded = []
     for text in texts:
         try:
             decoded.append(_decode_one(kind, text))
         except (ValueError, RecursionError) as error:
-            unreadable.append((noun, leniency.cause_of(error)))
+            skip(noun, leniency.cause_of(error))
     return decoded
 
 

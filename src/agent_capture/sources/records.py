@@ -166,9 +166,7 @@ class RecordReader:
         return entries
 
     def _entries_in(self, request: otlp.Request) -> Iterator[Entry]:
-        for group in request.groups():
-            for noun, cause in group.unreadable:
-                self._source.skip_part(noun, cause)
+        for group in request.groups(self._source.skip_part):
             for log in group.logs:
                 if log.event_name == RECORD_EVENT_NAME:
                     try:

@@ -115,9 +115,7 @@ class Timeline:
 
 def _rows(source: Source) -> Iterator[tuple[Any, ...]]:
     for request in source.read(otlp.decode_request):
-        for group in request.groups():
-            for noun, cause in group.unreadable:
-                source.skip_part(noun, cause)
+        for group in request.groups(source.skip_part):
             scope = group.scope
             service = str(otlp.plain(tuple(each for each in group.resource.attributes if each.key == "service.name")))
             items: tuple[otlp.Span | otlp.Log, ...] = (*group.spans, *group.logs)

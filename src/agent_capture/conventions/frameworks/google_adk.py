@@ -58,7 +58,7 @@ class GoogleADKReader(_GoogleADK, GenAIReader):
         return decode(step.attributes.get(f"{_ADK}llm_request")) or super().input(step, decode)
 
     def output(self, step: Step, decode: Decoder) -> Any:
-        return decode(step.attributes.get(f"{_ADK}llm_response")) or _without_chunks(super().output(step, decode))
+        return decode(step.attributes.get(f"{_ADK}llm_response")) or _with_whole_reply(super().output(step, decode))
 
     def arguments(self, step: Step, decode: Decoder) -> Any:
         return None if _is_hidden(step) else super().arguments(step, decode)
@@ -91,7 +91,7 @@ class GoogleADKOpenInferenceReader(_GoogleADK, OpenInferenceReader):
         return result["response"] if member(result, "name") and "response" in result else result
 
 
-def _without_chunks(output: Any) -> Any:
+def _with_whole_reply(output: Any) -> Any:
     """A stream is recorded as a message for each chunk. With some models the last one repeats them all."""
     *earlier, last = listed(output) or [None]
     if not earlier or any(member(chunk, "finish_reason") != "" for chunk in earlier):
