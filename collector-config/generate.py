@@ -7,10 +7,10 @@ import re
 import textwrap
 from pathlib import Path
 
-from agent_capture.conventions import registry
+from agent_capture.core.record import RECORD_EVENT_NAME
 from agent_capture.guard import names, policy
 from agent_capture.guard.errors import ERROR_TEXT_KEYS
-from agent_capture.model.record import RECORD_EVENT_NAME
+from agent_capture.readers import registry
 
 TARGET = Path(__file__).parent / "snippets" / "strip-payloads.yaml"
 

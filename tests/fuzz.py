@@ -17,14 +17,14 @@ from opentelemetry.trace import INVALID_SPAN_CONTEXT
 
 with atheris.instrument_imports(include=["agent_capture"]):
     from agent_capture import CaptureRecord, Limits, ToolActivity
-    from agent_capture.capture.delivery import pack
     from agent_capture.config import values
-    from agent_capture.conventions.payloads import Decoder, unflatten
     from agent_capture.guard import errors, names
     from agent_capture.guard.known_errors import KnownErrors
-    from agent_capture.sources import otlp
-    from agent_capture.sources.files import Source, SourceError
-    from agent_capture.sources.records import Filter, RecordReader
+    from agent_capture.otlp import decoding as otlp
+    from agent_capture.otlp.files import Source, SourceError
+    from agent_capture.pipeline.delivery import pack
+    from agent_capture.readers.payloads import Decoder, unflatten
+    from agent_capture.stores.sources import Filter, RecordReader
 
 RECORD = CaptureRecord(
     "0" * 32, "2026-01-01T00:00:00+00:00", "agent", "a-b", ("rule",), "failed", "in", "out",

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from agent_capture import Limits
-from agent_capture.conventions import registry
-from agent_capture.conventions.reader import Reader
-from agent_capture.model.record import RECORD_EVENT_NAME
+from agent_capture.core.record import RECORD_EVENT_NAME
+from agent_capture.readers import registry
+from agent_capture.readers.base import Reader
 
 CONFIGS = Path(__file__).parents[1] / "collector-config"
 generator = runpy.run_path(str(CONFIGS / "generate.py"))

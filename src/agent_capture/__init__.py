@@ -3,21 +3,21 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from agent_capture.model.event import CaptureEvent, ToolActivity
-from agent_capture.model.limits import Limits
-from agent_capture.model.record import CAPTURE_SCHEMA_VERSION, CaptureRecord, default_redactor, redact_text
-from agent_capture.model.store import CaptureStore
+from agent_capture.core.event import CaptureEvent, ToolActivity
+from agent_capture.core.limits import Limits
+from agent_capture.core.record import CAPTURE_SCHEMA_VERSION, CaptureRecord, default_redactor, redact_text
+from agent_capture.core.store import CaptureStore
 from agent_capture.version import __version__
 
 if TYPE_CHECKING:
     from agent_capture import redactors, rules
-    from agent_capture.capture.stats import Stats
     from agent_capture.config.install import install
-    from agent_capture.conventions.reader import Reader
-    from agent_capture.conventions.registry import register_reader
+    from agent_capture.core.debug import DebugCapture, DebugEvent
     from agent_capture.manual import invocation, tool
-    from agent_capture.model.debug import DebugCapture, DebugEvent
+    from agent_capture.pipeline.counters import Stats
     from agent_capture.processor import CaptureSpanProcessor
+    from agent_capture.readers.base import Reader
+    from agent_capture.readers.registry import register_reader
     from agent_capture.stores.local import LocalCaptureStore
 
 __all__ = [
@@ -47,14 +47,14 @@ __all__ = [
 # Loaded on first use: a program that only reads records needs no SDK, and one that only captures needs no store.
 _HOMES = {
     "CaptureSpanProcessor": "processor",
-    "DebugCapture": "model.debug",
-    "DebugEvent": "model.debug",
+    "DebugCapture": "core.debug",
+    "DebugEvent": "core.debug",
     "LocalCaptureStore": "stores.local",
-    "Reader": "conventions.reader",
-    "Stats": "capture.stats",
+    "Reader": "readers.base",
+    "Stats": "pipeline.counters",
     "install": "config.install",
     "invocation": "manual",
-    "register_reader": "conventions.registry",
+    "register_reader": "readers.registry",
     "tool": "manual",
 }
 

@@ -11,9 +11,9 @@ from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions
 from rich.text import Text
 
-from agent_capture.model.event import ToolActivity
-from agent_capture.model.record import RECORD_EVENT_NAME, CaptureRecord
-from agent_capture.model.values import as_text
+from agent_capture.core.event import ToolActivity
+from agent_capture.core.json_values import as_text
+from agent_capture.core.record import RECORD_EVENT_NAME, CaptureRecord
 from agent_capture.sdk.logs import LogRecordExporter, LogRecordExportResult
 from agent_capture.terminal import one_line, printable
 

@@ -10,23 +10,22 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from opentelemetry.context import Context
 
-from agent_capture.capture import metrics
-from agent_capture.capture.engine import Engine
-from agent_capture.capture.process import process
-from agent_capture.capture.sender import Destinations
-from agent_capture.capture.stats import logger
 from agent_capture.config.announcing import describe
 from agent_capture.config.exporters import exporters_from_environment
 from agent_capture.config.resolve import resolve
-from agent_capture.sdk import canary, providers, sampling
+from agent_capture.pipeline.counters import logger
+from agent_capture.pipeline.sender import Destinations
+from agent_capture.sdk import canary, metrics, providers, sampling
+from agent_capture.sdk.engine import Engine
 from agent_capture.sdk.host import GRACE_SECONDS
 from agent_capture.sdk.log_gate import open_log_gate, takes_records
+from agent_capture.sdk.process import process
 
 if TYPE_CHECKING:
-    from agent_capture.capture.settings import Redactor, Rule
-    from agent_capture.model.debug import DebugCapture
-    from agent_capture.model.limits import Limits
-    from agent_capture.model.store import CaptureStore
+    from agent_capture.core.debug import DebugCapture
+    from agent_capture.core.limits import Limits
+    from agent_capture.core.store import CaptureStore
+    from agent_capture.settings import Redactor, Rule
 
 
 class CaptureSpanProcessor(Engine):

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from agent_capture.composing import Plan, composed, text_set
-from agent_capture.model.event import CaptureEvent
+from agent_capture.core.event import CaptureEvent
 
 if TYPE_CHECKING:
-    from agent_capture.capture.settings import Rule
+    from agent_capture.settings import Rule
 
 __all__ = [
     "BUILT_IN",

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from agent_capture.datasets.formats import FORMATS
+from agent_capture.evals.formats import FORMATS
 from tests.cli.samples import call, record, write
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from agent_capture.sources import otlp
+from agent_capture.otlp import decoding as otlp
 from tests.cli.samples import agent, lines, log, logs, record, record_log, span, traces, write
 
 ODD = {"odd": "HERE"}

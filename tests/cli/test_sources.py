@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_capture.sources.splitting import Splitter
+from agent_capture.otlp.splitting import Splitter
 from tests.cli.samples import agent, call, lines, log, logs, record, record_log, traces, write
 
 RECORDS = [record("a", inputText='braces } { "quoted" \\ é'), record("b", toolCalls=[call(), call()]), record("c")]

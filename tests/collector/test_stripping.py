@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from agent_capture.conventions import registry
 from agent_capture.guard.policy import Policy
+from agent_capture.readers import registry
 from tests.collector import output
 from tests.collector.application import CANARY, Application
 from tests.collector.servers import CONFIGS, STRIPPING, Collector

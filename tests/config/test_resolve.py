@@ -6,11 +6,11 @@ import pytest
 from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
 
 from agent_capture import CaptureEvent, CaptureRecord, Limits, ToolActivity
-from agent_capture.capture.settings import Settings
 from agent_capture.config.loading import load_redactor, load_rule
 from agent_capture.config.resolve import resolve
 from agent_capture.debug import ConsoleDebugCapture, FileDebugCapture, LogDebugCapture
 from agent_capture.sdk.logs import InMemoryLogRecordExporter
+from agent_capture.settings import Settings
 from agent_capture.stores.local import LocalCaptureStore
 
 PREFIX = "OTEL_AGENT_CAPTURE_"

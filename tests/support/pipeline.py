@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import agent_capture
-from agent_capture.model.record import RECORD_EVENT_NAME, CaptureRecord
+from agent_capture.core.record import RECORD_EVENT_NAME, CaptureRecord
 from agent_capture.sdk.logs import InMemoryLogRecordExporter, LoggerProvider, SimpleLogRecordProcessor
 
 try:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from agent_capture.model.record import RECORD_EVENT_NAME, CaptureRecord
+from agent_capture.core.record import RECORD_EVENT_NAME, CaptureRecord
 
 PROTOCOLS = ("http/protobuf", "grpc")
 

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from opentelemetry.trace import StatusCode
-
+from agent_capture.assembly.call_tree import Act, Outline
+from agent_capture.assembly.input_output import answer_at_end
 from agent_capture.assembly.outcomes import error_type
-from agent_capture.assembly.outline import Act, Outline
-from agent_capture.assembly.texts import answer_at_end
-from agent_capture.conventions import registry
-from agent_capture.conventions.payloads import Decoder
-from agent_capture.conventions.reader import Ending, Loose, Reader, first
-from agent_capture.model.step import Step
+from agent_capture.core.step import Step
+from agent_capture.readers import registry
+from agent_capture.readers.base import Ending, Loose, Reader, first
+from agent_capture.readers.payloads import Decoder
 
 _TOOL_FINISH_REASONS = ("tool_call", "tool_calls", "tool_use", "function_call")
 
@@ -28,7 +26,7 @@ def hidden_ending(outline: Outline, decode: Decoder) -> Ending:
     trusted = _is_trusted(reader, root)
     raised = root.raised is not None and root.raised.__name__ not in registry.index.exceptions
     ending: Ending = "completed"
-    if raised and not (trusted and root.span.status.status_code is StatusCode.OK):
+    if raised and not (trusted and root.span.status.status_code.name == "OK"):
         ending = "failed"
     elif not trusted:
         last = _last_delegates(outline)

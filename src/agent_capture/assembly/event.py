@@ -7,17 +7,19 @@ from collections.abc import Callable
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from agent_capture.assembly import endings, facts, outcomes, texts
-from agent_capture.assembly.facts import Usage
-from agent_capture.assembly.outline import Outline
+from agent_capture.assembly import endings, outcomes
+from agent_capture.assembly import input_output as texts
+from agent_capture.assembly import metadata as facts
+from agent_capture.assembly.call_tree import Outline
+from agent_capture.assembly.metadata import Usage
 from agent_capture.assembly.tools import ToolReader
-from agent_capture.conventions import registry
-from agent_capture.conventions.payloads import Decoder
-from agent_capture.conventions.reader import Reader
-from agent_capture.model.event import CaptureEvent, ToolActivity
-from agent_capture.model.limits import Limits
-from agent_capture.model.step import Run
-from agent_capture.model.values import clean_text
+from agent_capture.core.event import CaptureEvent, ToolActivity
+from agent_capture.core.json_values import clean_text
+from agent_capture.core.limits import Limits
+from agent_capture.core.step import Run
+from agent_capture.readers import registry
+from agent_capture.readers.base import Reader
+from agent_capture.readers.payloads import Decoder
 
 T = TypeVar("T")
 

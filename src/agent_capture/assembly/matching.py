@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from itertools import islice
 
-from agent_capture.assembly.outline import MAX_PARALLEL_CALLS
-from agent_capture.conventions.parts import ToolPart
+from agent_capture.assembly.call_tree import MAX_PARALLEL_CALLS
+from agent_capture.readers.parts import ToolPart
 
 
 class Parts:

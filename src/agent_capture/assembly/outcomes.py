@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from opentelemetry.trace import StatusCode
-
-from agent_capture.conventions import registry
-from agent_capture.conventions.reader import Ending, Reader, as_given_name, first_text
-from agent_capture.model.step import Step
-from agent_capture.model.values import clean_text
-
-_ERROR = StatusCode.ERROR
+from agent_capture.core.json_values import clean_text
+from agent_capture.core.step import Step
+from agent_capture.readers import registry
+from agent_capture.readers.base import Ending, Reader, as_given_name, first_text
 
 
 def step_ending(reader: Reader, step: Step) -> Ending:
@@ -18,7 +14,7 @@ def step_ending(reader: Reader, step: Step) -> Ending:
     if said is None and step.is_plain and "error.type" not in step.attributes:
         return "completed"
     span = step.span
-    errored = said == "failed" or span.status.status_code is _ERROR or "error.type" in step.attributes
+    errored = said == "failed" or not span.status.is_ok or "error.type" in step.attributes
     if not errored and step.raised is None and not span.events:
         return said or "completed"
     meanings = registry.index.exceptions

@@ -10,15 +10,15 @@ from operator import attrgetter
 from typing import Any
 
 from agent_capture.assembly import outcomes
+from agent_capture.assembly.call_tree import MAX_PARALLEL_CALLS, POSITION, Act, Outline
 from agent_capture.assembly.matching import Parts
-from agent_capture.assembly.outline import MAX_PARALLEL_CALLS, POSITION, Act, Outline
-from agent_capture.conventions.messages import newest_first
-from agent_capture.conventions.parts import ToolPart, only_text, placeholder, without_data_urls
-from agent_capture.conventions.payloads import HIDDEN, Decoder
-from agent_capture.conventions.reader import UNNAMED_TOOL, Reader, as_name
-from agent_capture.model.event import ToolActivity
-from agent_capture.model.step import Step
-from agent_capture.model.values import clean_text
+from agent_capture.core.event import ToolActivity
+from agent_capture.core.json_values import clean_text
+from agent_capture.core.step import Step
+from agent_capture.readers.base import UNNAMED_TOOL, Reader, as_name
+from agent_capture.readers.messages import newest_first
+from agent_capture.readers.parts import ToolPart, only_text, placeholder, without_data_urls
+from agent_capture.readers.payloads import HIDDEN, Decoder
 
 # How many turns before or after a call are searched for its request or its result.
 _REACH = 8

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from agent_capture.assembly.call_tree import Act
 from agent_capture.assembly.endings import finish_reason
-from agent_capture.assembly.outline import Act
-from agent_capture.conventions.genai import in_events
-from agent_capture.conventions.payloads import Decoder
-from agent_capture.conventions.reader import first_text
-from agent_capture.conventions.registry import reader_for
-from agent_capture.model.step import Step
-from agent_capture.model.values import json_safe
+from agent_capture.core.json_values import json_safe
+from agent_capture.core.step import Step
+from agent_capture.readers.base import first_text
+from agent_capture.readers.payloads import Decoder
+from agent_capture.readers.registry import reader_for
+from agent_capture.readers.vocabularies.genai import in_events
 
 
 class TurnContent(NamedTuple):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from agent_capture.cli.app import app
 from agent_capture.cli.output import BAD_INPUT, CommandError, note
-from agent_capture.sources.files import SourceError
+from agent_capture.otlp.files import SourceError
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -19,8 +19,8 @@ from agent_capture.cli.options import (
     Until,
     build_filter,
 )
-from agent_capture.datasets.formats import FORMATS
-from agent_capture.sources.files import Source
+from agent_capture.evals.formats import FORMATS
+from agent_capture.otlp.files import Source
 from agent_capture.version import __version__
 
 app = typer.Typer(

@@ -18,9 +18,9 @@ from agent_capture.config.options import PREFIX
 from agent_capture.guard.errors import OMITTED
 from agent_capture.guard.names import is_identifier
 from agent_capture.guard.policy import OTHER_TYPE, Policy
-from agent_capture.sources import otlp
-from agent_capture.sources.files import Source
-from agent_capture.sources.timeline import Phase
+from agent_capture.otlp import decoding as otlp
+from agent_capture.otlp.files import Source
+from agent_capture.otlp.timeline import Phase
 
 _Place = tuple[str, str]
 """The part of a span or log record, and the attribute's key, if it is one."""

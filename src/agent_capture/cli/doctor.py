@@ -21,10 +21,10 @@ from agent_capture.config.entry_points import is_disabled
 from agent_capture.config.options import Options
 from agent_capture.config.resolve import resolve
 from agent_capture.config.values import names
-from agent_capture.conventions import registry
-from agent_capture.model.step import Step
-from agent_capture.model.values import json_safe
+from agent_capture.core.json_values import json_safe
+from agent_capture.core.step import Step
 from agent_capture.processor import self_test
+from agent_capture.readers import registry
 from agent_capture.version import __version__
 
 # Packages that trace themselves. An instrumentation package's scope follows from its name.

@@ -10,10 +10,10 @@ from itertools import chain
 from pathlib import Path
 
 from agent_capture.cli.output import FAILED, CommandError, counted, note, reading
-from agent_capture.datasets.formats import Format, Json
-from agent_capture.datasets.writing import replacing, write_dataset
-from agent_capture.sources.files import Source
-from agent_capture.sources.records import Entry, Filter, RecordReader
+from agent_capture.evals.formats import Format, Json
+from agent_capture.evals.writing import replacing, write_dataset
+from agent_capture.otlp.files import Source
+from agent_capture.stores.sources import Entry, Filter, RecordReader
 
 _STANDARD_OUTPUT = (Path("-"), Path("/dev/stdout"))
 

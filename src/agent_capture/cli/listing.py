@@ -8,9 +8,9 @@ from dataclasses import replace
 from itertools import chain, islice
 
 from agent_capture.cli.output import FAILED, CommandError, console, note, print_json_lines, reading
-from agent_capture.sources import otlp
-from agent_capture.sources.files import Source
-from agent_capture.sources.records import Entry, Filter, RecordReader
+from agent_capture.otlp import decoding as otlp
+from agent_capture.otlp.files import Source
+from agent_capture.stores.sources import Entry, Filter, RecordReader
 from agent_capture.terminal import one_line
 
 _TERMINAL_LIMIT = 50

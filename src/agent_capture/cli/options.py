@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from agent_capture.cli.output import CommandError
-from agent_capture.sources.records import Filter, parse_time
+from agent_capture.stores.sources import Filter, parse_time
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 

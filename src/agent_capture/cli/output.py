@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from agent_capture.datasets.writing import write_dataset
-from agent_capture.sources.files import Source
+from agent_capture.evals.writing import write_dataset
+from agent_capture.otlp.files import Source
 from agent_capture.terminal import one_line
 
 if TYPE_CHECKING:

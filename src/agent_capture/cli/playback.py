@@ -17,11 +17,11 @@ from opentelemetry.trace import Link, NonRecordingSpan, SpanContext, SpanKind, S
 
 from agent_capture.cli.output import CommandError, progress, reading
 from agent_capture.config.install import install
-from agent_capture.model.values import json_safe, json_text
+from agent_capture.core.json_values import json_safe, json_text
+from agent_capture.otlp import decoding as otlp
+from agent_capture.otlp.files import Source
+from agent_capture.otlp.timeline import Moment, Phase, Timeline
 from agent_capture.sdk import logs
-from agent_capture.sources import otlp
-from agent_capture.sources.files import Source
-from agent_capture.sources.timeline import Moment, Phase, Timeline
 
 # The service that made the telemetry has applied its limits already.
 _NO_SDK_LIMITS = {f"OTEL_{name}_COUNT_LIMIT": str(2**31 - 1) for name in ("ATTRIBUTE", "SPAN_EVENT", "SPAN_LINK")}

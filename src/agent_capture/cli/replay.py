@@ -11,11 +11,11 @@ from typing import Any
 
 from agent_capture.cli.output import FAILED, CommandError, counted, note, print_json_lines
 from agent_capture.cli.playback import Playback, playing
-from agent_capture.model.limits import Limits
-from agent_capture.model.record import CaptureRecord
-from agent_capture.sources.files import Source, SourceError
-from agent_capture.sources.records import Filter, RecordReader
+from agent_capture.core.limits import Limits
+from agent_capture.core.record import CaptureRecord
+from agent_capture.otlp.files import Source, SourceError
 from agent_capture.stores.local import LocalCaptureStore, day_files
+from agent_capture.stores.sources import Filter, RecordReader
 
 # The limits protect a live application. Here memory is bounded by waiting for the worker, so nothing need be cut.
 _LIMITS = Limits(

@@ -13,18 +13,18 @@ from typing import Any
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.trace import SpanContext
 
-from agent_capture.capture.delivery import ExporterOutlet, pack
 from agent_capture.cli.output import FAILED, CommandError, counted, note, reading
 from agent_capture.cli.settings import declared_options
 from agent_capture.config import values
 from agent_capture.config.exporters import exporters_from_environment
 from agent_capture.config.options import PREFIX, Options
-from agent_capture.model.limits import Limits
+from agent_capture.core.limits import Limits
+from agent_capture.otlp import decoding as otlp
+from agent_capture.otlp.files import Source
+from agent_capture.pipeline.delivery import ExporterOutlet, pack
 from agent_capture.sdk.otlp import isolated_exporter
 from agent_capture.sdk.replies import Replies, is_otlp
-from agent_capture.sources import otlp
-from agent_capture.sources.files import Source
-from agent_capture.sources.records import Filter, RecordReader
+from agent_capture.stores.sources import Filter, RecordReader
 
 _STANDARD_ENDPOINTS = ("OTEL_EXPORTER_OTLP_LOGS_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")
 _SIZE_LIMITS = ("max_record_bytes", "max_tool_calls", "max_batch_bytes")

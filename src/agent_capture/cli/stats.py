@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple, cast
 
 from agent_capture.cli.output import console, counted, note, print_json_lines, print_table, reading
-from agent_capture.model.event import CaptureEvent
+from agent_capture.core.event import CaptureEvent
+from agent_capture.otlp.files import Source
 from agent_capture.rules import unsuccessful
-from agent_capture.sources.files import Source
-from agent_capture.sources.records import Entry, Filter, RecordReader
+from agent_capture.stores.sources import Entry, Filter, RecordReader
 from agent_capture.terminal import one_line
 
 _GROUPS = ("status", "agent", "tool", "error_type", "day")

@@ -1,7 +1,7 @@
 """The start-up log line: what is kept, whether with content, and where it goes."""
 
-from agent_capture.capture.settings import Settings
 from agent_capture.composing import name_of
+from agent_capture.settings import Settings
 
 
 def describe(settings: Settings) -> str:

@@ -8,8 +8,8 @@ from typing import Any
 
 from agent_capture.config import values
 from agent_capture.config.loading import load_redactor, load_rule
-from agent_capture.model.limits import Limits
-from agent_capture.model.store import CaptureStore
+from agent_capture.core.limits import Limits
+from agent_capture.core.store import CaptureStore
 
 
 def check_arguments(code: Mapping[str, Any]) -> dict[str, Any]:

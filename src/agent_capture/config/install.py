@@ -6,16 +6,16 @@ import threading
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
-from agent_capture.capture.process import process
-from agent_capture.capture.stats import logger
+from agent_capture.pipeline.counters import logger
 from agent_capture.processor import CaptureSpanProcessor
 from agent_capture.sdk import providers
+from agent_capture.sdk.process import process
 
 if TYPE_CHECKING:
-    from agent_capture.capture.settings import Redactor, Rule
-    from agent_capture.model.debug import DebugCapture
-    from agent_capture.model.limits import Limits
-    from agent_capture.model.store import CaptureStore
+    from agent_capture.core.debug import DebugCapture
+    from agent_capture.core.limits import Limits
+    from agent_capture.core.store import CaptureStore
+    from agent_capture.settings import Redactor, Rule
 
 # Reentrant: a rule's module, imported while settings are read, may call `install()` itself.
 _lock = threading.RLock()

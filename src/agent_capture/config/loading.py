@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, cast
 from agent_capture.config import values
 
 if TYPE_CHECKING:
-    from agent_capture.capture.settings import Redactor, Rule
+    from agent_capture.settings import Redactor, Rule
 
 
 def load_rule(text: object) -> Rule:

@@ -9,7 +9,7 @@ from typing import Any
 
 from agent_capture.config import values
 from agent_capture.config.loading import load_redactor, load_rule
-from agent_capture.model.limits import Limits
+from agent_capture.core.limits import Limits
 
 PREFIX = "OTEL_AGENT_CAPTURE_"
 

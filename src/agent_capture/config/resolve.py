@@ -9,10 +9,10 @@ from typing import Any
 
 from msgspec import structs
 
-from agent_capture.capture.settings import Settings
 from agent_capture.config.arguments import check_arguments
 from agent_capture.config.options import Options
-from agent_capture.model.limits import Limits
+from agent_capture.core.limits import Limits
+from agent_capture.settings import Settings
 
 logger = logging.getLogger("agent_capture")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from agent_capture.model.values import json_safe, memory_size
+from agent_capture.core.json_values import json_safe, memory_size
 
 MAX_BODY_BYTES = 8 * 1024 * 1024
 TRUNCATED_KEY = "agent_capture.truncated"

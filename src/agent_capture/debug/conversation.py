@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from agent_capture.conventions.messages import listed, read_message, whole_reply
-from agent_capture.conventions.parts import Message
+from agent_capture.core.json_values import as_text
 from agent_capture.debug.replies import read_reply
-from agent_capture.model.values import as_text
+from agent_capture.readers.messages import listed, read_message, whole_reply
+from agent_capture.readers.parts import Message
 
 _SYSTEM_KEYS = ("system", "instructions", "system_instructions", "systemInstruction", "system_instruction")
 

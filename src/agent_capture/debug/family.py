@@ -12,9 +12,9 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from agent_capture.assembly.turns import agent_name
-from agent_capture.conventions import registry
+from agent_capture.core.step import Step
 from agent_capture.debug.matching import Delivered, Told
-from agent_capture.model.step import Step
+from agent_capture.readers import registry
 
 # Its spans are current wherever their code runs, so they cannot be behind a call that is made elsewhere.
 _MANUAL_SCOPE = "agent_capture.manual"

@@ -7,12 +7,12 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.trace import INVALID_SPAN, NonRecordingSpan, Span, SpanContext, set_span_in_context
 
-from agent_capture.capture.delivery import ExporterOutlet, Parcel
 from agent_capture.composing import name_of
+from agent_capture.core.json_values import utf8_size
+from agent_capture.core.limits import Limits
 from agent_capture.debug.bodies import TRUNCATED_KEY, cut, encode
 from agent_capture.debug.queued import MAX_QUEUE_BYTES, Entry, QueuedSink
-from agent_capture.model.limits import Limits
-from agent_capture.model.values import utf8_size
+from agent_capture.pipeline.delivery import ExporterOutlet, Parcel
 from agent_capture.sdk.logs import LogRecord, SeverityNumber
 
 # Together under the 4 MiB that a gRPC receiver accepts.

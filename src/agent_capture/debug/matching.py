@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from agent_capture.conventions.parts import Message, ToolPart
+from agent_capture.core.step import Step
 from agent_capture.debug.bodies import decode
 from agent_capture.debug.exchange import Exchange, Outcome
 from agent_capture.debug.replies import Call, Reply
-from agent_capture.model.step import Step
+from agent_capture.readers.parts import Message, ToolPart
 
 # Shorter response ids are counters, which local model servers repeat.
 _MIN_UNIQUE_ID_LENGTH = 16

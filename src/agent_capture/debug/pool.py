@@ -5,9 +5,9 @@ import time
 from collections.abc import Collection
 from typing import NamedTuple
 
-from agent_capture.capture.stats import Ledger
+from agent_capture.core.step import Step
 from agent_capture.debug.exchange import Exchange
-from agent_capture.model.step import Step
+from agent_capture.pipeline.counters import Ledger
 
 MAX_BYTES = 64 * 1024 * 1024
 MAX_EXCHANGES = 2048

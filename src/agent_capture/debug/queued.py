@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 from opentelemetry.sdk.resources import Resource
 
-from agent_capture.capture.pump import Pump
-from agent_capture.capture.stats import Ledger
+from agent_capture.core.debug import DebugEvent, DebugRequest, DebugResponse
+from agent_capture.core.json_values import clean_text
 from agent_capture.debug.bodies import encode
-from agent_capture.model.debug import DebugEvent, DebugRequest, DebugResponse
-from agent_capture.model.values import clean_text
+from agent_capture.pipeline.batcher import Pump
+from agent_capture.pipeline.counters import Ledger
 from agent_capture.sdk.host import GRACE_SECONDS
 
 MAX_QUEUE_BYTES = 64 * 1024 * 1024

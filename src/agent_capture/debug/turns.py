@@ -7,15 +7,14 @@ import os
 import weakref
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from opentelemetry import trace
 
 from agent_capture.assembly.outcomes import step_ending
 from agent_capture.assembly.turns import is_model_turn, turn_content
-from agent_capture.capture.stats import Ledger, logger
-from agent_capture.capture.tracker import inside_capture
-from agent_capture.conventions.registry import reader_for
+from agent_capture.core.debug import DebugCapture, DebugRequest, DebugResponse
+from agent_capture.core.step import Step
 from agent_capture.debug import tap
 from agent_capture.debug.bodies import bounded, is_cut
 from agent_capture.debug.conversation import recorded_reply
@@ -24,8 +23,9 @@ from agent_capture.debug.family import Family, is_agent, lineage, trace_id
 from agent_capture.debug.matching import Delivered, Told, described_by, told
 from agent_capture.debug.pool import ExchangePool, Origin
 from agent_capture.debug.queued import QueuedSink
-from agent_capture.model.debug import DebugCapture, DebugRequest, DebugResponse
-from agent_capture.model.step import Step
+from agent_capture.pipeline.counters import Ledger, logger
+from agent_capture.readers.registry import reader_for
+from agent_capture.sdk.tracker import inside_capture
 from agent_capture.terminal import one_line
 
 _trackers: weakref.WeakSet[TurnTracker] = weakref.WeakSet()
@@ -173,7 +173,7 @@ class TurnTracker:
         root, section = self._family.place(step)
         execution, run = f"{trace_id(root):032x}-{root.span_id:016x}", self._family.notes(root)
         if isinstance(self._sink, QueuedSink):
-            self._sink.resource = root.span.resource
+            self._sink.resource = cast(Any, root.span.resource)
         # The turns of one run may end on several threads at once.
         with run.lock:
             if same := next((each for each in list(run.told) if each.is_same_call(turn)), None):

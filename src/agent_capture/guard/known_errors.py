@@ -5,7 +5,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Iterable
 
-from agent_capture.model.values import clean_text, json_text
+from agent_capture.core.json_values import clean_text, json_text
 
 _HEAD = 40
 # A shorter text ("not found") is too common to look for in a line of prose.

@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from agent_capture.conventions import registry
-from agent_capture.conventions.reader import UNNAMED_TOOL, Reader, overriding
+from agent_capture.core.json_values import memory_size
+from agent_capture.core.step import Step
 from agent_capture.guard.errors import modules_behind
 from agent_capture.guard.names import is_identifier, payload_free_name
-from agent_capture.model.step import Step
-from agent_capture.model.values import memory_size
+from agent_capture.readers import registry
+from agent_capture.readers.base import UNNAMED_TOOL, Reader, overriding
 
 KEEP_SPAN_NAMES = "otel.span.name"
 """Among `keep_attributes`, this keeps span names as they are."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from agent_capture.model.values import as_text, clean_text, json_safe, json_text
+from agent_capture.core.json_values import as_text, clean_text, json_safe, json_text
 
 _INPUT_PARAMETERS = ("input", "user_input", "user_message", "message", "prompt", "question", "query", "messages")
 _ROLES = ("system", "developer", "user", "assistant", "model", "tool", "function")

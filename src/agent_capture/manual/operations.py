@@ -10,11 +10,11 @@ from typing import Any, TypeVar, cast
 
 from opentelemetry import context, trace
 
-from agent_capture.capture.process import process
-from agent_capture.capture.stats import logger
+from agent_capture.core.json_values import as_text
 from agent_capture.manual import content
 from agent_capture.manual.decorating import scoped
-from agent_capture.model.values import as_text
+from agent_capture.pipeline.counters import logger
+from agent_capture.sdk.process import process
 from agent_capture.sdk.spans import is_guarded
 from agent_capture.version import __version__
 

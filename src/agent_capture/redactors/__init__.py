@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from agent_capture.model.record import default_redactor
+from agent_capture.core.record import default_redactor
 from agent_capture.redactors.basic import chain, keep_all, keep_only, map_strings
 from agent_capture.redactors.masks import Mask, mask
 from agent_capture.redactors.presidio import Presidio
 
 if TYPE_CHECKING:
-    from agent_capture.capture.settings import Redactor
+    from agent_capture.settings import Redactor
 
 __all__ = ["BUILT_IN", "Mask", "Presidio", "chain", "keep_all", "keep_only", "map_strings", "mask"]
 

@@ -7,13 +7,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from agent_capture.composing import Plan, composed, text_set
-from agent_capture.model.event import ToolActivity
-from agent_capture.model.record import CaptureRecord, default_redactor
-from agent_capture.model.values import json_safe
+from agent_capture.core.event import ToolActivity
+from agent_capture.core.json_values import json_safe
+from agent_capture.core.record import CaptureRecord, default_redactor
 from agent_capture.redactors.content import content_of, distinct_keys, with_content
 
 if TYPE_CHECKING:
-    from agent_capture.capture.settings import Redactor
+    from agent_capture.settings import Redactor
 
 _FIELDS = ("input_text", "output_text", "arguments", "result")
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from agent_capture.model.event import ToolActivity
-from agent_capture.model.record import CaptureRecord
-from agent_capture.model.values import json_safe
+from agent_capture.core.event import ToolActivity
+from agent_capture.core.json_values import json_safe
+from agent_capture.core.record import CaptureRecord
 
 
 def content_of(record: CaptureRecord) -> list[Any]:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from agent_capture.composing import text_set
-from agent_capture.model.record import CaptureRecord
-from agent_capture.model.values import clean_text
+from agent_capture.core.json_values import clean_text
+from agent_capture.core.record import CaptureRecord
 from agent_capture.redactors.content import content_of, with_content
 
 KINDS = ("EMAIL", "PHONE", "CARD", "IBAN", "SSN", "IP", "SECRET")

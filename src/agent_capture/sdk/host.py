@@ -8,9 +8,9 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from opentelemetry.trace import SpanContext
 
+from agent_capture.core.step import LogEntry, Step
 from agent_capture.guard.known_errors import KnownErrors
 from agent_capture.guard.policy import Policy
-from agent_capture.model.step import LogEntry, Step
 from agent_capture.sdk.ordinary import OrdinarySpans
 
 GRACE_SECONDS = 5.0

@@ -8,10 +8,10 @@ from typing import Any
 
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
+from agent_capture.core.json_values import memory_size
+from agent_capture.core.record import RECORD_EVENT_NAME, RECORD_SCOPE_NAME
+from agent_capture.core.step import LogEntry
 from agent_capture.guard import errors
-from agent_capture.model.record import RECORD_EVENT_NAME, RECORD_SCOPE_NAME
-from agent_capture.model.step import LogEntry
-from agent_capture.model.values import memory_size
 from agent_capture.sdk import logs, spans
 from agent_capture.sdk.copying import shallow_copy
 from agent_capture.sdk.host import GRACE_SECONDS, Host, wait_for_all

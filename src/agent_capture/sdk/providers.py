@@ -8,7 +8,7 @@ from typing import Any
 from opentelemetry import trace
 from opentelemetry.sdk.trace import Span, SpanProcessor, TracerProvider
 
-from agent_capture.conventions import registry
+from agent_capture.readers import registry
 from agent_capture.sdk import logs
 from agent_capture.sdk.host import Host
 from agent_capture.sdk.span_gate import SpanGate, gate_of, open_gate

@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace import Tracer
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, Decision, ParentBased, Sampler, SamplingResult
 from opentelemetry.trace import get_current_span
 
-from agent_capture.conventions import registry
+from agent_capture.readers import registry
 from agent_capture.sdk.span_gate import SpanGate, gate_of
 from agent_capture.sdk.spans import RUN_NAMES
 

@@ -20,8 +20,8 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import SpanKind, StatusCode
 
+from agent_capture.core.step import Step
 from agent_capture.guard import errors
-from agent_capture.model.step import Step
 from agent_capture.sdk import spans
 from agent_capture.sdk.audience import HOOKS, audience_of
 from agent_capture.sdk.host import Host

@@ -11,12 +11,12 @@ from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.sdk.util import BoundedList
 from opentelemetry.trace import Link, Status, StatusCode
 
+from agent_capture.core.json_values import memory_size
+from agent_capture.core.step import Step
 from agent_capture.guard import errors
 from agent_capture.guard.known_errors import KnownErrors
 from agent_capture.guard.names import is_identifier
 from agent_capture.guard.policy import Policy
-from agent_capture.model.step import Step
-from agent_capture.model.values import memory_size
 from agent_capture.sdk.copying import shallow_copy
 
 GATE_ATTRIBUTE = "_agent_capture_gate"

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import msgspec
 
-from agent_capture.model.record import CaptureRecord
+from agent_capture.core.record import CaptureRecord
 from agent_capture.stores.lines import lines_backwards
 from agent_capture.stores.locking import try_lock, unlock
 

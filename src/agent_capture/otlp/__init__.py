@@ -1,0 +1,1 @@
+"""The wire front end: OTLP from files and sockets, and back."""

@@ -1,0 +1,54 @@
+"""AutoGen AgentChat, with its own spans and under OpenInference."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from agent_capture.core.step import Step
+from agent_capture.readers.base import Ending, Kind, as_given_name, first_text, words
+from agent_capture.readers.payloads import Decoder, member
+from agent_capture.readers.vocabularies.genai import GenAIReader
+from agent_capture.readers.vocabularies.openinference import OpenInferenceReader
+
+
+class AutoGenReader(GenAIReader):
+    # The runtime's spans, in scopes like "autogen SingleThreadedAgentRuntime", hold whole messages.
+    scopes = ("autogen-core", "autogen")
+    loggers = words("autogen_core autogen_agentchat autogen_ext")
+    safe_keys = frozenset(
+        words("messaging.message.type sender_agent_type sender_agent_class recipient_agent_type recipient_agent_class")
+    )
+
+    content_switch = "AutoGen records none, so also instrument its model client, with content on"
+    traces_tools = traces_unknown_tools = True
+    joins_results = True
+
+
+class AutoGenOpenInferenceReader(OpenInferenceReader):
+    scopes = ("openinference.instrumentation.autogen_agentchat",)
+    traces_tools = traces_unknown_tools = True
+    joins_results = True
+
+    def kind(self, step: Step) -> Kind | None:
+        kind = super().kind(step)
+        return "workflow" if kind == "other" and step.span.name.endswith(".run_stream") else kind
+
+    def is_unknown_tool(self, step: Step, failed: bool = False) -> bool:
+        result = first_text(step.attributes, self.result_keys)
+        return result.startswith("Error: tool '") and result.endswith("' not found in any workbench")
+
+    def ending(self, step: Step) -> Ending | None:
+        return "failed" if self.is_unknown_tool(step) and self.kind(step) == "tool" else None
+
+    def agent_name(self, step: Step) -> str:
+        return as_given_name(step.span.name.rpartition(".")[0]) if self.kind(step) == "agent" else ""
+
+    def input(self, step: Step, decode: Decoder) -> Any:
+        value = super().input(step, decode)
+        kind = self.kind(step)
+        # An agent's is a dump of message objects, and the model's input has the same.
+        task = member(value, "task") if kind == "workflow" else None
+        return value if kind == "model" else task if isinstance(task, str) else None
+
+    def output(self, step: Step, decode: Decoder) -> Any:
+        return super().output(step, decode) if self.kind(step) == "model" else None

@@ -1,0 +1,129 @@
+"""CrewAI under OpenInference, with wrappers or with the event listener, and under OpenLLMetry."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from types import MappingProxyType
+from typing import Any
+
+from agent_capture.core.step import Step
+from agent_capture.readers.base import UUID, Ending, Kind, Reader, as_given_name, first_text, words
+from agent_capture.readers.frameworks import crewai_roles
+from agent_capture.readers.payloads import Decoder, member
+from agent_capture.readers.vocabularies.openinference import OpenInferenceReader
+from agent_capture.readers.vocabularies.openllmetry import OpenLLMetryReader
+
+# Where the task starts and ends in CrewAI's prompt.
+_TASK_START, _TASK_END = "Current Task: ", "\n\nThis is the expected criteria"
+
+_GENERATED_ID = rf"(?<=^Crew|^Flow)_{UUID}$"
+
+
+class _CrewAI(Reader):
+    loggers = words("crewai crewai_tools")
+    exceptions = MappingProxyType({"HumanFeedbackPending": "interrupted"})
+
+    def watch(self) -> None:
+        crewai_roles.watch()
+
+    def is_run(self, step: Step, below: Iterable[Step]) -> bool | None:
+        # With `stream=True`, a kickoff returns at once and kicks off again on a thread.
+        is_kickoff = self.kind(step) == "workflow" or step.span.name == "crewai.workflow"
+        if not is_kickoff or any(True for _ in below):
+            return super().is_run(step, below)
+        result = first_text(step.attributes, ("output.value", "crewai.crew.result"))
+        return None if step.span.end_time is None else not result.startswith("<crewai.types.streaming.")
+
+    def is_planner(self, step: Step) -> bool:
+        """With `planning=True`, an agent of CrewAI's own goes first. Under the wrappers its span names no role."""
+        in_crew = step.parent is not None and step.parent.scope == step.scope
+        return in_crew and (step.span.name == "Task._execute_core" or self.agent_name(step) == "Task Execution Planner")
+
+    def agent_name(self, step: Step) -> str:
+        return crewai_roles.as_written(super().agent_name(step)).strip()
+
+    def safe_value(self, text: str) -> str:
+        return crewai_roles.as_written(text)
+
+    def plain_question(self, prompt: str) -> str:
+        task = prompt.lstrip()
+        return task[len(_TASK_START) :].partition(_TASK_END)[0] if task.startswith(_TASK_START) else prompt
+
+
+class CrewAIReader(_CrewAI, OpenInferenceReader):
+    scopes = ("openinference.instrumentation.crewai",)
+    safe_keys = frozenset(
+        words("crew_id crew_key task_id task_key agent_id agent_key flow_id flow.node.name flow.node.type")
+    )
+    numeric_prefixes = words("run_attempts current_usage_count max_usage_count result_as_answer", "tool.")
+    content_prefixes = words(
+        """
+        crew_inputs crew_agents crew_tasks flow_inputs task_name task_description task_expected_output
+        formatted_description formatted_expected_output agent.goal agent.backstory tool.task_name
+        """
+    )
+
+    agent_name_keys = ("graph.node.id", "tool.agent_role")
+    traces_tools = traces_unknown_tools = True
+
+    def kind(self, step: Step) -> Kind | None:
+        kind = super().kind(step)
+        if kind == "agent" and self.is_planner(step):
+            return "aside"
+        return "workflow" if kind == "other" and ".kickoff" in step.span.name else kind
+
+    def is_unknown_tool(self, step: Step, failed: bool = False) -> bool:
+        return step.attributes.get("output.value") == "Tool not found" and self.kind(step) == "tool"
+
+    def ending(self, step: Step) -> Ending | None:
+        return "failed" if self.is_unknown_tool(step) else None
+
+    def safe_name(self, step: Step) -> str | None:
+        if super().kind(step) != "agent":
+            return None
+        # `<role>.<the task's first words>.<method>`
+        name = step.span.name
+        # As the span starts, nothing says where in its name a filled role ends.
+        role = self.agent_name(step) or ("agent" if crewai_roles.templates else name.partition(".")[0])
+        return f"{role}.{name.rpartition('.')[2]}"
+
+    def workflow_name(self, step: Step) -> str:
+        return as_given_name(re.sub(_GENERATED_ID, "", step.span.name.partition(".")[0]))
+
+    def input(self, step: Step, decode: Decoder) -> Any:
+        kind = self.kind(step)
+        if kind == "workflow":
+            return None  # The values for the tasks' templates.
+        if kind != "agent" or step.span.name.endswith(".kickoff"):
+            return super().input(step, decode)
+        task = first_text(step.attributes, ("task_description", "formatted_description"))
+        return decode.text(task) or member(super().output(step, decode), "description")
+
+    def output(self, step: Step, decode: Decoder) -> Any:
+        value = super().output(step, decode)
+        return value["raw"] if isinstance(member(value, "raw"), str) else value
+
+
+class CrewAIOpenLLMetryReader(_CrewAI, OpenLLMetryReader):
+    scopes = ("opentelemetry.instrumentation.crewai",)
+    safe_keys = frozenset(words("crew.id crew.name crew.process task.id task.agent agent.id agent.role", "crewai."))
+    content_prefixes = ("crewai.",)
+
+    agent_name_keys = ("gen_ai.agent.name", "crewai.task.agent")
+
+    def kind(self, step: Step) -> Kind | None:
+        return "aside" if self.is_planner(step) else super().kind(step)
+
+    def safe_name(self, step: Step) -> str | None:
+        # `<the task's whole description>.task`, or `<role>.agent`
+        subject, _, kind = step.span.name.rpartition(".")
+        if kind == "agent":
+            return f"{crewai_roles.as_written(subject).strip()}.agent"
+        return "crewai.task" if kind == "task" else None
+
+    def workflow_name(self, step: Step) -> str:
+        return first_text(step.attributes, ("crewai.crew.name",)) or "crew"
+
+    def input(self, step: Step, decode: Decoder) -> Any:
+        return decode.text(step.attributes.get("crewai.task.description")) or super().input(step, decode)

@@ -1,0 +1,184 @@
+"""LangChain and LangGraph, under their OpenTelemetry, OpenInference, OpenLLMetry and Langfuse instrumentations."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import islice
+from types import MappingProxyType
+from typing import Any
+
+from agent_capture.core.json_values import json_safe, json_text
+from agent_capture.core.step import Step
+from agent_capture.readers.base import Ending, Kind, Reader, as_given_name, first_text, words
+from agent_capture.readers.messages import last_question, newest_first, whole_reply
+from agent_capture.readers.payloads import Decoder, member
+from agent_capture.readers.vocabularies.genai import GenAIReader
+from agent_capture.readers.vocabularies.langfuse import LangfuseReader
+from agent_capture.readers.vocabularies.openinference import OpenInferenceReader
+from agent_capture.readers.vocabularies.openllmetry import OpenLLMetryReader
+
+_UNNAMED_GRAPH = "LangGraph"
+_LANGFUSE_METADATA = "langfuse.observation.metadata."
+_NODE_MARK = '"langgraph_node"'
+
+
+class _LangChain(Reader):
+    loggers = words("langchain langchain_core langchain_community langchain_openai langchain_anthropic langgraph")
+    exceptions = MappingProxyType(
+        {"GraphInterrupt": "interrupted", "NodeInterrupt": "interrupted", "ParentCommand": "completed"}
+    )
+    traces_tools = True
+    pauses_before_tools = True
+
+    def confirms_pause(self, root: Step, decode: Decoder) -> bool:
+        # Structured output is a tool request too, but it is not left at the end of the state.
+        return any(message.calls for message in islice(newest_first(self.output(root, decode), "assistant"), 1))
+
+    def own_name(self, step: Step) -> str:
+        return as_given_name(step.span.name)
+
+    def unwrap(self, result: Any, decode: Decoder) -> Any:
+        return _content_of(result, decode)
+
+
+class LangChainReader(_LangChain, GenAIReader):
+    scopes = ("opentelemetry.instrumentation.genai.langchain",)
+
+    def input(self, step: Step, decode: Decoder) -> Any:
+        value = super().input(step, decode)
+        # A state without messages is recorded as the user's message.
+        state = decode(last_question(value)) if self.kind(step) != "model" else None
+        return state if isinstance(state, dict) else value
+
+    def output(self, step: Step, decode: Decoder) -> Any:
+        value = super().output(step, decode)
+        # Only its name, which is a class's, tells a request that is structured output from one that is waiting.
+        calls = whole_reply(value).calls if self.kind(step) != "model" else []
+        is_structured = len(calls) == 1 and calls[0].name[:1].isupper()
+        return json_text(json_safe(decode.value(calls[0].value))) if is_structured else value
+
+
+class LangChainOpenInferenceReader(_LangChain, OpenInferenceReader):
+    """Its kind is AGENT for whatever has "agent" in its name, and for nothing else."""
+
+    scopes = ("openinference.instrumentation.langchain",)
+    session_keys = ("thread_id",)
+    alters_arguments = True
+
+    def kind(self, step: Step) -> Kind | None:
+        kind, attributes = super().kind(step), step.attributes
+        if kind == "agent":
+            if "tool.name" in attributes:
+                return "tool"
+            if "llm.model_name" in attributes or "llm.invocation_parameters" in attributes:
+                return "model"
+        elif kind != "other":
+            return kind
+        metadata = first_text(attributes, ("metadata",))
+        if f'"lc_agent_name": "{step.span.name}"' in metadata:
+            return "agent"
+        return "other" if _NODE_MARK in metadata else kind
+
+    def is_run(self, step: Step, below: Iterable[Step]) -> bool | None:
+        if _is_in_node(step):
+            return False
+        # A graph is known by its nodes.
+        return any(each.parent is step and _is_in_node(each) for each in islice(below, 4)) or super().is_run(step, ())
+
+    def agent_name(self, step: Step) -> str:
+        is_outermost = step.parent is None or step.parent.scope != step.scope
+        if self.kind(step) == "agent" or (is_outermost and self.kind(step) in (None, "other")):
+            return "" if step.span.name == _UNNAMED_GRAPH else self.own_name(step)
+        return first_text(self.labels(step), ("lc_agent_name",))
+
+    def call_id(self, step: Step) -> str:
+        has_id = '"lc_tool_call_id"' in first_text(step.attributes, ("metadata",))
+        return first_text(self.labels(step), ("lc_tool_call_id",)) if has_id else super().call_id(step)
+
+    def output(self, step: Step, decode: Decoder) -> Any:
+        return _structured_or_state(super().output(step, decode))
+
+    def result(self, step: Step, decode: Decoder) -> Any:
+        return _tool_message(super().result(step, decode))
+
+
+class LangChainOpenLLMetryReader(_LangChain, OpenLLMetryReader):
+    """It wraps each payload in the arguments of the callback that saw it."""
+
+    scopes = ("opentelemetry.instrumentation.langchain",)
+    call_id_keys = ("gen_ai.tool.call.id", "traceloop.association.properties.lc_tool_call_id")
+
+    def input(self, step: Step, decode: Decoder) -> Any:
+        return _inside(super().input(step, decode), "inputs")
+
+    def output(self, step: Step, decode: Decoder) -> Any:
+        return _structured_or_state(_inside(super().output(step, decode), "outputs"))
+
+    def arguments(self, step: Step, decode: Decoder) -> Any:
+        envelope = decode.value(first_text(step.attributes, self.argument_keys) or None)
+        if member(envelope, "input_str") is None:
+            return envelope
+        return decode.value(envelope["input_str"]) if envelope.get("inputs") is None else envelope["inputs"]
+
+    def result(self, step: Step, decode: Decoder) -> Any:
+        return _tool_message(_inside(super().result(step, decode), "output"))
+
+
+class LangChainLangfuseReader(LangfuseReader):
+    """Langfuse's callback handler shares its scope with all other observations, which this reads as usual."""
+
+    call_id_keys = (f"{_LANGFUSE_METADATA}tool_call_id",)
+
+    def is_run(self, step: Step, below: Iterable[Step]) -> bool | None:
+        nodes = (f"{_LANGFUSE_METADATA}langgraph_node" in each.attributes for each in islice(below, 4))
+        return (f"{_LANGFUSE_METADATA}is_langchain_root" in step.attributes and any(nodes)) or super().is_run(step, ())
+
+    def ending(self, step: Step) -> Ending | None:
+        paused = first_text(step.attributes, ("langfuse.observation.status_message",)).startswith("(Interrupt(")
+        return "interrupted" if paused else super().ending(step)
+
+    def agent_name(self, step: Step) -> str:
+        if f"{_LANGFUSE_METADATA}is_langchain_root" in step.attributes:
+            return as_given_name(step.span.name)
+        return super().agent_name(step)
+
+    def call_id(self, step: Step) -> str:
+        return super().call_id(step).strip('"')
+
+    def output(self, step: Step, decode: Decoder) -> Any:
+        value = super().output(step, decode)
+        return _structured_or_state(value) if f"{_LANGFUSE_METADATA}is_langchain_root" in step.attributes else value
+
+    def result(self, step: Step, decode: Decoder) -> Any:
+        return _tool_message(super().result(step, decode))
+
+    def unwrap(self, result: Any, decode: Decoder) -> Any:
+        return _content_of(result, decode)
+
+
+def _content_of(result: Any, decode: Decoder) -> Any:
+    is_tool_message = member(result, "type") == "tool" and "content" in result and "tool_call_id" in result
+    return decode.value(result["content"]) if is_tool_message else result
+
+
+def _is_in_node(step: Step) -> bool:
+    return _NODE_MARK in first_text(step.attributes, ("metadata",))
+
+
+def _inside(envelope: Any, key: str) -> Any:
+    return envelope[key] if isinstance(envelope, dict) and key in envelope else envelope
+
+
+def _structured_or_state(state: Any) -> Any:
+    structured = member(state, "structured_response")
+    if structured is None:
+        return state
+    return structured if isinstance(structured, str) else json_text(json_safe(structured))
+
+
+def _tool_message(result: Any) -> Any:
+    """The fields of a serialised ToolMessage, or of the one in a Command. Any other result as it is."""
+    updated = member(member(result, "update"), "messages")
+    message = updated[-1] if updated and isinstance(updated, list) else result
+    fields = member(message, "data") or member(message, "kwargs") or message
+    return fields if member(fields, "type") == "tool" else result

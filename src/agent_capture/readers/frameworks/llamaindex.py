@@ -1,0 +1,124 @@
+"""LlamaIndex under OpenInference and OpenLLMetry."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from itertools import islice
+from types import MappingProxyType
+from typing import Any
+
+from agent_capture.core.step import Step
+from agent_capture.readers.base import Kind, Reader, first_text, words
+from agent_capture.readers.payloads import Decoder, member
+from agent_capture.readers.vocabularies.openinference import OpenInferenceReader
+from agent_capture.readers.vocabularies.openllmetry import OpenLLMetryReader
+
+# At the very end of an event's repr or JSON, where no user's text can be.
+_AGENT_NAME = r"""current_agent_name(?:='|": ")([^'"\\]{1,128})(?:'\)|"\}|'\)"\})$"""
+_CONTEXT_REPR = r"<[\w.]*Context object at 0x"
+
+
+class _LlamaIndex(Reader):
+    loggers = words("llama_index workflows.verbose workflows.runtime")
+    exceptions = MappingProxyType({"WorkflowCancelledByUser": "cancelled", "WaitingForEvent": "interrupted"})
+    traces_tools = True
+
+    def unwrap(self, result: Any, decode: Decoder) -> Any:
+        return result.get("raw_output", result) if isinstance(result, dict) and "tool_name" in result else result
+
+    def plain_answer(self, reply: str) -> str:
+        _, found, answer = reply.partition("\nAnswer:")
+        return answer.strip() if found and reply.lstrip("`\n ").startswith("Thought:") else reply
+
+
+class LlamaIndexReader(_LlamaIndex, OpenInferenceReader):
+    """No span has the kind AGENT, and most payloads are reprs."""
+
+    scopes = ("openinference.instrumentation.llama_index",)
+
+    def kind(self, step: Step) -> Kind | None:
+        owner, _, method = step.span.name.rpartition(".")
+        if method == "run" and owner != "IngestionPipeline":
+            return "workflow"
+        return "other" if method.startswith("_prepare") else super().kind(step)
+
+    def agent_name(self, step: Step) -> str:
+        if not step.span.name.endswith((".setup_agent", ".run_agent_step")):
+            return ""
+        return _agent_in(*(first_text(step.attributes, (key,)) for key in ("input.value", "output.value")))
+
+    def workflow_name(self, step: Step) -> str:
+        return super().workflow_name(step).removesuffix(".run")
+
+    def input(self, step: Step, decode: Decoder) -> Any:
+        return None if self.kind(step) == "workflow" else super().input(step, decode)
+
+    def output(self, step: Step, decode: Decoder) -> Any:
+        value = None if self.kind(step) == "workflow" else super().output(step, decode)
+        return value.removeprefix("assistant: ") if isinstance(value, str) else value
+
+    def arguments(self, step: Step, decode: Decoder) -> Any:
+        arguments = super().arguments(step, decode)
+        if not isinstance(arguments, dict):
+            return arguments
+        return {name: value for name, value in arguments.items() if not _is_context(value)}
+
+
+class LlamaIndexOpenLLMetryReader(_LlamaIndex, OpenLLMetryReader):
+    """An agent's steps are tasks, whose outputs are its events."""
+
+    scopes = ("opentelemetry.instrumentation.llamaindex",)
+    content_prefixes = ("tool.arguments",)
+
+    tool_name_keys = ("tool.name", *OpenLLMetryReader.tool_name_keys)
+    argument_keys = ("tool.arguments", *OpenLLMetryReader.argument_keys)
+    traces_unknown_tools = True
+    ends_runs_early = True
+
+    def kind(self, step: Step) -> Kind | None:
+        output = _event_json(step)
+        if output.startswith('{"input": [') and _agent_in(output):
+            return "agent"  # The step that gathers an agent's messages.
+        return "tool" if "tool.name" in step.attributes else super().kind(step)
+
+    def is_run(self, step: Step, below: Iterable[Step]) -> bool | None:
+        return step.attributes.get(self.kind_key) != "task" and super().is_run(step, below)
+
+    def is_over(self, root: Step, step: Step, run: Iterable[Step]) -> bool:
+        # A streaming agent's span is ended with its first model stream, and gets no output.
+        if step is not root:
+            return step.parent is root and (_event_json(step).startswith('{"result":') or not step.span.status.is_ok)
+        is_cut_short = not (_event_json(root) or root.shed or root.raised) and root.span.status.is_ok
+        return not (is_cut_short and any(self.kind(each) == "agent" for each in islice(run, 4)))
+
+    def is_unknown_tool(self, step: Step, failed: bool = False) -> bool:
+        name = first_text(step.attributes, ("tool.name",))
+        # A tool that raises has its error as `raw_output`.
+        return bool(name) and (" " in name or '"raw_output": null, "is_error": true}' in _event_json(step)[-80:])
+
+    def agent_name(self, step: Step) -> str:
+        return _agent_in(_event_json(step)) or super().agent_name(step)
+
+    def input(self, step: Step, decode: Decoder) -> Any:
+        return decode(_event_json(step)) if _agent_in(_event_json(step)) else super().input(step, decode)
+
+    def output(self, step: Step, decode: Decoder) -> Any:
+        value = super().output(step, decode)
+        return member(member(value, "result"), "response") or value
+
+    def result(self, step: Step, decode: Decoder) -> Any:
+        result = super().result(step, decode)
+        return member(result, "tool_output") or result
+
+
+def _event_json(step: Step) -> str:
+    return first_text(step.attributes, ("traceloop.entity.output",))
+
+
+def _agent_in(*events: str) -> str:
+    return next((match[1] for event in events if (match := re.search(_AGENT_NAME, event[-160:]))), "")
+
+
+def _is_context(value: Any) -> bool:
+    return isinstance(value, str) and re.match(_CONTEXT_REPR, value) is not None

@@ -1,0 +1,109 @@
+"""The OpenAI Agents SDK, under its OpenTelemetry, OpenInference, OpenLLMetry and Logfire instrumentations."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from agent_capture.core.step import Step
+from agent_capture.readers.base import Ending, Kind, Reader, as_given_name, first, first_text, words
+from agent_capture.readers.payloads import Decoder, as_object
+from agent_capture.readers.vocabularies.genai import GenAIReader
+from agent_capture.readers.vocabularies.openinference import OpenInferenceReader
+from agent_capture.readers.vocabularies.openllmetry import OpenLLMetryReader
+
+# By the first word of the span's name.
+_LOGFIRE_KINDS: dict[str, Kind] = {
+    "Task:": "workflow",
+    "Agent": "agent",
+    "Function:": "tool",
+    "Chat": "model",
+    "Responses": "model",
+    "Guardrail": "aside",
+}
+
+
+class _OpenAIAgents(Reader):
+    traces_tools = True
+    hides_failure = True
+    pauses_before_tools = True
+
+    def ending(self, step: Step) -> Ending | None:
+        # A call that needs approval has its span, but no result.
+        attributes = step.attributes
+        has_no_result = first(attributes, self.argument_keys) and first(attributes, self.result_keys) is None
+        return "interrupted" if has_no_result and self.kind(step) == "tool" else super().ending(step)
+
+
+class OpenAIAgentsReader(_OpenAIAgents, GenAIReader):
+    scopes = ("opentelemetry.instrumentation.genai.openai_agents",)
+
+    def kind(self, step: Step) -> Kind | None:
+        kind = super().kind(step)
+        # Handoffs make siblings, so an agent directly inside another is a guardrail's.
+        parent = step.parent
+        nested = kind == "agent" and parent is not None and parent.scope == step.scope
+        return "aside" if nested and parent is not None and super().kind(parent) == "agent" else kind
+
+
+class OpenAIAgentsOpenInferenceReader(_OpenAIAgents, OpenInferenceReader):
+    scopes = ("openinference.instrumentation.openai_agents",)
+
+    def kind(self, step: Step) -> Kind | None:
+        kind = super().kind(step)
+        if kind == "tool" and "tool.name" not in step.attributes and step.span.name.startswith("handoff"):
+            return "other"
+        if kind == "agent" and (step.parent is None or step.parent.scope != step.scope):
+            return "agent" if "agent.name" in step.attributes else "workflow"
+        return kind
+
+    def agent_name(self, step: Step) -> str:
+        # The attribute comes only as the span ends.
+        return super().agent_name(step) or (as_given_name(step.span.name) if self.kind(step) == "agent" else "")
+
+
+class OpenAIAgentsOpenLLMetryReader(_OpenAIAgents, OpenLLMetryReader):
+    scopes = ("opentelemetry.instrumentation.openai_agents",)
+    flattens_agents = True
+
+
+class OpenAIAgentsLogfireReader(_OpenAIAgents, GenAIReader):
+    """A span's name is a message template, and its attributes are the SDK's own fields, with `null` for none."""
+
+    scopes = ("logfire.openai_agents",)
+
+    workflow_name_keys = tool_name_keys = ("name",)
+    input_keys = words("raw_input input")
+    output_keys = words("response output")
+    argument_keys = ("input",)
+    result_keys = ("output",)
+    content_switch = "RunConfig(trace_include_sensitive_data=True)"
+
+    def kind(self, step: Step) -> Kind | None:
+        name = step.span.name
+        if name.startswith("OpenAI Agents trace"):
+            return "workflow"
+        return _LOGFIRE_KINDS.get(name.partition(" ")[0], "other")
+
+    def safe_name(self, step: Step) -> str | None:
+        return step.span.name
+
+    def ending(self, step: Step) -> Ending | None:
+        attributes = step.attributes
+        if "error" in attributes:
+            return "failed"
+        is_waiting = attributes.get("output") == "null" and attributes.get("input", "null") != "null"
+        return "interrupted" if is_waiting and self.kind(step) == "tool" else None
+
+    def agent_name(self, step: Step) -> str:
+        return first_text(step.attributes, ("name",)) if self.kind(step) == "agent" else ""
+
+    def input(self, step: Step, decode: Decoder) -> Any:
+        return decode.value(first(step.attributes, self.input_keys))
+
+    def output(self, step: Step, decode: Decoder) -> Any:
+        return decode.value(first(step.attributes, self.output_keys))
+
+    def labels(self, step: Step) -> Mapping[str, Any]:
+        session = step.attributes.get("group_id", "null")
+        return {**as_object(step.attributes.get("metadata")), **({} if session == "null" else {"session_id": session})}

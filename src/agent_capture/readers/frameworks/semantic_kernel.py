@@ -1,0 +1,22 @@
+"""Semantic Kernel. Its scopes are its module names, which are most of its loggers' names too."""
+
+from typing import Any
+
+from agent_capture.readers.base import words
+from agent_capture.readers.vocabularies.genai import GenAIReader
+
+
+class SemanticKernelReader(GenAIReader):
+    scopes = ("semantic_kernel",)
+    loggers = words("in_process_runtime agent_runtime.core agent_runtime.events")
+    safe_keys = frozenset(words("sk.available_functions CHAT_MESSAGE_INDEX"))
+
+    content_switch = "SEMANTICKERNEL_EXPERIMENTAL_GENAI_ENABLE_OTEL_DIAGNOSTICS_SENSITIVE=true"
+    traces_tools = traces_unknown_tools = True
+    # A tool span also has the arguments that its agent was called with.
+    alters_arguments = True
+
+    def log_body(self, body: Any) -> Any:
+        # The handler's formatter may have put the level and more around the message's JSON.
+        start = body.find('{"') if isinstance(body, str) else -1
+        return body if start < 0 else body[start : body.rfind("}") + 1] or body

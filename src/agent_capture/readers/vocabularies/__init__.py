@@ -1,0 +1,1 @@
+"""One reader for each set of attribute names that several frameworks share."""

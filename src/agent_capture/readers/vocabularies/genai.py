@@ -1,0 +1,206 @@
+"""OpenTelemetry's GenAI conventions, old and new: content in attributes, span events or log records."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+from agent_capture.core.step import Step
+from agent_capture.readers.base import Ending, Kind, Reader, as_name, first, first_text, words
+from agent_capture.readers.messages import listed
+from agent_capture.readers.parts import is_part
+from agent_capture.readers.payloads import Decoder, member, unflatten
+
+_KINDS: Mapping[str, Kind] = {
+    "invoke_agent": "agent",
+    "invoke_workflow": "workflow",
+    "execute_tool": "tool",
+    "chat": "model",
+    "chat.completions": "model",
+    "chat.streaming_completions": "model",
+    "generate_content": "model",
+    "text_completion": "model",
+}
+_ROLE_OF_EVENT = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+_CHOICE_EVENT = {"gen_ai.choice": "assistant"}
+
+
+class GenAIReader(Reader):
+    """Also reads the spans that no other reader claims."""
+
+    loggers = words("opentelemetry.util.genai opentelemetry.instrumentation.genai agent_capture.manual") + words(
+        "openai_v2 openai_agents_v2 google_genai", "opentelemetry.instrumentation."
+    )
+    key_prefixes: tuple[str, ...] = ("gen_ai.", "mcp.")
+    safe_keys = frozenset(
+        words(
+            """
+            operation.name provider.name system agent.id agent.name agent.version main_agent.id workflow.name
+            conversation.id data_source.id output.type prompt.name prompt.version skill.name token.type
+            tool.name tool.type tool.version tool.call.id tool.status memory.store.id memory.record.id
+            evaluation.name evaluation.score.label request.model request.encoding_formats request.reasoning.level
+            request.previous_response.id response.id response.model response.status response.finish_reasons
+            response.finish_reason openai.request.service_tier openai.response.service_tier
+            openai.response.system_fingerprint request.reasoning_effort
+            """,
+            "gen_ai.",
+        )
+        + words(
+            """
+            mcp.method.name mcp.session.id mcp.protocol.version openai.api.type openai.request.service_tier
+            openai.response.service_tier openai.response.system_fingerprint aws.bedrock.guardrail.id
+            aws.bedrock.knowledge_base.id azure.resource_provider.namespace agent_capture.status
+            """
+        )
+    )
+    numeric_prefixes = words(
+        """
+        usage. aggregated_usage. cost. request. response. client. server. agent. workflow. conversation. compaction.
+        embeddings.dimension. evaluation.score. retrieval.top_k memory.record.count is_streaming
+        """,
+        "gen_ai.",
+    )
+    content_prefixes = words(
+        """
+        input. output.messages system_instructions prompt completion tool.definitions tool.call.arguments
+        tool.call.result tool.description tool.json_schema agent.description agent.tools skill.description
+        retrieval.query retrieval.documents memory.query memory.records evaluation.explanation request.stop_sequences
+        request.structured_output_schema request.user event.content decision.
+        """,
+        "gen_ai.",
+    )
+
+    kind_key = "gen_ai.operation.name"
+    kinds = _KINDS
+    agent_name_keys: tuple[str, ...] = ("gen_ai.agent.name",)
+    workflow_name_keys: tuple[str, ...] = ("gen_ai.workflow.name",)
+    tool_name_keys: tuple[str, ...] = ("gen_ai.tool.name",)
+    call_id_keys: tuple[str, ...] = ("gen_ai.tool.call.id",)
+    input_keys = words("gen_ai.input.messages gen_ai.prompt")
+    output_keys = words("gen_ai.output.messages gen_ai.completion")
+    argument_keys: tuple[str, ...] = ("gen_ai.tool.call.arguments",)
+    result_keys: tuple[str, ...] = ("gen_ai.tool.call.result",)
+    model_keys = words("gen_ai.request.model gen_ai.response.model")
+    input_token_keys = words("usage.input_tokens usage.prompt_tokens aggregated_usage.input_tokens", "gen_ai.")
+    output_token_keys = words("usage.output_tokens usage.completion_tokens aggregated_usage.output_tokens", "gen_ai.")
+    cost_keys = words("gen_ai.usage.cost gen_ai.cost.total_cost operation.cost")
+    finish_reason_keys = words("gen_ai.response.finish_reasons gen_ai.response.finish_reason")
+    response_id_keys = ("gen_ai.response.id",)
+    definition_prefixes = words("gen_ai.tool.definitions llm.request.functions.")
+    request_keys = MappingProxyType(
+        {"system_instructions": "gen_ai.system_instructions", "tools": "gen_ai.tool.definitions"}
+    )
+    content_switch = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY"
+
+    def kind(self, step: Step) -> Kind | None:
+        attributes = step.attributes
+        operation = attributes.get("gen_ai.operation.name")
+        if isinstance(operation, str):
+            return self.kinds.get(operation, "other")
+        # Many spans start with nothing but their name.
+        kind = self.kinds.get(step.span.name.partition(" ")[0])
+        if kind is not None and (kind != "model" or step.is_ai):
+            return kind
+        if "gen_ai.tool.name" in attributes or attributes.get("mcp.method.name") == "tools/call":
+            return "tool"
+        is_request = "gen_ai.request.model" in attributes or "gen_ai.prompt.0.role" in attributes
+        return "model" if is_request and "embed" not in step.span.name.lower() else None
+
+    def is_sequel(self, step: Step) -> bool:
+        return step.attributes.get("logfire.span_type") == "log"
+
+    def ending(self, step: Step) -> Ending | None:
+        # opentelemetry-util-genai ends a stream that its reader has left as an error.
+        if "error.type" in step.attributes and step.span.status.description == "abandoned stream":
+            return "cancelled"
+        return "interrupted" if step.attributes.get("agent_capture.status") == "interrupted" else None
+
+    def agent_name(self, step: Step) -> str:
+        return first_text(step.attributes, self.agent_name_keys) or _target(step, "invoke_agent ")
+
+    def workflow_name(self, step: Step) -> str:
+        named = first_text(step.attributes, self.workflow_name_keys)
+        return named or _target(step, "invoke_workflow ") or super().workflow_name(step)
+
+    def tool_name(self, step: Step) -> str:
+        named = first_text(step.attributes, self.tool_name_keys)
+        return named or _target(step, "execute_tool ") or _target(step, "tools/call ") or super().tool_name(step)
+
+    def input(self, step: Step, decode: Decoder) -> Any:
+        return _decoded(first(step.attributes, self.input_keys), decode) or (
+            next(filter(None, map(decode, in_events(step, self.input_keys))), None)
+            or self._event_messages(step, _ROLE_OF_EVENT, decode)
+            or _flat_messages(step, "gen_ai.prompt.", decode)
+        )
+
+    def output(self, step: Step, decode: Decoder) -> Any:
+        return _decoded(first(step.attributes, self.output_keys), decode) or (
+            next(filter(None, map(decode, reversed(in_events(step, self.output_keys)))), None)
+            or self._event_messages(step, _CHOICE_EVENT, decode)
+            or _flat_messages(step, "gen_ai.completion.", decode)
+        )
+
+    def log_body(self, body: Any) -> Any:
+        """The message in the body of one of the older conventions' log records."""
+        return body
+
+    def _event_messages(self, step: Step, roles: Mapping[str, str], decode: Decoder) -> list[Any] | None:
+        """The older conventions have one event for each message."""
+        logs = (log for log in step.logs if log.event_name in roles)
+        bodies = [(roles[log.event_name], decode(self.log_body(log.body))) for log in logs]
+        if not bodies:
+            events = (event for event in step.span.events if event.name in roles)
+            bodies = [(roles[event.name], _event_body(event.attributes or {}, decode)) for event in events]
+        return [_with_role(role, body, decode) for role, body in bodies if body] or None
+
+
+def in_events(step: Step, keys: tuple[str, ...]) -> list[Any]:
+    """The values under one of `keys` in the span's events and log records."""
+    places = [event.attributes for event in step.span.events]
+    for log in step.logs:
+        places += (log.attributes, log.body if isinstance(log.body, dict) else None)
+    return [value for place in places if place and (value := first(place, keys)) is not None]
+
+
+def _target(step: Step, operation: str) -> str:
+    return as_name(step.span.name.partition(operation)[2])
+
+
+def _decoded(payload: Any, decode: Decoder) -> Any:
+    """An attribute that cannot hold maps may be an array with a JSON text for each message."""
+    return [decode(item) for item in payload] if isinstance(payload, (list, tuple)) else decode(payload)
+
+
+def _flat_messages(step: Step, prefix: str, decode: Decoder) -> list[Any] | None:
+    """Messages with an attribute for each field. Content of several parts is JSON there."""
+    messages = unflatten(step.attributes, prefix)
+    for message in messages or ():
+        content = member(message, "content")
+        if isinstance(content, str) and content.startswith("[{") and message.get("role") != "tool":
+            parts = decode(content)
+            if isinstance(parts, list) and all(is_part(part) for part in parts):
+                message["content"] = parts
+    return messages
+
+
+def _with_role(role: str, body: Any, decode: Decoder) -> dict[str, Any]:
+    message = {"role": role, "content": None, **body} if isinstance(body, dict) else {"role": role, "content": body}
+    message["content"] = decode.text(message["content"])
+    return message
+
+
+def _event_body(attributes: Mapping[str, Any], decode: Decoder) -> Any:
+    """A span event has no body, so its fields are attributes, each a plain text or JSON."""
+    if "gen_ai.event.content" in attributes:
+        return decode(attributes["gen_ai.event.content"])
+    body = dict(attributes)
+    recorded = body.pop("message", None) or body.get("content")
+    value = decode(recorded)
+    if isinstance(value, dict) and (listed(value) or "content" in value or "tool_calls" in value):
+        return body | {"message": value}
+    is_parts = isinstance(value, list) and all(isinstance(part, dict) for part in value)
+    body["content"] = value if is_parts else recorded
+    if "tool_calls" in body:
+        body["tool_calls"] = decode(body["tool_calls"])
+    return body

@@ -1,0 +1,83 @@
+"""OpenInference's conventions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+from agent_capture.core.step import Step
+from agent_capture.readers.base import Kind, Reader, first, words
+from agent_capture.readers.payloads import Decoder, as_object, call_arguments, unflatten
+
+_WRAPPERS = ("message", "message_content", "tool_call")
+# A text completion has these in the place of messages.
+_COMPLETION_KEYS = {"input": ("llm.prompts.0.prompt.text",), "output": ("llm.choices.0.completion.text",)}
+
+
+class OpenInferenceReader(Reader):
+    scopes: tuple[str, ...] = ("openinference",)
+    key_prefixes = words("openinference. llm. input.value output.value retrieval.documents reranker. embedding.")
+    safe_keys = frozenset(
+        words(
+            """
+            openinference.span.kind openinference.project.name input.mime_type output.mime_type llm.model_name
+            llm.request.model_name llm.response.model_name llm.provider llm.system llm.finish_reason
+            llm.prompt_template.version tool.name tool.id agent.name graph.node.id graph.node.name
+            graph.node.parent_id embedding.model_name reranker.model_name reranker.top_k prompt.id prompt.vendor
+            """
+        )
+    )
+    numeric_prefixes: tuple[str, ...] = ("llm.token_count.", "llm.cost.")
+    content_prefixes = words(
+        """
+        input.value input.images input.documents output.value output.images output.documents llm.input_messages
+        llm.output_messages llm.prompts llm.choices llm.function_call llm.tools llm.invocation_parameters
+        llm.prompt_template.template llm.prompt_template.variables tool.description tool.parameters tool.json_schema
+        tool_call. retrieval.documents reranker.query reranker.input_documents reranker.output_documents
+        embedding.embeddings embedding.invocation_parameters metadata
+        """
+    )
+
+    kind_key = "openinference.span.kind"
+    kinds = MappingProxyType(
+        {"AGENT": "agent", "LLM": "model", "TOOL": "tool", "GUARDRAIL": "aside", "EVALUATOR": "aside"}
+    )
+    agent_name_keys: tuple[str, ...] = ("agent.name", "gen_ai.agent.name")
+    tool_name_keys = ("tool.name",)
+    call_id_keys = words("tool.id tool_call.id gen_ai.tool.call.id")
+    argument_keys = ("input.value",)
+    result_keys = ("output.value",)
+    model_keys = words("llm.request.model_name llm.model_name llm.response.model_name")
+    input_token_keys = ("llm.token_count.prompt",)
+    output_token_keys = ("llm.token_count.completion",)
+    cost_keys = ("llm.cost.total",)
+    finish_reason_keys = ("llm.finish_reason", "gen_ai.response.finish_reasons")
+    definition_prefixes = ("llm.tools.",)
+    request_keys = MappingProxyType({"parameters": "llm.invocation_parameters"})
+    content_switch = "unset OPENINFERENCE_HIDE_INPUTS, OPENINFERENCE_HIDE_OUTPUTS and the other OPENINFERENCE_HIDE_*"
+    says_kind_late = True
+
+    def input(self, step: Step, decode: Decoder) -> Any:
+        return self._content(step, "input", decode)
+
+    def output(self, step: Step, decode: Decoder) -> Any:
+        return self._content(step, "output", decode)
+
+    def arguments(self, step: Step, decode: Decoder) -> Any:
+        return call_arguments(super().arguments(step, decode))
+
+    def labels(self, step: Step) -> Mapping[str, Any]:
+        return as_object(step.attributes.get("metadata"))
+
+    def _content(self, step: Step, side: str, decode: Decoder) -> Any:
+        attributes = step.attributes
+        kind: Kind | None = self.kind(step)
+        if kind == "model" and (messages := unflatten(attributes, f"llm.{side}_messages.", _WRAPPERS)):
+            return messages
+        value, mime_type = attributes.get(f"{side}.value"), attributes.get(f"{side}.mime_type")
+        if kind == "model" and (text := first(attributes, _COMPLETION_KEYS[side])):
+            return decode.text(text)
+        if mime_type == "application/json":
+            return decode.unquoted(value)
+        return decode.text(value) if mime_type == "text/plain" else decode(value)

@@ -1,1 +1,0 @@
-"""Reading records and telemetry back from files. Nothing here needs the SDK."""

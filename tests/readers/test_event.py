@@ -1,0 +1,191 @@
+import copy
+import dataclasses
+import pickle
+
+import pytest
+from msgspec.structs import astuple
+from opentelemetry import baggage, context
+
+from agent_capture import CaptureEvent
+from agent_capture.assembly.turns import agent_name, is_model_turn, turn_content
+from agent_capture.readers import payloads
+from tests.readers.spans import Capture, asks, done, said
+from tests.support.pipeline import Pipeline
+from tests.support.player import RECORDINGS, play
+
+
+def test_it_behaves_as_a_plain_frozen_dataclass():
+    capture = Capture()
+    with capture.agent("secret question", "secret answer"):
+        done(capture.tool(result="secret result"))
+    event = capture.event()
+    plain = CaptureEvent(**{field.name: getattr(event, field.name) for field in dataclasses.fields(event)})
+    assert event == plain == event == copy.deepcopy(event) == pickle.loads(pickle.dumps(event))
+    assert dataclasses.asdict(event) == dataclasses.asdict(plain)
+    assert repr(event) == repr(plain) and "secret" not in repr(event)
+    changed = dataclasses.replace(event, status="failed")
+    assert (changed.failed, changed.tool_error, changed.input_text) == (True, False, "secret question")
+    assert changed != event
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        event.status = "failed"
+
+
+@pytest.mark.parametrize(("redactor", "expected"), [(None, []), (lambda record: record, ["q", "a", "n", "r"])])
+def test_only_the_payloads_that_are_read_get_parsed(monkeypatch, redactor, expected):
+    parsed, decode = [], payloads._decode_json
+    monkeypatch.setattr(payloads, "_decode_json", lambda text: parsed.append(text) or decode(text))
+    pipeline = Capture(redactor=redactor)
+    # The first run of an instrumentation is checked for content.
+    for _ in range(2):
+        parsed.clear()
+        with pipeline.agent("<q>", "<a>"):
+            done(pipeline.chat("<history>", [said("assistant", asks("1"))]))
+            done(pipeline.tool(arguments=["<n>"], result=["<r>"]), pipeline.chat("<history>", "<a>"))
+        pipeline.flush()
+    assert sorted(text.partition("<")[2].partition(">")[0] for text in parsed) == sorted(expected)
+
+
+def test_metadata():
+    capture = Capture()
+    with capture.agent("q", "a", attributes={"tenant.tier": "gold", "gen_ai.usage.input_tokens": 999}):
+        done(capture.chat(attributes={"gen_ai.usage.cost": 0.25}))
+        done(capture.chat(attributes={"gen_ai.request.model": "m-2", "operation.cost": 0.5}), capture.chat())
+    metadata = dict(capture.event().metadata)
+    assert metadata.pop("duration_ms") > 0
+    assert metadata == {
+        "model_turns": 3,
+        "input_tokens": 30,
+        "output_tokens": 9,
+        "models": ("m-1", "m-2"),
+        "cost": 0.75,
+        "error_message": "",
+        "tenant.tier": "gold",
+        "gen_ai.agent.name": "planner",
+        "gen_ai.operation.name": "invoke_agent",
+        "gen_ai.usage.input_tokens": 999,
+    }
+
+
+def test_an_agents_own_usage_counts_where_no_model_call_is_traced():
+    capture = Capture()
+    done(capture.agent(attributes={"gen_ai.usage.input_tokens": 5}))
+    assert astuple(capture.event().usage)[1:] == (0, 5, None)
+    assert not capture.event().has_content
+
+
+@pytest.mark.parametrize(
+    ("attributes", "transport"),
+    [
+        ({"http.request.method": "POST"}, "http"),
+        ({"http.method": "POST"}, "http"),
+        ({"rpc.system": "grpc", "http.method": "POST"}, "rpc"),
+        ({"messaging.system": "kafka"}, "messaging"),
+        ({"job.name": "nightly"}, None),
+    ],
+)
+def test_transport_comes_from_the_enclosing_span(attributes, transport):
+    capture = Capture()
+    with capture.start("entry", attributes), capture.start("handler"), capture.agent("q"):
+        done(capture.start("GET", {"http.request.method": "GET"}))
+    assert capture.event().transport == transport
+
+
+def test_ids_come_from_attributes_then_baggage_and_last_from_a_sub_agent():
+    capture = Capture()
+    token = context.attach(baggage.set_baggage("user.id", "u-1", baggage.set_baggage("session.id", "s-1")))
+    with capture.agent("q"), capture.tool():
+        done(capture.agent(name="helper", attributes={"gen_ai.conversation.id": "its own"}))
+    done(capture.agent("q", attributes={"gen_ai.conversation.id": "s-2", "user.id": 7}))
+    context.detach(token)
+    done(capture.agent("q"))
+    assert [(e.user_id, e.session_id) for e in capture.events()] == [("u-1", "s-1"), ("7", "s-2"), ("", "")]
+
+
+def test_prose_in_a_spans_name_does_not_become_the_agents():
+    capture = Capture(redactor=None)
+    for name in ("Support Desk", "answer: where is my parcel, Ann?"):
+        done(capture.start(name, {"openinference.span.kind": "AGENT"}))
+    assert [record.agent_name for record in capture.records()] == ["Support Desk", "agent"]
+
+
+def test_a_chain_that_is_no_graph_is_no_run():
+    capture = Capture("openinference.instrumentation.langchain")
+    for name, metadata in (("RunnableSequence", "{}"), ("helpdesk", '{"langgraph_node": "agent"}')):
+        with capture.start(name) as root:
+            with capture.start("step") as step:
+                step.set_attributes({"openinference.span.kind": "CHAIN", "metadata": metadata})
+            root.set_attribute("openinference.span.kind", "CHAIN")
+    assert capture.event().agent_name == "helpdesk"
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "pydantic-ai",
+        "strands",
+        "google-adk-legacy",
+        "openai-log-events",
+        "semantic-kernel",
+        "langfuse-observe",
+        "langgraph-openinference",
+        "langgraph-openllmetry",
+        "llamaindex-openinference",
+    ],
+)
+def test_turn_content_in_each_vocabulary(setup):
+    events = []
+    pipeline = Pipeline(rule=events.append)
+    play(RECORDINGS / setup / "ok", pipeline.tracer_provider, pipeline.logger_provider)
+    pipeline.flush()
+    steps = events[0]._run.steps
+    assert "support_agent" in map(agent_name, steps)
+    turn = turn_content([step for step in steps if is_model_turn(step)][-1])
+    assert all(f"CANARY{word}" in str(turn.request) for word in ("SYSTEM", "INPUT", "RESULT"))
+    assert "CANARYOUTPUT" in str(turn.response)
+    assert turn.finish_reason in ("stop", "end_turn") or setup == "langfuse-observe"
+
+
+def test_turn_content_has_the_reasoning():
+    capture = Capture()
+    with capture.agent():
+        done(capture.chat("q", [said("assistant", {"type": "reasoning", "content": "hmm"}, "a")]), capture.chat())
+    with_content, without = map(turn_content, capture.event()._run.steps[1:])
+    assert with_content.reasoning_content == "hmm"
+    assert without == (None, None, None, None)
+
+
+@pytest.mark.parametrize("text", ["my password is hunter2", "HIV test", "我的密码是一二三", "Jane Doe"])
+def test_users_text_after_an_operation_reaches_no_record(text):
+    capture = Capture(redactor=None)
+    with capture.start(f"invoke_agent {text}", {"gen_ai.operation.name": "invoke_agent"}):
+        done(capture.start(f"execute_tool {text}", {"gen_ai.operation.name": "execute_tool"}))
+        done(capture.start(f"search {text}", {"openinference.span.kind": "TOOL"}))
+        done(capture.start(f"search {text}", {"langfuse.observation.type": "tool"}))
+    record = capture.record()
+    assert (record.agent_name, [call.name for call in record.tool_calls]) == ("agent", ["tool"] * 3)
+
+
+@pytest.mark.parametrize(
+    ("written", "name"),
+    [
+        ("bad key hunter2", None),
+        ("No such user. Alice", None),
+        ("bob@example.org", None),
+        ("app.run.<locals>.Refused", "Refused"),
+        (503, "503"),
+    ],
+)
+def test_an_error_type_is_never_a_piece_of_a_message(written, name):
+    capture = Capture()
+    done(capture.agent(attributes={"error.type": written}))
+    assert (capture.record().status, capture.record().error_type) == ("failed", name)
+
+
+def test_metadata_takes_a_vocabularys_unknown_texts_for_content():
+    content = dict.fromkeys(["gen_ai.user.message", "llm.prompt", "input", "exception.message"], "words")
+    own = {"tenant": "acme", "gen_ai.request.top_k": 3, "langfuse.observation.metadata.plan": "free"}
+    capture = Capture()
+    done(capture.agent(attributes=content | own))
+    metadata = capture.event().metadata
+    assert own.items() <= metadata.items()
+    assert "words" not in metadata.values()

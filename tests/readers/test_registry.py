@@ -1,0 +1,114 @@
+import logging
+from types import MappingProxyType
+
+import pytest
+
+from agent_capture import Reader, ToolActivity, register_reader
+from agent_capture.readers import registry
+from agent_capture.sdk.logs import LogRecord
+from tests.readers.spans import Capture, done
+
+
+class AcmeReader(Reader):
+    key_prefixes = ("acme.",)
+    safe_keys = frozenset({"acme.kind", "acme.name"})
+    kind_key = "acme.kind"
+    kinds = MappingProxyType({"bot": "agent", "action": "tool"})
+    agent_name_keys = tool_name_keys = ("acme.name",)
+    input_keys = argument_keys = ("acme.in",)
+    output_keys = result_keys = ("acme.out",)
+
+
+@pytest.fixture(autouse=True)
+def _own_registry(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(registry, "readers", list(registry.readers))
+        patch.setattr(registry, "index", registry.index)
+        yield
+    for callback in registry.on_change:
+        callback()
+
+
+def run_acme(capture):
+    with capture.start(
+        "bot", {"acme.kind": "bot", "acme.name": "clerk", "acme.in": "secret q", "acme.out": "secret a"}
+    ):
+        done(capture.start("act", {"acme.kind": "action", "acme.name": "find", "acme.in": '{"id": "secret"}'}))
+
+
+def test_a_registered_reader_serves_capture_and_a_guard_that_is_already_installed():
+    capture = Capture(redactor=None)
+    register_reader(AcmeReader())
+    run_acme(capture)
+    event = capture.event()
+    assert (event.agent_name, event.input_text, event.output_text) == ("clerk", "secret q", "secret a")
+    assert event.tool_calls == (ToolActivity("find", {"id": "secret"}),)
+    assert "secret" not in str(event.metadata)
+    assert dict(capture.span("bot").attributes) == {"acme.kind": "bot", "acme.name": "clerk"}
+    capture.assert_no_leak("secret")
+
+
+def test_a_reader_that_raises_costs_only_its_field(caplog):
+    class Broken(AcmeReader):
+        def input(self, step, decode):
+            raise LookupError(step.attributes["acme.in"])
+
+    register_reader(Broken())
+    capture = Capture()
+    with caplog.at_level(logging.WARNING):
+        run_acme(capture)
+        record = capture.record()
+    assert (record.input_text, record.output_text, record.truncated) == ("", "secret a", True)
+    assert "LookupError" in caplog.text and "secret" not in caplog.text
+
+
+def test_mistakes_are_refused_by_name():
+    with pytest.raises(TypeError, match="instance of a Reader"):
+        register_reader(AcmeReader)
+    with pytest.raises(TypeError, match=r"Careless\.scopes must be a tuple"):
+        register_reader(type("Careless", (Reader,), {"scopes": "acme"})())
+
+
+def test_no_built_in_reader_calls_a_key_safe_that_another_reads_content_from():
+    safe = {key for reader in registry.readers for key in reader.safe_keys}
+    for reader in registry.readers:
+        assert not safe & {*reader.input_keys, *reader.output_keys, *reader.argument_keys, *reader.result_keys}
+
+
+@pytest.mark.parametrize(
+    ("logger", "guarded"),
+    [("openai._base_client", True), ("autogen_core.events", True), ("LiteLLM Router", True), ("openai_shop", False)],
+)
+def test_frameworks_loggers_are_guarded(logger, guarded):
+    capture = Capture()
+    capture.logger(logger).emit(LogRecord(body="a prompt"))
+    assert [log.body for log in capture.logs()] == [None if guarded else "a prompt"]
+
+
+def test_numbers_are_kept_only_outside_content():
+    capture = Capture()
+    numbers = {"gen_ai.usage.new_kind_of_tokens": 1, "gen_ai.request.temperature": 0.5}
+    content = {"gen_ai.tool.call.result": 4111, "gen_ai.prompt.variable.pin": 1234, "gen_ai.usage.note": "text"}
+    done(capture.start("chat", numbers | content))
+    assert dict(capture.span("chat").attributes) == numbers
+
+
+def test_what_vendor_sdks_put_on_every_span_does_not_make_it_an_ai_span():
+    capture = Capture()
+    attributes = {"db.query.text": "SELECT 1", "traceloop.workflow.name": "w", "langfuse.trace.name": "t"}
+    done(capture.start("SELECT", attributes))
+    assert dict(capture.span("SELECT").attributes) == attributes
+
+
+@pytest.mark.parametrize(
+    ("scope", "name", "attributes"),
+    [
+        ("openinference.instrumentation.crewai", "clerk.secret.execute", {"openinference.span.kind": "AGENT"}),
+        ("opentelemetry.instrumentation.crewai", "secret.task", {"gen_ai.operation.name": "invoke_agent"}),
+    ],
+)
+def test_a_task_of_one_word_is_taken_out_of_its_spans_name(scope, name, attributes):
+    capture = Capture(scope, redactor=None)
+    done(capture.start(name, attributes))
+    assert capture.record().status == "completed"
+    capture.assert_no_leak("secret")
