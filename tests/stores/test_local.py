@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 import agent_capture
 from agent_capture import CaptureStore, LocalCaptureStore
 from agent_capture.redactors import mask
-from agent_capture.stores import lines, local, locking
+from agent_capture.stores import files, local
 from tests.redactors.samples import record
 from tests.support.pipeline import Pipeline
 
@@ -169,8 +169,7 @@ def test_bad_counts_are_refused(store, value, error):
 
 def test_a_held_lock_blocks_no_event_loop(store):
     async def append_while_locked():
-        with write(store, TODAY, b"").open() as file:
-            assert locking.try_lock(file.fileno())
+        with files.locked(write(store, TODAY, b"")):
             task = asyncio.create_task(store.append(named("a")))
             await asyncio.sleep(0.01)
             assert not task.done()
@@ -191,9 +190,9 @@ def test_threads_append_at_once(store):
 WRITER = """
 import asyncio, os, signal, sys
 from agent_capture import CaptureRecord, LocalCaptureStore
-from agent_capture.stores import local
+from agent_capture.stores import files
 
-class Dying(local.FileIO):
+class Dying(files.FileIO):
     def write(self, data):
         super().write(data[:40_000])
         os.kill(os.getpid(), signal.SIGKILL)
@@ -205,7 +204,7 @@ async def main(directory, name):
     sys.stdin.read()
     for n in range(40):
         if name == "killed" and n == 10:
-            local.FileIO = Dying
+            files.FileIO = Dying
         await store.append(CaptureRecord(f"{name}-{n}", "", "", "", (), "", "x" * 70_000, "", content="redacted"))
         print(f"{name}-{n}", flush=True)
         await asyncio.sleep(0.001)
@@ -233,8 +232,8 @@ def test_four_processes_lose_nothing_when_one_is_killed_in_mid_write(tmp_path):
 @given(st.lists(st.sampled_from([b"\n", b"a", b"bcdefg"])).map(b"".join), st.integers(1, 9))
 def test_lines_backwards_with_any_block_size(content, size):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(lines, "_BLOCK_BYTES", size)
-        assert list(lines.lines_backwards(io.BytesIO(content))) == content.split(b"\n")[::-1]
+        patch.setattr(local, "_BLOCK_BYTES", size)
+        assert list(local.lines_backwards(io.BytesIO(content))) == content.split(b"\n")[::-1]
 
 
 def test_the_pipeline_stores_what_it_logs(store):

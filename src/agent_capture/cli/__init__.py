@@ -1,11 +1,11 @@
-"""The `agent-capture` command. `app.py` declares it, and each subcommand imports its module only when it runs."""
+"""The `agent-capture` command. `app.py` lists the subcommands, and each has a file of its own."""
 
 import io
 import os
 import sys
 from collections.abc import Sequence
 
-from agent_capture.cli.app import app
+from agent_capture.cli.app import build_app
 from agent_capture.cli.output import BAD_INPUT, CommandError, note
 from agent_capture.otlp.files import SourceError
 
@@ -14,8 +14,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 0 for success, 1 for a finding or a job that failed, and 2 for bad input."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    if arguments is None:
+        arguments = sys.argv[1:]
     try:
-        app(arguments, prog_name="agent-capture")
+        build_app(arguments)(arguments, prog_name="agent-capture")
     except CommandError as error:
         _fail(str(error), error.exit_code)
     except SourceError as error:

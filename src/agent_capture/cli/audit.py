@@ -7,10 +7,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Annotated, Any
 
 from opentelemetry.sdk.trace import SpanProcessor
+from typer import Option
 
+from agent_capture.cli.options import AsJson, TelemetryFiles
 from agent_capture.cli.output import FAILED, CommandError, counted, note, print_json_lines, print_table
 from agent_capture.cli.playback import playing
 from agent_capture.config import values
@@ -44,6 +46,21 @@ class _Witness(SpanProcessor):
 
     def enabled(self, **about: Any) -> bool:
         return True
+
+
+def audit(
+    files: TelemetryFiles,
+    keep_attributes: Annotated[
+        list[str] | None,
+        Option(metavar="GLOBS", help="Attributes that you allow. By default OTEL_AGENT_CAPTURE_KEEP_ATTRIBUTES."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find payloads in exported traces and logs.
+
+    It names the scope and key of all that the guard would remove, and never a value. It exits with 1 if there is any.
+    """
+    audit_telemetry(Source(files), keep_attributes, as_json)
 
 
 def audit_telemetry(source: Source, keep_attributes: list[str] | None, as_json: bool) -> None:

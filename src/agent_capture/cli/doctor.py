@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, cast
 from urllib.parse import urlsplit
 
+from agent_capture.cli.options import AsJson
 from agent_capture.cli.output import FAILED, CommandError, counted, print_json_lines, print_table
 from agent_capture.cli.settings import declared_options
 from agent_capture.config.announcing import describe
@@ -65,6 +66,14 @@ class _Complaints(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         kind = "problem" if record.levelno >= logging.ERROR else "warning"
         self.rows.append(Row(kind, "settings", record.getMessage().removeprefix("agent_capture: ")))
+
+
+def doctor(as_json: AsJson = False) -> None:
+    """Check the settings, the instrumentations and the guard.
+
+    Run it in the application's environment. It prints no secret, and exits with 1 if it finds a problem.
+    """
+    examine(as_json)
 
 
 def examine(as_json: bool) -> None:

@@ -6,16 +6,52 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
+from enum import Enum
 from itertools import chain
 from pathlib import Path
+from typing import Annotated
 
+from typer import Option
+
+from agent_capture.cli.options import RecordSource, with_filters
 from agent_capture.cli.output import FAILED, CommandError, counted, note, reading
-from agent_capture.evals.formats import Format, Json
-from agent_capture.evals.writing import replacing, write_dataset
+from agent_capture.evals.formats import FORMATS, Format, Json
+from agent_capture.evals.writing import write_dataset
 from agent_capture.otlp.files import Source
+from agent_capture.stores.files import atomic_write
 from agent_capture.stores.sources import Entry, Filter, RecordReader
 
 _STANDARD_OUTPUT = (Path("-"), Path("/dev/stdout"))
+
+
+FormatName = Enum("FormatName", {name: name for name in FORMATS})  # type: ignore[misc]
+
+
+@with_filters
+def export(
+    source: RecordSource,
+    wanted: Filter,
+    format_name: Annotated[
+        FormatName,
+        Option("--format", "-f", metavar="FORMAT", case_sensitive=False, help=f"One of {', '.join(FORMATS)}."),
+    ],
+    output: Annotated[
+        Path,
+        Option(
+            "--output", "-o", metavar="FILE", readable=False, help="It is replaced whole or not at all. - is stdout."
+        ),
+    ] = Path("-"),
+    expected: Annotated[
+        bool, Option("--expected", help="Take what each completed run did and answered as the expected behaviour.")
+    ] = False,
+) -> None:
+    """Write records as an eval dataset.
+
+    Duplicates, structure-only records and truncated records are left out, and counted.
+
+    Example: `agent-capture export captures --format pydantic-evals -o cases.json`
+    """
+    export_records(Source([source]), wanted, FORMATS[format_name.value], output, expected)
 
 
 def export_records(source: Source, wanted: Filter, layout: Format, output: Path, expected: bool) -> None:
@@ -36,7 +72,7 @@ def export_records(source: Source, wanted: Filter, layout: Format, output: Path,
     with reading(source, quiet=to_stdout and sys.stdout.isatty()):
         remaining = cases()
         if first := next(remaining, None):
-            with nullcontext(sys.stdout.buffer) if to_stdout else replacing(output) as file:
+            with nullcontext(sys.stdout.buffer) if to_stdout else atomic_write(output) as file:
                 write_dataset(file, layout.document(output), chain([first], remaining))
     left_out["duplicate of an exported record"] = reader.duplicates
     for reason, number in (+left_out).items():

@@ -6,7 +6,11 @@ import sys
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain, islice
+from typing import Annotated
 
+from typer import Argument, Option
+
+from agent_capture.cli.options import AsJson, RecordSource, check_id, with_filters
 from agent_capture.cli.output import FAILED, CommandError, console, note, print_json_lines, reading
 from agent_capture.otlp import decoding as otlp
 from agent_capture.otlp.files import Source
@@ -24,7 +28,40 @@ _MEASURED_ROWS = 200
 _MAX_SHOWN = 1000
 
 
-def list_records(source: Source, wanted: Filter, limit: int | None, as_json: bool) -> None:
+@with_filters
+def list_records(
+    source: RecordSource,
+    wanted: Filter,
+    limit: Annotated[
+        int | None,
+        Option(
+            "--limit", "-n", min=0, metavar="N", help="Only the newest N; 0 is all. A terminal gets 50, a pipe all."
+        ),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List records, one to a line, oldest first.
+
+    Example: `agent-capture list captures --since 12h --status failed`
+    """
+    _list(Source([source]), wanted, limit, as_json)
+
+
+@with_filters
+def show(
+    source: RecordSource,
+    wanted: Filter,
+    identifier: Annotated[str, Argument(metavar="ID", help="A record id or trace id, or the start of one.")],
+    as_json: AsJson = False,
+) -> None:
+    """Show a record in full: its input, tool calls and answer.
+
+    Example: `agent-capture show captures 3f9a1c`
+    """
+    show_records(Source([source]), replace(wanted, ids=(check_id(identifier),)), as_json)
+
+
+def _list(source: Source, wanted: Filter, limit: int | None, as_json: bool) -> None:
     reader, on_terminal = RecordReader(source, wanted), sys.stdout.isatty()
     by_default = limit is None and on_terminal and not as_json
     limit = _TERMINAL_LIMIT if by_default else limit

@@ -1,6 +1,9 @@
 """The arguments and options that several commands share."""
 
+import functools
+import inspect
 import re
+from collections.abc import Callable
 from datetime import datetime, timedelta, timezone
 from enum import Enum
 from pathlib import Path
@@ -10,21 +13,6 @@ from typer import Argument, Option
 
 from agent_capture.cli.output import CommandError
 from agent_capture.stores.sources import Filter, parse_time
-
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-
-
-class Status(str, Enum):
-    completed = "completed"
-    failed = "failed"
-    cancelled = "cancelled"
-    interrupted = "interrupted"
-    abandoned = "abandoned"
-
-
-def _filter(name: str, metavar: str | None, text: str) -> Any:
-    return Option(name, metavar=metavar, help=text, rich_help_panel="Filters", case_sensitive=False, show_default=False)
-
 
 RecordSource = Annotated[
     Path,
@@ -43,42 +31,113 @@ TelemetryFiles = Annotated[
     ),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON Lines.")]
-Since = Annotated[
-    str | None, _filter("--since", "TIME", "From this time on: 90m, 12h, 7d, 2027-01-31 or 2027-01-31T14:00 (UTC).")
-]
-Until = Annotated[str | None, _filter("--until", "TIME", "Before this time. A date alone includes that day.")]
-Agents = Annotated[list[str] | None, _filter("--agent", "NAME", "Runs of this agent. Repeat it for several.")]
-Statuses = Annotated[
-    list[Status] | None,
-    _filter("--status", "STATUS", "completed, failed, cancelled, interrupted or abandoned. Repeat it for several."),
-]
-Tools = Annotated[list[str] | None, _filter("--tool", "NAME", "Runs that called this tool. Repeat it for several.")]
-Ids = Annotated[
-    list[str] | None, _filter("--id", "ID", "A record id or trace id, or the start of one. Repeat it for several.")
-]
+
+_AGE = re.compile(r"(\d+(?:\.\d+)?) ?([smhdw])")
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_MISSING_SECONDS = re.compile(r"(?<=[T ]\d\d:\d\d)(?!:)")
 
 
-def build_filter(since: Since, until: Until, agents: Agents, statuses: Statuses, tools: Tools, ids: Ids) -> Filter:
-    if not all(each.strip() for each in ids or ()):
-        raise CommandError("an id must not be empty")
+class Status(str, Enum):
+    """The choices of `--status`."""
+
+    completed = "completed"
+    failed = "failed"
+    cancelled = "cancelled"
+    interrupted = "interrupted"
+    abandoned = "abandoned"
+
+
+class Signal(str, Enum):
+    """The choices of `--signal`."""
+
+    tool_error = "tool_error"
+    tool_loop = "tool_loop"
+    cut_answer = "cut_answer"
+    empty_answer = "empty_answer"
+    refusal = "refusal"
+
+
+def with_filters(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the filter options. It gets them as one `Filter`, in its parameter `wanted`."""
+    own = dict(inspect.signature(command, eval_str=True).parameters)
+    del own["wanted"]
+    filters = inspect.signature(_build_filter).parameters
+
+    @functools.wraps(command)
+    def filtered(**options: Any) -> None:
+        wanted = _build_filter(**{name: options.pop(name) for name in filters})
+        command(wanted=wanted, **options)
+
+    # Typer finds a command's options in these two attributes.
+    parameters = [*own.values(), *filters.values()]
+    filtered.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    filtered.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return filtered
+
+
+def _option(name: str, metavar: str, text: str) -> Any:
+    panel = "Filters (repeat one to allow several values)"
+    return Option(name, metavar=metavar, help=text, rich_help_panel=panel, case_sensitive=False, show_default=False)
+
+
+def _build_filter(
+    *,
+    since: Annotated[
+        str | None, _option("--since", "TIME", "From this time on: 90m, 12h, 7d, 2027-01-31 or 2027-01-31T14:00 (UTC).")
+    ] = None,
+    until: Annotated[
+        str | None, _option("--until", "TIME", "Before this time. A date alone includes that day.")
+    ] = None,
+    agents: Annotated[list[str] | None, _option("--agent", "NAME", "Runs of this agent.")] = None,
+    statuses: Annotated[list[Status] | None, _option("--status", "STATUS", f"{', '.join(Status)}.")] = None,
+    tools: Annotated[list[str] | None, _option("--tool", "NAME", "Runs that called this tool.")] = None,
+    ids: Annotated[list[str] | None, _option("--id", "ID", "A record id or trace id, or the start of one.")] = None,
+    issues: Annotated[list[str] | None, _option("--issue", "ID", "An issue id, or the start of one.")] = None,
+    releases: Annotated[list[str] | None, _option("--release", "VERSION", "Runs of this service.version.")] = None,
+    signals: Annotated[list[Signal] | None, _option("--signal", "SIGNAL", f"{', '.join(Signal)}.")] = None,
+    error_types: Annotated[
+        list[str] | None, _option("--error-type", "CLASS", "Runs in which the agent or a tool raised this class.")
+    ] = None,
+    texts: Annotated[
+        list[str] | None, _option("--grep", "TEXT", "Runs whose content has this text, in any case. It is no pattern.")
+    ] = None,
+) -> Filter:
     return Filter(
-        since=None if since is None else _moment("--since", since, timedelta()),
-        until=None if until is None else _moment("--until", until, timedelta(days=1)),
+        since=_parse_moment("--since", since, time_of_day=timedelta()),
+        until=_parse_moment("--until", until, time_of_day=timedelta(days=1)),
         agents=agents or (),
         statuses=[status.value for status in statuses or ()],
         tools=tools or (),
-        ids=tuple(each.strip() for each in ids or ()),
+        ids=tuple(map(check_id, ids or ())),
+        issues=tuple(map(check_id, issues or ())),
+        releases=releases or (),
+        signals=[signal.value for signal in signals or ()],
+        error_types=error_types or (),
+        texts=texts or (),
     )
 
 
-def _moment(option: str, text: str, into_day: timedelta) -> datetime:
+def check_id(text: str) -> str:
+    """Return an id without the spaces around it. An empty one is refused, as it is the start of every id."""
+    if not text.strip():
+        raise CommandError("an id must not be empty")
+    return text.strip()
+
+
+def _parse_moment(option: str, text: str | None, time_of_day: timedelta) -> datetime | None:
+    """Read an age, a date or an ISO 8601 time. A date alone is taken at `time_of_day`."""
+    if text is None:
+        return None
     text = text.strip()
+    age = _AGE.fullmatch(text)
     try:
-        if ago := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text):
-            return datetime.now(timezone.utc) - timedelta(**{_UNITS[ago[2]]: float(ago[1])})
-        if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
-            return parse_time(f"{text}T00:00:00") + into_day
-        return parse_time(re.sub(r"(?<=[T ]\d\d:\d\d)(?!:)", ":00", text))
+        if age:
+            amount, unit = age.groups()
+            return datetime.now(timezone.utc) - timedelta(**{_UNITS[unit]: float(amount)})
+        if _DATE.fullmatch(text):
+            return parse_time(f"{text}T00:00:00") + time_of_day
+        return parse_time(_MISSING_SECONDS.sub(":00", text))
     except (ValueError, OverflowError):
         raise CommandError(
             f"{option} must be like 90m, 12h, 7d, 2027-01-31 or 2027-01-31T14:00, not {text!r}"

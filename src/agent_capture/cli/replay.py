@@ -7,8 +7,11 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+from typer import Option
+
+from agent_capture.cli.options import AsJson, TelemetryFiles
 from agent_capture.cli.output import FAILED, CommandError, counted, note, print_json_lines
 from agent_capture.cli.playback import Playback, playing
 from agent_capture.core.limits import Limits
@@ -41,6 +44,39 @@ class _Collected:
 
     def shutdown(self) -> None:
         pass
+
+
+def replay(
+    files: TelemetryFiles,
+    rule: Annotated[
+        str | None,
+        Option("--rule", metavar="RULE", help="Keep the runs that match: unsuccessful,tool_error or module:name."),
+    ] = None,
+    redactor: Annotated[
+        str | None,
+        Option("--redactor", metavar="REDACTOR", help="mask, keep_all or module:name. Without it: structure only."),
+    ] = None,
+    sample_rate: Annotated[
+        float | None,
+        Option(metavar="RATE", help="The share of other runs to keep: 0 with a rule, else 1, unless given."),
+    ] = None,
+    error_text: Annotated[
+        bool, Option("--error-text", help="Give a failed run's error message to the redactor, as its output.")
+    ] = False,
+    store: Annotated[
+        Path | None, Option(metavar="DIR", help="Append the records to this store, in place of showing them.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run capture over exported traces and logs.
+
+    Use it to try a policy before deploying it, or to capture from services in other languages.
+    OTEL_* variables have no effect on it, and it sends nothing.
+
+    Example: `agent-capture replay traces.jsonl logs.jsonl --rule unsuccessful --redactor mask`
+    """
+    policy = {"rule": rule, "redactor": redactor, "sample_rate": sample_rate, "error_text": error_text}
+    replay_telemetry(Source(files), policy, store, as_json)
 
 
 def replay_telemetry(source: Source, policy: dict[str, Any], directory: Path | None, as_json: bool) -> None:

@@ -8,11 +8,13 @@ import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.trace import SpanContext
+from typer import Option
 
+from agent_capture.cli.options import RecordSource, with_filters
 from agent_capture.cli.output import FAILED, CommandError, counted, note, reading
 from agent_capture.cli.settings import declared_options
 from agent_capture.config import values
@@ -28,6 +30,33 @@ from agent_capture.stores.sources import Filter, RecordReader
 
 _STANDARD_ENDPOINTS = ("OTEL_EXPORTER_OTLP_LOGS_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")
 _SIZE_LIMITS = ("max_record_bytes", "max_tool_calls", "max_batch_bytes")
+
+
+@with_filters
+def send(
+    source: RecordSource,
+    wanted: Filter,
+    endpoint: Annotated[
+        str | None,
+        Option(
+            metavar="URL",
+            help="An OTLP base URL. By default OTEL_AGENT_CAPTURE_RECORD_ENDPOINT, then OTEL_EXPORTER_OTLP_ENDPOINT.",
+        ),
+    ] = None,
+    protocol: Annotated[
+        str | None, Option("--protocol", metavar="PROTOCOL", help="For --endpoint: http/protobuf (default) or grpc.")
+    ] = None,
+    header: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="For --endpoint. Repeat it for several.")
+    ] = None,
+) -> None:
+    """Send stored records over OTLP again, with the same ids.
+
+    It exits with 1 unless the receiver accepted every record.
+
+    Example: `agent-capture send captures --since 6h --endpoint http://localhost:4318`
+    """
+    send_records(Source([source]), wanted, endpoint, protocol, header)
 
 
 def send_records(

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple, cast
 
+from agent_capture.cli.options import AsJson, RecordSource, with_filters
 from agent_capture.cli.output import console, counted, note, print_json_lines, print_table, reading
 from agent_capture.core.event import CaptureEvent
 from agent_capture.otlp.files import Source
@@ -25,6 +26,19 @@ class Tally(NamedTuple):
     name: str
     total: int
     failures: int
+
+
+@with_filters
+def stats(
+    source: RecordSource,
+    wanted: Filter,
+    as_json: AsJson = False,
+) -> None:
+    """Count failures by agent, tool, error type and day.
+
+    A failure is a run that failed, was cancelled or was abandoned. For a tool it is a call that gave an error.
+    """
+    print_stats(Source([source]), wanted, as_json)
 
 
 def print_stats(source: Source, wanted: Filter, as_json: bool) -> None:

@@ -9,17 +9,16 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import date, datetime, timezone
-from io import FileIO
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 
 from agent_capture.core.record import CaptureRecord
-from agent_capture.stores.lines import lines_backwards
-from agent_capture.stores.locking import try_lock, unlock
+from agent_capture.stores.files import LOCK_RETRY_SECONDS, append_lines, locked
 
 _DAY_FILE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}\.jsonl"
-_LOCK_RETRY_SECONDS = 0.001
+_BLOCK_BYTES = 64 * 1024
 
 logger = logging.getLogger("agent_capture")
 
@@ -32,7 +31,7 @@ class LocalCaptureStore:
             raise ValueError("directory must not be empty")
         self.directory = Path(os.path.expanduser(directory)).absolute()
         self.retention_days = _at_least_one("retention_days", retention_days)
-        self._current: tuple[date, str] | None = None
+        self._prepared_day: date | None = None
 
     def __repr__(self) -> str:
         return f"LocalCaptureStore({str(self.directory)!r}, retention_days={self.retention_days})"
@@ -51,7 +50,7 @@ class LocalCaptureStore:
         while not self._try_append(line):
             import asyncio
 
-            await asyncio.sleep(_LOCK_RETRY_SECONDS)
+            await asyncio.sleep(LOCK_RETRY_SECONDS)
 
     async def list(self, *, since: datetime | None = None, limit: int = 100) -> Sequence[CaptureRecord]:
         """At most `limit` records captured at or after `since` (naive means UTC), last appended first."""
@@ -73,32 +72,23 @@ class LocalCaptureStore:
                     logger.warning("agent_capture: cannot delete the expired %s: %s", path, type(error).__name__)
 
     def _try_append(self, line: bytes) -> bool:
-        with self._open_today() as file:
-            if not try_lock(file.fileno()):
-                return False
-            try:
-                rest = memoryview(line if _ends_a_line(file) else b"\n" + line)
-                while rest:
-                    rest = rest[file.write(rest) :]
-            finally:
-                # Closing would not release it if a child was forked meanwhile.
-                unlock(file.fileno())
-        return True
-
-    def _open_today(self) -> FileIO:
-        """Opening for each record is cheap, and stays right after a fork or when the file is moved away."""
-        today, current = _today(), self._current
-        if current is not None and current[0] == today:
-            with suppress(FileNotFoundError):
-                return FileIO(current[1], "a+", opener=_for_owner)
-        self._prepare(today)
+        """Append to today's file. Return False if another writer holds its lock."""
+        today = _today()
         path = self.directory / f"{today}.jsonl"
-        # It may be there already, and some file systems have no modes.
-        with suppress(OSError):
-            if not path.is_symlink():
-                path.chmod(0o600)
-        self._current = (today, str(path))
-        return FileIO(path, "a+", opener=_for_owner)
+        if today != self._prepared_day or not self.directory.is_dir():
+            self._prepare(today)
+            # It may be there already, and some file systems have no modes.
+            with suppress(OSError):
+                if not path.is_symlink():
+                    path.chmod(0o600)
+            self._prepared_day = today
+        try:
+            # Opening for each record is cheap, and stays right after a fork or when the file is moved away.
+            with locked(path, timeout=0) as file:
+                append_lines(file, line)
+        except TimeoutError:
+            return False
+        return True
 
     def _newest_first(self, since: datetime | None) -> Iterator[CaptureRecord]:
         today = _today()
@@ -136,14 +126,20 @@ def _read_backwards(path: Path, since: datetime | None) -> Iterator[CaptureRecor
                 warned = True
 
 
-def _ends_a_line(file: FileIO) -> bool:
-    size = file.seek(0, os.SEEK_END)
-    file.seek(max(0, size - 1))
-    return file.read(1) in (b"", b"\n")
-
-
-def _for_owner(path: str, flags: int) -> int:
-    return os.open(path, flags | getattr(os, "O_NOFOLLOW", 0), 0o600)
+def lines_backwards(file: BinaryIO) -> Iterator[bytes]:
+    """Each line without its line feed, last first. Only one block and one line are held at a time."""
+    position = file.seek(0, os.SEEK_END)
+    unfinished: list[bytes] = []
+    while position:
+        size = min(position, _BLOCK_BYTES)
+        position = file.seek(position - size)
+        first, *lines = file.read(size).split(b"\n")
+        if lines:
+            lines[-1] = b"".join([lines[-1], *reversed(unfinished)])
+            unfinished.clear()
+            yield from reversed(lines)
+        unfinished.append(first)
+    yield b"".join(reversed(unfinished))
 
 
 def _today() -> date:

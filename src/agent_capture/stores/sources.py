@@ -49,6 +49,9 @@ class Entry(msgspec.Struct, rename="camel", kw_only=True, dict=True):
             self.tool_calls = tuple(Call(call.name, error=call.error) for call in self.tool_calls)
         self.truncated = self.truncated is True or msgspec.UNSET
         self.time = parse_time(self.captured_at)
+        self.issue: str | None = None
+        self.release: str | None = None
+        self.signals: tuple[str, ...] | None = None
         # From the Collector's output only.
         self.attributes: tuple[otlp.Attribute, ...] = ()
         self.resource: otlp.Resource | None = None
@@ -82,6 +85,13 @@ class Filter:
     tools: Collection[str] = ()
     ids: tuple[str, ...] = ()
     """Beginnings of record ids or invocation ids."""
+    issues: tuple[str, ...] = ()
+    """Beginnings of issue ids."""
+    releases: Collection[str] = ()
+    signals: Collection[str] = ()
+    error_types: Collection[str] = ()
+    texts: Collection[str] = ()
+    """Pieces of content, in any case."""
 
     def passes(self, entry: Entry) -> bool:
         return (
@@ -91,6 +101,11 @@ class Filter:
             and (not self.statuses or entry.status in self.statuses)
             and (not self.tools or any(call.name in self.tools for call in entry.tool_calls))
             and (not self.ids or entry.id.startswith(self.ids) or entry.invocation_id.startswith(self.ids))
+            and (not self.issues or (entry.issue or "").startswith(self.issues))
+            and (not self.releases or entry.release in self.releases)
+            and (not self.signals or any(signal in self.signals for signal in entry.signals or ()))
+            and (not self.error_types or entry.error_type in self.error_types)
+            and (not self.texts or any(text.casefold() in entry.input_text.casefold() for text in self.texts))
         )
 
 

@@ -1,0 +1,141 @@
+"""Files that several threads and processes share: one lock, one append and one atomic write."""
+
+from __future__ import annotations
+
+import errno
+import os
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from io import FileIO
+from pathlib import Path
+from typing import IO
+
+LOCK_RETRY_SECONDS = 0.001
+_LOCK_TIMEOUT_SECONDS = 30.0
+_BUFFER_BYTES = 1 << 20
+
+if sys.platform == "win32":
+    import msvcrt
+
+    # Windows keeps readers out of a locked range, so the range lies beyond the data.
+    _LOCKED_BYTE = 2**40
+
+    def _try_lock(descriptor: int) -> bool:
+        os.lseek(descriptor, _LOCKED_BYTE, os.SEEK_SET)
+        try:
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        except PermissionError:
+            return False
+        return True
+
+    def _unlock(descriptor: int) -> None:
+        os.lseek(descriptor, _LOCKED_BYTE, os.SEEK_SET)
+        msvcrt.locking(descriptor, msvcrt.LK_UNLCK, 1)
+
+else:
+    import fcntl
+
+    def _try_lock(descriptor: int) -> bool:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def _unlock(descriptor: int) -> None:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+
+
+@contextmanager
+def locked(path: Path | str, *, timeout: float = _LOCK_TIMEOUT_SECONDS, create: bool = True) -> Iterator[FileIO]:
+    """Open `path` for reading and appending, with an exclusive lock between threads and processes.
+
+    The holder may delete the file, or replace it with `atomic_write`: whoever waited then gets the file that is at
+    `path` by that time. A new file is for its owner only, and a symbolic link is refused.
+
+    Raises `TimeoutError` after `timeout` seconds; 0 tries once. The lock ends with its process.
+    """
+
+    def opener(name: str, flags: int) -> int:
+        if not create:
+            flags &= ~os.O_CREAT
+        return os.open(name, flags | getattr(os, "O_NOFOLLOW", 0), 0o600)
+
+    deadline = time.monotonic() + timeout
+    while True:
+        with FileIO(path, "a+", opener=opener) as file:
+            if _try_lock(file.fileno()):
+                try:
+                    if _is_still_at(path, file):
+                        file.seek(0)
+                        yield file
+                        return
+                finally:
+                    # Closing would not release it if a child was forked meanwhile.
+                    _unlock(file.fileno())
+                continue
+        if time.monotonic() >= deadline:
+            raise TimeoutError(errno.ETIMEDOUT, "another writer holds the lock", str(path))
+        # Polling, because a blocking `flock` has no time limit and would stop every greenlet.
+        time.sleep(LOCK_RETRY_SECONDS)
+
+
+def _is_still_at(path: Path | str, file: FileIO) -> bool:
+    try:
+        return os.path.samestat(os.fstat(file.fileno()), os.stat(path))
+    except FileNotFoundError:
+        return False
+
+
+def append_lines(file: FileIO, lines: bytes) -> None:
+    """Append `lines`, which end in a line feed, to a `locked` file. A line that was left torn is ended first."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(0, size - 1))
+    if file.read(1) not in (b"", b"\n"):
+        lines = b"\n" + lines
+    rest = memoryview(lines)
+    while rest:
+        rest = rest[file.write(rest) :]
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[IO[bytes]]:
+    """Yield a file that takes the place of `path` if the block ends without an exception.
+
+    Missing directories are made. A new file is for its owner only, and a replaced one keeps its mode and owner.
+    """
+    if path.exists() and not path.is_file():
+        # A pipe or a device cannot be replaced.
+        with path.open("wb") as file:
+            yield file
+        return
+    target = Path(os.path.realpath(path))
+    try:
+        with suppress(FileExistsError):
+            target.parent.mkdir(parents=True)
+        descriptor, draft = tempfile.mkstemp(prefix=".draft-", suffix=".tmp", dir=target.parent)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    try:
+        with open(descriptor, "wb", _BUFFER_BYTES) as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+        with suppress(FileNotFoundError):
+            _copy_access(target, draft)
+        os.replace(draft, target)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
+def _copy_access(original: Path, draft: str) -> None:
+    """Without its owner, a file that root rewrote would be closed to the service that appends to it."""
+    shutil.copymode(original, draft)
+    if sys.platform != "win32":
+        status = original.stat()
+        with suppress(PermissionError):
+            os.chown(draft, status.st_uid, status.st_gid)
