@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from agent_capture.core.conversation import Conversation
 from agent_capture.core.event import CaptureEvent, ToolActivity
 from agent_capture.core.limits import Limits
 from agent_capture.core.record import CAPTURE_SCHEMA_VERSION, CaptureRecord, default_redactor, redact_text
@@ -26,6 +27,7 @@ __all__ = [
     "CaptureRecord",
     "CaptureSpanProcessor",
     "CaptureStore",
+    "Conversation",
     "DebugCapture",
     "DebugEvent",
     "Limits",

@@ -3,110 +3,114 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
 
-import msgspec
-
-from agent_capture.core.event import ToolActivity
-from agent_capture.core.json_values import as_text, json_text
+from agent_capture.core import fields
+from agent_capture.core.conversation import Conversation
+from agent_capture.core.event import STATUSES, ToolActivity
+from agent_capture.core.fields import BOOLEAN, INTEGER, NUMBER, SCALARS, TEXT, TEXTS, constrained, many, one, structure
 
 CAPTURE_SCHEMA_VERSION = 1
 RECORD_EVENT_NAME = "agent_capture.record"
 RECORD_SCOPE_NAME = "agent_capture"
 
-_REQUIRED: Any = object()
+_CONTENT_STATES = ("omitted", "redacted")
+# These come first in the JSON, so that a line shows what it is before its long texts begin.
+_LEADING_KEYS = ("schemaVersion", "id", "capturedAt", "agentName", "invocationId", "reasons", "status", "errorType")
+
+
+def _hex(digits: int) -> fields.Shape:
+    return constrained(TEXT, pattern=f"^[0-9a-f]{{{digits}}}$")
 
 
 @dataclass(frozen=True)
 class CaptureRecord:
-    """A kept run. It is written with content only when `content` is `"redacted"`."""
+    """A kept run. It is written with content only when `content` is `"redacted"`.
 
-    id: str
-    captured_at: str
-    agent_name: str
-    invocation_id: str
-    reasons: tuple[str, ...]
-    status: str
-    input_text: str = field(repr=False)
-    output_text: str = field(repr=False)
-    tool_calls: tuple[ToolActivity, ...] = ()
-    error_type: str | None = None
-    content: Literal["omitted", "redacted"] = "omitted"
+    The declarations below are the one table of record fields. A new field goes at the end, with the default None,
+    which means unknown. If `CaptureEvent` has a field of the same name, the record takes its value from there.
+    """
+
+    _NOUN: ClassVar[str] = "record"
+
+    id: str = structure(_hex(32))
+    captured_at: str = structure(constrained(TEXT, format="date-time"))
+    agent_name: str = structure(TEXT)
+    invocation_id: str = structure(constrained(TEXT, pattern="^[0-9a-f]{32}-[0-9a-f]{16}$"))
+    reasons: tuple[str, ...] = structure(TEXTS, if_absent=())
+    status: str = structure(constrained(TEXT, enum=list(STATUSES)), if_absent="completed")
+    input_text: str = fields.content(TEXT)
+    output_text: str = fields.content(TEXT, late=True)
+    tool_calls: tuple[ToolActivity, ...] = structure(many(ToolActivity), (), always=True)
+    error_type: str | None = structure(TEXT, None, always=True)
+    content: Literal["omitted", "redacted"] = structure(
+        constrained(TEXT, enum=list(_CONTENT_STATES)), "omitted", always=True
+    )
     """`"redacted"` says that a redactor ran. It is no guarantee about personal data."""
-    schema_version: int = CAPTURE_SCHEMA_VERSION
-    truncated: bool = False
+    schema_version: int = structure(
+        constrained(INTEGER, const=CAPTURE_SCHEMA_VERSION), CAPTURE_SCHEMA_VERSION, always=True
+    )
+    truncated: bool = structure(BOOLEAN, False)
+    service: str | None = structure(TEXT, None)
+    release: str | None = structure(TEXT, None)
+    duration_ms: float | None = structure(NUMBER, None)
+    input_tokens: int | None = structure(INTEGER, None)
+    output_tokens: int | None = structure(INTEGER, None)
+    models: tuple[str, ...] | None = structure(TEXTS, None)
+    finish_reason: str | None = structure(TEXT, None)
+    signals: tuple[str, ...] | None = structure(TEXTS, None)
+    issue: str | None = structure(_hex(12), None)
+    error_site: str | None = structure(TEXT, None)
+    labels: Mapping[str, str | int | float | bool] | None = structure(SCALARS, None)
+    user_hash: str | None = structure(_hex(16), None)
+    session_hash: str | None = structure(_hex(16), None)
+    history_length: int | None = structure(INTEGER, None, needs_content=True)
+    conversation: Conversation | None = fields.content(one(Conversation), None, late=True)
 
     def to_json(self) -> dict[str, Any]:
         """A JSON-safe dict. Structure only unless `content == "redacted"`, whatever this object holds."""
-        redacted = self.content == "redacted"
-        data = {
-            "schemaVersion": self.schema_version,
-            "id": as_text(self.id),
-            "capturedAt": as_text(self.captured_at),
-            "agentName": as_text(self.agent_name),
-            "invocationId": as_text(self.invocation_id),
-            "reasons": [*map(as_text, self.reasons)],
-            "status": as_text(self.status),
-            "errorType": None if self.error_type is None else as_text(self.error_type),
-            "inputText": as_text(self.input_text) if redacted else "",
-            "outputText": as_text(self.output_text) if redacted else "",
-            "toolCalls": [*map(ToolActivity.to_json if redacted else _outline, self.tool_calls)],
-            "content": "redacted" if redacted else "omitted",
-        }
-        if self.truncated:
-            data["truncated"] = True
-        return data
+        return self._write(as_log_body=False)
 
     def to_log_body(self) -> dict[str, Any]:
-        """`to_json()` with tool arguments and results as JSON text, so that the body's shape is fixed."""
-        body = self.to_json()
-        for call in body["toolCalls"] if self.content == "redacted" else ():
-            for key in ("arguments", "result"):
-                if call[key] is not None:
-                    call[key] = json_text(call[key])
-        return body
+        """`to_json()` with tool arguments, results and the conversation as JSON text, so that its shape is fixed."""
+        return self._write(as_log_body=True)
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> CaptureRecord:
         """Read `to_json()`'s form. Raises `ValueError`, naming the field, for anything else."""
-        if not isinstance(data, Mapping):
-            raise ValueError(f"a record must be a JSON object, not {type(data).__name__}")
-        version = _field(data, "schemaVersion", int, CAPTURE_SCHEMA_VERSION)
-        if not 1 <= version <= CAPTURE_SCHEMA_VERSION:
-            raise ValueError(f"schemaVersion {version} is unknown: this release reads up to {CAPTURE_SCHEMA_VERSION}")
-        content = data.get("content", "omitted")
-        if content not in ("omitted", "redacted"):
-            raise ValueError("'content' must be 'omitted' or 'redacted'")
-        record = cls(
-            id=_field(data, "id", str),
-            captured_at=_field(data, "capturedAt", str),
-            agent_name=_field(data, "agentName", str),
-            invocation_id=_field(data, "invocationId", str),
-            reasons=tuple(map(str, _field(data, "reasons", (list, tuple), ()))),
-            status=_field(data, "status", str, "completed"),
-            input_text=_field(data, "inputText", str, ""),
-            output_text=_field(data, "outputText", str, ""),
-            tool_calls=tuple(map(ToolActivity.from_json, _field(data, "toolCalls", (list, tuple), ()))),
-            error_type=_field(data, "errorType", str, None),
-            content=content,
-            schema_version=version,
-            truncated=_field(data, "truncated", bool, False),
-        )
-        return record if content == "redacted" else default_redactor(record)
+        return fields.read(cls, data, _is_marked_redacted(data))
 
     @classmethod
     def from_log_body(cls, body: Mapping[str, Any]) -> CaptureRecord:
         """Read the body of an `agent_capture.record` log record."""
-        record = cls.from_json(body)
-        calls = (ToolActivity(c.name, _decoded(c.arguments), _decoded(c.result), c.error) for c in record.tool_calls)
-        return replace(record, tool_calls=tuple(calls))
+        return fields.read(cls, body, _is_marked_redacted(body), as_log_body=True)
+
+    def _write(self, as_log_body: bool) -> dict[str, Any]:
+        with_content = self.content == "redacted"
+        data: dict[str, Any] = dict.fromkeys(_LEADING_KEYS)
+        data.update(fields.write(self, with_content, as_log_body))
+        if not with_content:
+            data["content"] = "omitted"
+        return data
+
+
+def _is_marked_redacted(data: object) -> bool:
+    """Whether a stored record's content may be read. Raises `ValueError` for a record of an unknown kind."""
+    if not isinstance(data, Mapping):
+        return False
+    version = data.get("schemaVersion")
+    if isinstance(version, int) and not 1 <= version <= CAPTURE_SCHEMA_VERSION:
+        raise ValueError(f"schemaVersion {version} is unknown: this release reads up to {CAPTURE_SCHEMA_VERSION}")
+    state = data.get("content", "omitted")
+    if state not in _CONTENT_STATES:
+        raise ValueError("'content' must be 'omitted' or 'redacted'")
+    return bool(state == "redacted")
 
 
 def default_redactor(record: CaptureRecord) -> CaptureRecord:
-    """Keep the structure only: empty texts, and tool calls without arguments or results."""
-    calls = tuple(map(_without_content, record.tool_calls))
-    return replace(record, input_text="", output_text="", tool_calls=calls, content="omitted")
+    """Keep the structure only: empty texts, no conversation, and tool calls without arguments or results."""
+    return fields.copy_with(fields.without_content(record), {"content": "omitted"})
 
 
 def redact_text(value: str) -> str:
@@ -114,31 +118,14 @@ def redact_text(value: str) -> str:
     return ""
 
 
-def _without_content(call: ToolActivity) -> ToolActivity:
-    if call.arguments is None and call.result is None:
-        return call
-    return ToolActivity(call.name, error=call.error)
-
-
-def _outline(call: ToolActivity) -> dict[str, Any]:
-    return {"name": as_text(call.name), "arguments": None, "result": None, "error": bool(call.error)}
-
-
-def _decoded(text: Any) -> Any:
-    if text is None:
-        return None
-    try:
-        return msgspec.json.decode(text)
-    except (TypeError, ValueError, RecursionError):
-        raise ValueError("a tool call's 'arguments' and 'result' must be JSON text in a log body") from None
-
-
-def _field(data: Mapping[str, Any], key: str, kind: type | tuple[type, ...], default: Any = _REQUIRED) -> Any:
-    value = data.get(key)
-    if value is None:
-        if default is _REQUIRED:
-            raise ValueError(f"the record has no {key!r}")
-        return default
-    if not isinstance(value, kind):
-        raise ValueError(f"the record's {key!r} has the wrong type: {type(value).__name__}")
-    return value
+def record_schema() -> dict[str, Any]:
+    """The JSON Schema of a record, as in `docs/record.schema.json`."""
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": f"CaptureRecord, version {CAPTURE_SCHEMA_VERSION}",
+        "description": "What CaptureRecord.to_json() writes. An absent key means unknown. "
+        "A log body is the same, with arguments, result and conversation as JSON text.",
+        **fields.json_schema(CaptureRecord),
+        "if": {"properties": {"content": {"const": "omitted"}}},
+        "then": fields.structure_only_schema(CaptureRecord),
+    }

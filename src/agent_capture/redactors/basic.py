@@ -91,6 +91,7 @@ def keep_only(*fields: str, tools: Iterable[str] | None = None) -> Callable[[Cap
         input_text=record.input_text if "input_text" in fields else "",
         output_text=record.output_text if "output_text" in fields else "",
         tool_calls=tuple(map(kept, record.tool_calls)),
+        conversation=None,
     )
 
 
