@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from opentelemetry.sdk.trace import SpanLimits
 
 from agent_capture.readers.payloads import Decoder
-from agent_capture.readers.registry import readers
+from agent_capture.readers.registry import BUILT_IN_READERS
 from agent_capture.sdk.logs import LogRecord
 from tests.readers.spans import Capture, asks, done, said, told
 
@@ -236,7 +236,7 @@ ANY_JSON = st.recursive(
 @given(ANY_JSON)
 def test_no_payload_makes_a_reader_raise(value):
     with Capture() as capture:
-        for reader in (each for each in readers if each.scopes):
+        for reader in (each for each in BUILT_IN_READERS if each.scopes):
             keys = (*reader.input_keys, *reader.output_keys, *reader.argument_keys, *reader.result_keys, "metadata")
             content = dict.fromkeys((*keys, "input.value", "output.value"), json.dumps(value))
             kinds = {kind: {reader.kind_key: word} | content for word, kind in reader.kinds.items()}

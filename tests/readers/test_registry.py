@@ -20,13 +20,10 @@ class AcmeReader(Reader):
 
 
 @pytest.fixture(autouse=True)
-def _own_registry(monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(registry, "readers", list(registry.readers))
-        patch.setattr(registry, "index", registry.index)
-        yield
-    for callback in registry.on_change:
-        callback()
+def _own_registry():
+    before = registry.registered()
+    yield
+    registry.use_registry(before)
 
 
 def run_acme(capture):
@@ -70,8 +67,8 @@ def test_mistakes_are_refused_by_name():
 
 
 def test_no_built_in_reader_calls_a_key_safe_that_another_reads_content_from():
-    safe = {key for reader in registry.readers for key in reader.safe_keys}
-    for reader in registry.readers:
+    safe = {key for reader in registry.BUILT_IN_READERS for key in reader.safe_keys}
+    for reader in registry.BUILT_IN_READERS:
         assert not safe & {*reader.input_keys, *reader.output_keys, *reader.argument_keys, *reader.result_keys}
 
 

@@ -87,7 +87,7 @@ class Outline:
             elif (mixed or kind == outer.kind) and (joined := self._join(kind, outer, reader, step)):
                 acts[step] = joined
             else:
-                if kind == "agent" and reader.flattens_agents and self._works_for_sibling(step, outer):
+                if kind == "agent" and reader.quirks.flattens_agents and self._works_for_sibling(step, outer):
                     kind = "aside"
                 branch = outer if outer.kind in ("tool", "aside") else outer.branch
                 act = acts[step] = Act(kind, reader, step, len(acts), outer, branch)
@@ -118,7 +118,11 @@ class Outline:
         else:
             # Some instrumentations never make their spans current, so another's span for the call is not their child.
             calls = self.turns if kind == "model" else self.tools if kind == "tool" else []
-            is_same = _is_prequel if kind == "model" and reader.is_sequel(step) else _is_twin
+            is_same = (
+                _is_prequel
+                if kind == "model" and reader.quirks.is_late_reply and reader.quirks.is_late_reply(step)
+                else _is_twin
+            )
             call = next((each for each in calls[-MAX_PARALLEL_CALLS:] if is_same(each, outer, reader, step)), None)
         if call is not None:
             call.inner += ((reader, step),)
@@ -195,7 +199,7 @@ def _is_twin(call: Act, outer: Act, reader: Reader, step: Step) -> bool:
 
 
 def _response_ids(views: Iterable[View]) -> set[str]:
-    return {first_text(step.attributes, reader.response_id_keys) for reader, step in views} - {""}
+    return {first_text(step.attributes, ("gen_ai.response.id",)) for reader, step in views} - {""}
 
 
 def _is_one_agent(inner: Act, outer: Act | None) -> bool:

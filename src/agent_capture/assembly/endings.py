@@ -9,8 +9,10 @@ from agent_capture.assembly.input_output import answer_at_end
 from agent_capture.assembly.outcomes import error_type
 from agent_capture.core.step import Step
 from agent_capture.readers import registry
-from agent_capture.readers.base import Ending, Loose, Reader, first
+from agent_capture.readers.base import Ending, Reader, first
+from agent_capture.readers.messages import newest_first
 from agent_capture.readers.payloads import Decoder
+from agent_capture.readers.quirks import UntrimmedText
 
 _TOOL_FINISH_REASONS = ("tool_call", "tool_calls", "tool_use", "function_call")
 
@@ -24,17 +26,17 @@ def hidden_ending(outline: Outline, decode: Decoder) -> Ending:
     """The ending of a run whose root says nothing: that of the last work that the root was waiting for."""
     reader, root = outline.root.reader, outline.root.step
     trusted = _is_trusted(reader, root)
-    raised = root.raised is not None and root.raised.__name__ not in registry.index.exceptions
+    raised = root.raised is not None and root.raised.__name__ not in registry.registered().exceptions
     ending: Ending = "completed"
     if raised and not (trusted and root.span.status.status_code.name == "OK"):
         ending = "failed"
     elif not trusted:
         last = _last_delegates(outline)
-        last += outline.main_turns[-1:] if reader.hides_failure else ()
+        last += outline.main_turns[-1:] if reader.quirks.hides_failure else ()
         # Frameworks close their own streams too.
         endings = (outline.stopped.get(act.step) for act in last if error_type(act.step) != "GeneratorExit")
         ending = next((each for each in endings if each in ("failed", "cancelled")), "completed")
-        if ending == "completed" and reader.hides_failure and _was_left_mid_turn(outline, decode):
+        if ending == "completed" and reader.quirks.hides_failure and _was_left_mid_turn(outline, decode):
             return "cancelled"
     # An application that caught the error and answered anyway has completed its run.
     return "completed" if ending == "completed" or _has_answer(outline, decode) else ending
@@ -43,9 +45,9 @@ def hidden_ending(outline: Outline, decode: Decoder) -> Ending:
 def _has_answer(outline: Outline, decode: Decoder) -> bool:
     reader = outline.root.reader
     output = reader.output(outline.root.step, decode)
-    if reader.hides_failure:
+    if reader.quirks.hides_failure:
         # Its output may be the error's text, or what was streamed until then.
-        return isinstance(output, Loose) and bool(answer_at_end(output, outline, decode))
+        return isinstance(output, UntrimmedText) and bool(answer_at_end(output, outline, decode))
     return bool(output)
 
 
@@ -77,7 +79,7 @@ def _was_left_mid_turn(outline: Outline, decode: Decoder) -> bool:
 
 def was_closed_after_answer(outline: Outline, decode: Decoder) -> bool:
     reader, root = outline.root.reader, outline.root.step
-    if not reader.is_closed_early or error_type(root) != "GeneratorExit" or not outline.main_turns:
+    if not reader.quirks.is_closed_early or error_type(root) != "GeneratorExit" or not outline.main_turns:
         return False
     turn = outline.main_turns[-1]
     return bool(finish_reason(turn, decode)) and not turn.reply(decode).calls and not outline.tools_after(turn)
@@ -94,10 +96,15 @@ def is_paused(outline: Outline, decode: Decoder) -> bool:
             if not inside_tool or last is None or last.position < act.position:
                 return True
     root = outline.root
-    if last is None or not root.reader.pauses_before_tools:
+    if last is None or not root.reader.quirks.pauses_before_tools:
         return False
     asked = len(last.reply(decode).calls) or finish_reason(last, decode) in _TOOL_FINISH_REASONS
-    return asked > len(outline.tools_after(last)) and root.reader.confirms_pause(root.step, decode)
+    if asked <= len(outline.tools_after(last)):
+        return False
+    if not root.reader.quirks.outputs_paused_request:
+        return True
+    newest = next(newest_first(root.reader.output(root.step, decode), "assistant"), None)
+    return newest is not None and bool(newest.calls)
 
 
 def finish_reason(turn: Act, decode: Decoder) -> str | None:
@@ -131,7 +138,7 @@ def _ancestors(step: Step) -> set[Step]:
 
 def _is_trusted(reader: Reader, root: Step) -> bool:
     """Only a real agent's span knows how its work went."""
-    return not reader.hides_failure and reader.kind(root) == "agent" and reader.agent_name(root) != ""
+    return not reader.quirks.hides_failure and reader.kind(root) == "agent" and reader.agent_name(root) != ""
 
 
 def _plain_reason(reason: str) -> str:

@@ -139,8 +139,8 @@ class RunEvent(CaptureEvent):
     if not TYPE_CHECKING:
         agent_name = _Lazy(lambda event: clean_text(facts.agent_name(event._outline)), lambda event: "agent")
         invocation_id = _Lazy(_invocation_id, _empty)
-        session_id = _Lazy(lambda e: facts.find_id(e._run, e._outline, registry.index.session_keys), _empty)
-        user_id = _Lazy(lambda e: facts.find_id(e._run, e._outline, registry.index.user_keys), _empty)
+        session_id = _Lazy(lambda e: facts.find_id(e._run, e._outline, registry.registered().session_keys), _empty)
+        user_id = _Lazy(lambda e: facts.find_id(e._run, e._outline, registry.registered().user_keys), _empty)
         transport = _Lazy(lambda event: facts.transport(event._run), _none)
         status = _Lazy(_status, lambda event: event._ending)
         input_text = _Lazy(lambda event: texts.input_text(event._outline, event._decode), _empty)
@@ -173,10 +173,10 @@ def _values(event: CaptureEvent) -> tuple[Any, ...]:
     return tuple(getattr(event, field.name) for field in fields(CaptureEvent))
 
 
-def read_event(run: Run, limits: Limits) -> RunEvent:
+def read_event(run: Run, limits: Limits, readers: registry.Registry | None = None) -> RunEvent:
     event = object.__new__(RunEvent)
     state = event.__dict__
     state["_run"] = run
-    state["_reader"] = registry.reader_for(run.root)
+    state["_reader"] = (readers or registry.registered()).reader_for(run.root)
     state["_decode"] = Decoder(limits.max_json_depth, run.root.length_limit)
     return event

@@ -8,10 +8,11 @@ from typing import Any
 from agent_capture.assembly.call_tree import Act, Outline
 from agent_capture.assembly.tools import ToolReader
 from agent_capture.core.json_values import json_safe, json_text
-from agent_capture.readers.base import Loose, words
+from agent_capture.readers.base import words
 from agent_capture.readers.messages import last_question, listed, newest_first
 from agent_capture.readers.parts import without_data_urls
 from agent_capture.readers.payloads import Decoder, call_arguments
+from agent_capture.readers.quirks import UntrimmedText
 
 _QUESTION_KEYS = words(
     """
@@ -45,7 +46,7 @@ def input_text(outline: Outline, decode: Decoder) -> str:
         cuts = decode.cuts
         value = turn.input(decode)
         if text := last_question(value) or _question_in(value):
-            return _finished(partial if partial and decode.cuts > cuts else reader.plain_question(text), decode)
+            return _finished(partial if partial and decode.cuts > cuts else reader.quirks.plain_question(text), decode)
     return _finished(partial or guess, decode)
 
 
@@ -57,7 +58,7 @@ def output_text(outline: Outline, decode: Decoder) -> str:
     for agent in _agents_around(last):
         cuts = decode.cuts
         value = agent.reader.output(agent.step, decode)
-        text = _narrowed(value, outline, decode) if isinstance(value, Loose) else _answer_in(value)
+        text = _narrowed(value, outline, decode) if isinstance(value, UntrimmedText) else _answer_in(value)
         text = text or _reply_kept_in(value, outline, decode)
         if text and decode.cuts == cuts:
             return _finished(text, decode)
@@ -77,7 +78,7 @@ def answer_at_end(text: str, outline: Outline, decode: Decoder) -> str:
     return next((answer for answer in answers if text.endswith(answer.strip())), "")
 
 
-def _narrowed(text: Loose, outline: Outline, decode: Decoder) -> str:
+def _narrowed(text: UntrimmedText, outline: Outline, decode: Decoder) -> str:
     """Where it ends with no answer of the model's, a tool's result ended the run or a hook has changed the answer."""
     if answer := answer_at_end(text, outline, decode):
         return answer
@@ -100,8 +101,8 @@ def _last_words(outline: Outline, turn: Act, decode: Decoder) -> str:
         calls = [tools.call(tool) for tool in outline.tools_after(turn)]
         results = [text for call in calls if not call.error and (text := _as_text(call.result))]
         if results:
-            return "\n".join(results) if reader.joins_results else results[-1]
-    return reader.plain_answer(reply.text)
+            return "\n".join(results) if reader.quirks.joins_results else results[-1]
+    return reader.quirks.plain_answer(reply.text)
 
 
 def _agents_around(act: Act) -> list[Act]:
@@ -117,7 +118,7 @@ def _agents_around(act: Act) -> list[Act]:
 def _question_in(value: Any) -> str:
     """The user's message in a text, messages, a state or a function's arguments. "" where that would be a guess."""
     if value is None or isinstance(value, str):
-        return value if value and not isinstance(value, Loose) else ""
+        return value if value and not isinstance(value, UntrimmedText) else ""
     if not isinstance(value, dict) or "messages" in value or "kwargs" not in value:
         if text := last_question(value):
             return text

@@ -102,10 +102,10 @@ def metadata(outline: Outline, spent: Usage, error_message: str) -> dict[str, An
 
 def _may_be_content(key: str, value: Any) -> bool:
     """A vocabulary's unknown texts are taken for content. The application's own attributes and labels are not."""
-    index = registry.index
+    index = registry.registered()
     if key in index.safe_keys:
         return False
-    if key.startswith(index.content_prefixes) or key in _CONTENT_KEYS:
+    if key.startswith(index.content_prefixes + index.content_keys) or key in _CONTENT_KEYS:
         return True
     return key.startswith(index.key_prefixes) and not isinstance(value, (int, float)) and ".metadata." not in key
 

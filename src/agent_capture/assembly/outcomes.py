@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from agent_capture.core.json_values import clean_text
+from agent_capture.core.names import as_given_name
 from agent_capture.core.step import Step
 from agent_capture.readers import registry
-from agent_capture.readers.base import Ending, Reader, as_given_name, first_text
+from agent_capture.readers.base import Ending, Reader, first_text
 
 
 def step_ending(reader: Reader, step: Step) -> Ending:
@@ -17,7 +18,7 @@ def step_ending(reader: Reader, step: Step) -> Ending:
     errored = said == "failed" or not span.status.is_ok or "error.type" in step.attributes
     if not errored and step.raised is None and not span.events:
         return said or "completed"
-    meanings = registry.index.exceptions
+    meanings = registry.registered().exceptions
     meant = meanings.get(error_type(step) or "")
     if errored:
         return meant or ("failed" if said != "cancelled" else said)

@@ -14,8 +14,9 @@ from agent_capture.assembly.call_tree import MAX_PARALLEL_CALLS, POSITION, Act, 
 from agent_capture.assembly.matching import Parts
 from agent_capture.core.event import ToolActivity
 from agent_capture.core.json_values import clean_text
+from agent_capture.core.names import as_name
 from agent_capture.core.step import Step
-from agent_capture.readers.base import UNNAMED_TOOL, Reader, as_name
+from agent_capture.readers.base import UNNAMED_TOOL, Reader
 from agent_capture.readers.messages import newest_first
 from agent_capture.readers.parts import ToolPart, only_text, placeholder, without_data_urls
 from agent_capture.readers.payloads import HIDDEN, Decoder
@@ -67,7 +68,7 @@ class ToolReader:
 
     def calls(self) -> tuple[ToolActivity, ...]:
         outline = self._outline
-        if outline.tools or outline.root.reader.traces_tools:
+        if outline.tools or outline.root.reader.quirks.traces_tools:
             # Some spans are made only after their calls, with the true times.
             tools = sorted(outline.tools, key=_START)
             return tuple([self.call(tool) for tool in (self._without_replays(tools) if outline.stopped else tools)])
@@ -140,7 +141,7 @@ class ToolReader:
         for reader, step in tool.views:
             if (arguments := reader.arguments(step, self._decode)) is not None:
                 break
-        if arguments is not None and not reader.alters_arguments:
+        if arguments is not None and not reader.quirks.alters_arguments:
             return arguments, None
         if isinstance(arguments, dict) and not _call_id(tool):
             return arguments, None

@@ -8,10 +8,17 @@ from agent_capture.assembly.call_tree import Act
 from agent_capture.assembly.endings import finish_reason
 from agent_capture.core.json_values import json_safe
 from agent_capture.core.step import Step
-from agent_capture.readers.base import first_text
+from agent_capture.readers.base import first, first_text
 from agent_capture.readers.payloads import Decoder
-from agent_capture.readers.registry import reader_for
+from agent_capture.readers.registry import Registry, registered
 from agent_capture.readers.vocabularies.genai import in_events
+
+# What a model request holds besides its messages.
+_REQUEST_KEYS = {
+    "system_instructions": ("gen_ai.system_instructions",),
+    "tools": ("gen_ai.tool.definitions",),
+    "parameters": ("llm.invocation_parameters", "langfuse.observation.model.parameters"),
+}
 
 
 class TurnContent(NamedTuple):
@@ -22,24 +29,24 @@ class TurnContent(NamedTuple):
     reasoning_content: str | None
 
 
-def is_model_turn(step: Step) -> bool:
+def is_model_turn(step: Step, registry: Registry | None = None) -> bool:
     """Whether `step` is a request to a model. An open span may not have said yet, and two nested spans may both be."""
-    return reader_for(step).kind(step) == "model"
+    return (registry or registered()).reader_for(step).kind(step) == "model"
 
 
-def agent_name(step: Step) -> str:
+def agent_name(step: Step, registry: Registry | None = None) -> str:
     """The agent that `step` is, or says that it works for. Else ""."""
-    return reader_for(step).agent_name(step)
+    return (registry or registered()).reader_for(step).agent_name(step)
 
 
-def turn_content(step: Step) -> TurnContent:
+def turn_content(step: Step, registry: Registry | None = None) -> TurnContent:
     """What an ended model span, or its log records, hold of the turn."""
-    reader, decode = reader_for(step), Decoder()
+    reader, decode = (registry or registered()).reader_for(step), Decoder()
     request = _body(reader.input(step, decode))
     if request is not None:
         extras = {"model": first_text(step.attributes, reader.model_keys)}
-        for name, key in reader.request_keys.items():
-            extras[name] = decode(step.attributes.get(key) or next(iter(in_events(step, (key,))), None))
+        for name, keys in _REQUEST_KEYS.items():
+            extras[name] = decode(first(step.attributes, keys) or next(iter(in_events(step, keys)), None))
         request = {name: value for name, value in extras.items() if value} | request
     turn = Act("model", reader, step)
     reasoning = "\n".join(turn.reply(decode).reasoning)

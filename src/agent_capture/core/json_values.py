@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+import json
 import math
 import reprlib
 from collections.abc import Mapping
@@ -56,6 +57,28 @@ def json_safe(value: Any, max_depth: int = MAX_DEPTH) -> Any:
     if value is None or (type(value) is str and value.isascii()):
         return value
     return _convert(value, max_depth, set())
+
+
+def load_json(data: bytes | str, max_depth: int = MAX_DEPTH) -> Any:
+    """Parse JSON, or raise a `ValueError` whose message names the cause and quotes no content.
+
+    It also takes NaN, lone surrogates and raw line breaks, which JSON has not, but Python and JavaScript write.
+    A text with those is passed through `json_safe` with `max_depth`.
+    """
+    try:
+        return msgspec.json.decode(data)
+    except (ValueError, RecursionError):
+        pass
+    try:
+        return json_safe(json.loads(data, strict=False), max_depth)
+    except json.JSONDecodeError as error:
+        place = f"on its line {error.lineno}" if error.lineno > 1 else f"at column {error.colno}"
+        cause = f"not valid JSON {place}: {error.msg.removesuffix(' at')}"
+    except UnicodeDecodeError:
+        cause = "not UTF-8 text"
+    except RecursionError:
+        cause = "nested too deeply"
+    raise ValueError(cause)
 
 
 def json_text(value: Any) -> str:

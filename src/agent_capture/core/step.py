@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PurePath
+from traceback import walk_tb
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from agent_capture.core.span import SpanView
+
+_MAX_CAUSES = 8
+_MAX_FRAMES = 128
 
 
 class LogEntry(NamedTuple):
@@ -17,6 +22,13 @@ class LogEntry(NamedTuple):
     scope: str
     body: Any
     attributes: Mapping[str, Any]
+
+
+class Frame(NamedTuple):
+    """One call in an exception's traceback."""
+
+    module: str
+    function: str
 
 
 # These are structs because one is made for each span, on the application's thread.
@@ -48,6 +60,15 @@ class Step(Struct, eq=False, weakref=True):
     size: int = 0
     log_size: int = 0
     is_open: bool = True
+    error_frames: Sequence[Frame] = ()
+    """From `frames_of`, for the exception that was recorded on the span or passed through it."""
+
+    def ancestors(self) -> Iterator[Step]:
+        """Yield the steps around this one, nearest first."""
+        step = self.parent
+        while step is not None:
+            yield step
+            step = step.parent
 
     def __repr__(self) -> str:
         # Error reporters print local variables, and a step holds content.
@@ -69,6 +90,34 @@ class Run(Struct, eq=False):
     abandoned: bool = False
     truncated: bool = False
     """Content was shed or cut. Whoever reads a cut payload sets it too."""
+    bare: bool = False
+    """It has no agent span. Its root is the ordinary span around its model and tool calls, or a lone model call."""
 
     def __repr__(self) -> str:
         return f"<Run of {len(self.steps)} steps>"
+
+
+def frames_of(exception: BaseException) -> tuple[Frame, ...]:
+    """Return the calls that led to an exception, innermost last. They hold no reference to it or to its locals.
+
+    Frameworks wrap the application's errors in their own, so the frames of the cause count as further in.
+    """
+    frames: list[Frame] = []
+    cause: BaseException | None = exception
+    for _ in range(_MAX_CAUSES):
+        if cause is None:
+            break
+        for frame, _line in walk_tb(cause.__traceback__):
+            module = frame.f_globals.get("__name__")
+            if module == "__main__" or not isinstance(module, str):
+                module = PurePath(frame.f_code.co_filename).stem
+            frames.append(Frame(module, frame.f_code.co_name))
+        cause = _cause_of(cause)
+    return tuple(frames[-_MAX_FRAMES:])
+
+
+def _cause_of(exception: BaseException) -> BaseException | None:
+    members = getattr(exception, "exceptions", None)
+    if isinstance(members, tuple) and members and isinstance(members[0], BaseException):
+        return members[0]
+    return exception.__cause__

@@ -1,9 +1,11 @@
-"""The readers in effect, and which of them reads a span."""
+"""The set of readers in effect, and which of them reads a span."""
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import lru_cache
 
 from agent_capture.core.step import Run, Step
 from agent_capture.readers.base import Ending, Reader, overriding
@@ -25,13 +27,13 @@ from agent_capture.readers.frameworks import (
 from agent_capture.readers.vocabularies import genai, langfuse, openinference, openllmetry, standard
 
 _MAX_CACHED_SCOPES = 1024
-_FALLBACK = genai.GenAIReader()
+_GENAI = genai.GenAIReader()
 
-readers: list[Reader] = [
+BUILT_IN_READERS: tuple[Reader, ...] = (
     standard.StandardReader(),
     standard.LogfireReader(),
     openllmetry.OpenLLMetryReader(),
-    _FALLBACK,
+    _GENAI,
     openinference.OpenInferenceReader(),
     langchain.LangChainLangfuseReader(),
     langfuse.LangfuseReader(),
@@ -57,58 +59,90 @@ readers: list[Reader] = [
     semantic_kernel.SemanticKernelReader(),
     smolagents.SmolagentsReader(),
     strands.StrandsReader(),
-]
-"""The longest matching scope decides who reads a span, or else the first `kind_key` that it has. Earlier wins a tie."""
-on_change: list[Callable[[], None]] = []
-"""Called after a reader is registered, to clear what was cached about the others."""
+)
 
 
-class _ByScope(dict[str, "Reader | None"]):
-    """The reader that names each scope, if any does."""
+class Registry:
+    """An unchanging list of readers, and what they say together. An earlier reader wins a tie."""
 
-    def __missing__(self, scope: str) -> Reader | None:
-        if len(self) >= _MAX_CACHED_SCOPES:
-            self.clear()
-        best = max(readers, key=lambda each: _match(scope, each.scopes))
-        reader = self[scope] = best if _match(scope, best.scopes) else None
-        return reader
-
-
-class _Index:
-    """What all readers say together."""
-
-    def __init__(self) -> None:
-        self.by_scope = _ByScope()
-        by_kind_key: dict[str, Reader] = {}
-        # A reader that only adds quirks to a vocabulary must not take over that vocabulary's other spans.
-        for reader in readers:
-            if reader.kind_key and (not reader.scopes or "kind_key" in vars(type(reader))):
-                by_kind_key.setdefault(reader.kind_key, reader)
-        self.by_kind_key = tuple(by_kind_key.items())
-        self.exceptions: dict[str, Ending] = {
-            name: ending for reader in reversed(readers) for name, ending in reader.exceptions.items()
-        }
-        self.watchers = overriding(readers, "watch")
-        self.safe_keys = frozenset[str]().union(*(reader.safe_keys for reader in readers))
-        self.key_prefixes = _merged(reader.key_prefixes for reader in readers)
-        self.user_keys = _merged(reader.user_keys for reader in readers)
-        self.session_keys = _merged(reader.session_keys for reader in readers)
-        self.content_prefixes = _merged(
-            (*each.content_prefixes, *each.input_keys, *each.output_keys, *each.argument_keys, *each.result_keys)
-            for each in readers
+    def __init__(self, readers: Iterable[Reader] = BUILT_IN_READERS) -> None:
+        self.readers = tuple(readers)
+        self.safe_keys = frozenset(self._merged("safe_keys"))
+        self.key_prefixes = self._merged("key_prefixes")
+        self.numeric_prefixes = self._merged("numeric_prefixes")
+        self.content_prefixes = self._merged("content_prefixes")
+        self.content_keys = self._merged(
+            "input_keys", "output_keys", "instruction_keys", "argument_keys", "result_keys"
         )
+        self.user_keys = self._merged("user_keys")
+        self.session_keys = self._merged("session_keys")
+        self.exceptions: dict[str, Ending] = {}
+        for reader in reversed(self.readers):
+            self.exceptions.update(reader.exceptions)
+
+        self._watchers = overriding(self.readers, "watch")
+        self._by_kind_key: dict[str, Reader] = {}
+        for reader in self.readers:
+            # A reader that only adjusts a vocabulary for one framework must not take over its other spans.
+            if reader.kind_key and (not reader.scopes or "kind_key" in vars(type(reader))):
+                self._by_kind_key.setdefault(reader.kind_key, reader)
+
+        # These are asked for each span, and a search through all readers takes about 50 µs.
+        cached = lru_cache(_MAX_CACHED_SCOPES)
+        self.scope_reader = cached(self._scope_reader)
+        self.scope_readers = cached(self._scope_readers)
+        self.readers_leaving_runs_open = cached(self._readers_leaving_runs_open)
+
+    def with_reader(self, reader: Reader) -> Registry:
+        """Return a registry in which `reader` comes before all of these."""
+        _check(reader)
+        return Registry((reader, *self.readers))
+
+    def reader_for(self, step: Step) -> Reader:
+        """Return the reader with the longest matching scope, or else the first whose `kind_key` the span has."""
+        reader = self.scope_reader(step.scope)
+        if reader is not None:
+            return reader
+        for key, reader in self._by_kind_key.items():
+            if key in step.attributes:
+                return reader
+        return _GENAI
+
+    def is_run(self, step: Step, below: Iterable[Step] = ()) -> bool | None:
+        """Return whether the span is an agent or a workflow, or None while an open span has not said."""
+        return self.reader_for(step).is_run(step, below)
+
+    def watch_frameworks(self) -> None:
+        """Let each reader that needs a hook in its framework set it."""
+        for reader in self._watchers:
+            with suppress(Exception):
+                reader.watch()
+
+    def _scope_reader(self, scope: str) -> Reader | None:
+        """Return the reader of this scope's spans, if one names it."""
+        claimants = [reader for reader in self.readers if _match(scope, reader.scopes)]
+        return max(claimants, key=lambda reader: _match(scope, reader.scopes), default=None)
+
+    def _scope_readers(self, scope: str) -> tuple[Reader, ...]:
+        """Return all readers that name this instrumentation scope, or this logger, as theirs."""
+        return tuple(reader for reader in self.readers if _match(scope, (*reader.scopes, *reader.loggers)))
+
+    def _readers_leaving_runs_open(self, scope: str) -> tuple[Reader, ...]:
+        """Return the readers whose `supersedes` is to be asked about this scope's spans."""
+        return overriding(self.scope_readers(scope), "supersedes")
+
+    def _merged(self, *lists: str) -> tuple[str, ...]:
+        keys = (key for reader in self.readers for name in lists for key in getattr(reader, name))
+        return tuple(dict.fromkeys(keys))
 
 
-def _merged(lists: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(key for keys in lists for key in keys))
+def _match(scope: str, names: tuple[str, ...]) -> int:
+    """Return the length of the longest of `names` that covers `scope`, or 0."""
+    covering = (name for name in names if scope == name or scope.startswith((f"{name}.", f"{name} ")))
+    return max(map(len, covering), default=0)
 
 
-index = _Index()
-
-
-def register_reader(reader: Reader) -> None:
-    """Teach capture and the guard another vocabulary. It comes before the built-in readers."""
-    global index
+def _check(reader: Reader) -> None:
     if not isinstance(reader, Reader):
         raise TypeError(f"reader must be an instance of a Reader subclass, not {type(reader).__name__}")
     for name, default in vars(Reader).items():
@@ -116,42 +150,60 @@ def register_reader(reader: Reader) -> None:
             value = getattr(reader, name)
             if isinstance(value, str) or not all(item and isinstance(item, str) for item in value):
                 raise TypeError(f"{type(reader).__name__}.{name} must be a tuple of non-empty strings")
-    readers.insert(0, reader)
-    index = _Index()
+
+
+_registered = Registry()
+_followers: list[weakref.WeakMethod[Callable[[Registry], None]]] = []
+
+
+def registered() -> Registry:
+    """Return the built-in readers and those from `register_reader`. A front end asks this, and passes it on."""
+    return _registered
+
+
+def follow_registrations(method: Callable[[Registry], None]) -> None:
+    """Call a bound method with the new registry after each `register_reader`, for as long as its object lives."""
+    _followers.append(weakref.WeakMethod(method, _followers.remove))
+
+
+def register_reader(reader: Reader) -> None:
+    """Teach capture and the guard another vocabulary. It comes before the built-in readers."""
+    use_registry(_registered.with_reader(reader))
+
+
+def use_registry(registry: Registry) -> None:
+    """Put `registry` in effect for this process, and for the set-ups that are already running."""
+    global _registered, readers
+    _registered = registry
+    readers = registry.readers
     for callback in on_change:
         callback()
+    for follower in list(_followers):
+        method = follower()
+        if method is not None:
+            method(registry)
+
+
+# The entry points below go once their callers take a `Registry`.
+readers = _registered.readers
+on_change: list[Callable[[], None]] = []
 
 
 def watch_frameworks() -> None:
-    for reader in index.watchers:
-        with suppress(Exception):
-            reader.watch()
+    _registered.watch_frameworks()
 
 
-def scope_readers(scope: str) -> list[Reader]:
-    """The readers that name this instrumentation scope, or this logger, as theirs."""
-    return [reader for reader in readers if _match(scope, (*reader.scopes, *reader.loggers))]
+def scope_readers(scope: str) -> tuple[Reader, ...]:
+    return _registered.scope_readers(scope)
 
 
 def reader_for(step: Step) -> Reader:
-    if reader := index.by_scope[step.scope]:
-        return reader
-    for key, reader in index.by_kind_key:
-        if key in step.attributes:
-            return reader
-    return _FALLBACK
+    return _registered.reader_for(step)
 
 
 def is_run(step: Step, below: Iterable[Step]) -> bool | None:
-    """Whether `step` is an agent or workflow span. None only while an open AI span has not said yet."""
-    return reader_for(step).is_run(step, below)
+    return _registered.is_run(step, below)
 
 
 def content_switch(run: Run) -> str:
-    """What turns on the content of this run's instrumentation."""
-    return reader_for(run.root).content_switch
-
-
-def _match(scope: str, names: tuple[str, ...]) -> int:
-    """The length of the longest of `names` that covers `scope`, or 0."""
-    return max((len(name) for name in names if scope == name or scope.startswith((f"{name}.", f"{name} "))), default=0)
+    return _registered.reader_for(run.root).content_switch

@@ -36,7 +36,7 @@ def superseding_reader(step: Step, run: Group) -> Reader | None:
 
 @functools.lru_cache(maxsize=1024)
 def readers_leaving_runs_open(scope: str) -> list[Reader]:
-    return [reader for reader in registry.scope_readers(scope) if reader.leaves_runs_open]
+    return list(registry.registered().readers_leaving_runs_open(scope))
 
 
 registry.on_change.append(readers_leaving_runs_open.cache_clear)

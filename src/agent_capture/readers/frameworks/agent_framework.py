@@ -5,6 +5,7 @@ from types import MappingProxyType
 
 from agent_capture.core.step import Step
 from agent_capture.readers.base import UUID, Ending, first, words
+from agent_capture.readers.quirks import Quirks
 from agent_capture.readers.vocabularies.genai import GenAIReader
 
 _OUTCOME_KEYS = (
@@ -32,8 +33,7 @@ class AgentFrameworkReader(GenAIReader):
     kinds = MappingProxyType({**GenAIReader.kinds, "workflow.run": "workflow"})
     workflow_name_keys = ("gen_ai.workflow.name", "workflow.name")
     content_switch = "ENABLE_SENSITIVE_DATA=true"
-    traces_tools = True
-    pauses_before_tools = True
+    quirks = Quirks(traces_tools=True, pauses_before_tools=True)
 
     def ending(self, step: Step) -> Ending | None:
         # Garbage collection ends the span of a stream that its reader has left, with no word of a reply or an error.

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from agent_capture.core.step import Step
-from agent_capture.readers.base import Kind, Loose, first_text, words
+from agent_capture.readers.base import Kind, first_text, words
 from agent_capture.readers.payloads import Decoder
+from agent_capture.readers.quirks import Quirks, UntrimmedText
 from agent_capture.readers.vocabularies.openinference import OpenInferenceReader
 
 
@@ -20,9 +21,7 @@ class AgnoReader(OpenInferenceReader):
 
     agent_name_keys = words("agent.name agno.agent agno.team")
     workflow_name_keys = ("graph.node.name",)
-    traces_tools = True
-    hides_failure = True
-    pauses_before_tools = True
+    quirks = Quirks(traces_tools=True, hides_failure=True, pauses_before_tools=True)
 
     def kind(self, step: Step) -> Kind | None:
         kind = super().kind(step)
@@ -36,11 +35,11 @@ class AgnoReader(OpenInferenceReader):
             return super().input(step, decode)
         text = decode.text(first_text(step.attributes, ("input.value",))) or ""
         # A list of messages is recorded as its texts, each on a line.
-        return Loose(text) if text.endswith("\n") else text
+        return UntrimmedText(text) if text.endswith("\n") else text
 
     def output(self, step: Step, decode: Decoder) -> Any:
         if self.kind(step) == "model":
             return super().output(step, decode)
         text = decode.text(first_text(step.attributes, ("output.value",))) or ""
         # A streamed run has what the model said in every turn.
-        return Loose(text) if self.kind(step) == "agent" else text
+        return UntrimmedText(text) if self.kind(step) == "agent" else text

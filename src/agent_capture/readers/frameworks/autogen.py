@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from agent_capture.core.names import as_given_name
 from agent_capture.core.step import Step
-from agent_capture.readers.base import Ending, Kind, as_given_name, first_text, words
+from agent_capture.readers.base import Ending, Kind, first_text, words
 from agent_capture.readers.payloads import Decoder, member
+from agent_capture.readers.quirks import Quirks
 from agent_capture.readers.vocabularies.genai import GenAIReader
 from agent_capture.readers.vocabularies.openinference import OpenInferenceReader
 
@@ -20,14 +22,14 @@ class AutoGenReader(GenAIReader):
     )
 
     content_switch = "AutoGen records none, so also instrument its model client, with content on"
-    traces_tools = traces_unknown_tools = True
-    joins_results = True
+    traces_unknown_tools = True
+    quirks = Quirks(traces_tools=True, joins_results=True)
 
 
 class AutoGenOpenInferenceReader(OpenInferenceReader):
     scopes = ("openinference.instrumentation.autogen_agentchat",)
-    traces_tools = traces_unknown_tools = True
-    joins_results = True
+    traces_unknown_tools = True
+    quirks = Quirks(traces_tools=True, joins_results=True)
 
     def kind(self, step: Step) -> Kind | None:
         kind = super().kind(step)

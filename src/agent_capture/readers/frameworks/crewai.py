@@ -7,10 +7,12 @@ from collections.abc import Iterable
 from types import MappingProxyType
 from typing import Any
 
+from agent_capture.core.names import as_given_name
 from agent_capture.core.step import Step
-from agent_capture.readers.base import UUID, Ending, Kind, Reader, as_given_name, first_text, words
+from agent_capture.readers.base import UUID, Ending, Kind, Reader, first_text, words
 from agent_capture.readers.frameworks import crewai_roles
 from agent_capture.readers.payloads import Decoder, member
+from agent_capture.readers.quirks import Quirks
 from agent_capture.readers.vocabularies.openinference import OpenInferenceReader
 from agent_capture.readers.vocabularies.openllmetry import OpenLLMetryReader
 
@@ -18,6 +20,13 @@ from agent_capture.readers.vocabularies.openllmetry import OpenLLMetryReader
 _TASK_START, _TASK_END = "Current Task: ", "\n\nThis is the expected criteria"
 
 _GENERATED_ID = rf"(?<=^Crew|^Flow)_{UUID}$"
+
+
+def _task_in(prompt: str) -> str:
+    text = prompt.lstrip()
+    if not text.startswith(_TASK_START):
+        return prompt
+    return text.removeprefix(_TASK_START).partition(_TASK_END)[0]
 
 
 class _CrewAI(Reader):
@@ -46,10 +55,6 @@ class _CrewAI(Reader):
     def safe_value(self, text: str) -> str:
         return crewai_roles.as_written(text)
 
-    def plain_question(self, prompt: str) -> str:
-        task = prompt.lstrip()
-        return task[len(_TASK_START) :].partition(_TASK_END)[0] if task.startswith(_TASK_START) else prompt
-
 
 class CrewAIReader(_CrewAI, OpenInferenceReader):
     scopes = ("openinference.instrumentation.crewai",)
@@ -65,7 +70,8 @@ class CrewAIReader(_CrewAI, OpenInferenceReader):
     )
 
     agent_name_keys = ("graph.node.id", "tool.agent_role")
-    traces_tools = traces_unknown_tools = True
+    traces_unknown_tools = True
+    quirks = Quirks(traces_tools=True, plain_question=_task_in)
 
     def kind(self, step: Step) -> Kind | None:
         kind = super().kind(step)
@@ -111,6 +117,7 @@ class CrewAIOpenLLMetryReader(_CrewAI, OpenLLMetryReader):
     content_prefixes = ("crewai.",)
 
     agent_name_keys = ("gen_ai.agent.name", "crewai.task.agent")
+    quirks = Quirks(plain_question=_task_in)
 
     def kind(self, step: Step) -> Kind | None:
         return "aside" if self.is_planner(step) else super().kind(step)

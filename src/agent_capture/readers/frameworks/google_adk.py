@@ -9,6 +9,7 @@ from agent_capture.core.step import Step
 from agent_capture.readers.base import Ending, Kind, Reader, first_text, words
 from agent_capture.readers.messages import listed, read_message
 from agent_capture.readers.payloads import Decoder, member
+from agent_capture.readers.quirks import Quirks
 from agent_capture.readers.vocabularies.genai import GenAIReader
 from agent_capture.readers.vocabularies.openinference import OpenInferenceReader
 
@@ -19,8 +20,8 @@ _ASKS_FOR_CONFIRMATION = '{"error": "This tool call requires confirmation'
 
 
 class _GoogleADK(Reader):
-    traces_tools = traces_unknown_tools = True
-    is_closed_early = True
+    traces_unknown_tools = True
+    quirks = Quirks(traces_tools=True, is_closed_early=True)
 
     def ending(self, step: Step) -> Ending | None:
         result = first_text(step.attributes, ("gen_ai.tool.call.result", f"{_ADK}tool_response"))
@@ -69,7 +70,6 @@ class GoogleADKReader(_GoogleADK, GenAIReader):
 
 class GoogleADKOpenInferenceReader(_GoogleADK, OpenInferenceReader):
     scopes = ("openinference.instrumentation.google_adk",)
-    leaves_runs_open = True
 
     def kind(self, step: Step) -> Kind | None:
         return _KIND_OF_NAME.get(step.span.name.partition(" [")[0]) or super().kind(step)

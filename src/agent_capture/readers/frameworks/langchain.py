@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import islice
 from types import MappingProxyType
 from typing import Any
 
 from agent_capture.core.json_values import json_safe, json_text
+from agent_capture.core.names import as_given_name
 from agent_capture.core.step import Step
-from agent_capture.readers.base import Ending, Kind, Reader, as_given_name, first_text, words
-from agent_capture.readers.messages import last_question, newest_first, whole_reply
+from agent_capture.readers.base import Ending, Kind, Reader, first_text, words
+from agent_capture.readers.messages import last_question, whole_reply
 from agent_capture.readers.payloads import Decoder, member
+from agent_capture.readers.quirks import Quirks
 from agent_capture.readers.vocabularies.genai import GenAIReader
 from agent_capture.readers.vocabularies.langfuse import LangfuseReader
 from agent_capture.readers.vocabularies.openinference import OpenInferenceReader
@@ -27,12 +30,7 @@ class _LangChain(Reader):
     exceptions = MappingProxyType(
         {"GraphInterrupt": "interrupted", "NodeInterrupt": "interrupted", "ParentCommand": "completed"}
     )
-    traces_tools = True
-    pauses_before_tools = True
-
-    def confirms_pause(self, root: Step, decode: Decoder) -> bool:
-        # Structured output is a tool request too, but it is not left at the end of the state.
-        return any(message.calls for message in islice(newest_first(self.output(root, decode), "assistant"), 1))
+    quirks = Quirks(traces_tools=True, pauses_before_tools=True, outputs_paused_request=True)
 
     def own_name(self, step: Step) -> str:
         return as_given_name(step.span.name)
@@ -63,7 +61,7 @@ class LangChainOpenInferenceReader(_LangChain, OpenInferenceReader):
 
     scopes = ("openinference.instrumentation.langchain",)
     session_keys = ("thread_id",)
-    alters_arguments = True
+    quirks = replace(_LangChain.quirks, alters_arguments=True)
 
     def kind(self, step: Step) -> Kind | None:
         kind, attributes = super().kind(step), step.attributes

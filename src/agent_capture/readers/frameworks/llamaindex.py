@@ -11,6 +11,7 @@ from typing import Any
 from agent_capture.core.step import Step
 from agent_capture.readers.base import Kind, Reader, first_text, words
 from agent_capture.readers.payloads import Decoder, member
+from agent_capture.readers.quirks import Quirks
 from agent_capture.readers.vocabularies.openinference import OpenInferenceReader
 from agent_capture.readers.vocabularies.openllmetry import OpenLLMetryReader
 
@@ -19,17 +20,21 @@ _AGENT_NAME = r"""current_agent_name(?:='|": ")([^'"\\]{1,128})(?:'\)|"\}|'\)"\}
 _CONTEXT_REPR = r"<[\w.]*Context object at 0x"
 
 
+def _react_answer(reply: str) -> str:
+    """Return what follows `Answer:` in a ReAct agent's reply. Any other reply is returned as it is."""
+    _, found, answer = reply.partition("\nAnswer:")
+    if found and reply.lstrip("`\n ").startswith("Thought:"):
+        return answer.strip()
+    return reply
+
+
 class _LlamaIndex(Reader):
     loggers = words("llama_index workflows.verbose workflows.runtime")
     exceptions = MappingProxyType({"WorkflowCancelledByUser": "cancelled", "WaitingForEvent": "interrupted"})
-    traces_tools = True
+    quirks = Quirks(traces_tools=True, plain_answer=_react_answer)
 
     def unwrap(self, result: Any, decode: Decoder) -> Any:
         return result.get("raw_output", result) if isinstance(result, dict) and "tool_name" in result else result
-
-    def plain_answer(self, reply: str) -> str:
-        _, found, answer = reply.partition("\nAnswer:")
-        return answer.strip() if found and reply.lstrip("`\n ").startswith("Thought:") else reply
 
 
 class LlamaIndexReader(_LlamaIndex, OpenInferenceReader):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from agent_capture.core.names import as_given_name
 from agent_capture.core.step import Step
-from agent_capture.readers.base import as_given_name
 from agent_capture.readers.vocabularies.genai import GenAIReader
 
 

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from agent_capture.core.names import as_given_name
 from agent_capture.core.step import Step
-from agent_capture.readers.base import Ending, Kind, Reader, as_given_name, first, first_text, words
+from agent_capture.readers.base import Ending, Kind, Reader, first, first_text, words
 from agent_capture.readers.payloads import Decoder, as_object
+from agent_capture.readers.quirks import Quirks
 from agent_capture.readers.vocabularies.genai import GenAIReader
 from agent_capture.readers.vocabularies.openinference import OpenInferenceReader
 from agent_capture.readers.vocabularies.openllmetry import OpenLLMetryReader
@@ -24,9 +27,7 @@ _LOGFIRE_KINDS: dict[str, Kind] = {
 
 
 class _OpenAIAgents(Reader):
-    traces_tools = True
-    hides_failure = True
-    pauses_before_tools = True
+    quirks = Quirks(traces_tools=True, hides_failure=True, pauses_before_tools=True)
 
     def ending(self, step: Step) -> Ending | None:
         # A call that needs approval has its span, but no result.
@@ -64,7 +65,7 @@ class OpenAIAgentsOpenInferenceReader(_OpenAIAgents, OpenInferenceReader):
 
 class OpenAIAgentsOpenLLMetryReader(_OpenAIAgents, OpenLLMetryReader):
     scopes = ("opentelemetry.instrumentation.openai_agents",)
-    flattens_agents = True
+    quirks = replace(_OpenAIAgents.quirks, flattens_agents=True)
 
 
 class OpenAIAgentsLogfireReader(_OpenAIAgents, GenAIReader):

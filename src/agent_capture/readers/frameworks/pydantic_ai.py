@@ -10,6 +10,7 @@ from agent_capture.core.step import Step
 from agent_capture.readers.base import Ending, first, first_count, words
 from agent_capture.readers.messages import listed, read_message
 from agent_capture.readers.payloads import Decoder, as_object, member
+from agent_capture.readers.quirks import Quirks
 from agent_capture.readers.vocabularies.genai import GenAIReader
 
 
@@ -30,7 +31,8 @@ class PydanticAIReader(GenAIReader):
     result_keys = ("gen_ai.tool.call.result", "tool_response")
     exceptions = MappingProxyType({"ApprovalRequired": "interrupted", "CallDeferred": "interrupted"})
     content_switch = "InstrumentationSettings(include_content=True)"
-    traces_tools = traces_unknown_tools = True
+    traces_unknown_tools = True
+    quirks = Quirks(traces_tools=True)
 
     def ending(self, step: Step) -> Ending | None:
         result = step.attributes.get("final_result")

@@ -3,6 +3,7 @@
 from typing import Any
 
 from agent_capture.readers.base import words
+from agent_capture.readers.quirks import Quirks
 from agent_capture.readers.vocabularies.genai import GenAIReader
 
 
@@ -12,9 +13,9 @@ class SemanticKernelReader(GenAIReader):
     safe_keys = frozenset(words("sk.available_functions CHAT_MESSAGE_INDEX"))
 
     content_switch = "SEMANTICKERNEL_EXPERIMENTAL_GENAI_ENABLE_OTEL_DIAGNOSTICS_SENSITIVE=true"
-    traces_tools = traces_unknown_tools = True
+    traces_unknown_tools = True
     # A tool span also has the arguments that its agent was called with.
-    alters_arguments = True
+    quirks = Quirks(traces_tools=True, alters_arguments=True)
 
     def log_body(self, body: Any) -> Any:
         # The handler's formatter may have put the level and more around the message's JSON.

@@ -6,9 +6,11 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from agent_capture.core.names import as_given_name
 from agent_capture.core.step import Step
-from agent_capture.readers.base import Ending, as_given_name, first_text, words
+from agent_capture.readers.base import Ending, first_text, words
 from agent_capture.readers.payloads import Decoder, as_object, from_repr, member
+from agent_capture.readers.quirks import Quirks
 from agent_capture.readers.vocabularies.openinference import OpenInferenceReader
 
 _FINAL_STEP = "FinalAnswerStep(output="
@@ -21,8 +23,7 @@ class SmolagentsReader(OpenInferenceReader):
     safe_keys = frozenset(words("smolagents.max_steps smolagents.tools_names"))
     content_prefixes = words("task additional_args managed_agents", "smolagents.")
 
-    leaves_runs_open = True
-    traces_tools = True
+    quirks = Quirks(traces_tools=True, plain_question=lambda prompt: prompt.removeprefix("New task:\n"))
 
     def supersedes(self, step: Step, run: Iterable[Step]) -> bool:
         # A managed agent starts while a step of its manager is open.
@@ -66,6 +67,3 @@ class SmolagentsReader(OpenInferenceReader):
         if not named.keys() <= names.keys():
             arguments, named = [*arguments, named], {}
         return dict(zip(names, arguments, strict=False)) | named if len(arguments) <= len(names) else arguments
-
-    def plain_question(self, prompt: str) -> str:
-        return prompt.removeprefix("New task:\n")

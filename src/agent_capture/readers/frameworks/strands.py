@@ -9,6 +9,7 @@ from agent_capture.core.step import Step
 from agent_capture.readers.base import Ending, first_text, words
 from agent_capture.readers.messages import newest_first, whole_reply
 from agent_capture.readers.payloads import Decoder, member
+from agent_capture.readers.quirks import Quirks
 from agent_capture.readers.vocabularies.genai import GenAIReader, in_events
 
 _ENDINGS: dict[str, Ending] = {"interrupt": "interrupted", "cancelled": "cancelled"}
@@ -26,8 +27,8 @@ class StrandsReader(GenAIReader):
 
     kinds = MappingProxyType({**GenAIReader.kinds, "invoke_graph": "workflow", "invoke_swarm": "workflow"})
     content_switch = "remove gen_ai_unredacted_attributes= from OTEL_SEMCONV_STABILITY_OPT_IN"
-    traces_tools = traces_unknown_tools = True
-    is_closed_early = True
+    traces_unknown_tools = True
+    quirks = Quirks(traces_tools=True, is_closed_early=True)
 
     def ending(self, step: Step) -> Ending | None:
         if "strands.cancellation.type" in step.attributes:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from types import MappingProxyType
 from typing import Any
 
 from agent_capture.core.step import Step
-from agent_capture.readers.base import Ending, Kind, Reader, as_name, first, first_text, words
+from agent_capture.readers.base import Ending, Kind, Reader, first, first_text, name_or_title, words
 from agent_capture.readers.messages import listed
 from agent_capture.readers.parts import is_part
 from agent_capture.readers.payloads import Decoder, member, unflatten
+from agent_capture.readers.quirks import Quirks
 
 _KINDS: Mapping[str, Kind] = {
     "invoke_agent": "agent",
@@ -79,6 +79,7 @@ class GenAIReader(Reader):
     call_id_keys: tuple[str, ...] = ("gen_ai.tool.call.id",)
     input_keys = words("gen_ai.input.messages gen_ai.prompt")
     output_keys = words("gen_ai.output.messages gen_ai.completion")
+    instruction_keys: tuple[str, ...] = ("gen_ai.system_instructions",)
     argument_keys: tuple[str, ...] = ("gen_ai.tool.call.arguments",)
     result_keys: tuple[str, ...] = ("gen_ai.tool.call.result",)
     model_keys = words("gen_ai.request.model gen_ai.response.model")
@@ -86,12 +87,9 @@ class GenAIReader(Reader):
     output_token_keys = words("usage.output_tokens usage.completion_tokens aggregated_usage.output_tokens", "gen_ai.")
     cost_keys = words("gen_ai.usage.cost gen_ai.cost.total_cost operation.cost")
     finish_reason_keys = words("gen_ai.response.finish_reasons gen_ai.response.finish_reason")
-    response_id_keys = ("gen_ai.response.id",)
     definition_prefixes = words("gen_ai.tool.definitions llm.request.functions.")
-    request_keys = MappingProxyType(
-        {"system_instructions": "gen_ai.system_instructions", "tools": "gen_ai.tool.definitions"}
-    )
     content_switch = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY"
+    quirks = Quirks(is_late_reply=lambda step: step.attributes.get("logfire.span_type") == "log")
 
     def kind(self, step: Step) -> Kind | None:
         attributes = step.attributes
@@ -106,9 +104,6 @@ class GenAIReader(Reader):
             return "tool"
         is_request = "gen_ai.request.model" in attributes or "gen_ai.prompt.0.role" in attributes
         return "model" if is_request and "embed" not in step.span.name.lower() else None
-
-    def is_sequel(self, step: Step) -> bool:
-        return step.attributes.get("logfire.span_type") == "log"
 
     def ending(self, step: Step) -> Ending | None:
         # opentelemetry-util-genai ends a stream that its reader has left as an error.
@@ -164,7 +159,7 @@ def in_events(step: Step, keys: tuple[str, ...]) -> list[Any]:
 
 
 def _target(step: Step, operation: str) -> str:
-    return as_name(step.span.name.partition(operation)[2])
+    return name_or_title(step.span.name.partition(operation)[2])
 
 
 def _decoded(payload: Any, decode: Decoder) -> Any:

@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
+from agent_capture.core.names import as_given_name
 from agent_capture.core.step import Step
-from agent_capture.readers.base import Ending, Reader, as_given_name, first, first_count, words
+from agent_capture.readers.base import Ending, Reader, first, first_count, words
 from agent_capture.readers.payloads import Decoder, as_object, call_arguments
+from agent_capture.readers.quirks import Quirks
 
 
 class LangfuseReader(Reader):
@@ -45,12 +47,11 @@ class LangfuseReader(Reader):
     argument_keys = ("langfuse.observation.input",)
     result_keys = ("langfuse.observation.output",)
     model_keys = ("langfuse.observation.model.name",)
-    request_keys = MappingProxyType({"parameters": "langfuse.observation.model.parameters"})
     user_keys = ("langfuse.user.id", "langfuse_user_id")
     session_keys = ("langfuse.session.id", "langfuse_session_id")
     content_switch = "capture_input and capture_output of @observe, and LANGFUSE_OBSERVE_DECORATOR_IO_CAPTURE_ENABLED"
     says_kind_late = True
-    alters_arguments = True
+    quirks = Quirks(alters_arguments=True)
 
     def ending(self, step: Step) -> Ending | None:
         return "failed" if step.attributes.get("langfuse.observation.level") == "ERROR" else None

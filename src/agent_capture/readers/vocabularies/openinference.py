@@ -54,7 +54,6 @@ class OpenInferenceReader(Reader):
     cost_keys = ("llm.cost.total",)
     finish_reason_keys = ("llm.finish_reason", "gen_ai.response.finish_reasons")
     definition_prefixes = ("llm.tools.",)
-    request_keys = MappingProxyType({"parameters": "llm.invocation_parameters"})
     content_switch = "unset OPENINFERENCE_HIDE_INPUTS, OPENINFERENCE_HIDE_OUTPUTS and the other OPENINFERENCE_HIDE_*"
     says_kind_late = True
 

@@ -1,0 +1,38 @@
+"""The oddities of built-in instrumentations that assembly makes up for. This is private, and changes with them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from agent_capture.core.step import Step
+
+
+class UntrimmedText(str):
+    """An agent's input or output that may hold more than the question or the answer. A model call's text narrows it."""
+
+
+@dataclass(frozen=True)
+class Quirks:
+    """How one instrumentation departs from the usual. A reader has these as `quirks`."""
+
+    traces_tools: bool = False
+    """Every call that the framework runs has a span, so a request without one was not run."""
+    joins_results: bool = False
+    """A run that ends with tool calls answers with all their results, a line each, and not with the last."""
+    flattens_agents: bool = False
+    """An agent that a tool or a guardrail runs is traced as a sibling of the agent that it works for."""
+    alters_arguments: bool = False
+    """A tool span's arguments are not quite those that the model sent, so the model's are preferred."""
+    hides_failure: bool = False
+    """A run's span can end well although its last model call failed."""
+    pauses_before_tools: bool = False
+    """A pause for approval shows only as a run that ends with a tool request unanswered."""
+    outputs_paused_request: bool = False
+    """Such a request is a pause only if the run's own output ends with it. Structured output is a request too."""
+    is_closed_early: bool = False
+    """Applications stop iterating once they have the answer, so `GeneratorExit` after it is no cancellation."""
+    is_late_reply: Callable[[Step], bool] | None = None
+    """Says whether a model span only reports the reply to a call whose own span ended before its stream."""
+    plain_question: Callable[[str], str] = str
+    """Takes the user's words out of a prompt that the framework has built around them."""
+    plain_answer: Callable[[str], str] = str
+    """Takes the answer out of a model's reply, without what the framework told the model to write around it."""
