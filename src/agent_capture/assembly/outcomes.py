@@ -27,7 +27,12 @@ def step_ending(reader: Reader, step: Step) -> Ending:
 
 def error_type(step: Step) -> str | None:
     """The class of the exception that ended the span, without its module."""
-    names = (_recorded(step, "exception.type"), step.raised and step.raised.__name__, step.attributes.get("error.type"))
+    names = (
+        registry.reader_for(step).error_type(step),
+        _recorded(step, "exception.type"),
+        step.raised and step.raised.__name__,
+        step.attributes.get("error.type"),
+    )
     for name in names:
         # Some write `<class 'module.Name'>`.
         path = str(name or "").removeprefix("<class '").removesuffix("'>").replace("<locals>.", "")

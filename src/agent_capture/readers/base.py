@@ -150,6 +150,10 @@ class Reader:
         """Return how the span ended, where something other than its status says so."""
         return None
 
+    def error_type(self, step: Step) -> str | None:
+        """Return the class of the span's error, where the usual attributes do not have it."""
+        return None
+
     def agent_name(self, step: Step) -> str:
         """Return the name of the agent that the span is, or works for."""
         return first_text(step.attributes, self.agent_name_keys)

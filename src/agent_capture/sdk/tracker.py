@@ -218,7 +218,7 @@ class Tracker:
                 self._confirm(outer)
             if outer.is_run and parent is outer.root and (reader := unended.superseding_reader(step, outer)):
                 # A generator that was left still ends its span, when it is collected.
-                if not reader.is_closed_early:
+                if not reader.quirks.is_closed_early:
                     self._abandon(outer, "run_never_ended")
                 step.parent = parent.parent if parent is not None else None
                 outer = step.parent.group if step.parent is not None else None

@@ -19,7 +19,7 @@ _UNSET = "<not specified>"
 _ASKS_FOR_CONFIRMATION = '{"error": "This tool call requires confirmation'
 
 
-class _GoogleADK(Reader):
+class GoogleADKMixin(Reader):
     traces_unknown_tools = True
     quirks = Quirks(traces_tools=True, is_closed_early=True)
 
@@ -40,7 +40,7 @@ class _GoogleADK(Reader):
         return None if result["result"] == _UNSET else result["result"]
 
 
-class GoogleADKReader(_GoogleADK, GenAIReader):
+class GoogleADKReader(GoogleADKMixin, GenAIReader):
     scopes = ("gcp.vertex.agent",)
     loggers = ("google_adk", "google.adk")
     key_prefixes = (_ADK,)
@@ -68,7 +68,7 @@ class GoogleADKReader(_GoogleADK, GenAIReader):
         return None if _is_hidden(step) else super().result(step, decode)
 
 
-class GoogleADKOpenInferenceReader(_GoogleADK, OpenInferenceReader):
+class GoogleADKOpenInferenceReader(GoogleADKMixin, OpenInferenceReader):
     scopes = ("openinference.instrumentation.google_adk",)
 
     def kind(self, step: Step) -> Kind | None:

@@ -25,7 +25,7 @@ _LANGFUSE_METADATA = "langfuse.observation.metadata."
 _NODE_MARK = '"langgraph_node"'
 
 
-class _LangChain(Reader):
+class LangChainMixin(Reader):
     loggers = words("langchain langchain_core langchain_community langchain_openai langchain_anthropic langgraph")
     exceptions = MappingProxyType(
         {"GraphInterrupt": "interrupted", "NodeInterrupt": "interrupted", "ParentCommand": "completed"}
@@ -39,7 +39,7 @@ class _LangChain(Reader):
         return _content_of(result, decode)
 
 
-class LangChainReader(_LangChain, GenAIReader):
+class LangChainReader(LangChainMixin, GenAIReader):
     scopes = ("opentelemetry.instrumentation.genai.langchain",)
 
     def input(self, step: Step, decode: Decoder) -> Any:
@@ -56,12 +56,12 @@ class LangChainReader(_LangChain, GenAIReader):
         return json_text(json_safe(decode.value(calls[0].value))) if is_structured else value
 
 
-class LangChainOpenInferenceReader(_LangChain, OpenInferenceReader):
+class LangChainOpenInferenceReader(LangChainMixin, OpenInferenceReader):
     """Its kind is AGENT for whatever has "agent" in its name, and for nothing else."""
 
     scopes = ("openinference.instrumentation.langchain",)
     session_keys = ("thread_id",)
-    quirks = replace(_LangChain.quirks, alters_arguments=True)
+    quirks = replace(LangChainMixin.quirks, alters_arguments=True)
 
     def kind(self, step: Step) -> Kind | None:
         kind, attributes = super().kind(step), step.attributes
@@ -100,7 +100,7 @@ class LangChainOpenInferenceReader(_LangChain, OpenInferenceReader):
         return _tool_message(super().result(step, decode))
 
 
-class LangChainOpenLLMetryReader(_LangChain, OpenLLMetryReader):
+class LangChainOpenLLMetryReader(LangChainMixin, OpenLLMetryReader):
     """It wraps each payload in the arguments of the callback that saw it."""
 
     scopes = ("opentelemetry.instrumentation.langchain",)

@@ -26,7 +26,7 @@ _LOGFIRE_KINDS: dict[str, Kind] = {
 }
 
 
-class _OpenAIAgents(Reader):
+class OpenAIAgentsMixin(Reader):
     quirks = Quirks(traces_tools=True, hides_failure=True, pauses_before_tools=True)
 
     def ending(self, step: Step) -> Ending | None:
@@ -36,7 +36,7 @@ class _OpenAIAgents(Reader):
         return "interrupted" if has_no_result and self.kind(step) == "tool" else super().ending(step)
 
 
-class OpenAIAgentsReader(_OpenAIAgents, GenAIReader):
+class OpenAIAgentsReader(OpenAIAgentsMixin, GenAIReader):
     scopes = ("opentelemetry.instrumentation.genai.openai_agents",)
 
     def kind(self, step: Step) -> Kind | None:
@@ -47,7 +47,7 @@ class OpenAIAgentsReader(_OpenAIAgents, GenAIReader):
         return "aside" if nested and parent is not None and super().kind(parent) == "agent" else kind
 
 
-class OpenAIAgentsOpenInferenceReader(_OpenAIAgents, OpenInferenceReader):
+class OpenAIAgentsOpenInferenceReader(OpenAIAgentsMixin, OpenInferenceReader):
     scopes = ("openinference.instrumentation.openai_agents",)
 
     def kind(self, step: Step) -> Kind | None:
@@ -63,12 +63,12 @@ class OpenAIAgentsOpenInferenceReader(_OpenAIAgents, OpenInferenceReader):
         return super().agent_name(step) or (as_given_name(step.span.name) if self.kind(step) == "agent" else "")
 
 
-class OpenAIAgentsOpenLLMetryReader(_OpenAIAgents, OpenLLMetryReader):
+class OpenAIAgentsOpenLLMetryReader(OpenAIAgentsMixin, OpenLLMetryReader):
     scopes = ("opentelemetry.instrumentation.openai_agents",)
-    quirks = replace(_OpenAIAgents.quirks, flattens_agents=True)
+    quirks = replace(OpenAIAgentsMixin.quirks, flattens_agents=True)
 
 
-class OpenAIAgentsLogfireReader(_OpenAIAgents, GenAIReader):
+class OpenAIAgentsLogfireReader(OpenAIAgentsMixin, GenAIReader):
     """A span's name is a message template, and its attributes are the SDK's own fields, with `null` for none."""
 
     scopes = ("logfire.openai_agents",)
