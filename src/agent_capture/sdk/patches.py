@@ -1,0 +1,129 @@
+"""Every change that this library makes to other people's code, with its reason.
+
+This file says what is replaced and why, and does the replacing. What a replacement does stands with the feature that
+needs it, which calls `apply`. The gates are no patches: they belong to one provider each, and end with it.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FunctionType, ModuleType
+from typing import Any
+
+Wrap = Callable[[Any], Any]
+"""Is given the original attribute, and returns what takes its place."""
+
+ALL: list[Patch] = []
+
+_ABSENT: Any = object()
+
+
+class Patch:
+    """One attribute of another package's module or class, which we replace while we need to.
+
+    Args:
+        target: `module:Class.attribute` or `module:attribute`.
+        reason: Why no public hook will do.
+        lasting: The guard needs it, and the guard stays on after shutdown. So `undo_all` leaves it in place.
+        adds: The attribute need not exist. The original is then None.
+    """
+
+    def __init__(self, target: str, reason: str, *, lasting: bool = False, adds: bool = False) -> None:
+        self.target = target
+        self.reason = reason
+        self.lasting = lasting
+        self._adds = adds
+        self._module, _, path = target.partition(":")
+        *self._owners, self._name = path.split(".")
+        self._wrap: Wrap | None = None
+        self._awaits_import = False
+        self._owner: Any = None
+        self._own_original: Any = _ABSENT
+        self._replacement: Any = None
+        ALL.append(self)
+
+    @property
+    def is_applied(self) -> bool:
+        """Whether the replacement is in place. It is not if the target is not imported, or this version lacks it."""
+        return self._owner is not None
+
+    def apply(self, wrap: Wrap) -> None:
+        """Replace the attribute now, or as soon as its module is imported. A second call does nothing."""
+        self._wrap = wrap
+        module = sys.modules.get(self._module)
+        if module is not None:
+            self._replace(module)
+        elif not self._awaits_import:
+            # Not at the top: most programs never wait for a module, and wrapt takes about 50 ms to import.
+            import wrapt
+
+            self._awaits_import = True
+            wrapt.register_post_import_hook(self._replace, self._module)
+
+    def undo(self) -> None:
+        """Put the original back. Under somebody else's later patch ours has to stay, and must pass calls through."""
+        self._wrap = None
+        owner = self._owner
+        if owner is None or vars(owner).get(self._name) is not self._replacement:
+            return
+        if self._own_original is _ABSENT:
+            delattr(owner, self._name)
+        else:
+            setattr(owner, self._name, self._own_original)
+        self._owner = None
+
+    @contextmanager
+    def applied(self, wrap: Wrap) -> Iterator[None]:
+        """Replace the attribute for the length of a block."""
+        self.apply(wrap)
+        try:
+            yield
+        finally:
+            self.undo()
+
+    def _replace(self, module: ModuleType) -> None:
+        self._awaits_import = False
+        if self._wrap is None or self.is_applied:
+            return
+        owner: Any = module
+        for name in self._owners:
+            owner = getattr(owner, name, None)
+        original = inspect.getattr_static(owner, self._name, None)
+        if owner is None or (original is None and not self._adds):
+            return
+        replacement = self._wrap(original)
+        if isinstance(replacement, FunctionType) and callable(original):
+            functools.update_wrapper(replacement, original)
+        self._owner, self._replacement = owner, replacement
+        self._own_original = vars(owner).get(self._name, _ABSENT)
+        setattr(owner, self._name, replacement)
+
+
+def undo_all() -> None:
+    """Undo every patch that the guard does not need. Called when the last set-up closes."""
+    for patch in ALL:
+        if not patch.lasting:
+            patch.undo()
+
+
+# Capture
+
+RAISE_SIGNAL = Patch(
+    "signal:raise_signal",
+    "uvicorn ends by raising SIGTERM again, which skips every exit hook. Queued records are flushed first.",
+)
+
+# Debug capture
+
+HTTP_SENDS = tuple(
+    Patch(f"{package}:Client._send_single_request", "Debug capture reads a model call's request and reply bodies.")
+    for package in ("httpx", "httpx2")
+)
+ASYNC_HTTP_SENDS = tuple(
+    Patch(f"{package}:AsyncClient._send_single_request", "The same, for asynchronous clients.")
+    for package in ("httpx", "httpx2")
+)
