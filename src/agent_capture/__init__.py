@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from agent_capture.background import importing
 from agent_capture.core.conversation import Conversation
 from agent_capture.core.event import CaptureEvent, ToolActivity
 from agent_capture.core.limits import Limits
@@ -65,7 +66,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        module = importlib.import_module(f"{__name__}.{_HOMES.get(name, name)}")
+        with importing():
+            module = importlib.import_module(f"{__name__}.{_HOMES.get(name, name)}")
         globals()[name] = value = getattr(module, name) if name in _HOMES else module
         return value
 

@@ -52,7 +52,7 @@ class IsolatedOTLPExporter(LogRecordExporter):
 
 
 def _grpc_exporter(endpoint: str, headers: dict[str, str]) -> Any:
-    import grpc  # type: ignore[import-untyped]
+    import grpc
 
     insecure = urlsplit(endpoint).scheme == "http"
     return otlp_exporter_class("grpc")(
