@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 import agent_capture
 from agent_capture import CaptureStore, LocalCaptureStore
 from agent_capture.redactors import mask
-from agent_capture.stores import files, local
+from agent_capture.stores import files, layout
 from tests.redactors.samples import record
 from tests.support.pipeline import Pipeline
 
@@ -27,7 +27,7 @@ TODAY = date(2026, 3, 4)
 
 @pytest.fixture
 def store(tmp_path, monkeypatch):
-    monkeypatch.setattr(local, "_today", lambda: TODAY)
+    monkeypatch.setattr(layout, "today", lambda: TODAY)
     return LocalCaptureStore(tmp_path / "a" / "records", retention_days=2)
 
 
@@ -146,7 +146,7 @@ def test_retention_deletes_expired_day_files_and_nothing_else(store, monkeypatch
     asyncio.run(store.start())
     assert before - set(os.listdir(store.directory)) == {"2026-03-01.jsonl"}
     append(store, named("a"))
-    monkeypatch.setattr(local, "_today", lambda: date(2026, 3, 5))
+    monkeypatch.setattr(layout, "today", lambda: date(2026, 3, 5))
     append(store, named("b"))
     changed = before ^ set(os.listdir(store.directory))
     assert changed == {f"2026-03-0{day}.jsonl" for day in (1, 2, 4, 5)}
@@ -232,8 +232,8 @@ def test_four_processes_lose_nothing_when_one_is_killed_in_mid_write(tmp_path):
 @given(st.lists(st.sampled_from([b"\n", b"a", b"bcdefg"])).map(b"".join), st.integers(1, 9))
 def test_lines_backwards_with_any_block_size(content, size):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(local, "_BLOCK_BYTES", size)
-        assert list(local.lines_backwards(io.BytesIO(content))) == content.split(b"\n")[::-1]
+        patch.setattr(files, "_BLOCK_BYTES", size)
+        assert list(files.lines_backwards(io.BytesIO(content))) == content.split(b"\n")[::-1]
 
 
 def test_the_pipeline_stores_what_it_logs(store):

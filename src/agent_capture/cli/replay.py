@@ -17,7 +17,8 @@ from agent_capture.cli.playback import Playback, playing
 from agent_capture.core.limits import Limits
 from agent_capture.core.record import CaptureRecord
 from agent_capture.otlp.files import Source, SourceError
-from agent_capture.stores.local import LocalCaptureStore, day_files
+from agent_capture.stores.layout import day_files
+from agent_capture.stores.local import LocalCaptureStore
 from agent_capture.stores.sources import Filter, RecordReader
 
 # The limits protect a live application. Here memory is bounded by waiting for the worker, so nothing need be cut.

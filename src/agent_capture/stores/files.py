@@ -1,4 +1,4 @@
-"""Files that several threads and processes share: one lock, one append and one atomic write."""
+"""Files that several threads and processes share: locking, appending, replacing and following them."""
 
 from __future__ import annotations
 
@@ -15,8 +15,11 @@ from pathlib import Path
 from typing import IO
 
 LOCK_RETRY_SECONDS = 0.001
+WRITER_TIMEOUT_SECONDS = 2.0
+"""How long a background thread waits for a lock. Other work queues behind it."""
 _LOCK_TIMEOUT_SECONDS = 30.0
 _BUFFER_BYTES = 1 << 20
+_BLOCK_BYTES = 64 * 1024
 
 if sys.platform == "win32":
     import msvcrt
@@ -139,3 +142,49 @@ def _copy_access(original: Path, draft: str) -> None:
         status = original.stat()
         with suppress(PermissionError):
             os.chown(draft, status.st_uid, status.st_gid)
+
+
+def lines_backwards(file: IO[bytes]) -> Iterator[bytes]:
+    """Yield each line without its line feed, last first. Only one block and one line are held at a time."""
+    position = file.seek(0, os.SEEK_END)
+    unfinished: list[bytes] = []
+    while position:
+        size = min(position, _BLOCK_BYTES)
+        position = file.seek(position - size)
+        first, *lines = file.read(size).split(b"\n")
+        if lines:
+            lines[-1] = b"".join([lines[-1], *reversed(unfinished)])
+            unfinished.clear()
+            yield from reversed(lines)
+        unfinished.append(first)
+    yield b"".join(reversed(unfinished))
+
+
+class Tail:
+    """Follows a file that grows by whole lines, as `tail -f` does."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._offset = 0
+        self._last_line = b""
+
+    def new_lines(self) -> Iterator[tuple[int, bytes]]:
+        """Yield each line that was finished since the last call, with its offset. A missing file has none."""
+        with suppress(FileNotFoundError), self.path.open("rb") as file:
+            file.seek(self._offset)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    return
+                start = self._offset
+                self._offset += len(line)
+                self._last_line = line
+                yield start, line
+
+    def was_rewritten(self) -> bool:
+        """Whether the lines that were read have moved or gone. To go on, start a new `Tail`."""
+        try:
+            with self.path.open("rb") as file:
+                file.seek(self._offset - len(self._last_line))
+                return file.read(len(self._last_line)) != self._last_line
+        except FileNotFoundError:
+            return self._offset > 0

@@ -1,0 +1,138 @@
+"""A user's verdict on a run: its standard log event, and which verdict counts for which run."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from datetime import datetime, timedelta, timezone
+from typing import Annotated, Any
+
+import msgspec
+
+from agent_capture.core.record import RECORD_SCOPE_NAME
+
+EVALUATION_EVENT_NAME = "gen_ai.evaluation.result"
+"""The standard event. It is ordinary telemetry, and never has the comment."""
+FEEDBACK_EVENT_NAME = "agent_capture.feedback"
+"""The same attributes with the redacted comment as the body, for a destination that takes records only."""
+EVALUATION_NAME = "user_feedback"
+FEEDBACK_REASON = "feedback"
+"""In the `reasons` of a held run that bad feedback made a record."""
+
+_NAME_KEY = "gen_ai.evaluation.name"
+_LABEL_KEY = "gen_ai.evaluation.score.label"
+_VALUE_KEY = "gen_ai.evaluation.score.value"
+_LABELS = {"good": True, "bad": False}
+_VALUES = {1: True, 0: False}
+_RUN_ID = re.compile(r"(?!0{32})[0-9a-f]{32}(-(?!0{16})[0-9a-f]{16})?")
+_TRACE_ID_DIGITS = 32
+_EPOCH = datetime.fromtimestamp(0, timezone.utc)
+
+
+class Feedback(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
+    """One verdict, as a line in a store's `feedback/` has it."""
+
+    run_id: str
+    """A run's invocation id, or a trace id for all the runs of that trace."""
+    good: bool
+    time: Annotated[datetime, msgspec.Meta(tz=True)]
+    comment: str | None = None
+    """Content, after the redactor."""
+    any_span: bool = False
+    """Another library gave the id, from whatever span was current. Unless that span is a run's, it means the trace."""
+
+    @property
+    def trace_id(self) -> str:
+        return trace_of(self.run_id)
+
+    def attributes(self) -> dict[str, str | float]:
+        """The attributes of its log record."""
+        return {
+            _NAME_KEY: EVALUATION_NAME,
+            _LABEL_KEY: "good" if self.good else "bad",
+            _VALUE_KEY: float(self.good),
+            "log.record.uid": f"{self.run_id}@{self.time.isoformat()}",
+        }
+
+
+def trace_of(run_id: str) -> str:
+    return run_id[:_TRACE_ID_DIGITS]
+
+
+def is_run_id(text: str) -> bool:
+    """Whether `text` is a valid trace id, with or without `-` and a span id after it."""
+    return _RUN_ID.fullmatch(text) is not None
+
+
+def read_feedback(
+    *,
+    scope: str,
+    event_name: str,
+    attributes: Mapping[str, Any],
+    trace_id: str,
+    span_id: str,
+    time_ns: int,
+    body: Any = None,
+) -> Feedback | None:
+    """Return the verdict in a log record of any library, or None if it has none. Ids are in hex, or empty."""
+    event_name = event_name or attributes.get("event.name", "")
+    if event_name not in (EVALUATION_EVENT_NAME, FEEDBACK_EVENT_NAME) or attributes.get(_NAME_KEY) != EVALUATION_NAME:
+        return None
+    good = _LABELS.get(str(attributes.get(_LABEL_KEY)).lower())
+    value = attributes.get(_VALUE_KEY)
+    if good is None and isinstance(value, (int, float)):
+        good = _VALUES.get(value)  # type: ignore[arg-type]
+    has_span = bool(span_id.strip("0"))
+    run_id = f"{trace_id}-{span_id}" if has_span else trace_id
+    if good is None or not is_run_id(run_id):
+        return None
+    # Any other body or explanation has passed no redactor.
+    comment = body if event_name == FEEDBACK_EVENT_NAME and isinstance(body, str) else None
+    time = _EPOCH + timedelta(microseconds=time_ns // 1000)
+    return Feedback(run_id, good, time, comment or None, any_span=has_span and scope != RECORD_SCOPE_NAME)
+
+
+class FeedbackIndex:
+    """Finds the feedback that counts for a run: the latest that names it or its trace."""
+
+    def __init__(self) -> None:
+        self._by_trace: dict[str, dict[str, Feedback]] = {}
+        self._known_runs: set[str] = set()
+        self.has_any_span = False
+        """Some feedback may name a span that is no run's, so `note_run` should be told of every run first."""
+
+    def __len__(self) -> int:
+        return len(self._by_trace)
+
+    def add(self, feedback: Feedback) -> None:
+        by_run = self._by_trace.setdefault(feedback.trace_id, {})
+        earlier = by_run.get(feedback.run_id)
+        if earlier is None or _recency(feedback) >= _recency(earlier):
+            by_run[feedback.run_id] = feedback
+        self.has_any_span |= feedback.any_span
+
+    def note_run(self, run_id: str) -> None:
+        """Take note that `run_id` is a run's, so that feedback which names it counts for that run alone."""
+        if run_id in self._by_trace.get(trace_of(run_id), ()):
+            self._known_runs.add(run_id)
+
+    def for_run(self, run_id: str) -> Feedback | None:
+        trace_id = run_id[:_TRACE_ID_DIGITS]
+        by_run = self._by_trace.get(trace_id)
+        if by_run is None:
+            return None
+        fitting = [each for each in by_run.values() if each.run_id in (run_id, trace_id) or self._means_trace(each)]
+        return max(fitting, key=_recency, default=None)
+
+    def keep_newest(self, traces: int) -> None:
+        """Forget all but the traces that were added last."""
+        for trace_id in list(self._by_trace)[:-traces]:
+            self._known_runs.difference_update(self._by_trace.pop(trace_id))
+
+    def _means_trace(self, feedback: Feedback) -> bool:
+        return feedback.any_span and feedback.run_id not in self._known_runs
+
+
+def _recency(feedback: Feedback) -> tuple[datetime, bool]:
+    """One verdict can arrive twice, with its comment and without."""
+    return feedback.time, feedback.comment is not None

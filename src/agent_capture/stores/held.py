@@ -1,0 +1,138 @@
+"""A store's `held/`: redacted runs that were not selected, and wait in case bad feedback comes.
+
+Each process appends to a small file of its own, whose name starts with the time by which all its runs have expired.
+So the names sort by age, and both expiry and the size limit are met by deleting whole files.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from agent_capture.core.record import CaptureRecord
+from agent_capture.stores import layout
+from agent_capture.stores.files import WRITER_TIMEOUT_SECONDS, append_lines, atomic_write, locked
+
+# A file takes runs for this part of the hold, which is how long an expired run can stay on disk.
+_FILE_SHARE_OF_HOLD = 1 / 32
+_MAX_FILE_SECONDS = 60
+_FILE_SHARE_OF_LIMIT = 1 / 128
+_MAX_FILE_BYTES = 2 << 20
+# Room is made only when a file is started, so it is made for the current files of this many processes.
+_WRITERS = 8
+
+
+class _Line(msgspec.Struct):
+    expires: float
+    """In seconds since 1970."""
+    record: dict[str, Any]
+
+
+class HeldRun(NamedTuple):
+    """Where a run waits."""
+
+    run_id: str
+    path: Path
+    has_expired: bool
+
+
+_decode = msgspec.json.Decoder(_Line).decode
+
+
+class HeldRuns:
+    """The held runs of the store in `store_directory`. Processes may share it, each with one object on one thread."""
+
+    def __init__(self, store_directory: Path) -> None:
+        self.directory = store_directory / layout.HELD
+        self._file: Path | None = None
+        self._file_expires = 0.0
+        self._file_bytes = 0
+
+    def add(self, record: CaptureRecord, seconds: float, max_bytes: int) -> int:
+        """Hold a run. Return how many were given up to stay within `max_bytes`: the oldest, or else this one."""
+        expires = time.time() + seconds
+        line = msgspec.json.encode(_Line(expires, record.to_json())) + b"\n"
+        if len(line) > max_bytes:
+            return 1
+        file_limit = min(_MAX_FILE_BYTES, max_bytes * _FILE_SHARE_OF_LIMIT)
+        given_up = 0
+        is_full = self._file_bytes + len(line) > file_limit or expires > self._file_expires
+        if self._file is None or is_full or not self.directory.is_dir():
+            layout.make_directory(self.directory)
+            self.delete_expired()
+            given_up = self._shrink_to(max_bytes - max(len(line), _WRITERS * file_limit))
+            self._file_expires = expires + min(_MAX_FILE_SECONDS, seconds * _FILE_SHARE_OF_HOLD)
+            self._file = self.directory / f"{self._file_expires:020.6f}-{os.getpid()}.jsonl"
+            self._file_bytes = 0
+        with locked(self._file, timeout=WRITER_TIMEOUT_SECONDS) as file:
+            append_lines(file, line)
+            self._file_bytes = file.tell()
+        return given_up
+
+    def find(self, id_start: str) -> list[HeldRun]:
+        """Return the held runs that have this run id or trace id."""
+        found = []
+        for path in self._files():
+            with suppress(FileNotFoundError):
+                for _, held in _lines_with(id_start, path.read_bytes()):
+                    found.append(HeldRun(held.record["invocationId"], path, held.expires < time.time()))
+        return found
+
+    def take(self, run: HeldRun) -> CaptureRecord | None:
+        """Remove a run and return it. Of several processes that try, one gets it and the others get None."""
+        with suppress(FileNotFoundError), locked(run.path, timeout=WRITER_TIMEOUT_SECONDS, create=False) as file:
+            content = file.read()
+            for line, held in _lines_with(run.run_id, content):
+                record = CaptureRecord.from_json(held.record)
+                with atomic_write(run.path) as rest:
+                    rest.write(content.replace(line, b""))
+                return record
+        return None
+
+    def delete_expired(self) -> None:
+        now = f"{time.time():020.6f}"
+        for path in self._files():
+            if path.name < now:
+                _delete(path)
+
+    def _shrink_to(self, max_bytes: float) -> int:
+        """Delete the oldest files until the rest fit. Return how many runs they held."""
+        total = runs = 0
+        for path in reversed(self._files()):
+            with suppress(FileNotFoundError):
+                total += path.stat().st_size
+            if total > max_bytes:
+                runs += _delete(path)
+        return runs
+
+    def _files(self) -> list[Path]:
+        """Oldest first."""
+        return sorted(self.directory.glob("[0-9]*.jsonl"))
+
+
+def _lines_with(id_start: str, content: bytes) -> Iterator[tuple[bytes, _Line]]:
+    """Yield each readable line whose run id starts so, as written and as decoded. No other line is parsed."""
+    wanted = id_start.encode()
+    if wanted not in content:
+        return
+    for line in content.splitlines(keepends=True):
+        if wanted in line:
+            with suppress(ValueError):
+                held = _decode(line)
+                if str(held.record.get("invocationId")).startswith(id_start):
+                    yield line, held
+
+
+def _delete(path: Path) -> int:
+    """Delete a file, and return how many runs it held. The lock keeps a rewrite from bringing it back."""
+    with suppress(FileNotFoundError), locked(path, timeout=WRITER_TIMEOUT_SECONDS, create=False) as file:
+        runs = file.read().count(b"\n")
+        path.unlink()
+        return runs
+    return 0
