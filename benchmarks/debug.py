@@ -101,7 +101,7 @@ def measure(pipeline: Pipeline, kind: str, size_kb: int) -> tuple[Cost, float]:
     before = _events[source]
     cost = timed(pipeline, lambda: waits.extend(play(pipeline, kind, size_kb, runs)), turns)
     expect("losses", dict(pipeline.processor.stats.problems), {})
-    if isinstance(pipeline.processor.settings.debug, Counting):
+    if isinstance(pipeline.processor.engine.settings.debug, Counting):
         expect(f"events from the {source}", _events[source] - before, 2 * turns)
     return cost, statistics.median(waits[1:] or waits) * 1e6
 

@@ -138,7 +138,7 @@ def churn(pipeline: Pipeline, shape: Shape, count: int) -> Churn:
     stats, unended = pipeline.processor.stats, count // UNENDED_EVERY
     evicted = unended - stats.open_runs
     # The last run, which ended, took one of the places.
-    expect("runs still open", stats.open_runs, pipeline.processor.settings.limits.max_open_runs - 1)
+    expect("runs still open", stats.open_runs, pipeline.processor.engine.settings.limits.max_open_runs - 1)
     expect("spans exported", pipeline.spans.count, count * shape.spans - unended)
     expect("runs not selected", stats.not_selected, count - unended)
     expect("drops and evictions", {**stats.dropped, **stats.problems}, {"max_open_runs": evicted})

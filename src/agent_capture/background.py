@@ -135,7 +135,7 @@ class Lock:
 
     # The native lock is held only through its methods. eventlet swaps each one that it can find for a green lock.
     __slots__ = ("__enter__", "__exit__", "__weakref__")
-    __enter__: Callable[[], bool]
+    __enter__: Callable[..., bool]
     __exit__: Callable[..., None]
 
     def __init__(self) -> None:

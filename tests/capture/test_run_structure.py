@@ -33,7 +33,7 @@ def test_a_model_call_outside_any_run_is_guarded_and_makes_no_event():
         pass
     pipeline.assert_no_leak(SECRET)
     stats = pipeline.stats()
-    assert (stats.runs_seen, stats.held_bytes, pipeline.processor.tracker.steps) == (0, 0, {})
+    assert (stats.runs_seen, stats.held_bytes, pipeline.processor.engine.tracker.steps) == (0, 0, {})
 
 
 def test_runs_under_a_span_that_stays_open_are_each_recorded_at_once():
@@ -117,7 +117,7 @@ def test_a_connection_that_was_quiet_for_long_still_encloses_its_runs():
     pipeline = Pipeline(rule=events.append, limits=Limits(run_timeout_seconds=0.2))
     with pipeline.tracer().start_as_current_span("ws", kind=SpanKind.SERVER, attributes={"http.route": "/chat"}):
         for _ in range(2):
-            eventually(lambda: not pipeline.processor.tracker.steps)
+            eventually(lambda: not pipeline.processor.engine.tracker.steps)
             runs.run(pipeline.tracer())
     pipeline.flush()
     assert [event.transport for event in events] == ["http", "http"]

@@ -75,7 +75,7 @@ def audit_telemetry(source: Source, keep_attributes: list[str] | None, as_json: 
         for phase, scope, item, _ in playback.play(every_version=True):
             if phase is not Phase.START:
                 places = set((_span_changes if phase is Phase.END else _log_changes)(item, witness.latest))
-                if phase is Phase.END and _has_stray_description(scope, item, playback.processor.policy):
+                if phase is Phase.END and _has_stray_description(scope, item, playback.processor.engine.policy):
                     places.add(_DESCRIPTION)
                 findings.update((scope, *place) for place in places)
                 holders += bool(places)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from agent_capture.pipeline.counters import logger
 from agent_capture.processor import CaptureSpanProcessor
 from agent_capture.sdk import providers
-from agent_capture.sdk.process import process
+from agent_capture.sdk.engine import live_engines
 
 if TYPE_CHECKING:
     from agent_capture.core.debug import DebugCapture
@@ -61,7 +61,7 @@ def install(
     code = {name: value for name, value in locals().items() if not name.endswith("_provider")}
     with _lock:
         processor = _guard_traces(tracer_provider)
-        processor.guard_logs(logger_provider)
+        processor.engine.guard_logs(logger_provider)
         processor.configure(code)
     return processor
 
@@ -70,7 +70,7 @@ def install_declared(options: Mapping[str, Any] | None) -> CaptureSpanProcessor:
     """The zero-code set-up. `options` is our section of the declarative file, where there is one."""
     with _lock:
         processor = _guard_traces(None)
-        processor.guard_logs(None)
+        processor.engine.guard_logs(None)
         if options is not None:
             CaptureSpanProcessor.declared = options
         processor.configure()
@@ -83,26 +83,25 @@ def _guard_traces(tracer_provider: Any) -> CaptureSpanProcessor:
     if given is None:
         return _follow_providers(current)
     processor = _processor_of(given)
-    if processor is None or (processor.follows_providers and given is not current):
+    if processor is None or (processor.engine.follows_providers and given is not current):
         processor = CaptureSpanProcessor.unconfigured()
-    providers.guard_tracer_provider(given, processor)
+    providers.guard_tracer_provider(given, processor.engine)
     return processor
 
 
 def _follow_providers(current: Any) -> CaptureSpanProcessor:
-    followers = [each for each in list(process.engines) if isinstance(each, CaptureSpanProcessor)]
-    followers = [each for each in followers if each.follows_providers and not each.closed]
-    processor = _processor_of(current) or (followers[0] if followers else CaptureSpanProcessor.unconfigured())
+    followers = [engine for engine in live_engines() if engine.follows_providers]
+    processor = _processor_of(current) or (followers and followers[0].processor) or CaptureSpanProcessor.unconfigured()
     for follower in followers:
         follower.follows_providers = False
         providers.later_tracer_providers.forget(follower)
-    processor.follows_providers = True
+    processor.engine.follows_providers = True
 
     def adopt(provider: Any) -> None:
         if _processor_of(provider) is None:
-            providers.guard_tracer_provider(provider, processor)
+            providers.guard_tracer_provider(provider, processor.engine)
 
-    providers.later_tracer_providers.listen(processor, adopt)
+    providers.later_tracer_providers.listen(processor.engine, adopt)
     if current is not None:
         adopt(current)
     elif foreign := providers.foreign_global_tracer_provider():
@@ -112,4 +111,4 @@ def _follow_providers(current: Any) -> CaptureSpanProcessor:
 
 def _processor_of(tracer_provider: Any) -> CaptureSpanProcessor | None:
     host = providers.host_of(tracer_provider) if tracer_provider is not None else None
-    return host if isinstance(host, CaptureSpanProcessor) and not host.closed else None
+    return host.processor if host is not None and not host.closed else None

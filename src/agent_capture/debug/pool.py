@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from agent_capture.core.step import Step
 from agent_capture.debug.exchange import Exchange
-from agent_capture.pipeline.counters import Ledger
+from agent_capture.pipeline.counters import Counters
 
 MAX_BYTES = 64 * 1024 * 1024
 MAX_EXCHANGES = 2048
@@ -28,7 +28,7 @@ class Origin(NamedTuple):
 
 
 class ExchangePool:
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Counters) -> None:
         self._ledger = ledger
         self._lock = threading.RLock()
         self._origins: dict[Exchange, Origin] = {}

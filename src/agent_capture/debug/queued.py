@@ -15,9 +15,9 @@ from opentelemetry.sdk.resources import Resource
 from agent_capture.core.debug import DebugEvent, DebugRequest, DebugResponse
 from agent_capture.core.json_values import clean_text
 from agent_capture.debug.bodies import encode
+from agent_capture.lifecycle import GRACE_SECONDS
 from agent_capture.pipeline.batcher import Pump
-from agent_capture.pipeline.counters import Ledger
-from agent_capture.sdk.host import GRACE_SECONDS
+from agent_capture.pipeline.counters import Counters
 
 MAX_QUEUE_BYTES = 64 * 1024 * 1024
 _ENTRY_BYTES = 512
@@ -59,7 +59,7 @@ class QueuedSink(ABC):
         self.resource: Resource | None = None
         """That of the application's spans."""
         # A sink that is wrapped in another is attached to no processor, and keeps its own books.
-        self._ledger = self._own_ledger = Ledger()
+        self._ledger = self._own_ledger = Counters()
         self._reset()
         _sinks.add(self)
 
@@ -95,11 +95,11 @@ class QueuedSink(ABC):
         self._behind = not done.wait(max(0, timeout_millis) / 1000)
         return not self._behind
 
-    def attach(self, ledger: Ledger) -> None:
+    def attach(self, ledger: Counters) -> None:
         """Count losses in a processor's books."""
         self._ledger, self._retiring = ledger, False
 
-    def detach(self, ledger: Ledger) -> None:
+    def detach(self, ledger: Counters) -> None:
         """The processor is done with this sink. What is queued is still written, and then the thread ends."""
         with self._lock:
             self._given_up = self._behind

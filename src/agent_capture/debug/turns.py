@@ -13,6 +13,7 @@ from opentelemetry import trace
 
 from agent_capture.assembly.outcomes import step_ending
 from agent_capture.assembly.turns import is_model_turn, turn_content
+from agent_capture.background import inside_capture
 from agent_capture.core.debug import DebugCapture, DebugRequest, DebugResponse
 from agent_capture.core.step import Step
 from agent_capture.debug import tap
@@ -23,9 +24,8 @@ from agent_capture.debug.family import Family, is_agent, lineage, trace_id
 from agent_capture.debug.matching import Delivered, Told, described_by, told
 from agent_capture.debug.pool import ExchangePool, Origin
 from agent_capture.debug.queued import QueuedSink
-from agent_capture.pipeline.counters import Ledger, logger
+from agent_capture.pipeline.counters import Counters, logger
 from agent_capture.readers.registry import reader_for
-from agent_capture.sdk.tracker import inside_capture
 from agent_capture.terminal import one_line
 
 _trackers: weakref.WeakSet[TurnTracker] = weakref.WeakSet()
@@ -37,7 +37,7 @@ class TurnTracker:
     def __init__(
         self,
         sink: DebugCapture,
-        ledger: Ledger,
+        ledger: Counters,
         find_step: Callable[[int], Step | None],
         run_root: Callable[[Step], Step],
     ) -> None:

@@ -14,7 +14,7 @@ from agent_capture.core.json_values import as_text
 from agent_capture.manual import content
 from agent_capture.manual.decorating import scoped
 from agent_capture.pipeline.counters import logger
-from agent_capture.sdk.process import process
+from agent_capture.sdk.engine import all_engines
 from agent_capture.sdk.spans import is_guarded
 from agent_capture.version import __version__
 
@@ -213,7 +213,7 @@ def _tracer(provider: trace.TracerProvider) -> trace.Tracer:
     latest = _latest_tracer
     if latest[0] is not provider:
         latest = _latest_tracer = provider, provider.get_tracer(_SCOPE, __version__)
-        if isinstance(provider, trace.ProxyTracerProvider) and process.engines:
+        if isinstance(provider, trace.ProxyTracerProvider) and all_engines():
             logger.warning(
                 "agent_capture: invocation() and tool() record nothing, as there is no global TracerProvider. "
                 "Call trace.set_tracer_provider(), or pass tracer_provider="

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Generic, TypeVar
 
-from agent_capture.sdk.tracker import inside_capture
+from agent_capture.background import inside_capture
 
 T = TypeVar("T")
 

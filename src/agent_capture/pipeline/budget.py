@@ -1,7 +1,6 @@
 """The memory that open and queued runs may hold."""
 
-from contextlib import AbstractContextManager
-
+from agent_capture.background import Lock
 from agent_capture.core.limits import Limits
 
 
@@ -11,11 +10,11 @@ class Budget:
     STEP_BYTES = 1536
     """What a finished span holds besides its content."""
 
-    def __init__(self, limits: Limits, lock: AbstractContextManager[bool]) -> None:
+    def __init__(self, limits: Limits, lock: Lock) -> None:
         self.set_limits(limits)
         self.reset(lock)
 
-    def reset(self, lock: AbstractContextManager[bool]) -> None:
+    def reset(self, lock: Lock) -> None:
         self.lock = lock
         self.held = 0
         self.pressed = False

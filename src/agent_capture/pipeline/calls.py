@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
-from agent_capture.sdk.tracker import inside_capture
+from agent_capture.background import inside_capture
 
 if TYPE_CHECKING:
     import asyncio

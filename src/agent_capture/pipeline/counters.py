@@ -1,11 +1,12 @@
 """The books: what became of every run, and each loss by reason."""
 
 import logging
-import threading
 import time
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+
+from agent_capture.background import Lock
 
 logger = logging.getLogger("agent_capture")
 
@@ -29,14 +30,14 @@ class Stats:
     held_bytes: int
 
 
-class Ledger:
+class Counters:
     """Counts outcomes from any thread. Warnings wait for `report()`, as logging can block."""
 
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
-        self.lock = threading.RLock()
+        self.lock = Lock()
         """The tracker's and the budget's too. Garbage collection can end a span under any lock, so there is one."""
         self._settled = False
         self._seen = self._not_selected = self._emitted = 0

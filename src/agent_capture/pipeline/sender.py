@@ -11,7 +11,7 @@ from opentelemetry.sdk.resources import Resource
 
 from agent_capture.pipeline.batcher import Pump
 from agent_capture.pipeline.budget import Budget
-from agent_capture.pipeline.counters import Ledger
+from agent_capture.pipeline.counters import Counters
 from agent_capture.pipeline.delivery import ExporterOutlet, Parcel, ProviderOutlet
 from agent_capture.sdk.log_gate import is_shut_down, takes_records
 
@@ -36,7 +36,7 @@ class _Outgoing(Struct, frozen=True):
 
 
 class Sender:
-    def __init__(self, ledger: Ledger, budget: Budget, destinations: Destinations) -> None:
+    def __init__(self, ledger: Counters, budget: Budget, destinations: Destinations) -> None:
         self._ledger = ledger
         self._budget = budget
         self._destinations = destinations

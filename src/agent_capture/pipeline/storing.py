@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from agent_capture.core.record import CaptureRecord
 from agent_capture.core.store import CaptureStore
 from agent_capture.pipeline.calls import EventLoop, TimedOutError
-from agent_capture.pipeline.counters import Ledger
+from agent_capture.pipeline.counters import Counters
 
 # A store that keeps hanging would let through one log record for each time-out, so it is left alone for a while.
 _TIMEOUTS_BEFORE_REST = 3
@@ -14,7 +14,7 @@ _REST_IN_TIMEOUTS = 10
 
 
 class StoreRunner:
-    def __init__(self, store: CaptureStore, ledger: Ledger) -> None:
+    def __init__(self, store: CaptureStore, ledger: Counters) -> None:
         self.store = store
         self.loop = EventLoop("agent-capture-store")
         self._ledger = ledger

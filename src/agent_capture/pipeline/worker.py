@@ -14,7 +14,7 @@ from agent_capture.pipeline import records
 from agent_capture.pipeline.batcher import Pump
 from agent_capture.pipeline.budget import Budget
 from agent_capture.pipeline.calls import EventLoop, GivenUpError, TimedOutError, Watchdog
-from agent_capture.pipeline.counters import Ledger, logger
+from agent_capture.pipeline.counters import Counters, logger
 from agent_capture.pipeline.delivery import pack
 from agent_capture.pipeline.sender import Sender
 from agent_capture.pipeline.storing import StoreRunner
@@ -35,7 +35,7 @@ class _DroppedError(Exception):
 
 
 class Worker:
-    def __init__(self, ledger: Ledger, budget: Budget, sender: Sender) -> None:
+    def __init__(self, ledger: Counters, budget: Budget, sender: Sender) -> None:
         self._ledger = ledger
         self._budget = budget
         self._sender = sender

@@ -1,91 +1,165 @@
-"""Joins tracker, worker and sender, and runs them from the first AI span until shutdown."""
+"""One set-up at work: what the gates serve, and the owner of its tracker and pipeline."""
 
 from __future__ import annotations
 
-import threading
-import time
+import os
+import signal
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from opentelemetry.sdk.trace import ReadableSpan
 
+from agent_capture import background, lifecycle
+from agent_capture.config.exporters import exporters_from_environment
 from agent_capture.core.step import Run, Step
 from agent_capture.guard.known_errors import KnownErrors
 from agent_capture.guard.policy import Policy
+from agent_capture.lifecycle import GRACE_SECONDS, Wait, wait_for_all
 from agent_capture.pipeline.budget import Budget
-from agent_capture.pipeline.counters import Ledger, Stats
+from agent_capture.pipeline.counters import Counters, Stats
 from agent_capture.pipeline.sender import Destinations, Sender
 from agent_capture.pipeline.worker import Worker
-from agent_capture.sdk import spans
-from agent_capture.sdk.host import Host, Wait
-from agent_capture.sdk.tracker import Tracker, inside_capture
+from agent_capture.sdk import patches, providers, spans
+from agent_capture.sdk.log_gate import open_log_gate, takes_records
+from agent_capture.sdk.tracker import Tracker
 from agent_capture.settings import Settings
+
+if TYPE_CHECKING:
+    from agent_capture.processor import CaptureSpanProcessor
 
 _MAX_TICK_SECONDS = 1.0
 
+_engines: weakref.WeakSet[Engine] = weakref.WeakSet()
 
-class Engine(Host):
-    """It guards from the start, and captures once it is given settings."""
 
-    _worker: Worker
-    _wake: threading.Event
-    _running: bool
+def all_engines() -> list[Engine]:
+    """The set-ups of this process, with those that were shut down and only guard."""
+    return list(_engines)
 
-    def __init__(self, destinations: Destinations) -> None:
+
+def live_engines() -> list[Engine]:
+    """The set-ups of this process that have not been shut down."""
+    return [engine for engine in all_engines() if not engine.closed]
+
+
+class Engine:
+    """Guards from the moment it is made, and captures once it is given settings.
+
+    One without a `processor` serves the start-up self-test. It starts no thread and is no set-up of the process.
+    """
+
+    def __init__(self, processor: CaptureSpanProcessor | None = None) -> None:
+        self.processor = processor
         self.settings = Settings(enabled=False)
         self.policy = Policy()
         self.known_errors = KnownErrors()
-        self.ledger = Ledger()
-        self._destinations = destinations
-        self._budget = Budget(self.settings.limits, self.ledger.lock)
-        self.tracker: Tracker = Tracker(self._budget, self.ledger, self.start, self._take, self._guarded_copy)
+        self.counters = Counters()
+        self.closed = False
+        self.follows_providers = False
+        """It adopts every TracerProvider that is made."""
+        self.turns: Any = None
+        """Debug capture's turn tracker, if it is on."""
+        self._budget = Budget(self.settings.limits, self.counters.lock)
+        self.tracker: Tracker = Tracker(self._budget, self.counters, self._start, self._take, self._guarded_copy)
+        self._gates: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._logger_provider: Any = None
+        self._found_logger_providers: weakref.WeakKeyDictionary[Any, None] = weakref.WeakKeyDictionary()
         self._prepare_threads()
+        if processor is not None:
+            _engines.add(self)
+            lifecycle.on_fork(self._after_fork)
+            lifecycle.before_exit(self.begin_flush)
+            lifecycle.on_exit(self.begin_shutdown)
+            patches.RAISE_SIGNAL.apply(_finishing_before_sigterm)
+            patches.EXIT.apply(_finishing_in_a_child)
+
+    @property
+    def trusted(self) -> tuple[object, ...]:
+        return self.settings.trusted_processors
 
     @property
     def stats(self) -> Stats:
-        return self.ledger.snapshot(self.tracker.open_runs, self._budget.held)
+        return self.counters.snapshot(self.tracker.open_runs, self._budget.held)
 
     def apply(self, settings: Settings) -> None:
+        """Put these settings into effect."""
         if settings.keep_attributes != self.settings.keep_attributes:
             self.policy = Policy(settings.keep_attributes)
-        self.trusted = settings.trusted_processors
         self._budget.set_limits(settings.limits)
         self.settings = settings
+        for gate in list(self._gates):
+            gate.refresh()
         if self._running:
             self._worker.prepare(settings)
             self._wake.set()
 
-    def start(self) -> None:
-        """Start the threads. That waits for the first AI span, so that a pre-forking server's parent has none."""
-        if self.closed:
-            return
-        try:
-            self._worker.start()
-            self._worker.prepare(self.settings)
-            threading.Thread(target=self._supervise, name="agent-capture-supervisor", daemon=True).start()
-            self._running = True
-        except RuntimeError as error:
-            # No thread can be had. Runs queue up, and are counted as lost.
-            self.fault("internal_error", error)
-
     def fault(self, reason: str, error: BaseException) -> None:
-        self.ledger.problem(reason, type(error).__name__)
+        """Count an error that was kept from the application."""
+        self.counters.problem(reason, type(error).__name__)
 
-    def begin_flush(self, then_close: bool = False) -> Wait:
-        # Our sender flushes the LoggerProvider, whose gate asks us in turn.
-        if not self._running or inside_capture.get():
-            return lambda timeout: True
-        wait, turns = self._worker.begin_flush(then_close), self.turns
+    # Providers
 
-        def wait_for_both(timeout: float) -> bool:
-            deadline = time.monotonic() + timeout
-            flushed = wait(timeout)
-            return (turns is None or turns.force_flush(max(0.0, deadline - time.monotonic()))) and flushed
+    def guard_logs(self, logger_provider: Any) -> None:
+        """Guard this provider and send records through it. None means the global one and any made later."""
+        given = providers.given_logger_provider(logger_provider)
+        if given is not None:
+            providers.later_logger_providers.forget(self)
+            self._logger_provider = given
+            self._adopt_logger_provider(given)
+        elif self._logger_provider is None:
+            providers.later_logger_providers.listen(self, self._adopt_logger_provider)
+            current = providers.global_logger_provider()
+            if current is not None:
+                self._adopt_logger_provider(current)
 
-        return wait_for_both
+    def gate_opened(self, gate: object) -> None:
+        """It now guards another tracer provider."""
+        self._gates.add(gate)
+        self._precede_providers_at_exit()
+
+    def gate_left(self, gate: object) -> None:
+        """One of its tracer providers now belongs to another set-up."""
+        self._gates.discard(gate)
+
+    def gate_closed(self, gate: object) -> None:
+        """One of its tracer providers is shutting down."""
+        self._gates.discard(gate)
+        if not self._gates and not self.follows_providers:
+            self.begin_shutdown()(GRACE_SECONDS)
+            return
+        if not self._gates:
+            self.tracker.abandon_all()
+        self.begin_flush()(GRACE_SECONDS)
+
+    def _adopt_logger_provider(self, provider: Any) -> None:
+        open_log_gate(provider, self)
+        self._found_logger_providers[provider] = None
+        self._precede_providers_at_exit()
+
+    def _precede_providers_at_exit(self) -> None:
+        if self.processor is not None:
+            lifecycle.on_exit(self.begin_shutdown)
+
+    def _find_logger_provider(self) -> Any:
+        chosen = self._logger_provider or providers.global_logger_provider()
+        if chosen is not None:
+            return chosen
+        newest_first = reversed(list(self._found_logger_providers))
+        return next(filter(takes_records, newest_first), None)
+
+    # Life cycle
+
+    def begin_flush(self) -> Wait:
+        """Send every run that has ended. The result waits for that."""
+        return self._begin_flush(then_close=False)
 
     def begin_shutdown(self) -> Wait:
         """Close the open runs and drain the queues. The result waits for that, and then ends the threads."""
+        if self.closed:
+            return lambda timeout: True
         self.tracker.abandon_all()
-        wait = self.begin_flush(then_close=True)
+        wait = self._begin_flush(then_close=True)
         self.closed = True
 
         def wait_and_stop(timeout: float) -> bool:
@@ -96,23 +170,48 @@ class Engine(Host):
             turns, self.turns = self.turns, None
             if turns is not None:
                 turns.close()
-            self.ledger.settle()
-            self.ledger.report(everything=True)
+            self.counters.settle()
+            self.counters.report(everything=True)
+            if not live_engines():
+                patches.undo_all()
             return drained
 
         return wait_and_stop
 
-    def after_fork(self) -> None:
+    def _begin_flush(self, then_close: bool) -> Wait:
+        # Our sender flushes the LoggerProvider, whose gate asks us in turn.
+        if not self._running or background.inside_capture.get():
+            return lambda timeout: True
+        waits, turns = [self._worker.begin_flush(then_close)], self.turns
+        if turns is not None:
+            waits.append(turns.force_flush)
+        return lambda timeout: wait_for_all(waits, timeout)
+
+    def _start(self) -> None:
+        """Start the threads. That waits for the first AI span, so that a pre-forking server's parent has none."""
+        if self.closed or self.processor is None:
+            return
+        try:
+            self._worker.start()
+            self._worker.prepare(self.settings)
+            background.start_thread("agent-capture-supervisor", self._supervise)
+            self._running = True
+        except RuntimeError as error:
+            # No thread can be had. Runs queue up, and are counted as lost.
+            self.fault("internal_error", error)
+
+    def _after_fork(self) -> None:
         """The child has none of our threads, and what was open or queued is the parent's to record."""
-        self.ledger.reset()
-        self._budget.reset(self.ledger.lock)
+        self.counters.reset()
+        self._budget.reset(self.counters.lock)
         self.tracker.reset()
         self._prepare_threads()
 
     def _prepare_threads(self) -> None:
         self._running = False
-        self._wake = threading.Event()
-        self._worker = Worker(self.ledger, self._budget, Sender(self.ledger, self._budget, self._destinations))
+        self._wake = background.Signal()
+        destinations = Destinations(self._find_logger_provider, exporters_from_environment)
+        self._worker = Worker(self.counters, self._budget, Sender(self.counters, self._budget, destinations))
 
     def _take(self, run: Run) -> None:
         if self.settings.enabled and not self.closed:
@@ -120,11 +219,11 @@ class Engine(Host):
             return
         self._budget.release(run.size)
         if self.settings.enabled:
-            self.ledger.seen()
+            self.counters.seen()
             if not self._running:
-                self.ledger.settle()
+                self.counters.settle()
                 # No thread is left to say so.
-                self.ledger.report()
+                self.counters.report()
 
     def _guarded_copy(self, step: Step) -> ReadableSpan:
         copy: ReadableSpan = spans.snapshot(step.span)
@@ -132,14 +231,37 @@ class Engine(Host):
         return copy
 
     def _supervise(self) -> None:
-        inside_capture.set(True)
         while not self.closed:
             limits = self.settings.limits
             self._wake.wait(min(_MAX_TICK_SECONDS, limits.call_timeout_seconds / 4, limits.run_timeout_seconds / 4))
-            self._wake.clear()
             try:
                 self._worker.watch(self.settings.limits.call_timeout_seconds)
                 self.tracker.sweep()
-                self.ledger.report()
+                self.counters.report()
             except Exception as error:
                 self.fault("internal_error", error)
+
+
+def _finishing_before_sigterm(raise_signal: Callable[[int], None]) -> Callable[[int], None]:
+    """A handler of our own would be worse: a process in a long C call would no longer die of the signal."""
+
+    def finish_and_raise(number: int, /) -> None:
+        try:
+            # Process 1 ignores the default action, and lives on.
+            if number == signal.SIGTERM and signal.getsignal(number) == signal.SIG_DFL and os.getpid() != 1:
+                lifecycle.finish()
+        finally:
+            raise_signal(number)
+
+    return finish_and_raise
+
+
+def _finishing_in_a_child(end_process: Callable[[int], None]) -> Callable[[int], None]:
+    def finish_and_exit(status: int) -> None:
+        try:
+            if lifecycle.is_child_process():
+                lifecycle.finish()
+        finally:
+            end_process(status)
+
+    return finish_and_exit

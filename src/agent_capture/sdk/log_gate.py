@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
@@ -12,16 +12,19 @@ from agent_capture.core.json_values import memory_size
 from agent_capture.core.record import RECORD_EVENT_NAME, RECORD_SCOPE_NAME
 from agent_capture.core.step import LogEntry
 from agent_capture.guard import errors
+from agent_capture.lifecycle import GRACE_SECONDS, wait_for_all
 from agent_capture.sdk import logs, spans
 from agent_capture.sdk.copying import shallow_copy
-from agent_capture.sdk.host import GRACE_SECONDS, Host, wait_for_all
 from agent_capture.sdk.spans import GATE_ATTRIBUTE
 from agent_capture.version import __version__
+
+if TYPE_CHECKING:
+    from agent_capture.sdk.engine import Engine
 
 RECORD_SCOPE = InstrumentationScope(RECORD_SCOPE_NAME, __version__)
 
 
-def open_log_gate(provider: Any, host: Host) -> LogGate:
+def open_log_gate(provider: Any, host: Engine) -> LogGate:
     multi = provider._multi_log_record_processor
     gate: LogGate = getattr(multi, GATE_ATTRIBUTE, None) or LogGate(multi)
     # A host that was shut down goes on guarding only until a live one comes.
@@ -48,7 +51,7 @@ class LogGate:
     """Several set-ups may share a LoggerProvider, so it has hosts, newest first."""
 
     def __init__(self, multi: Any) -> None:
-        self.hosts: tuple[Host, ...] = ()
+        self.hosts: tuple[Engine, ...] = ()
         self.shut_down = False
         self._emit, self._flush, self._shutdown = multi.on_emit, multi.force_flush, multi.shutdown
         multi.on_emit, multi.force_flush, multi.shutdown = self.on_emit, self.force_flush, self.shutdown
@@ -118,7 +121,7 @@ class LogGate:
             guarded.log_record.event_name = host.policy.event_name(event_name)
         return guarded
 
-    def _without_error_text(self, log_record: Any, attributes: dict[str, Any], host: Host) -> Any:
+    def _without_error_text(self, log_record: Any, attributes: dict[str, Any], host: Engine) -> Any:
         record = log_record.log_record
         known = [each.known_errors for each in self.hosts if each.known_errors]
         attached, handled = getattr(record, "exception", None), sys.exc_info()[1]
@@ -139,7 +142,7 @@ class LogGate:
         body = errors.without_quotes(record.body, texts, known)
         return _rewritten(log_record, body, spans.without_error(attributes, texts, known))
 
-    def _host_of(self, span_id: int) -> Host:
+    def _host_of(self, span_id: int) -> Engine:
         for host in self.hosts:
             if span_id in host.tracker.steps or span_id in host.tracker.ordinary.open:
                 return host

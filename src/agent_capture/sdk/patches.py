@@ -116,6 +116,10 @@ RAISE_SIGNAL = Patch(
     "signal:raise_signal",
     "uvicorn ends by raising SIGTERM again, which skips every exit hook. Queued records are flushed first.",
 )
+EXIT = Patch(
+    "os:_exit",
+    "A forked or pool process ends with this, which skips every exit hook. There, queued records are flushed first.",
+)
 
 # Debug capture
 

@@ -1,18 +1,22 @@
 """Finding providers: the one given, the global one, and any that is made later."""
 
+from __future__ import annotations
+
 import functools
 import importlib
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from opentelemetry import trace
 from opentelemetry.sdk.trace import Span, SpanProcessor, TracerProvider
 
 from agent_capture.readers import registry
 from agent_capture.sdk import logs
-from agent_capture.sdk.host import Host
 from agent_capture.sdk.span_gate import SpanGate, gate_of, open_gate
 from agent_capture.sdk.spans import GATE_ATTRIBUTE, new_step
+
+if TYPE_CHECKING:
+    from agent_capture.sdk.engine import Engine
 
 
 def sdk_provider(provider: object, kind: type) -> Any:
@@ -54,12 +58,12 @@ def global_logger_provider() -> Any:
     return sdk_provider(logs.get_logger_provider(), logs.LoggerProvider)
 
 
-def host_of(tracer_provider: Any) -> Host | None:
+def host_of(tracer_provider: Any) -> Engine | None:
     gate = gate_of(tracer_provider._active_span_processor)
     return gate.host if gate else None
 
 
-def guard_tracer_provider(provider: Any, host: Host) -> SpanGate:
+def guard_tracer_provider(provider: Any, host: Engine) -> SpanGate:
     registry.watch_frameworks()
     return open_gate(provider._active_span_processor, host)
 
@@ -98,7 +102,7 @@ def watch_endings() -> None:
     Span.end = ending  # type: ignore[method-assign,assignment]
 
 
-def guard_provider_of(span: Any, host: Host) -> None:
+def guard_provider_of(span: Any, host: Engine) -> None:
     """For a host that first learns of its provider from a span."""
     if not hasattr(span._span_processor, GATE_ATTRIBUTE):
         open_gate(span._span_processor, host).lifted(span._limits)
@@ -110,9 +114,9 @@ class _Watch:
 
     def __init__(self, kind: type, api_module: str, set_global: str) -> None:
         self._kind, self._api_module, self._set_global = kind, api_module, set_global
-        self._listeners: dict[Host, Callable[[Any], None]] | None = None
+        self._listeners: dict[Engine, Callable[[Any], None]] | None = None
 
-    def listen(self, host: Host, adopt: Callable[[Any], None]) -> None:
+    def listen(self, host: Engine, adopt: Callable[[Any], None]) -> None:
         if self._listeners is None:
             self._listeners = {}
             self._wrap(self._kind, "__init__")
@@ -120,7 +124,7 @@ class _Watch:
         self._listeners = {other: listener for other, listener in self._listeners.items() if not other.closed}
         self._listeners[host] = adopt
 
-    def forget(self, host: Host) -> None:
+    def forget(self, host: Engine) -> None:
         if self._listeners:
             self._listeners.pop(host, None)
 

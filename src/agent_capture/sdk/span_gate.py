@@ -12,25 +12,33 @@ import time
 from collections.abc import Callable
 from functools import partial
 from sys import exc_info
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import ref
 
 from opentelemetry.attributes import BoundedAttributes
 from opentelemetry.context import Context
-from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from opentelemetry.trace import SpanKind, StatusCode
 
 from agent_capture.core.step import Step
 from agent_capture.guard import errors
 from agent_capture.sdk import spans
 from agent_capture.sdk.audience import HOOKS, audience_of
-from agent_capture.sdk.host import Host
 from agent_capture.sdk.spans import GATE_ATTRIBUTE, RUN_NAMES
+
+if TYPE_CHECKING:
+    from agent_capture.sdk.engine import Engine
 
 # A flattened conversation passes the SDK's 128 attributes, which would cost the span its kind or its answer.
 # Any span may yet get one, so the team's limit is applied only at the end.
 _LIFTED_ATTRIBUTE_LIMIT = 20_000
 _ERROR = StatusCode.ERROR
+
+
+class EngineProcessor(SpanProcessor):
+    """A span processor that stands for an engine. A gate takes it out of the provider's list, and serves the engine."""
+
+    engine: Engine
 
 
 def gate_of(multi: Any) -> SpanGate | None:
@@ -40,19 +48,19 @@ def gate_of(multi: Any) -> SpanGate | None:
         gate.refresh()
         return gate
     for processor in getattr(multi, "_span_processors", ()):
-        if isinstance(processor, Host):
-            return SpanGate(multi, processor)
+        if isinstance(processor, EngineProcessor):
+            return SpanGate(multi, processor.engine)
     return None
 
 
-def open_gate(multi: Any, host: Host) -> SpanGate:
+def open_gate(multi: Any, host: Engine) -> SpanGate:
     gate = gate_of(multi) or SpanGate(multi, host)
     gate.serve(host)
     return gate
 
 
 class SpanGate:
-    def __init__(self, multi: Any, host: Host) -> None:
+    def __init__(self, multi: Any, host: Engine) -> None:
         self.host = host
         self._multi = multi
         self._hooks = {hook: getattr(multi, hook, None) for hook in HOOKS}
@@ -69,7 +77,7 @@ class SpanGate:
         multi.force_flush, multi.shutdown = self.force_flush, self.shutdown
         setattr(multi, GATE_ATTRIBUTE, self)
 
-    def serve(self, host: Host) -> None:
+    def serve(self, host: Engine) -> None:
         if host is not self.host:
             previous, self.host = self.host, host
             host.gate_opened(self)
@@ -79,8 +87,10 @@ class SpanGate:
     def refresh(self) -> None:
         """Work out who is to see what. Called when the provider's processors or the settings have changed."""
         processors = self._multi._span_processors
-        if hosts := [processor for processor in processors if isinstance(processor, Host)]:
-            processors = self._multi._span_processors = tuple(p for p in processors if not isinstance(p, Host))
+        if hosts := [processor.engine for processor in processors if isinstance(processor, EngineProcessor)]:
+            processors = self._multi._span_processors = tuple(
+                p for p in processors if not isinstance(p, EngineProcessor)
+            )
             self.serve(hosts[-1])
         self._start, self._ending, self._end, self._trusted = audience_of(processors, self._hooks, self.host.trusted)
         self._multi.on_end = self.on_end_with_trusted if self._trusted else self.on_end

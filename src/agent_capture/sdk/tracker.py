@@ -5,24 +5,21 @@ from __future__ import annotations
 import time
 from collections import OrderedDict
 from collections.abc import Callable
-from contextvars import ContextVar
 from weakref import ref
 
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import SpanContext, get_current_span
 
+from agent_capture.background import inside_capture
 from agent_capture.core.step import LogEntry, Run, Step
 from agent_capture.guard.policy import Policy
 from agent_capture.pipeline.budget import Budget
-from agent_capture.pipeline.counters import Ledger
+from agent_capture.pipeline.counters import Counters
 from agent_capture.readers import registry
 from agent_capture.sdk import spans, unended
 from agent_capture.sdk.group import Group
 from agent_capture.sdk.ordinary import OrdinarySpans
-
-inside_capture: ContextVar[bool] = ContextVar("agent_capture.inside_capture", default=False)
-"""True on our own threads. An agent that a rule or redactor runs is guarded, but not captured in a loop."""
 
 # For each open run that the limit allows: how many spans of unknown kind, and how many steps in all.
 _UNKNOWN_PER_RUN = 4
@@ -35,7 +32,7 @@ class Tracker:
     def __init__(
         self,
         budget: Budget,
-        ledger: Ledger,
+        ledger: Counters,
         on_first_step: Callable[[], None],
         on_run: Callable[[Run], None],
         guarded_copy: Callable[[Step], ReadableSpan],
