@@ -1,19 +1,22 @@
-"""Write a dataset one case at a time, into a file that appears whole or not at all."""
+"""How cases reach a file: their encoding, and the note of what has been exported."""
 
 from __future__ import annotations
 
-import os
 import re
-import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from io import FileIO
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import quote, unquote
 
 import msgspec
 
-_BUFFER_BYTES = 1 << 20
+from agent_capture.stores.files import append_lines, locked
+
+Json = dict[str, Any]
+
 # Legal in JSON, but a terminal acts on them, `splitlines` breaks at them, or YAML refuses them: DEL, C1 and
 # bidirectional controls, line separators, U+FEFF, U+FFFE and U+FFFF. By first byte, which is quick to look for.
 _AWKWARD = {
@@ -23,6 +26,7 @@ _AWKWARD = {
     0xE2: rb"\xe2(?:\x80[\x8e\x8f\xa8-\xae]|\x81[\xa6-\xa9])",
     0xEF: rb"\xef(?:\xbb\xbf|\xbf[\xbe\xbf])",
 }
+_NOTE_HEADING = b"# The records that agent-capture has exported here. Delete a line to let its case come back.\n"
 
 
 def encode(value: Any) -> bytes:
@@ -45,28 +49,51 @@ def write_dataset(out: IO[bytes], document: Any, cases: Iterable[Any]) -> None:
     out.write(b"\n]" + after + b"\n")
 
 
+class ExportNote:
+    """The ids of the records that were ever exported to one place, so that a deleted case does not come back."""
+
+    def __init__(self, file: FileIO) -> None:
+        self._file = file
+        lines = file.readall().decode("utf-8-sig", errors="replace").splitlines()
+        self.ids = {unquote(line.strip()) for line in lines if line.strip() and not line.startswith("#")}
+
+    def add(self, ids: Iterable[str], afresh: bool = False) -> None:
+        """Note these ids. With `afresh`, forget all others."""
+        if afresh or not self.ids:
+            self.ids = set()
+            self._file.truncate(0)
+            append_lines(self._file, _NOTE_HEADING)
+        new = [each for each in ids if each not in self.ids]
+        self.ids.update(new)
+        append_lines(self._file, "".join(f"{quote(each)}\n" for each in new).encode())
+
+
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` if the block ends well. A new one is for its owner only."""
-    if path.exists() and not path.is_file():
-        # A pipe or a device cannot be replaced.
-        with path.open("wb") as file:
-            yield file
-        return
-    target = os.path.realpath(path)
-    try:
-        with suppress(FileExistsError):
-            os.makedirs(os.path.dirname(target))
-        descriptor, draft = tempfile.mkstemp(prefix=".export-", suffix=".tmp", dir=os.path.dirname(target))
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    try:
-        with open(descriptor, "wb", _BUFFER_BYTES) as file:
-            yield file
-            file.flush()
-            os.fsync(descriptor)
-        with suppress(FileNotFoundError):
-            shutil.copymode(target, draft)
-        os.replace(draft, target)
-    finally:
-        Path(draft).unlink(missing_ok=True)
+def open_note(path: Path) -> Iterator[ExportNote]:
+    """Open a note. It is also the lock on its cases: no other export or viewer writes them until the block ends."""
+    with locked(path) as file:
+        try:
+            yield ExportNote(file)
+        finally:
+            if path.stat().st_size == 0:
+                path.unlink()
+
+
+@dataclass
+class Written:
+    """What an export did with each record, by id."""
+
+    added: list[str] = field(default_factory=list)
+    present: list[str] = field(default_factory=list)
+    deleted: list[str] = field(default_factory=list)
+    """Exported before, and since deleted by someone."""
+
+    def is_new(self, record_id: str, note: ExportNote, is_present: bool) -> bool:
+        """Whether the record's case is to be added. If not, it is counted under the reason."""
+        if is_present:
+            self.present.append(record_id)
+        elif record_id in note.ids:
+            self.deleted.append(record_id)
+        else:
+            return True
+        return False
