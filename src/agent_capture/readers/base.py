@@ -89,6 +89,10 @@ class Reader:
 
     # Asked on the application's thread, so these parse nothing.
 
+    def reads(self, step: Step) -> bool:
+        """Return whether to read a span whose scope no reader names, where no one `kind_key` would find them all."""
+        return False
+
     def kind(self, step: Step) -> Kind | None:
         """Return what the span is, or None if it has not said."""
         value = step.attributes.get(self.kind_key)
@@ -125,6 +129,10 @@ class Reader:
         with agent roles.
         """
         return text
+
+    def unsafe_keys(self, step: Step) -> tuple[str, ...]:
+        """Return the keys that are safe elsewhere, but that the instrumentation fills with content on this span."""
+        return ()
 
     def is_unknown_tool(self, step: Step, failed: bool = False) -> bool:
         """Return whether this is a call to a tool that does not exist. The model wrote its name, so that is content.
@@ -175,6 +183,9 @@ class Reader:
     def call_id(self, step: Step) -> str:
         return first_text(step.attributes, self.call_id_keys)
 
+    def model_name(self, step: Step) -> str:
+        return first_text(step.attributes, self.model_keys)
+
     def tokens(self, step: Step) -> tuple[int | None, int | None]:
         """Return the counts of input and output tokens."""
         attributes = step.attributes
@@ -212,6 +223,31 @@ class Reader:
 def overriding(readers: Iterable[Reader], method: str) -> tuple[Reader, ...]:
     """Return the readers that have their own version of a method."""
     return tuple(reader for reader in readers if getattr(type(reader), method) is not getattr(Reader, method))
+
+
+def has_model_call(reader: Reader, step: Step, below: Iterable[Step]) -> bool | None:
+    """Return whether a model was called below a span, or None if that may still happen."""
+    if any(reader.kind(each) == "model" for each in below):
+        return True
+    return None if step.span.end_time is None else False
+
+
+def exception_text(step: Step, key: str = "exception.message") -> str:
+    """Return a field of the last exception that was recorded on a span."""
+    for event in reversed(step.span.events):
+        if event.name == "exception":
+            return first_text(event.attributes or {}, (key,))
+    return ""
+
+
+def under_prefix(attributes: Mapping[str, Any], *prefixes: str) -> dict[str, Any]:
+    """Return the attributes that start with one of `prefixes`, by the rest of their keys."""
+    return {
+        key.removeprefix(prefix): value
+        for prefix in prefixes
+        for key, value in attributes.items()
+        if key.startswith(prefix)
+    }
 
 
 def first(attributes: Mapping[str, Any], keys: Iterable[str]) -> Any:

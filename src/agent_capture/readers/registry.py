@@ -10,19 +10,36 @@ from functools import lru_cache
 from agent_capture.core.step import Run, Step
 from agent_capture.readers.base import Ending, Reader, overriding
 from agent_capture.readers.frameworks import (
+    a2a,
     agent_framework,
     agno,
+    anthropic,
     autogen,
+    bedrock,
+    beeai,
     crewai,
+    dspy,
+    fastmcp,
     google_adk,
+    haystack,
     langchain,
+    langchain_js,
+    langsmith,
+    litellm,
+    livekit,
     llamaindex,
+    mastra,
     mcp,
+    mlflow,
     openai_agents,
+    openlit,
+    pipecat,
     pydantic_ai,
     semantic_kernel,
     smolagents,
+    spring_ai,
     strands,
+    vercel_ai,
 )
 from agent_capture.readers.vocabularies import genai, langfuse, openinference, openllmetry, standard
 
@@ -37,28 +54,47 @@ BUILT_IN_READERS: tuple[Reader, ...] = (
     openinference.OpenInferenceReader(),
     langchain.LangChainLangfuseReader(),
     langfuse.LangfuseReader(),
+    a2a.A2AReader(),
     agent_framework.AgentFrameworkReader(),
     agno.AgnoReader(),
+    anthropic.AnthropicReader(),
     autogen.AutoGenReader(),
     autogen.AutoGenOpenInferenceReader(),
+    bedrock.BedrockReader(),
+    beeai.BeeAIReader(),
     crewai.CrewAIReader(),
     crewai.CrewAIOpenLLMetryReader(),
+    dspy.DSPyReader(),
+    fastmcp.FastMCPReader(),
     google_adk.GoogleADKReader(),
     google_adk.GoogleADKOpenInferenceReader(),
+    haystack.HaystackReader(),
     langchain.LangChainReader(),
     langchain.LangChainOpenInferenceReader(),
     langchain.LangChainOpenLLMetryReader(),
+    langchain_js.LangChainJSReader(),
+    langsmith.LangSmithReader(),
+    litellm.LiteLLMReader(),
+    livekit.LiveKitReader(),
     llamaindex.LlamaIndexReader(),
     llamaindex.LlamaIndexOpenLLMetryReader(),
+    mastra.MastraReader(),
     mcp.MCPReader(),
+    mlflow.MLflowReader(),
     openai_agents.OpenAIAgentsReader(),
     openai_agents.OpenAIAgentsOpenInferenceReader(),
     openai_agents.OpenAIAgentsOpenLLMetryReader(),
     openai_agents.OpenAIAgentsLogfireReader(),
+    openlit.OpenLITReader(),
+    openlit.OpenLITLangChainReader(),
+    pipecat.PipecatReader(),
     pydantic_ai.PydanticAIReader(),
     semantic_kernel.SemanticKernelReader(),
     smolagents.SmolagentsReader(),
+    spring_ai.SpringAIReader(),
     strands.StrandsReader(),
+    vercel_ai.VercelAIReader(),
+    vercel_ai.VercelAIGenAIReader(),
 )
 
 
@@ -81,6 +117,7 @@ class Registry:
             self.exceptions.update(reader.exceptions)
 
         self._watchers = overriding(self.readers, "watch")
+        self._claimants = overriding(self.readers, "reads")
         self._by_kind_key: dict[str, Reader] = {}
         for reader in self.readers:
             # A reader that only adjusts a vocabulary for one framework must not take over its other spans.
@@ -99,10 +136,13 @@ class Registry:
         return Registry((reader, *self.readers))
 
     def reader_for(self, step: Step) -> Reader:
-        """Return the reader with the longest matching scope, or else the first whose `kind_key` the span has."""
+        """Return the reader with the longest matching scope, or else one that `reads` the span, or by `kind_key`."""
         reader = self.scope_reader(step.scope)
         if reader is not None:
             return reader
+        for reader in self._claimants:
+            if reader.reads(step):
+                return reader
         for key, reader in self._by_kind_key.items():
             if key in step.attributes:
                 return reader

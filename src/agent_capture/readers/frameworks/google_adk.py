@@ -1,4 +1,4 @@
-"""Google's Agent Development Kit, in both of its telemetry schemas and under OpenInference."""
+"""Google's Agent Development Kit for Python and Java, in both of its telemetry schemas and under OpenInference."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from agent_capture.readers.vocabularies.openinference import OpenInferenceReader
 
 _ADK = "gcp.vertex.agent."
 _KIND_OF_NAME: dict[str, Kind] = {"invocation": "workflow", "call_llm": "model", "execute_tool (merged)": "other"}
+_JAVA_CALL_ID = "gen_ai.tool_call.id"
 _UNSET = "<not specified>"
 _ASKS_FOR_CONFIRMATION = '{"error": "This tool call requires confirmation'
 
@@ -42,12 +43,13 @@ class GoogleADKMixin(Reader):
 
 class GoogleADKReader(GoogleADKMixin, GenAIReader):
     scopes = ("gcp.vertex.agent",)
-    loggers = ("google_adk", "google.adk")
+    loggers = ("google_adk", "google.adk", "com.google.adk")
     key_prefixes = (_ADK,)
-    safe_keys = frozenset(words("invocation_id session_id event_id associated_event_ids", _ADK))
+    safe_keys = frozenset((*words("invocation_id session_id event_id associated_event_ids", _ADK), _JAVA_CALL_ID))
     numeric_prefixes = ("adk.experimental.",)
     content_prefixes = words("llm_request llm_response tool_call_args tool_response data", _ADK)
 
+    call_id_keys = ("gen_ai.tool.call.id", _JAVA_CALL_ID)
     argument_keys = ("gen_ai.tool.call.arguments", f"{_ADK}tool_call_args")
     result_keys = ("gen_ai.tool.call.result", f"{_ADK}tool_response")
     session_keys = (f"{_ADK}session_id",)

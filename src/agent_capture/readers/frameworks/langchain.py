@@ -94,10 +94,10 @@ class LangChainOpenInferenceReader(LangChainMixin, OpenInferenceReader):
         return first_text(self.labels(step), ("lc_tool_call_id",)) if has_id else super().call_id(step)
 
     def output(self, step: Step, decode: Decoder) -> Any:
-        return _structured_or_state(super().output(step, decode))
+        return structured_or_state(super().output(step, decode))
 
     def result(self, step: Step, decode: Decoder) -> Any:
-        return _tool_message(super().result(step, decode))
+        return tool_message(super().result(step, decode))
 
 
 class LangChainOpenLLMetryReader(LangChainMixin, OpenLLMetryReader):
@@ -110,7 +110,7 @@ class LangChainOpenLLMetryReader(LangChainMixin, OpenLLMetryReader):
         return _inside(super().input(step, decode), "inputs")
 
     def output(self, step: Step, decode: Decoder) -> Any:
-        return _structured_or_state(_inside(super().output(step, decode), "outputs"))
+        return structured_or_state(_inside(super().output(step, decode), "outputs"))
 
     def arguments(self, step: Step, decode: Decoder) -> Any:
         envelope = decode.value(first_text(step.attributes, self.argument_keys) or None)
@@ -119,7 +119,7 @@ class LangChainOpenLLMetryReader(LangChainMixin, OpenLLMetryReader):
         return decode.value(envelope["input_str"]) if envelope.get("inputs") is None else envelope["inputs"]
 
     def result(self, step: Step, decode: Decoder) -> Any:
-        return _tool_message(_inside(super().result(step, decode), "output"))
+        return tool_message(_inside(super().result(step, decode), "output"))
 
 
 class LangChainLangfuseReader(LangfuseReader):
@@ -145,10 +145,10 @@ class LangChainLangfuseReader(LangfuseReader):
 
     def output(self, step: Step, decode: Decoder) -> Any:
         value = super().output(step, decode)
-        return _structured_or_state(value) if f"{_LANGFUSE_METADATA}is_langchain_root" in step.attributes else value
+        return structured_or_state(value) if f"{_LANGFUSE_METADATA}is_langchain_root" in step.attributes else value
 
     def result(self, step: Step, decode: Decoder) -> Any:
-        return _tool_message(super().result(step, decode))
+        return tool_message(super().result(step, decode))
 
     def unwrap(self, result: Any, decode: Decoder) -> Any:
         return _content_of(result, decode)
@@ -167,14 +167,15 @@ def _inside(envelope: Any, key: str) -> Any:
     return envelope[key] if isinstance(envelope, dict) and key in envelope else envelope
 
 
-def _structured_or_state(state: Any) -> Any:
+def structured_or_state(state: Any) -> Any:
+    """Return an agent's structured answer as a text, or else its state as it is."""
     structured = member(state, "structured_response")
     if structured is None:
         return state
     return structured if isinstance(structured, str) else json_text(json_safe(structured))
 
 
-def _tool_message(result: Any) -> Any:
+def tool_message(result: Any) -> Any:
     """The fields of a serialised ToolMessage, or of the one in a Command. Any other result as it is."""
     updated = member(member(result, "update"), "messages")
     message = updated[-1] if updated and isinstance(updated, list) else result

@@ -48,7 +48,7 @@ class OpenAIAgentsReader(OpenAIAgentsMixin, GenAIReader):
 
 
 class OpenAIAgentsOpenInferenceReader(OpenAIAgentsMixin, OpenInferenceReader):
-    scopes = ("openinference.instrumentation.openai_agents",)
+    scopes = ("openinference.instrumentation.openai_agents", "@arizeai/openinference-instrumentation-openai-agents")
 
     def kind(self, step: Step) -> Kind | None:
         kind = super().kind(step)

@@ -25,6 +25,8 @@ class OpenInferenceReader(Reader):
             llm.request.model_name llm.response.model_name llm.provider llm.system llm.finish_reason
             llm.prompt_template.version tool.name tool.id agent.name graph.node.id graph.node.name
             graph.node.parent_id embedding.model_name reranker.model_name reranker.top_k prompt.id prompt.vendor
+            decision.model_name decision.request.model_name decision.response.model_name decision.provider
+            decision.system
             """
         )
     )

@@ -29,8 +29,14 @@ class OpenLLMetryReader(GenAIReader):
         + words("task.id task.name task.kind task.status task.parent.id workflow.nodes workflow.edges", "gen_ai.")
         + words("handoff.from_agent handoff.to_agent agent.handoff_parent", "gen_ai.")
         + words("llm.request.type llm.is_streaming llm.response.finish_reason llm.response.stop_reason")
+        + words("response.reasoning_effort openai.system_fingerprint", "gen_ai.")
     )
-    numeric_prefixes = words("llm.usage. llm.top_k llm.frequency_penalty llm.presence_penalty")
+    numeric_prefixes = words(
+        """
+        llm.usage. llm.top_k llm.frequency_penalty llm.presence_penalty pinecone.query.top_k db.query.result.score
+        db.query.result.distance db.search.result.score db.search.result.distance db.marqo.search.processing_time
+        """
+    )
     content_prefixes = words(
         """
         traceloop.entity.input traceloop.entity.output traceloop.prompt.template gen_ai.task.input gen_ai.task.output

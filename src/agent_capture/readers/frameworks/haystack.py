@@ -1,0 +1,100 @@
+"""Haystack's own tracing, through its OpenTelemetry tracer."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from agent_capture.core.step import Step
+from agent_capture.readers.base import Ending, Kind, Reader, first, first_count, first_text, has_model_call, words
+from agent_capture.readers.payloads import Decoder, as_object
+from agent_capture.readers.quirks import Quirks
+
+_KIND_OF_NAME: dict[str, Kind] = {
+    "haystack.agent.run": "agent",
+    "haystack.agent.step.llm": "model",
+    "haystack.agent.step.tool": "tool",
+    "haystack.agent.hook": "aside",
+    "haystack.pipeline.run": "workflow",
+}
+
+
+class HaystackReader(Reader):
+    """A span's name says what it is. The model, its tokens and its finish reason are only inside the reply."""
+
+    scopes = ("haystack",)
+    loggers = ("haystack_integrations", "haystack_experimental")
+    key_prefixes = ("haystack.",)
+    safe_keys = frozenset(
+        words(
+            """
+            tool.name tool.call.id tool.error agent.exit_conditions agent.hook.point agent.hook.name agent.hook.type
+            agent.hook.compaction.strategy agent.hook.human_in_the_loop.strategy.type
+            agent.hook.human_in_the_loop.strategy.decision component.name component.type
+            component.fully_qualified_type pipeline.execution_mode
+            """,
+            "haystack.",
+        )
+    )
+    numeric_prefixes = words(
+        "agent.step agent.max_steps agent.hook.compaction. component.visits pipeline.max_runs_per_component",
+        "haystack.",
+    )
+    content_prefixes = ("haystack.agent.step.",)
+
+    tool_name_keys = ("haystack.tool.name",)
+    input_keys = words("agent.input agent.step.llm.input component.input pipeline.input_data", "haystack.")
+    output_keys = words("agent.output agent.step.llm.output component.output", "haystack.")
+    argument_keys = ("haystack.agent.step.tool.input",)
+    result_keys = ("haystack.agent.step.tool.output",)
+    content_switch = "HAYSTACK_CONTENT_TRACING_ENABLED=true"
+    quirks = Quirks(traces_tools=True)
+
+    def reads(self, step: Step) -> bool:
+        # The application may hand Haystack a tracer of any name.
+        return step.span.name.startswith("haystack.")
+
+    def kind(self, step: Step) -> Kind | None:
+        component = first_text(step.attributes, ("haystack.component.type",))
+        if component.endswith("Generator"):
+            return "model"
+        if component.endswith("Retriever"):
+            return "retriever"
+        return _KIND_OF_NAME.get(step.span.name, "other")
+
+    def is_run(self, step: Step, below: Iterable[Step]) -> bool | None:
+        # Pipelines also index documents.
+        if self.kind(step) == "workflow":
+            return has_model_call(self, step, below)
+        return super().is_run(step, below)
+
+    def ending(self, step: Step) -> Ending | None:
+        return "failed" if step.attributes.get("haystack.tool.error") else None
+
+    def agent_name(self, step: Step) -> str:
+        # An agent has a name only as a pipeline's component.
+        if self.kind(step) != "agent" or step.parent is None:
+            return ""
+        return first_text(step.parent.attributes, ("haystack.component.name",))
+
+    def model_name(self, step: Step) -> str:
+        return first_text(self._about_reply(step), ("model",))
+
+    def tokens(self, step: Step) -> tuple[int | None, int | None]:
+        usage = as_object(self._about_reply(step).get("usage"))
+        used = first_count(usage, ("prompt_tokens", "input_tokens"))
+        return used, first_count(usage, ("completion_tokens", "output_tokens"))
+
+    def input(self, step: Step, decode: Decoder) -> Any:
+        value = super().input(step, decode)
+        if self.kind(step) != "workflow" or not isinstance(value, dict):
+            return value
+        # A pipeline's inputs are grouped by component.
+        groups = [group for group in value.values() if isinstance(group, dict)]
+        return {name: given for group in groups for name, given in group.items()}
+
+    def _about_reply(self, step: Step) -> Mapping[str, Any]:
+        """Return a generator's metadata, which is in each chat message, or beside plain texts."""
+        output = as_object(first(step.attributes, self.output_keys))
+        match output.get("meta") or output.get("replies"):
+            case [{"meta": dict(about)}, *_] | [dict(about), *_]:
+                return about
+        return {}

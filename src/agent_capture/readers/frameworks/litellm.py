@@ -1,0 +1,84 @@
+"""LiteLLM's `otel` callback, in its first and second versions."""
+
+from typing import Any
+
+from agent_capture.core.step import Step
+from agent_capture.readers.base import Kind, first_count, words
+from agent_capture.readers.messages import listed
+from agent_capture.readers.payloads import Decoder, as_object, member, unflatten
+from agent_capture.readers.vocabularies.genai import GenAIReader
+
+_RAW_REQUEST = "raw_gen_ai_request"
+
+
+class LiteLLMReader(GenAIReader):
+    """Unless it is told to make a span for each call, the first version writes a call onto the current span.
+
+    Either way it adds a span with the provider's own request and response, as reprs under `llm.<provider>.`.
+    """
+
+    scopes = ("litellm",)
+    key_prefixes = ("litellm.",)
+    safe_keys = frozenset(
+        words(
+            """
+            call_id call_type model_group provider.model provider.error.code provider.error.llm_provider
+            usage.provider_status request.route team.id team.alias api_key.hash mcp.server.name service.name
+            service.call_type guardrail.id guardrail.name guardrail.mode guardrail.status guardrail.action
+            guardrail.provider
+            """,
+            "litellm.",
+        )
+        + words("hash org_id team_id team_alias", "metadata.user_api_key_")
+        + words("metadata.usage_object llm.openai.usage llm.azure.usage llm.anthropic.usage")
+        + words("error.llm_provider guardrail_name guardrail_mode guardrail_status guardrail_cost")
+    )
+    numeric_prefixes = words(
+        """
+        cost. usage. cache_hit saved_cache_cost preprocessing. request.streaming request.tools. guardrail.duration
+        guardrail.confidence_score guardrail.risk_score guardrail.masked_entity_count
+        """,
+        "litellm.",
+    )
+
+    cost_keys = ("litellm.cost.total", "gen_ai.cost.total_cost")
+    user_keys = ("litellm.end_user.id", "llm.user")
+
+    def reads(self, step: Step) -> bool:
+        return "litellm.call_id" in step.attributes
+
+    def kind(self, step: Step) -> Kind | None:
+        if step.span.name == _RAW_REQUEST:
+            return "model" if _raw_field(step, "messages", "contents") else "other"
+        # On the application's span LiteLLM has overwritten the operation, but not the name.
+        return self.kinds.get(step.span.name.partition(" ")[0]) or super().kind(step)
+
+    def tokens(self, step: Step) -> tuple[int | None, int | None]:
+        if step.span.name != _RAW_REQUEST:
+            return super().tokens(step)
+        usage = as_object(_raw_field(step, "usage"))
+        used = first_count(usage, ("prompt_tokens", "input_tokens"))
+        return used, first_count(usage, ("completion_tokens", "output_tokens"))
+
+    def input(self, step: Step, decode: Decoder) -> Any:
+        return super().input(step, decode) or decode(_raw_field(step, "messages", "contents"))
+
+    def output(self, step: Step, decode: Decoder) -> Any:
+        if step.span.name == _RAW_REQUEST:
+            return decode(_raw_field(step, "choices", "candidates", "content"))
+        reply = super().output(step, decode)
+        # The first version leaves tool requests out of the message, and numbers them like choices.
+        requests = [member(each, "function_call") for each in unflatten(step.attributes, "gen_ai.completion.") or ()]
+        calls = [{"type": "tool_call", **request} for request in requests if isinstance(request, dict)]
+        match listed(reply):
+            case [{"parts": list(parts)} as message, *_] if calls:
+                return [{**message, "parts": parts + calls}]
+        return reply
+
+
+def _raw_field(step: Step, *fields: str) -> Any:
+    """Return the first of these fields of the provider's request or response, whichever provider it is."""
+    for key, value in step.attributes.items():
+        if key.startswith("llm.") and key.rpartition(".")[2] in fields:
+            return value
+    return None

@@ -1,0 +1,98 @@
+"""Vercel's AI SDK for JavaScript: its own `ai.*` keys, and the GenAI conventions of `@ai-sdk/otel`."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+from agent_capture.core.step import Step
+from agent_capture.readers.base import Ending, Reader, first, under_prefix, words
+from agent_capture.readers.payloads import Decoder, member
+from agent_capture.readers.quirks import Quirks
+from agent_capture.readers.vocabularies.genai import GenAIReader
+
+_FUNCTIONS = words("generateText streamText generateObject streamObject", "ai.")
+_MODEL_CALLS = words(
+    "generateText.doGenerate streamText.doStream generateObject.doGenerate streamObject.doStream", "ai."
+)
+# A failed stream does not throw, and a tool that needs approval has no span until it gets it.
+_QUIRKS = Quirks(traces_tools=True, hides_failure=True, pauses_before_tools=True)
+
+
+class VercelAIReader(Reader):
+    """Each call of `generateText` and its like is a run, named by its `functionId`.
+
+    Its scope, `ai`, is not listed: that would also cover an application's package of that name.
+    """
+
+    key_prefixes = words("operationId prompt response. toolCall. usage. stream.", "ai.")
+    safe_keys = frozenset(
+        words(
+            """
+            operationId telemetry.functionId model.id model.provider response.id response.model response.timestamp
+            response.finishReason toolCall.name toolCall.id schema.name settings.output ranking.type
+            """,
+            "ai.",
+        )
+        + words("operation.name resource.name")
+    )
+    numeric_prefixes = (
+        *words("usage. stream. response.msTo response.avg", "ai."),
+        *words("maxRetries maxOutputTokens temperature topP topK presencePenalty frequencyPenalty", "ai.settings."),
+        "gen_ai.execute_tool.duration",
+    )
+
+    kind_key = "ai.operationId"
+    kinds = MappingProxyType(
+        {"ai.toolCall": "tool", **dict.fromkeys(_FUNCTIONS, "agent"), **dict.fromkeys(_MODEL_CALLS, "model")}
+    )
+    agent_name_keys = ("ai.telemetry.functionId",)
+    tool_name_keys = ("ai.toolCall.name",)
+    call_id_keys = ("ai.toolCall.id",)
+    input_keys = ("ai.prompt.messages", "ai.prompt")
+    output_keys = ("ai.response.text", "ai.response.object")
+    argument_keys = ("ai.toolCall.args",)
+    result_keys = ("ai.toolCall.result",)
+    model_keys = ("ai.model.id",)
+    input_token_keys = words("ai.usage.inputTokens ai.usage.promptTokens gen_ai.usage.input_tokens")
+    output_token_keys = words("ai.usage.outputTokens ai.usage.completionTokens gen_ai.usage.output_tokens")
+    finish_reason_keys = ("ai.response.finishReason",)
+    definition_prefixes = ("ai.prompt.tools",)
+    content_switch = "recordInputs and recordOutputs in the telemetry settings"
+    quirks = _QUIRKS
+
+    def ending(self, step: Step) -> Ending | None:
+        return "failed" if first(step.attributes, self.finish_reason_keys) == "error" else None
+
+    def input(self, step: Step, decode: Decoder) -> Any:
+        value = super().input(step, decode)
+        # A `prompt` is one text, or messages too.
+        return member(value, "prompt") or value
+
+    def output(self, step: Step, decode: Decoder) -> Any:
+        text = decode.text(first(step.attributes, self.output_keys))
+        # A reply that has finished may list the calls that the provider ran, and those wait for nothing.
+        if first(step.attributes, self.finish_reason_keys) != "tool-calls":
+            return text
+        return reply_message(text, decode(step.attributes.get("ai.response.toolCalls")))
+
+    def labels(self, step: Step) -> Mapping[str, Any]:
+        return under_prefix(step.attributes, "ai.telemetry.metadata.", "ai.settings.context.")
+
+
+class VercelAIGenAIReader(GenAIReader):
+    """The spans of `@ai-sdk/otel`, which carry the application's runtime context."""
+
+    scopes = ("gen_ai",)
+    content_switch = VercelAIReader.content_switch
+    quirks = _QUIRKS
+
+    def labels(self, step: Step) -> Mapping[str, Any]:
+        return under_prefix(step.attributes, "ai.settings.context.")
+
+
+def reply_message(text: Any, calls: Any) -> dict[str, Any]:
+    """Return a model's reply as one message, from the SDK's `text` and `toolCalls`."""
+    parts = [{"type": "text", "text": text}]
+    if isinstance(calls, list):
+        parts += [{**call, "type": "tool-call"} for call in calls if isinstance(call, dict)]
+    return {"role": "assistant", "content": parts}
