@@ -49,6 +49,13 @@ class EventView(Protocol):
     def timestamp(self) -> int: ...
 
 
+class LinkView(Protocol):
+    """A span's link to another."""
+
+    @property
+    def attributes(self) -> Mapping[str, Any] | None: ...
+
+
 class ResourceView(Protocol):
     """The service that made a span."""
 
@@ -74,6 +81,9 @@ class SpanView(Protocol):
 
     @property
     def events(self) -> Sequence[EventView]: ...
+
+    @property
+    def links(self) -> Sequence[LinkView]: ...
 
     @property
     def resource(self) -> ResourceView: ...

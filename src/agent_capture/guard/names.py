@@ -1,8 +1,14 @@
-"""Span names without users' text: operation words, names that the span's attributes vouch for, one identifier."""
+"""Span and event names without users' text."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
+from urllib.parse import urlsplit
+
+from agent_capture.core.names import is_name
+from agent_capture.guard import quotes, standard, values
+from agent_capture.readers.base import first_text
 
 _OPERATION_KEYS = (
     "gen_ai.operation.name",
@@ -40,43 +46,116 @@ _OPERATION_WORDS = frozenset(
     publish send create ack executor.process edge_group.process get post put patch delete
     """.split()  # noqa: SIM905
 )
-_IDENTIFIER = re.compile(r"[A-Za-z_][\w.:/()-]{0,159}", re.ASCII)
+_PLAIN_OPERATION_KEYS = (
+    "http.request.method",
+    "http.method",
+    "method",
+    "db.operation.name",
+    "db.operation",
+    "rpc.method",
+    "messaging.operation.name",
+    "messaging.operation",
+    "graphql.operation.type",
+)
+_ROUTE_KEYS = ("http.route", "url.template", "uri")
+# The attributes in which instrumentations repeat a span's name, as `logfire.msg` and `langsmith.trace.name` do.
+_NAME_COPY_ENDINGS = ("name", "Name", "logfire.msg", "logfire.msg_template")
+_LABEL = re.compile(r"[A-Za-z][a-z]{0,23}(?: [a-z]{1,24}){1,2}")
 # What is left of `<name>.run` or `<name>._execute` once the name is taken out.
 _SUFFIX = re.compile(r"\.[A-Za-z_]+|\d{1,4}")
 _MAX_NAME = 512
+# A name may hold only the beginning of a long value.
+_COMPARED_LENGTH = 16
 
-
-def is_identifier(text: str) -> bool:
-    """Whether `text` is spelt like a name from source code rather than like prose or an address."""
-    return _IDENTIFIER.fullmatch(text) is not None
+_IDENTIFIER = re.compile(r"[A-Za-z_][\w.:/()-]{0,159}", re.ASCII)
+is_identifier = is_name
 
 
 def payload_free_name(name: str, kept: Mapping[str, Any]) -> tuple[str, bool]:
-    """The name to export, and whether `name` is safe on any span, whatever its attributes."""
-    if is_identifier(name):
-        return name, True
-    operation = _first(kept, _OPERATION_KEYS)
-    named_agent = operation in _AGENT_OPERATIONS and _first(kept, ("gen_ai.agent.name", "gen_ai.workflow.name"))
-    target = named_agent or _first(kept, _TARGET_KEYS)
+    return ai_span_name(name, kept, {})
+
+
+def is_label(text: str) -> bool:
+    """Return whether an event's name or a key is a name, or up to three plain words such as `cache miss`."""
+    return is_name(text) or _LABEL.fullmatch(text) is not None
+
+
+def ai_span_name(name: str, kept: Mapping[str, Any], removed: Mapping[str, Any]) -> tuple[str, bool]:
+    """Return the name under which an AI span is exported, and whether `name` may stay on later spans unchecked.
+
+    A name stays if it is made of operation words and of the names among `kept`, or is a single identifier that holds
+    no removed value. Any other becomes `<operation> <name>`.
+    """
+    operation = first_text(kept, _OPERATION_KEYS)
+    target = first_text(kept, _TARGET_KEYS)
+    if operation in _AGENT_OPERATIONS:
+        target = first_text(kept, ("gen_ai.agent.name", "gen_ai.workflow.name")) or target
     words = name[:_MAX_NAME].split()
-    if len(name) <= _MAX_NAME:
-        unknown = _unexplained_words(name, kept)
+    if len(name) <= _MAX_NAME and "://" not in name:
+        rest = _without(name, (kept.get(key) for key in _NAME_KEYS)).split()
+        unknown = [word for word in rest if word.lower() not in _OPERATION_WORDS and not _SUFFIX.fullmatch(word)]
         if not unknown:
             return name, True
-        # `<operation> <name>`, where no attribute says what the name should be.
-        if not target and unknown == words[-1:] and is_identifier(unknown[0]):
-            return name, False
+        originals = (
+            value for key, value in removed.items() if not (value == name and key.endswith(_NAME_COPY_ENDINGS))
+        )
+        if not _holds_any(" ".join(unknown), originals):
+            if is_name(name):
+                return name, True
+            # `<operation> <name>`, where no attribute says what the name should be.
+            if not target and unknown == words[-1:] and is_name(unknown[0]):
+                return name, False
     if not operation and words and words[0].lower() in _OPERATION_WORDS:
         operation = words[0]
+    if "://" in target:
+        target = ""
     return f"{operation} {target}".strip() or "span", False
 
 
-def _unexplained_words(name: str, kept: Mapping[str, Any]) -> list[str]:
-    vouched = (value for key in _NAME_KEYS if isinstance(value := kept.get(key), str) and value)
-    for value in sorted(vouched, key=len, reverse=True):
-        name = f" {name} ".replace(f" {value} ", " ").replace(f" {value}.", " .")
-    return [word for word in name.split() if word.lower() not in _OPERATION_WORDS and not _SUFFIX.fullmatch(word)]
+def ordinary_span_name(name: str, kept: Mapping[str, Any], removed: Mapping[str, Any]) -> str:
+    """Return the name of a span that is not AI telemetry, or its method or operation if that holds a removed value."""
+    originals = [value for key, value in removed.items() if not (value == name and key.startswith("logfire.msg"))]
+    for key in standard.URL_KEYS.intersection(removed):
+        with suppress(ValueError):
+            originals += urlsplit(str(removed[key]))[2:]
+    rest = _without(name, kept.values())
+    if "://" not in rest and not _holds_any(rest, originals):
+        return name
+    operation = first_text(kept, _PLAIN_OPERATION_KEYS) or _leading_operation(name, removed)
+    return f"{operation} {first_text(kept, _ROUTE_KEYS)}".strip() if is_name(operation) else "span"
 
 
-def _first(attributes: Mapping[str, Any], keys: tuple[str, ...]) -> str:
-    return next((value for key in keys if isinstance(value := attributes.get(key), str) and value), "")
+def _leading_operation(name: str, removed: Mapping[str, Any]) -> str:
+    """Return the first word of a name, if that is a statement's verb or is no part of a removed value."""
+    word = name.partition(" ")[0]
+    if not standard.STATEMENT_KEYS.isdisjoint(removed) and (word.isupper() or word == values.sql_verb(name)):
+        return word
+    is_removed = any(word in text for text in _texts(removed.values())) or _holds_any(word, removed.values())
+    return "" if is_removed else word
+
+
+def _without(name: str, known: Iterable[object]) -> str:
+    """Return the name without those of the `known` texts that stand in it as whole words."""
+    rest = f" {name} "
+    for text in sorted((each for each in known if isinstance(each, str) and each), key=len, reverse=True):
+        rest = rest.replace(f" {text} ", " ").replace(f" {text}.", " .")
+    return rest
+
+
+def _holds_any(name: str, originals: Iterable[object]) -> bool:
+    for text in _texts(originals):
+        start = text[:_COMPARED_LENGTH].strip()
+        if start in name and any(map(str.isalnum, start)):
+            is_whole = len(text) <= _COMPARED_LENGTH
+            if not is_whole or quotes.position_of(start, name) is not None:
+                return True
+    return False
+
+
+def _texts(originals: Iterable[object]) -> list[str]:
+    """Return the texts among attribute values, and in their lists."""
+    texts = []
+    for value in originals:
+        items = value if isinstance(value, (list, tuple)) else (value,)
+        texts += [item for item in items if isinstance(item, str)]
+    return texts

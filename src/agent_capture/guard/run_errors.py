@@ -1,0 +1,268 @@
+"""Which errors are a run's. Their messages quote prompts, so their text goes wherever it turns up."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import time
+import traceback
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+from agent_capture.guard import quotes, standard, values
+
+OMITTED = "<error text omitted>"
+"""What stands in place of a quote, and of all that follows it."""
+
+# Built-in exceptions take no weak reference, so a run's exception has a number under this key in its `__dict__`.
+_MARK = "_agent_capture_run_error"
+_MAX_REMEMBERED = 1024
+_MAX_RELATIVES = 128
+_MAX_FRAMES = 256
+_MAX_MESSAGES = 128
+_MAX_LINES = 16
+_MAX_DEPTH = 8
+# An exception that is met again is read again after this long, so that its ten minutes start afresh.
+_REREAD_SECONDS = 60.0
+_CLASS_PREFIX = r"(?:\w+\.)*(?P<name>[A-Z]\w*)(?:: |\(['\"])"
+_CLASS_ENDINGS = ("Error", "Exception", "Timeout")
+# An exception group's own message says nothing of its members, and unrelated groups share it.
+_GROUP_ENDINGS = (" sub-exception)", " sub-exceptions)")
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+class RunErrors:
+    """What is known of recent runs' errors. One serves a whole process, from any thread, and needs no lock."""
+
+    def __init__(self) -> None:
+        self._starts = quotes.RecentStarts()
+        self._short_by_trace: OrderedDict[int, frozenset[str]] = OrderedDict()
+        self._read_by_mark: OrderedDict[int, tuple[float, set[str]]] = OrderedDict()
+        self._signatures: OrderedDict[int, None] = OrderedDict()
+
+    def may_show_in(self, trace_id: int) -> bool:
+        """Return whether any text of this trace could quote a known error."""
+        return trace_id in self._short_by_trace or bool(self._starts)
+
+    def note_messages(self, messages: Iterable[str], trace_id: int) -> None:
+        """Remember the messages of a run's error."""
+        short: set[str] = set()
+        for message in filter(_is_telling, messages):
+            start = quotes.start_of(message)
+            if len(start) < quotes.MIN_TELLING_LENGTH:
+                short |= quotes.spellings(start)
+                continue
+            for spelling in quotes.spellings(start):
+                self._starts.add(spelling)
+        if short and trace_id:
+            earlier = islice(self._short_by_trace.get(trace_id, ()), _MAX_MESSAGES)
+            _remember(self._short_by_trace, trace_id, frozenset((*short, *earlier)))
+
+    def note_exception(self, exception: BaseException, trace_id: int, outside: int = 0) -> None:
+        """Mark an exception as a run's, with its causes and members.
+
+        `outside` is the `id` of an exception that was already being handled when the run began, and is not the run's.
+        """
+        for each in _relatives(exception, outside):
+            self._mark(each, trace_id)
+
+    def is_runs(self, exception: BaseException, trace_id: int, is_ai_module: Callable[[str], bool]) -> bool:
+        """Return whether it, a cause or a member is marked or has been in an AI library. Remember it if so."""
+        found = False
+        for each in _relatives(exception):
+            if _MARK in vars(each) or any(map(is_ai_module, _modules_behind(each))):
+                self._mark(each, trace_id)
+                found = True
+        if found:
+            self._mark(exception, trace_id)
+        return found
+
+    def search(self, trace_id: int, messages: Sequence[str], exceptions: Sequence[BaseException]) -> QuoteSearch:
+        """Prepare to search one span or log record, given its exceptions and the messages that it is to lose."""
+        nearby = _line_spellings(messages).union(self._short_by_trace.get(trace_id, ()))
+        others = []
+        for exception in chain.from_iterable(map(_relatives, exceptions)):
+            read = self._read_by_mark.get(vars(exception).get(_MARK, 0))
+            if read is None:
+                others.append(exception)
+            else:
+                nearby |= read[1]
+        return QuoteSearch(self._starts, nearby, lambda: self._independent_spellings(others))
+
+    def _mark(self, exception: BaseException, trace_id: int) -> None:
+        # The number is random because a mark survives pickling into another process.
+        mark = vars(exception).setdefault(_MARK, int.from_bytes(os.urandom(6), "big"))
+        read = self._read_by_mark.get(mark)
+        now = time.monotonic()
+        if read is None or now - read[0] > _REREAD_SECONDS:
+            messages = _messages_of(exception)
+            self.note_messages(messages, trace_id)
+            _remember(self._signatures, _signature(exception, messages), None)
+            _remember(self._read_by_mark, mark, (now, _line_spellings(messages)))
+
+    def _independent_spellings(self, exceptions: Iterable[BaseException]) -> set[str]:
+        """Of exceptions that are no run's, return the spellings of those that only happen to be just like one."""
+        found: set[str] = set()
+        for exception in exceptions:
+            messages = _messages_of(exception)
+            if _signature(exception, messages) in self._signatures:
+                found |= _line_spellings(messages)
+        return found
+
+
+class QuoteSearch:
+    """Finds runs' errors in the texts of one span or log record."""
+
+    def __init__(self, recent: quotes.RecentStarts, nearby: set[str], independent: Callable[[], set[str]]) -> None:
+        self._recent = recent
+        self._nearby = nearby
+        self._find_independent = independent
+
+    def position_in(self, text: str) -> int | None:
+        """Return where the first quote in `text` begins."""
+        return min((position for position, found in self._quotes(text) if found not in self._independent), default=None)
+
+    def cut(self, value: Any, depth: int = _MAX_DEPTH) -> Any:
+        """Return `value` with each text in it cut at its first quote, or `value` itself if there is none.
+
+        A quote may be shortened or reformatted, so its end is unknown, and the rest of the text goes with it.
+        """
+        if isinstance(value, BaseException):
+            value = value if self.position_in(str(value)) is None else OMITTED
+        elif isinstance(value, str):
+            position = self.position_in(value)
+            if position is not None:
+                return value[:position] + OMITTED
+        elif depth > 0 and isinstance(value, Mapping):
+            items = {key: self.cut(item, depth - 1) for key, item in value.items()}
+            if any(items[key] is not item for key, item in value.items()):
+                return items
+        elif depth > 0 and isinstance(value, (list, tuple)):
+            parts = [self.cut(item, depth - 1) for item in value]
+            if any(part is not item for part, item in zip(parts, value, strict=True)):
+                return parts if isinstance(value, list) else tuple(parts)
+        return value
+
+    @functools.cached_property
+    def _independent(self) -> set[str]:
+        # Only worked out once there is a quote: an exception's `str` may take as long as its handler logs lines.
+        return self._find_independent()
+
+    def _quotes(self, text: str) -> Iterator[tuple[int, str]]:
+        for spelling in self._nearby:
+            position = quotes.position_of(spelling, text)
+            if position is not None:
+                yield position, spelling
+        if not self._recent:
+            return
+        yield from self._recent.find(text)
+        if values.PYTHON_STACK_HEADER in text or "Caused by: " in text:
+            # A stack trace has its messages further down than other text is searched.
+            for line in values.messages_in_stack(text)[:_MAX_MESSAGES]:
+                for position, start in self._recent.find(text[line.start(1) : line.start(1) + 512]):
+                    yield line.start(1) + position, start
+
+
+def recorded_messages(attributes: Mapping[str, Any]) -> list[str]:
+    """Return the error messages among a span's, an event's or a log record's attributes, its causes' included."""
+    messages = []
+    for key in standard.ERROR_MESSAGE_KEYS:
+        messages += described_messages(attributes.get(key))
+    for key in standard.STACK_KEYS:
+        messages += stack_messages(attributes.get(key))
+    return messages
+
+
+def stack_messages(stack: object) -> list[str]:
+    """Return the first line of each message in a stack trace."""
+    if not isinstance(stack, str):
+        return []
+    return [line[1] for line in values.messages_in_stack(stack)[:_MAX_MESSAGES]]
+
+
+def described_messages(description: object) -> list[str]:
+    """Return the message in a text that may be `Class: message`, a `repr` or the message alone."""
+    if not description or not isinstance(description, str):
+        return []
+    prefix = re.match(_CLASS_PREFIX, description)
+    if prefix is None:
+        return [description]
+    message = description[prefix.end() :]
+    if prefix[0].endswith(("'", '"')):
+        message = message.removesuffix(f"{prefix[0][-1]})")
+    if prefix["name"].endswith(_CLASS_ENDINGS):
+        return [message]
+    return [description, message]
+
+
+def _is_telling(message: str) -> bool:
+    return not message.endswith(_GROUP_ENDINGS) and not quotes.is_everyday(message)
+
+
+def _line_spellings(messages: Iterable[str]) -> set[str]:
+    """Return what to look for close to an error, where a quote of any of its first lines counts."""
+    found: set[str] = set()
+    for message in filter(_is_telling, dict.fromkeys(messages)):
+        found |= quotes.spellings(quotes.start_of(message))
+        for line in message.split("\n", _MAX_LINES)[1:_MAX_LINES]:
+            if len(line.strip()) >= quotes.MIN_TELLING_LENGTH:
+                found |= quotes.spellings(quotes.start_of(line))
+    return found
+
+
+def _messages_of(exception: BaseException) -> list[str]:
+    if _members(exception):
+        return []
+    messages = []
+    with suppress(Exception):
+        messages.append(str(exception))
+        # `repr` and logging bridges show the first argument, which is not always the whole message.
+        messages += [argument for argument in exception.args[:1] if isinstance(argument, str)]
+        messages += map(str, getattr(exception, "__notes__", ()))
+    return messages
+
+
+def _signature(exception: BaseException, messages: list[str]) -> int:
+    return hash((type(exception), *messages[:1]))
+
+
+def _members(exception: BaseException) -> Sequence[BaseException]:
+    # The class is known by name, for the sake of Python 3.10's backport.
+    is_group = any(cls.__name__ == "BaseExceptionGroup" for cls in type(exception).__mro__)
+    return getattr(exception, "exceptions", ()) if is_group else ()
+
+
+def _relatives(exception: BaseException, outside: int = 0) -> list[BaseException]:
+    """Return an exception with its causes, contexts and members, and theirs."""
+    found = [exception]
+    seen = {id(exception), outside}
+    for each in found:
+        for relative in (each.__cause__, each.__context__, *_members(each)):
+            if relative is not None and id(relative) not in seen and len(found) < _MAX_RELATIVES:
+                seen.add(id(relative))
+                found.append(relative)
+    return found
+
+
+def _modules_behind(exception: BaseException) -> set[str]:
+    """Return the modules of its class, of the code that it passed through, and of the code that is handling it."""
+    modules = {type(exception).__module__}
+    trace = exception.__traceback__
+    if trace is not None:
+        # Some instrumentations make no span current, and then only the handler's stack shows that this is a run.
+        for frames in (traceback.walk_tb(trace), traceback.walk_stack(trace.tb_frame)):
+            modules.update(frame.f_globals.get("__name__", "") for frame, _ in islice(frames, _MAX_FRAMES))
+    return {module for module in modules if isinstance(module, str)}
+
+
+def _remember(recent: OrderedDict[K, V], key: K, value: V) -> None:
+    recent.pop(key, None)
+    recent[key] = value
+    if len(recent) > _MAX_REMEMBERED:
+        recent.popitem(last=False)
