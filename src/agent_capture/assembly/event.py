@@ -178,5 +178,5 @@ def read_event(run: Run, limits: Limits, readers: registry.Registry | None = Non
     state = event.__dict__
     state["_run"] = run
     state["_reader"] = (readers or registry.registered()).reader_for(run.root)
-    state["_decode"] = Decoder(limits.max_json_depth, run.root.length_limit)
+    state["_decode"] = Decoder(limits, run.root.length_limit)
     return event

@@ -1,33 +1,33 @@
-"""Chat messages in every common shape: GenAI, OpenAI's two APIs, Anthropic, Gemini, Bedrock and LangChain."""
+"""Chat messages in every common shape: GenAI, OpenAI's two APIs, Anthropic, Gemini, Bedrock, LangChain and others."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from agent_capture.readers.base import first_text, words
 from agent_capture.readers.parts import CALL_TYPES, RESULT_TYPES, Message
+from agent_capture.readers.payloads import member
+from agent_capture.readers.reprs import from_repr
 
+# In lower case. LangChain's classes stand for roles too.
 _ROLES = {
-    "user": "user",
-    "human": "user",
-    "assistant": "assistant",
-    "ai": "assistant",
-    "aimessagechunk": "assistant",
-    "model": "assistant",
-    "agent": "assistant",
-    "tool": "tool",
-    "system": "system",
-    "developer": "system",
+    **dict.fromkeys(words("user human humanmessage usermessage"), "user"),
+    **dict.fromkeys(words("assistant ai model agent aimessage aimessagechunk assistantmessage"), "assistant"),
+    **dict.fromkeys(words("tool toolmessage"), "tool"),
+    **dict.fromkeys(words("system developer systemmessage"), "system"),
 }
 # The Responses API has these in the place of messages.
-_ITEM_ROLES = {"reasoning": "assistant"} | dict.fromkeys(CALL_TYPES, "assistant") | dict.fromkeys(RESULT_TYPES, "tool")
-_LIST_KEYS = ("messages", "contents", "choices", "candidates", "generations", "output", "input")
-_BODY_KEYS = frozenset({"content", "contents", "blocks", "tool_calls"})
+_ITEM_ROLES = dict.fromkeys(("reasoning", *CALL_TYPES), "assistant") | dict.fromkeys(RESULT_TYPES, "tool")
+_LIST_KEYS = words("messages contents choices candidates generations replies output input")
+_BODY_KEYS = frozenset(words("content contents blocks tool_calls"))
+_FINISH_KEYS = words("finish_reason finishReason stop_reason stopReason")
+_FINISH_HOLDERS = words("response_metadata generation_info meta")
 _MAX_WRAPPING = 6
 
 
 def listed(value: Any) -> Sequence[Any]:
-    """The raw messages in a list of them, a single one, a request, a response or a graph's state. Else none."""
+    """Return the raw messages in a list of them, a single one, a request, a response or a graph's state."""
     for _ in range(_MAX_WRAPPING):
         if isinstance(value, dict):
             if _is_message(value):
@@ -52,15 +52,16 @@ def listed(value: Any) -> Sequence[Any]:
 
 
 def newest_first(value: Any, role: str) -> Iterator[Message]:
-    """The messages in `value`, read only as far as they are needed. `role` is for those that name none."""
-    for raw in reversed([value] if isinstance(value, str) else listed(value)):
-        # Other choices are alternatives that the application did not ask to see first.
+    """Yield the messages in `value`, reading only as far as they are asked for. `role` is for those that name none."""
+    raw_messages = [value] if isinstance(value, str) else listed(value)
+    for raw in reversed(raw_messages):
+        # Choices after the first are alternatives that the application did not ask to see first.
         if not (isinstance(raw, dict) and raw.get("index") and "message" in raw):
             yield read_message(raw, role)
 
 
 def last_question(value: Any) -> str:
-    """The last thing that the user said. Tool results often come under the user's role too."""
+    """Return the last thing that the user said. Tool results often come under the user's role too."""
     said_nothing = False
     for message in newest_first(value, "user"):
         if message.role == "user":
@@ -73,61 +74,125 @@ def last_question(value: Any) -> str:
 
 
 def whole_reply(value: Any) -> Message:
-    """One model call's output. A stream may be recorded as its chunks followed by the whole message."""
-    reply = Message("assistant")
+    """Return one model call's output as one message."""
     messages = list(newest_first(value, "assistant"))
-    # Answers that have each come to an end are alternatives, and the first is the one that applications use.
-    if all(message.finish_reason and message.texts and not message.calls for message in messages):
-        messages = messages[-1:]
-    for message in messages:
-        if message.role == "assistant":
-            reply.texts = reply.texts or message.texts
-            reply.reasoning = reply.reasoning or message.reasoning
-            reply.finish_reason = reply.finish_reason or message.finish_reason
-            known = {call.id for call in reply.calls}
-            reply.calls[:0] = [call for call in message.calls if not call.id or call.id not in known]
+    if len(messages) == 1 and messages[0].role == "assistant":
+        reply = messages[0]
+    else:
+        reply = _merged(messages)
+    if reply.results:
+        # A call that is answered within the reply was run by the provider.
+        answered = {result.id for result in reply.results if result.id}
+        reply.provider_calls += [call for call in reply.calls if call.id in answered]
+        reply.calls = [call for call in reply.calls if call.id not in answered]
+    if not reply.finish_reason and isinstance(value, dict):
+        reply.finish_reason = _finish_reason_of_body(value)
     return reply
 
 
+def _merged(newest_to_oldest: list[Message]) -> Message:
+    """Merge the items of one reply. A stream may be recorded as its chunks, followed by the whole message."""
+    # Answers that have each come to an end are alternatives, and the first is the one that applications use.
+    if all(message.finish_reason and message.texts and not message.calls for message in newest_to_oldest):
+        newest_to_oldest = newest_to_oldest[-1:]
+    reply = Message("assistant")
+    seen_ids: set[str] = set()
+    for message in newest_to_oldest:
+        reply.results[:0] = message.results
+        if message.role != "assistant":
+            continue
+        reply.texts = reply.texts or message.texts
+        reply.reasoning = reply.reasoning or message.reasoning
+        reply.finish_reason = reply.finish_reason or message.finish_reason
+        reply.is_refusal |= message.is_refusal
+        reply.asks_for_approval |= message.asks_for_approval
+        reply.calls[:0] = [call for call in message.calls if call.id not in seen_ids]
+        reply.provider_calls[:0] = [call for call in message.provider_calls if call.id not in seen_ids]
+        seen_ids.update(call.id for call in message.calls + message.provider_calls if call.id)
+    return reply
+
+
+def _finish_reason_of_body(body: dict[str, Any]) -> Any:
+    if body.get("object") == "response":
+        return member(body.get("incomplete_details"), "reason") or body.get("status")
+    # Gemini says there that it has refused the prompt.
+    feedback = body.get("prompt_feedback") or body.get("promptFeedback")
+    if member(feedback, "block_reason") or member(feedback, "blockReason"):
+        return "content_filter"
+    return _finish_reason_in(body)
+
+
 def read_message(raw: Any, role: str) -> Message:
+    """Read one of the raw messages from `listed`. It has `role` if it names none."""
     if not isinstance(raw, dict):
-        role, raw = (_ROLES[raw[0]], raw[1]) if _is_message(raw) else (role, raw)
-        raw = {"content": raw}
+        raw = _as_fields(raw)
     message = Message(role)
-    if "parts" not in raw:
-        raw = _opened(raw, message)
+    if "parts" in raw:
+        message.finish_reason = raw.get("finish_reason")
+    else:
+        raw = _unwrapped(raw, message)
     named = raw.get("role") or raw.get("type")
     if isinstance(named, str):
         if named in _ITEM_ROLES and "role" not in raw:
             message.role = _ITEM_ROLES[named]
             message.add(raw)
             return message
-        message.role = _ROLES.get(named) or _ROLES.get(named.lower().rpartition(".")[2], named)
-    message.finish_reason = raw.get("finish_reason") or message.finish_reason
+        message.role = _ROLES.get(named) or _role_of(named, named)
     message.add(raw.get("parts") or raw.get("contents") or raw.get("content") or raw.get("blocks"))
-    message.add(raw.get("refusal"))
     if "parts" not in raw:
         _add_fields(raw, message)
     return message
 
 
-def _opened(raw: dict[str, Any], message: Message) -> dict[str, Any]:
-    """The message inside a choice, a candidate or a serialised object."""
+def _as_fields(raw: Any) -> dict[str, Any]:
+    """Return a text, a pair of role and content, or a printed LangChain message, as a dict."""
+    if _is_pair(raw):
+        return {"role": raw[0], "content": raw[1]}
+    fields = from_repr(raw) if _is_printed_message(raw) else None
+    if not isinstance(fields, dict):
+        return {"content": raw}
+    if "tool_call_id" in fields:
+        return {"role": "tool", **fields}
+    return {"role": "assistant" if "tool_calls" in fields else "user", **fields}
+
+
+def _unwrapped(raw: dict[str, Any], message: Message) -> dict[str, Any]:
+    """Return the message inside a choice, a candidate or a serialised object. Note what the wrappers say of it."""
     for _ in range(_MAX_WRAPPING):
-        message.finish_reason = raw.get("finish_reason") or raw.get("finishReason") or message.finish_reason
+        message.finish_reason = _finish_reason_in(raw) or message.finish_reason
         inner = raw.get("message") or raw.get("kwargs") or raw.get("data")
         if not isinstance(inner, dict):
             inner = raw.get("content")
             if not isinstance(inner, dict) or "parts" not in inner:
                 break
-        outer = raw.get("role") or raw.get("type")
-        message.role = _ROLES.get(outer, message.role) if isinstance(outer, str) else message.role
+        named = raw.get("role") or raw.get("type")
+        class_path = raw.get("id")
+        if named == "constructor" and class_path and isinstance(class_path, list):
+            named = class_path[-1]
+        if isinstance(named, str):
+            message.role = _role_of(named, message.role)
         raw = inner
     return raw
 
 
+def _finish_reason_in(raw: dict[str, Any]) -> str:
+    for holder in (raw, *map(raw.get, _FINISH_HOLDERS)):
+        if isinstance(holder, dict):
+            reason = first_text(holder, _FINISH_KEYS)
+            if reason:
+                return reason
+    return ""
+
+
+def _role_of(named: str, default: str) -> str:
+    """Some write an enum's member, as `AuthorRole.USER`."""
+    return _ROLES.get(named.lower().rpartition(".")[2], default)
+
+
 def _add_fields(raw: dict[str, Any], message: Message) -> None:
-    """What the Chat Completions shape keeps beside a message's content."""
+    """Take in what the Chat Completions shape keeps beside a message's content."""
+    message.add_refusal(raw.get("refusal") or member(raw.get("additional_kwargs"), "refusal"))
+    message.add_reasoning(raw.get("reasoning_content") or raw.get("reasoning"))
     calls = raw.get("tool_calls")
     # The content of a streamed message may have the calls too, but with no arguments.
     if calls and isinstance(calls, (list, tuple)) and not any(call.value for call in message.calls):
@@ -135,26 +200,33 @@ def _add_fields(raw: dict[str, Any], message: Message) -> None:
         for call in calls:
             if isinstance(call, dict):
                 message.add_call(call)
-    if thought := raw.get("reasoning_content") or raw.get("reasoning"):
-        message.add({"type": "reasoning", "content": thought})
     if message.role == "tool" and not message.results:
         message.add_result(raw)
 
 
 def _is_message(value: Any) -> bool:
     if not isinstance(value, dict):
-        return isinstance(value, (list, tuple)) and len(value) == 2 and isinstance(value[0], str) and value[0] in _ROLES
+        return _is_pair(value) or _is_printed_message(value)
     if "parts" in value:
         return True
     kind = value.get("type")
     if isinstance(kind, str) and (kind.lower() in _ROLES or kind in _ITEM_ROLES or kind == "constructor"):
-        return not value.keys().isdisjoint(("name", "id", "call_id", "content", "data", "kwargs"))
+        return not value.keys().isdisjoint(("name", "id", "call_id", "toolCallId", "content", "data", "kwargs"))
     if "role" in value:
         return len(value) == 1 or "message" in value or not _BODY_KEYS.isdisjoint(value)
     inner = value.get("message") or value.get("content")
     if isinstance(inner, dict):
         return not inner.keys().isdisjoint(("role", "parts", "lc", *_BODY_KEYS))
     return bool(value) and value.keys() <= _BODY_KEYS
+
+
+def _is_pair(value: Any) -> bool:
+    return isinstance(value, (list, tuple)) and len(value) == 2 and isinstance(value[0], str) and value[0] in _ROLES
+
+
+def _is_printed_message(value: Any) -> bool:
+    """JSON encoders that know no LangChain message write its `str`."""
+    return isinstance(value, str) and value.startswith("content=") and " additional_kwargs={" in value
 
 
 def _is_text_part(value: Any) -> bool:

@@ -1,61 +1,86 @@
-"""The parts of a chat message, in the spellings of the GenAI conventions and of the model APIs."""
+"""A chat message and its parts, in the spellings of the GenAI conventions, the model APIs and the frameworks."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
-from agent_capture.readers.base import first
+from msgspec import Struct, field
 
-_TEXT_TYPES = frozenset({"text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal"})
-CALL_TYPES = frozenset({"tool_call", "tool_use", "function", "function_call", "custom_tool_call"})
-RESULT_TYPES = frozenset({"tool_call_response", "tool_result", "function_call_output", "custom_tool_call_output"})
-_REASONING_TYPES = frozenset({"reasoning", "thinking"})
-_KNOWN_TYPES = _TEXT_TYPES | CALL_TYPES | RESULT_TYPES | _REASONING_TYPES
+from agent_capture.readers.base import first, first_text, words
+from agent_capture.readers.payloads import member
+
+Part = dict[str, Any]
+
+# The Responses API has a type of item for each of its own tools, such as `web_search_call`.
+_LOCAL_TOOLS = words("computer local_shell shell apply_patch")
+_HOSTED_TOOLS = words("web_search file_search code_interpreter image_generation mcp")
+# Gemini's interactions do likewise, with a `_result` for each.
+_GEMINI_TOOLS = words("google_search google_maps code_execution url_context mcp_server_tool")
+
+_TEXT_TYPES = words("text input_text output_text summary_text reasoning_text")
+_LOCAL_CALL_TYPES = (
+    *words("tool_call tool-call tool_use function function_call custom custom_tool_call"),
+    *(f"{tool}_call" for tool in _LOCAL_TOOLS),
+)
+_HOSTED_ITEM_TYPES = tuple(f"{tool}_call" for tool in _HOSTED_TOOLS)
+_PROVIDER_CALL_TYPES = (*words("server_tool_use mcp_tool_use"), *(f"{tool}_call" for tool in _GEMINI_TOOLS))
+RESULT_TYPES = (
+    *words("tool_call_response tool_result tool-result tool-error function_call_output custom_tool_call_output"),
+    *(f"{tool}_call_output" for tool in _LOCAL_TOOLS),
+    *(f"{tool}_result" for tool in _GEMINI_TOOLS),
+)
+CALL_TYPES = (*_LOCAL_CALL_TYPES, *_HOSTED_ITEM_TYPES, *_PROVIDER_CALL_TYPES, "mcp_approval_request")
+
+_ID_KEYS = words("call_id tool_call_id tool_use_id toolUseId toolCallId id")
+_NAME_KEYS = words("name tool_name toolName")
+_ARGUMENT_KEYS = words("arguments args input action operation")
+_RESULT_KEYS = words("response result output content error")
+# Gemini and Bedrock give a part no type, but name it by its one key. So does Haystack.
+_UNTYPED_CALL_KEYS = words("function_call functionCall toolUse tool_call")
+_UNTYPED_RESULT_KEYS = words("function_response functionResponse toolResult tool_call_result")
+_TYPED_OUTPUTS = words("text json content error-text error-json")
+
 _MODALITIES = ("image", "audio", "video")
-_MEDIA_WORDS = (*_MODALITIES, "file", "document", "blob", "uri", "binary", "media", "inline_data", "inlineData")
-# Gemini and Bedrock name a part by its one key.
-_CALL_KEYS = ("function_call", "functionCall", "toolUse")
-_RESULT_KEYS = ("function_response", "functionResponse", "toolResult")
-_MEDIA_KEYS = (*_MODALITIES, "document", "inline_data", "inlineData", "file_data", "fileData", "image_url")
-_ID_KEYS = ("call_id", "tool_call_id", "tool_use_id", "toolUseId", "id")
-_MIME_KEYS = ("modality", "mime_type", "mimeType", "media_type")
-_MCP_RESULT_KEYS = {"content", "isError", "is_error", "structuredContent", "structured_content", "meta", "_meta"}
-_TEXT_PART_KEYS = {"type", "text", "id", "annotations", "meta", "_meta"}
+_MEDIA_WORDS = (*_MODALITIES, *words("file document blob uri binary media inline_data inlineData"))
+_MEDIA_KEYS = (*_MODALITIES, *words("document inline_data inlineData file_data fileData image_url"))
+_MIME_KEYS = words("modality mime_type mimeType media_type mediaType")
+_DATA_URL = re.compile(r"data:([a-z]{1,16})/[\w.+-]{1,100};base64,[A-Za-z0-9+/=_-]{32,}")
+_MCP_RESULT_KEYS = frozenset(words("content isError is_error structuredContent structured_content meta _meta"))
+_TEXT_PART_KEYS = frozenset(words("type text id annotations meta _meta"))
 _CLOSING_MARKS = ".,;:!?)。、"
-_DATA_URL = r"data:([a-z]{1,16})/[\w.+-]{1,100};base64,[A-Za-z0-9+/=_-]{32,}"
 
 
-class ToolPart:
+class ToolPart(Struct, eq=False):
     """A model's request for a tool call, with its arguments as `value`, or the reply to one, with its result."""
 
-    __slots__ = ("failed", "id", "name", "value")
-
-    def __init__(self, part: dict[str, Any], name: Any, value: Any) -> None:
-        call_id = first(part, _ID_KEYS)
-        self.id = call_id if isinstance(call_id, str) else ""
-        self.name = name if isinstance(name, str) else ""
-        self.value = value
-        self.failed = part.get("is_error") is True or part.get("status") == "error"
+    id: str
+    name: str
+    value: Any
+    failed: bool = False
 
 
-class Message:
+class Message(Struct, eq=False):
     """One message, whatever shape it was recorded in."""
 
-    __slots__ = ("calls", "finish_reason", "reasoning", "results", "role", "texts")
-
-    def __init__(self, role: str) -> None:
-        self.role = role
-        self.texts: list[str] = []
-        self.reasoning: list[str] = []
-        self.calls: list[ToolPart] = []
-        self.results: list[ToolPart] = []
-        self.finish_reason: Any = None
+    role: str
+    texts: list[str] = field(default_factory=list)
+    reasoning: list[str] = field(default_factory=list)
+    calls: list[ToolPart] = field(default_factory=list)
+    """The calls that the application is asked to run."""
+    provider_calls: list[ToolPart] = field(default_factory=list)
+    """The calls that the provider has run by itself, such as a web search."""
+    results: list[ToolPart] = field(default_factory=list)
+    finish_reason: Any = None
+    is_refusal: bool = False
+    asks_for_approval: bool = False
+    """The provider waits for leave to run one of its calls."""
 
     @property
     def text(self) -> str:
-        """The parts, a line each. A model's parts may split a sentence, as around a citation."""
+        """The texts, a line each. A model's parts may split a sentence, as around a citation, and those are joined."""
         if self.role != "assistant" or len(self.texts) < 2:
             return "\n".join(self.texts)
         pieces = self.texts[:1]
@@ -66,93 +91,231 @@ class Message:
 
     def add(self, content: Any) -> None:
         """Take in a text, a part or a list of them."""
-        for part in content if isinstance(content, (list, tuple)) else (content,):
-            if isinstance(part, dict):
-                self._add_part(part)
+        if not isinstance(content, (list, tuple)):
+            content = (content,)
+        for part in content:
+            if not isinstance(part, dict):
+                self.add_text(part)
+                continue
+            kind = part.get("type")
+            if isinstance(kind, str):
+                _PART_READERS.get(kind, _add_other)(self, part)
             else:
-                self._add_text(part)
+                _add_untyped(self, part)
 
-    def add_call(self, part: dict[str, Any]) -> None:
-        function = part["function"] if isinstance(part.get("function"), dict) else part
-        self.calls.append(ToolPart(part, function.get("name"), first(function, ("arguments", "args", "input"))))
-
-    def add_result(self, part: dict[str, Any]) -> None:
-        self.results.append(ToolPart(part, part.get("name"), first(part, ("response", "result", "output", "content"))))
-
-    def _add_text(self, text: Any) -> None:
+    def add_text(self, text: Any) -> None:
         if text and isinstance(text, str):
             self.texts.append(text)
 
-    def _add_part(self, part: dict[str, Any]) -> None:
-        kind = part.get("type")
-        if not isinstance(kind, str):
-            self._add_untyped(part)
-        elif kind in _TEXT_TYPES:
-            self._add_text(part.get("content") or part.get("text") or part.get("refusal"))
-        elif kind in CALL_TYPES:
-            self.add_call(part)
-        elif kind in RESULT_TYPES:
-            self.add_result(part)
-        elif kind in _REASONING_TYPES:
-            thought = part.get("content") or part.get("text") or part.get(kind) or part.get("summary")
-            pieces = thought if isinstance(thought, (list, tuple)) else (thought,)
-            texts = (piece.get("text") if isinstance(piece, dict) else piece for piece in pieces)
-            self.reasoning += [text for text in texts if text and isinstance(text, str)]
-        else:
-            self._add_text(placeholder(part))
+    def add_refusal(self, text: Any) -> None:
+        if text and isinstance(text, str):
+            self.texts.append(text)
+            self.is_refusal = True
 
-    def _add_untyped(self, part: dict[str, Any]) -> None:
-        text = part.get("text")
-        if isinstance(text, str):
-            (self.reasoning if part.get("thought") else self.texts).extend([text] if text else ())
-        elif call := _inner(part, _CALL_KEYS) or (part if "function" in part else None):
-            self.add_call(call)
-        elif result := _inner(part, _RESULT_KEYS):
-            self.add_result(result)
+    def add_reasoning(self, thought: Any) -> None:
+        """Take in a text, or a list of texts or of parts that have one."""
+        for piece in thought if isinstance(thought, (list, tuple)) else (thought,):
+            text = member(piece, "text") or member(piece, "reasoning_text") or piece
+            if text and isinstance(text, str):
+                self.reasoning.append(text)
+
+    def add_call(self, part: Part) -> None:
+        call = _call_in(part)
+        if part.get("builtin") or part.get("providerExecuted"):
+            self.provider_calls.append(call)
+        elif call.name in _HOSTED_ITEM_TYPES:
+            # Some instrumentations record a hosted tool's item as a function of that name.
+            self.provider_calls.append(ToolPart(call.id, call.name.removesuffix("_call"), call.value))
         else:
-            self._add_text(placeholder(part))
+            self.calls.append(call)
+
+    def add_result(self, part: Part) -> None:
+        value = first(part, _RESULT_KEYS)
+        failed = part.get("is_error") is True or part.get("status") == "error" or bool(part.get("error"))
+        # Vercel's SDK says what kind of value it is.
+        if isinstance(value, dict) and value.keys() == {"type", "value"} and value["type"] in _TYPED_OUTPUTS:
+            failed = failed or value["type"].startswith("error")
+            value = value["value"]
+        # Bedrock's results are always a list of blocks.
+        if "toolUseId" in part:
+            value = value_of_blocks(value)
+        # Haystack repeats the request.
+        request = _inner(part, ("origin",)) or part
+        self.results.append(ToolPart(first_text(request, _ID_KEYS), first_text(request, _NAME_KEYS), value, failed))
+
+
+def _call_in(part: Part) -> ToolPart:
+    function = part.get("function") or part.get("custom")
+    if not isinstance(function, dict):
+        function = part
+    name = first_text(function, _NAME_KEYS)
+    if not name and part.get("type") not in ("tool_call", "function_call", "custom_tool_call"):
+        name = first_text(part, ("type",)).rpartition("_call")[0]
+    return ToolPart(first_text(part, _ID_KEYS), name, first(function, _ARGUMENT_KEYS))
+
+
+def _add_text_part(message: Message, part: Part) -> None:
+    message.add_text(part.get("content") or part.get("text"))
+
+
+def _add_refusal_part(message: Message, part: Part) -> None:
+    message.add_refusal(part.get("refusal") or part.get("content") or part.get("text"))
+
+
+def _add_reasoning_part(message: Message, part: Part) -> None:
+    message.add_reasoning(part.get("content") or part.get("text") or part.get(part["type"]) or part.get("summary"))
+
+
+def _add_provider_call(message: Message, part: Part) -> None:
+    message.provider_calls.append(_call_in(part))
+
+
+def _add_hosted_item(message: Message, part: Part) -> None:
+    """An item of the Responses API is a call and its result in one. An image that it made is left out."""
+    call = _call_in(part)
+    if call.value is None:
+        call.value = {key: part[key] for key in ("queries", "code", "revised_prompt") if part.get(key)} or None
+    result = part.get("error") or part.get("output") or part.get("outputs") or part.get("results")
+    if part["type"] == "image_generation_call" and part.get("result"):
+        result = "[image]"
+    failed = bool(part.get("error")) or part.get("status") == "failed"
+    message.provider_calls.append(call)
+    message.results.append(ToolPart(call.id, call.name, result, failed))
+
+
+def _add_server_call(message: Message, part: Part) -> None:
+    """The GenAI conventions keep the provider's own fields inside. LangChain's part of this type has `args`."""
+    call = _call_in(part)
+    if call.value is None:
+        call.value = _own_fields(part.get("server_tool_call"), _ARGUMENT_KEYS)
+    message.provider_calls.append(call)
+
+
+def _add_server_result(message: Message, part: Part) -> None:
+    fields = _inner(part, ("server_tool_call_response",)) or {}
+    failed = fields.get("is_error") is True or fields.get("status") == "failed" or bool(fields.get("error"))
+    message.results.append(ToolPart(first_text(part, _ID_KEYS), "", _own_fields(fields, _RESULT_KEYS), failed))
+
+
+def _own_fields(fields: Any, usual_keys: tuple[str, ...]) -> Any:
+    """Return the value under one of the usual keys, or else all fields but the type."""
+    if not isinstance(fields, dict):
+        return fields
+    for key in usual_keys:
+        if fields.get(key) is not None:
+            return fields[key]
+    return {key: value for key, value in fields.items() if key != "type"} or None
+
+
+def _add_approval_request(message: Message, part: Part) -> None:
+    message.asks_for_approval = True
+
+
+def _add_other(message: Message, part: Part) -> None:
+    # Anthropic has a type for the result of each of its own tools.
+    if part["type"].endswith("_tool_result"):
+        message.add_result(part)
+    else:
+        message.add_text(placeholder(part))
+
+
+def _add_untyped(message: Message, part: Part) -> None:
+    text = part.get("text")
+    if isinstance(text, str):
+        add = message.add_reasoning if part.get("thought") else message.add_text
+        add(text)
+        return
+    call = _inner(part, _UNTYPED_CALL_KEYS)
+    result = _inner(part, _UNTYPED_RESULT_KEYS)
+    code = _inner(part, ("executable_code", "executableCode"))
+    code_result = _inner(part, ("code_execution_result", "codeExecutionResult"))
+    if call or "function" in part:
+        message.add_call(call or part)
+    elif result:
+        message.add_result(result)
+    elif code:
+        message.provider_calls.append(ToolPart("", "code_execution", code))
+    elif code_result:
+        failed = code_result.get("outcome") in ("OUTCOME_FAILED", "OUTCOME_DEADLINE_EXCEEDED")
+        message.results.append(ToolPart("", "code_execution", code_result.get("output"), failed))
+    else:
+        message.add_reasoning(part.get("reasoning"))
+        message.add_text(placeholder(part))
+
+
+_PART_READERS: dict[str, Callable[[Message, Part], None]] = {
+    **dict.fromkeys(_TEXT_TYPES, _add_text_part),
+    **dict.fromkeys(("reasoning", "thinking"), _add_reasoning_part),
+    **dict.fromkeys(_LOCAL_CALL_TYPES, Message.add_call),
+    **dict.fromkeys(_PROVIDER_CALL_TYPES, _add_provider_call),
+    **dict.fromkeys(_HOSTED_ITEM_TYPES, _add_hosted_item),
+    **dict.fromkeys(RESULT_TYPES, Message.add_result),
+    "refusal": _add_refusal_part,
+    "server_tool_call": _add_server_call,
+    "server_tool_call_response": _add_server_result,
+    "mcp_approval_request": _add_approval_request,
+}
 
 
 def is_part(value: Any) -> bool:
-    """Whether `value` is a message's part, as opposed to data that a user or a model wrote."""
-    kind = value.get("type") if isinstance(value, dict) else None
-    return isinstance(kind, str) and (kind in _KNOWN_TYPES or bool(placeholder(value)))
+    """Return whether `value` is a message's part, as opposed to data that a user or a model wrote."""
+    kind = member(value, "type")
+    return isinstance(kind, str) and (kind in _PART_READERS or bool(placeholder(value)))
 
 
-def placeholder(part: dict[str, Any]) -> str:
-    """`[image]`, `[audio]`, `[video]` or `[file]` for a media part. Else ""."""
+def placeholder(part: Part) -> str:
+    """Return `[image]`, `[audio]`, `[video]` or `[file]` for a media part, and an empty text for any other."""
     kind = part.get("type")
     if not isinstance(kind, str):
         kind = next((key for key in _MEDIA_KEYS if part.get(key)), "")
     if not any(word in kind for word in _MEDIA_WORDS) or kind.endswith(("_call", "_result")):
         return ""
     holder = _inner(part, (kind,)) or part
-    hints = "".join([kind, *(hint for key in _MIME_KEYS if isinstance(hint := holder.get(key), str))])
-    return _placeholder_for(hints)
+    hints = [first_text(holder, (key,)) for key in _MIME_KEYS]
+    return _placeholder_for("".join([kind, *hints]))
 
 
 def only_text(result: Any) -> str | None:
-    """The text of a tool result that is nothing but text parts, bare or as an MCP result."""
+    """Return the text of a tool result that is nothing but text parts, bare or as an MCP result."""
     if isinstance(result, dict):
-        result = result["content"] if "content" in result and result.keys() <= _MCP_RESULT_KEYS else [result]
+        is_mcp_result = "content" in result and result.keys() <= _MCP_RESULT_KEYS
+        result = result["content"] if is_mcp_result else [result]
     if not result or not isinstance(result, (list, tuple)):
         return None
     for part in result:
-        is_text = isinstance(part, dict) and part.get("type") in ("text", "input_text")
-        if not (is_text and isinstance(part.get("text"), str) and part.keys() <= _TEXT_PART_KEYS):
+        is_text = member(part, "type") in ("text", "input_text") and isinstance(part.get("text"), str)
+        if not is_text or not part.keys() <= _TEXT_PART_KEYS:
             return None
     return "\n".join([part["text"] for part in result])
 
 
+def value_of_blocks(blocks: Any) -> Any:
+    """Return the text, or the one JSON value, in a tool result of Bedrock's untyped blocks. Others stay as they are."""
+    if not blocks or not isinstance(blocks, (list, tuple)):
+        return blocks
+    texts = [member(block, "text") for block in blocks]
+    if all(isinstance(text, str) for text in texts):
+        return "\n".join(texts)
+    if len(blocks) == 1 and member(blocks[0], "json") is not None:
+        return blocks[0]["json"]
+    return blocks
+
+
 def without_data_urls(text: str) -> str:
-    if len(text) < 64 or ";" not in text or ";base64," not in text:
+    """Return `text` with a placeholder for each image or file that is written into it."""
+    if ";base64," not in text:
         return text
-    return re.sub(_DATA_URL, lambda match: _placeholder_for(match[1]), text)
+    return _DATA_URL.sub(lambda match: _placeholder_for(match[1]), text)
 
 
 def _placeholder_for(hints: str) -> str:
-    return f"[{next((modality for modality in _MODALITIES if modality in hints), 'file')}]"
+    modality = next((modality for modality in _MODALITIES if modality in hints), "file")
+    return f"[{modality}]"
 
 
-def _inner(part: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any] | None:
-    return next((inner for key in keys if isinstance(inner := part.get(key), dict)), None)
+def _inner(part: Part, keys: tuple[str, ...]) -> Part | None:
+    for key in keys:
+        inner = part.get(key)
+        if isinstance(inner, dict):
+            return inner
+    return None

@@ -6,126 +6,196 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-import msgspec
+import jiter
 
-from agent_capture.core.json_values import MAX_DEPTH, clean_text, json_safe
+from agent_capture.core.json_values import MAX_DEPTH, clean_text, json_safe, load_json
+from agent_capture.core.limits import Limits
+from agent_capture.readers.reprs import from_literal, from_repr
 
-# What instrumentations write in place of content that is switched off.
 HIDDEN = ("__REDACTED__", "[REDACTED]", "<elided>")
-_MAX_REPR_LENGTH = 100_000
+"""What instrumentations write in place of content that is switched off."""
+
+_DEFAULT_LIMITS = Limits()
+# Messages put some levels of their own around a value.
+_MAX_PAYLOAD_DEPTH = 2 * MAX_DEPTH
+_MAX_SCALAR_LENGTH = 19
 _MAX_KEY_DEPTH = 10
-_decode_json = msgspec.json.Decoder().decode
+# What Python needs for one parsed value or key, besides its text.
+_BYTES_PER_PART = 64
 
 
 class Decoder:
-    """Parses one run's payloads. It never raises: what cannot be parsed stays text."""
+    """Parses one run's payloads. It never raises: what cannot be parsed stays text.
 
-    __slots__ = ("cuts", "length_limit", "max_depth")
+    Dense JSON takes ten times its size once parsed. So a payload whose parts would need over half of the memory limit
+    is read as if it had been cut there. The values that a record keeps, from `value`, share a quarter of the limit.
+    """
 
-    def __init__(self, max_depth: int = MAX_DEPTH, length_limit: int | None = None) -> None:
-        self.max_depth = max_depth
-        self.length_limit = length_limit
+    __slots__ = ("_length_limit", "_max_depth", "_max_parts", "_parts_left", "_uncounted_left", "cuts")
+
+    def __init__(self, limits: Limits = _DEFAULT_LIMITS, length_limit: int | None = None) -> None:
+        """`length_limit` is the SDK's limit on an attribute. A text of exactly that length was probably cut."""
+        self._length_limit = length_limit
+        self._max_depth = limits.max_json_depth
+        self._max_parts = limits.max_memory_bytes // (2 * _BYTES_PER_PART)
+        self._parts_left = self._uncounted_left = self._max_parts // 2
         self.cuts = 0
         """How many of the payloads read so far had been cut short."""
 
     def __call__(self, payload: Any) -> Any:
-        """The object or array in a JSON text, or in a Python repr. Anything else as it is."""
+        """Return the object or array in a JSON text or a Python repr. Anything else is returned as it is."""
         if not isinstance(payload, str):
             return payload
-        head = payload[:1]
-        if head == "{" or head == "[" or (head.isspace() and payload[:64].lstrip().startswith(("{", "["))):
-            try:
-                # msgspec takes no subclass of str. This copies only those.
-                return _decode_json(str.__str__(payload))
-            except (ValueError, RecursionError):
-                return None if payload in HIDDEN else self._salvage(payload)
-        return self.text(payload)
+        if not _is_bracketed(payload):
+            return self.text(payload)
+        if len(payload) > self._max_parts and _count_parts(payload) > self._max_parts:
+            return self._head(payload, self._max_parts)
+        value = self._parse(payload)
+        if isinstance(value, str) and "Message(" in value:
+            return from_repr(value) or value
+        return value
 
     def text(self, payload: Any) -> Any:
-        """A payload that is plain text, even if it looks like JSON."""
+        """Return a payload that is plain text, even if it looks like JSON."""
         if not isinstance(payload, str):
             return payload
-        if len(payload) == self.length_limit:
+        if len(payload) == self._length_limit:
             self.cuts += 1
-        return None if payload in HIDDEN else clean_text(payload)
+        if payload in HIDDEN:
+            return None
+        return clean_text(payload)
 
     def unquoted(self, payload: Any) -> Any:
-        """As a call, for a payload in which a text may be a JSON string."""
-        return self._scalar(payload) if isinstance(payload, str) and payload[:1] == '"' else self(payload)
+        """Do as a call does, for a payload in which a text may be a JSON string."""
+        if isinstance(payload, str) and payload.startswith('"'):
+            return self._string(payload)
+        return self(payload)
 
     def value(self, payload: Any) -> Any:
-        """Any JSON value, scalars too, as a record may hold it. What is nested too deeply stays text."""
+        """Return any JSON value, scalars too, as a record may hold it. What is nested too deeply stays text."""
         if not isinstance(payload, str):
-            return payload if payload is None else json_safe(payload, self.max_depth)
-        if payload[:1] == '"' or (len(payload) < 20 and payload[:1] in "-0123456789tfn"):
+            return json_safe(payload, self._max_depth)
+        if payload.startswith('"'):
+            return self._string(payload)
+        if not _is_bracketed(payload):
             return self._scalar(payload)
-        value = self(payload)
-        if len(payload) > 2 * self.max_depth and _is_deeper(value, self.max_depth):
+        value = self._parse_to_keep(payload)
+        if len(payload) > 2 * self._max_depth and _is_deeper(value, self._max_depth):
             return clean_text(payload)
         return value
 
-    def _scalar(self, payload: str) -> Any:
-        quoted = payload[:1] == '"'
+    def _parse_to_keep(self, payload: str) -> Any:
+        # Counting takes longer than parsing, and a short text cannot have many parts.
+        if len(payload) <= self._uncounted_left:
+            self._uncounted_left -= len(payload)
+            return self._parse(payload)
+        parts = _count_parts(payload)
+        if parts <= self._parts_left:
+            self._parts_left -= parts
+            return self._parse(payload)
+        # Half is left for the values still to come.
+        self._parts_left //= 2
+        return self._head(payload, self._parts_left)
+
+    def _parse(self, payload: str) -> Any:
         try:
-            value = json.loads(payload)
+            # msgspec takes no subclass of str. This copies only those.
+            return load_json(str.__str__(payload), _MAX_PAYLOAD_DEPTH)
         except ValueError:
-            return self._salvage(payload) if quoted and len(payload) == self.length_limit else self.text(payload)
-        if quoted:
-            return self.text(value)
-        # "1.10" and "1e5" are more likely a version and a code than numbers.
-        return value if json.dumps(json_safe(value)) == payload else payload
+            return self._salvage(payload)
 
     def _salvage(self, payload: str) -> Any:
-        try:
-            # NaN and lone surrogates, which Python's encoder writes although JSON has neither.
-            return json_safe(json.loads(payload, strict=False), 2 * MAX_DEPTH)
-        except (ValueError, RecursionError):
-            pass
-        import jiter
-
+        """Return what can be read of a text that starts like JSON and is not: JSON that was cut, a repr, or prose."""
         encoded = clean_text(payload).encode()
+        if _is_cut_json(encoded):
+            self.cuts += 1
+            return _partial_json(encoded, keep_last_string=True) or clean_text(payload)
+        if payload.endswith(("}", "]")):
+            value = from_literal(payload)
+            if isinstance(value, (dict, list)):
+                return value
+        return self.text(payload)
+
+    def _head(self, payload: str, max_parts: int) -> Any:
+        """Return the first parts of a large payload. It ends with a whole value, so that a mask can still know each."""
+        head = payload
+        while _count_parts(head) > max_parts:
+            head = head[: len(head) // 2]
+        head = clean_text(head.rpartition(",")[0])
+        self.cuts += 1
+        return _partial_json(head.encode(), keep_last_string=False) or head
+
+    def _string(self, payload: str) -> Any:
         try:
-            jiter.from_json(encoded)
-        except ValueError as error:
-            # Partial mode alone would also take prose that merely starts like JSON.
-            if str(error).startswith("EOF"):
-                try:
-                    value = jiter.from_json(encoded, partial_mode="trailing-strings")
-                except ValueError:
-                    value = None
-                self.cuts += 1
-                return json_safe(value, 2 * MAX_DEPTH) if value else clean_text(payload)
-        value = from_repr(payload) if payload.endswith(("}", "]")) else None
-        return value if isinstance(value, (dict, list)) else self.text(payload)
+            return self.text(json.loads(payload))
+        except ValueError:
+            if len(payload) == self._length_limit:
+                return self._salvage(payload)
+            return self.text(payload)
+
+    def _scalar(self, payload: str) -> Any:
+        if len(payload) > _MAX_SCALAR_LENGTH or payload[:1] not in "-0123456789tfn":
+            return self.text(payload)
+        try:
+            value = load_json(str.__str__(payload))
+        except ValueError:
+            return self.text(payload)
+        # "1.10" and "1e5" are more likely a version and a code than numbers.
+        return value if json.dumps(value) == payload else payload
 
 
-def from_repr(text: str) -> Any:
-    """The value of a Python literal, in JSON's types. None if it is not one."""
-    if len(text) > _MAX_REPR_LENGTH:
-        return None
-    import ast
+def _is_bracketed(payload: str) -> bool:
+    return payload[:64].lstrip().startswith(("{", "["))
 
+
+def _count_parts(payload: str) -> int:
+    """Return an upper bound on the values and keys in a JSON text."""
+    return sum(payload.count(mark) for mark in ",:[{")
+
+
+def _is_cut_json(encoded: bytes) -> bool:
+    """Return whether the text is JSON as far as it goes. Partial parsing would also take prose that starts like it."""
     try:
-        return json_safe(ast.literal_eval(text), 2 * MAX_DEPTH)
-    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError, OverflowError):
+        jiter.from_json(encoded)
+    except ValueError as error:
+        return str(error).startswith("EOF")
+    return False
+
+
+def _partial_json(encoded: bytes, keep_last_string: bool) -> Any:
+    try:
+        value = jiter.from_json(encoded, partial_mode="trailing-strings" if keep_last_string else "on")
+    except ValueError:
         return None
+    return json_safe(value, _MAX_PAYLOAD_DEPTH)
+
+
+def _is_deeper(value: Any, depth: int) -> bool:
+    """Return whether parsed JSON has containers more than `depth` levels down."""
+    level = [value] if isinstance(value, (dict, list)) else []
+    while level and depth:
+        members = (each.values() if type(each) is dict else each for each in level)
+        level = [item for items in members for item in items if type(item) is dict or type(item) is list]
+        depth -= 1
+    return bool(level)
 
 
 def as_object(payload: Any) -> Mapping[str, Any]:
-    """The object in a small JSON text that is not content. Empty if there is none."""
+    """Return the object in a small JSON text that is not content, or an empty one."""
     value = Decoder()(payload)
     return value if isinstance(value, dict) else {}
 
 
 def member(value: Any, key: str) -> Any:
-    """What an envelope holds under `key`. None if it is no such envelope."""
+    """Return what an envelope holds under `key`, or None if it is no such envelope."""
     return value.get(key) if isinstance(value, dict) else None
 
 
 def call_arguments(value: Any) -> Any:
-    """The arguments in a recorded `{"args": [...], "kwargs": {...}}`: a list, if some have no name."""
+    """Return the arguments in a recorded `{"args": [...], "kwargs": {...}}`: a list, if some have no name."""
     named, positional = member(value, "kwargs"), member(value, "args")
-    if not isinstance(named, dict) and not (isinstance(positional, list) and len(value) == 1):
+    has_only_positional = isinstance(positional, list) and len(value) == 1
+    if not isinstance(named, dict) and not has_only_positional:
         return value
     if not positional or not isinstance(positional, list):
         return named or {}
@@ -133,37 +203,31 @@ def call_arguments(value: Any) -> Any:
 
 
 def unflatten(attributes: Mapping[str, Any], prefix: str, wrappers: tuple[str, ...] = ()) -> list[Any] | None:
-    """The list that was spread over keys like `<prefix>0.role`. Path segments among `wrappers` are skipped."""
-    tree: dict[str, Any] = {}
+    """Return the list that was spread over keys like `<prefix>0.role`. Path segments among `wrappers` are skipped."""
+    tree = _Level()
     for key, value in attributes.items():
         if not key.startswith(prefix) or value in HIDDEN:
             continue
         path = [part for part in key[len(prefix) :].split(".", _MAX_KEY_DEPTH) if part not in wrappers]
         if len(path) > 1 and path[0].isdecimal():
-            node = tree
-            for part in path[:-1]:
-                if type(node.get(part)) is not _Branch:
-                    node[part] = _Branch()
-                node = node[part]
-            node[path[-1]] = value
-    return _with_lists(tree) if tree else None
+            tree.put(path, value)
+    return tree.as_value() if tree else None
 
 
-class _Branch(dict[str, Any]):
-    """A level that `unflatten` made, as opposed to an attribute's own value."""
+class _Level(dict[str, Any]):
+    """A level of nesting that `unflatten` made, as opposed to an attribute's own value."""
 
+    def put(self, path: list[str], value: Any) -> None:
+        level = self
+        for part in path[:-1]:
+            if type(level.get(part)) is not _Level:
+                level[part] = _Level()
+            level = level[part]
+        level[path[-1]] = value
 
-def _with_lists(node: dict[str, Any]) -> Any:
-    items = {key: _with_lists(item) if type(item) is _Branch else item for key, item in node.items()}
-    if not all(map(str.isdecimal, items)):
-        return items
-    return [items[key] for key in sorted(items, key=lambda index: (len(index), index))]
-
-
-def _is_deeper(value: Any, depth: int) -> bool:
-    level = [value] if isinstance(value, (dict, list)) else []
-    while level and depth:
-        members = (each.values() if type(each) is dict else each for each in level)
-        level = [item for items in members for item in items if type(item) is dict or type(item) is list]
-        depth -= 1
-    return bool(level)
+    def as_value(self) -> Any:
+        """Return plain dicts, and lists for the levels whose keys are all numbers."""
+        items = {key: item.as_value() if type(item) is _Level else item for key, item in self.items()}
+        if not all(map(str.isdecimal, items)):
+            return items
+        return [items[key] for key in sorted(items, key=lambda index: (len(index), index))]

@@ -9,7 +9,8 @@ from typing import Any
 from agent_capture.core.names import as_given_name
 from agent_capture.core.step import Step
 from agent_capture.readers.base import Ending, first_text, words
-from agent_capture.readers.payloads import Decoder, as_object, from_repr, member
+from agent_capture.readers.payloads import Decoder, as_object, member
+from agent_capture.readers.reprs import from_literal
 from agent_capture.readers.quirks import Quirks
 from agent_capture.readers.vocabularies.openinference import OpenInferenceReader
 
@@ -52,10 +53,10 @@ class SmolagentsReader(OpenInferenceReader):
         if '"stream": true' not in first_text(step.attributes, ("input.value",)):
             if not text.startswith("RunResult("):
                 return decode.text(text)
-            return from_repr(match[1]) if (match := re.match(_RUN_RESULT, text)) else None
+            return from_literal(match[1]) if (match := re.match(_RUN_RESULT, text)) else None
         # The reprs of all that was streamed, one after another.
         _, found, last = text.rpartition(_FINAL_STEP)
-        return from_repr(last[:-1]) if found else None
+        return from_literal(last[:-1]) if found else None
 
     def arguments(self, step: Step, decode: Decoder) -> Any:
         arguments = super().arguments(step, decode)
