@@ -92,7 +92,7 @@ def records(data):
 
 def payloads(data):
     payload = text(data)
-    decode = Decoder(data.ConsumeIntInRange(1, 64), len(payload) if data.ConsumeBool() else None)
+    decode = Decoder(Limits(max_json_depth=data.ConsumeIntInRange(1, 64)), len(payload) if data.ConsumeBool() else None)
     for read in (decode, decode.text, decode.value):
         assert_strict_json(read(payload))
     unflatten({f"p.{text(data)}": value(data) for _ in range(3)}, "p.")

@@ -32,8 +32,8 @@ def test_it_behaves_as_a_plain_frozen_dataclass():
 
 @pytest.mark.parametrize(("redactor", "expected"), [(None, []), (lambda record: record, ["q", "a", "n", "r"])])
 def test_only_the_payloads_that_are_read_get_parsed(monkeypatch, redactor, expected):
-    parsed, decode = [], payloads._decode_json
-    monkeypatch.setattr(payloads, "_decode_json", lambda text: parsed.append(text) or decode(text))
+    parsed, decode = [], payloads.load_json
+    monkeypatch.setattr(payloads, "load_json", lambda text, *more: parsed.append(text) or decode(text, *more))
     pipeline = Capture(redactor=redactor)
     # The first run of an instrumentation is checked for content.
     for _ in range(2):

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from opentelemetry.sdk.trace import SpanLimits
 
+from agent_capture import ToolActivity
 from agent_capture.readers.payloads import Decoder
 from agent_capture.readers.registry import BUILT_IN_READERS
 from agent_capture.sdk.logs import LogRecord
@@ -118,12 +119,7 @@ def test_escaped_text_is_decoded():
     with capture.agent("größer 📦", "注文"):
         done(capture.tool(arguments={"q": "é"}, result={"r": "ü"}))
     assert texts(capture) == ("größer 📦", "注文")
-    assert vars(capture.event().tool_calls[0]) | {"name": ""} == {
-        "name": "",
-        "arguments": {"q": "é"},
-        "result": {"r": "ü"},
-        "error": False,
-    }
+    assert capture.event().tool_calls == (ToolActivity("search", {"q": "é"}, {"r": "ü"}),)
 
 
 def test_a_lone_surrogate_costs_only_itself():
@@ -236,7 +232,9 @@ ANY_JSON = st.recursive(
 @given(ANY_JSON)
 def test_no_payload_makes_a_reader_raise(value):
     with Capture() as capture:
-        for reader in (each for each in BUILT_IN_READERS if each.scopes):
+        for reader in (
+            each for each in BUILT_IN_READERS if each.scopes and {"agent", "model", "tool"} <= {*each.kinds.values()}
+        ):
             keys = (*reader.input_keys, *reader.output_keys, *reader.argument_keys, *reader.result_keys, "metadata")
             content = dict.fromkeys((*keys, "input.value", "output.value"), json.dumps(value))
             kinds = {kind: {reader.kind_key: word} | content for word, kind in reader.kinds.items()}

@@ -6,8 +6,9 @@ from agent_capture.core.json_values import json_text
 from agent_capture.core.names import as_given_name
 from agent_capture.core.step import Step
 from agent_capture.readers.base import Kind, first_count
-from agent_capture.readers.payloads import Decoder, from_repr, member
+from agent_capture.readers.payloads import Decoder, member
 from agent_capture.readers.quirks import Quirks
+from agent_capture.readers.reprs import from_repr
 from agent_capture.readers.vocabularies.openinference import OpenInferenceReader
 
 # What the built-in modules add to a prediction, beside the fields of its signature.

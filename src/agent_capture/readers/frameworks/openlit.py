@@ -5,7 +5,8 @@ from typing import Any
 from agent_capture.core.step import Step
 from agent_capture.readers.base import Kind, words
 from agent_capture.readers.frameworks.langchain import LangChainMixin
-from agent_capture.readers.payloads import Decoder, from_repr, member
+from agent_capture.readers.payloads import Decoder, member
+from agent_capture.readers.reprs import from_repr
 from agent_capture.readers.vocabularies.genai import GenAIReader
 
 

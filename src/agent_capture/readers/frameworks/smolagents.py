@@ -10,8 +10,8 @@ from agent_capture.core.names import as_given_name
 from agent_capture.core.step import Step
 from agent_capture.readers.base import Ending, first_text, words
 from agent_capture.readers.payloads import Decoder, as_object, member
-from agent_capture.readers.reprs import from_literal
 from agent_capture.readers.quirks import Quirks
+from agent_capture.readers.reprs import from_literal
 from agent_capture.readers.vocabularies.openinference import OpenInferenceReader
 
 _FINAL_STEP = "FinalAnswerStep(output="
