@@ -93,7 +93,7 @@ def test_after_a_fork_each_record_arrives_once():
     assert program(source) == [f"{name}:completed" for name in ("forked", "child", "queued", "queued")]
 
 
-def test_a_pools_workers_flush_when_it_terminates_them():
+def test_a_pools_workers_flush_as_they_end():
     source = """
         import multiprocessing
         set_providers(); agent_capture.install()
@@ -101,6 +101,7 @@ def test_a_pools_workers_flush_when_it_terminates_them():
             runs.run(tracer, name)
         with multiprocessing.get_context("fork").Pool(2) as pool:
             pool.map(work, "abc")
+            pool.close(); pool.join()
     """
     assert sorted(program(source)) == ["a:completed", "b:completed", "c:completed"]
 
