@@ -113,10 +113,8 @@ class CaptureSpanProcessor(EngineProcessor):
         if sink is not None and not engine.closed:
             from agent_capture.debug.turns import TurnTracker
 
-            tracker = engine.tracker
-            engine.turns = TurnTracker(
-                sink, engine.counters, lambda span_id: tracker.nearest_step(span_id, engine.policy), tracker.run_root
-            )
+            engine.turns = TurnTracker(sink, engine.counters, engine.tracker.nearest_step)
+        engine.tracker.turns = engine.turns
 
 
 def self_test() -> list[str]:

@@ -73,7 +73,7 @@ def test_any_span_tree_leaks_nothing_loses_no_span_and_gives_each_run_one_record
         assert sorted(log.span_id for log in pipeline.record_logs()) == sorted(s.context.span_id for s in roots)
         stats = pipeline.stats()
         assert (stats.held_bytes, stats.open_runs, stats.problems) == (0, 0, {})
-        assert not pipeline.processor.engine.tracker.steps
+        assert not pipeline.processor.engine.tracker.has_steps
 
 
 @given(trees(), st.data())
@@ -100,7 +100,7 @@ def test_spans_that_say_what_they_are_only_as_they_end_lose_no_run(tree, data):
         assert sorted(recorded) == sorted(agents.keys() & recorded)
         stats = pipeline.stats()
         assert (stats.held_bytes, stats.open_runs, stats.problems) == (0, 0, {})
-        assert not pipeline.processor.engine.tracker.steps
+        assert not pipeline.processor.engine.tracker.has_steps
 
 
 def nested(depth):

@@ -33,7 +33,7 @@ def test_a_model_call_outside_any_run_is_guarded_and_makes_no_event():
         pass
     pipeline.assert_no_leak(SECRET)
     stats = pipeline.stats()
-    assert (stats.runs_seen, stats.held_bytes, pipeline.processor.engine.tracker.steps) == (0, 0, {})
+    assert (stats.runs_seen, stats.held_bytes, pipeline.processor.engine.tracker.has_steps) == (0, 0, False)
 
 
 def test_runs_under_a_span_that_stays_open_are_each_recorded_at_once():
@@ -117,7 +117,7 @@ def test_a_connection_that_was_quiet_for_long_still_encloses_its_runs():
     pipeline = Pipeline(rule=events.append, limits=Limits(run_timeout_seconds=0.2))
     with pipeline.tracer().start_as_current_span("ws", kind=SpanKind.SERVER, attributes={"http.route": "/chat"}):
         for _ in range(2):
-            eventually(lambda: not pipeline.processor.engine.tracker.steps)
+            eventually(lambda: not pipeline.processor.engine.tracker.has_steps)
             runs.run(pipeline.tracer())
     pipeline.flush()
     assert [event.transport for event in events] == ["http", "http"]
@@ -129,7 +129,7 @@ def test_spans_that_each_start_under_the_last_do_not_pile_up():
     for _ in range(50):
         last, previous = tracer.start_span("chat", trace.set_span_in_context(last), attributes=attributes), last
         previous.end()
-    step, depth = last._span_processor._agent_capture_gate.host.tracker.steps[last.context.span_id], 0
+    step, depth = last._span_processor._agent_capture_gate.host.tracker.find(last.context[:2]), 0
     while step := step.parent:
         depth += 1
     assert depth <= 3
@@ -163,7 +163,8 @@ def test_a_silent_run_is_closed_as_abandoned_and_only_once():
     assert (record.status, record.input_text, record.output_text) == ("abandoned", SECRET, "")
     span.end()
     stats = pipeline.stats()
-    assert (stats.runs_seen, stats.problems, stats.open_runs, stats.held_bytes) == (1, {"run_timeout": 1}, 0, 0)
+    assert (stats.runs_seen, stats.open_runs, stats.held_bytes) == (1, 0, 0)
+    assert stats.problems == {"run_timeout": 1, "ended_after_abandoned": 1}
     pipeline.assert_no_leak(SECRET, with_records=False)
 
 

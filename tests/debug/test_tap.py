@@ -239,7 +239,7 @@ def test_agents_and_tools_that_say_what_they_are_after_their_start(app, server, 
 
 
 def test_an_ordinary_span_around_a_call_passes_untouched(app, client):
-    with app.agent(), app.tracer().start_as_current_span("job") as span:
+    with app.tracer().start_as_current_span("job") as span:
         client.post(CHAT, json=ask())
         span.set_status(StatusCode.ERROR, "own words")
     assert "own words" in app.spans()[0].status.description
@@ -273,7 +273,7 @@ def test_calls_that_wait_for_a_span_are_bounded(app, client, monkeypatch):
 
 def test_nothing_of_a_finished_run_is_kept(app, client):
     with app.agent(), app.chat("question") as span:
-        step = weakref.ref(app.processor.engine.tracker.steps[span.get_span_context().span_id])
+        step = weakref.ref(app.processor.engine.tracker.find(span.get_span_context()[:2]))
         response = client.post(CHAT, json=ask())
     app.flush()
     gc.collect()

@@ -94,18 +94,6 @@ def test_a_span_that_becomes_ai_only_as_it_ends_is_guarded():
     assert len(pipeline.spans()) == 3
 
 
-def test_the_short_path_for_plain_spans_gives_what_the_long_one_gives(monkeypatch):
-    def outcome():
-        pipeline = Pipeline(redactor=runs.keep_all)
-        runs.run(pipeline.tracer())
-        spans = [(span.name, dict(span.attributes), span.events, span.links) for span in pipeline.spans()]
-        return spans, [(record.input_text, record.output_text, record.tool_calls) for record in pipeline.records()]
-
-    short = outcome()
-    monkeypatch.setattr(span_gate.SpanGate, "_finish_plain", lambda gate, span, step, _: gate._finish_any(span, step))
-    assert outcome() == short
-
-
 def test_an_ordinary_span_keeps_the_teams_attribute_limit():
     pipeline = Pipeline(span_limits=SpanLimits(max_span_attributes=4))
     with pipeline.tracer().start_as_current_span("work") as span:
@@ -222,5 +210,5 @@ def test_an_error_inside_the_guard_gives_a_bare_span(monkeypatch):
 
 def test_the_canary_passes_and_notices_a_guard_that_does_nothing(monkeypatch):
     assert self_test() == []
-    monkeypatch.setattr(span_gate.SpanGate, "_finish_any", lambda self, span, step: None)
+    monkeypatch.setattr(span_gate.SpanGate, "_finish", lambda self, original, span: None)
     assert self_test() == ["a payload is visible at span end"]

@@ -46,8 +46,6 @@ class Step(Struct, eq=False, weakref=True):
     is_ai: bool
     length_limit: int | None = None
     """The SDK's limit on an attribute's length. A text of exactly this length was probably cut."""
-    handling: int | None = None
-    """The id of the exception that was already being handled at its start. None if we did not see it start."""
     logs: Sequence[LogEntry] = ()
     raised: type[BaseException] | None = None
     """The class of the exception that was passing through when the span ended, recorded or not."""
@@ -55,11 +53,6 @@ class Step(Struct, eq=False, weakref=True):
     """It ended with no event, error status or exception passing through."""
     shed: bool = False
     """Its content was given up to stay within the memory limit."""
-    # The tracker's own notes: where the step is kept, its content's bytes, and whether its end is still to come.
-    group: Any = None
-    size: int = 0
-    log_size: int = 0
-    is_open: bool = True
     error_frames: Sequence[Frame] = ()
     """From `frames_of`, for the exception that was recorded on the span or passed through it."""
 
@@ -97,6 +90,11 @@ class Run(Struct, eq=False):
         return f"<Run of {len(self.steps)} steps>"
 
 
+def invocation_id(root: Step) -> str:
+    """Return the id of the run that has this root: its trace id and its span id."""
+    return f"{root.span.context.trace_id:032x}-{root.span_id:016x}"
+
+
 def frames_of(exception: BaseException) -> tuple[Frame, ...]:
     """Return the calls that led to an exception, innermost last. They hold no reference to it or to its locals.
 
@@ -117,7 +115,7 @@ def frames_of(exception: BaseException) -> tuple[Frame, ...]:
 
 
 def _cause_of(exception: BaseException) -> BaseException | None:
-    members = getattr(exception, "exceptions", None)
+    members = exception.exceptions if hasattr(type(exception), "exceptions") else None  # type: ignore[attr-defined]
     if isinstance(members, tuple) and members and isinstance(members[0], BaseException):
         return members[0]
     return exception.__cause__

@@ -11,10 +11,12 @@ from contextvars import ContextVar
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from agent_capture.assembly.turns import agent_name
+from agent_capture.assembly.turns import agent_name, is_model_turn
+from agent_capture.core.span import SpanKey
 from agent_capture.core.step import Step
 from agent_capture.debug.matching import Delivered, Told
 from agent_capture.readers import registry
+from agent_capture.sdk.groups import open_group_of
 
 # Its spans are current wherever their code runs, so they cannot be behind a call that is made elsewhere.
 _MANUAL_SCOPE = "agent_capture.manual"
@@ -48,9 +50,8 @@ class Place(NamedTuple):
 
 
 class Family:
-    def __init__(self, find_step: Callable[[int], Step | None], run_root: Callable[[Step], Step]) -> None:
+    def __init__(self, find_step: Callable[[SpanKey], Step | None]) -> None:
         self._find_step = find_step
-        self._run_root = run_root
         self._notes: weakref.WeakKeyDictionary[Step, Notes] = weakref.WeakKeyDictionary()
         self.open_steps: weakref.WeakValueDictionary[int, Step] = weakref.WeakValueDictionary()
         self._last_started: ContextVar[weakref.ref[Step] | None] = ContextVar("agent_capture.last_step", default=None)
@@ -92,8 +93,8 @@ class Family:
     def around(self, span: Any) -> Step | None:
         """The AI span that a live span is, or runs in."""
         context, parent = span.get_span_context(), getattr(span, "parent", None)
-        step = self._find_step(context.span_id) or self.open_steps.get(context.span_id)
-        step = step or (parent and self._find_step(parent.span_id))
+        step = self._find_step(context[:2]) or self.open_steps.get(context.span_id)
+        step = step or (parent and self._find_step(parent[:2]))
         if step:
             return nearest_ai(step)
         latest = self.latest()
@@ -136,8 +137,9 @@ class Family:
         return self.open_steps.get(children[0]) if len(children) == 1 else node
 
     def _root(self, step: Step) -> Step:
-        if self._find_step(step.span_id) is step:
-            return self._run_root(step)
+        group = open_group_of(step)
+        if group is not None:
+            return step if group.is_run is False else group.root
         # It has outlived its run.
         roots = [each for each in lineage(step) if is_agent(each) or self.notes(each).turns]
         return roots[-1] if roots else step
@@ -151,7 +153,7 @@ def lineage(step: Step | None) -> Iterator[Step]:
 
 
 def nearest_ai(step: Step | None) -> Step | None:
-    return next((each for each in lineage(step) if each.is_ai or _begins_other_work(each)), None)
+    return next((each for each in lineage(step) if each.is_ai or is_model_turn(each) or _begins_other_work(each)), None)
 
 
 def is_agent(step: Step) -> bool:

@@ -15,6 +15,7 @@ from agent_capture.assembly.outcomes import step_ending
 from agent_capture.assembly.turns import is_model_turn, turn_content
 from agent_capture.background import inside_capture
 from agent_capture.core.debug import DebugCapture, DebugRequest, DebugResponse
+from agent_capture.core.span import SpanKey
 from agent_capture.core.step import Step
 from agent_capture.debug import tap
 from agent_capture.debug.bodies import bounded, is_cut
@@ -38,12 +39,11 @@ class TurnTracker:
         self,
         sink: DebugCapture,
         ledger: Counters,
-        find_step: Callable[[int], Step | None],
-        run_root: Callable[[Step], Step],
+        find_step: Callable[[SpanKey], Step | None],
     ) -> None:
         self._sink = sink
         self._ledger = ledger
-        self._new_family = partial(Family, find_step, run_root)
+        self._new_family = partial(Family, find_step)
         self._closed = False
         self._reset()
         _trackers.add(self)
@@ -64,9 +64,9 @@ class TurnTracker:
         if is_model_turn(step) and not inside_capture.get():
             self._model_span_ended(step)
 
-    def open_step(self, span_id: int) -> Step | None:
+    def open_step(self, key: SpanKey) -> Step | None:
         """The step of a span that is still open, also after its run has ended."""
-        return self._family.open_steps.get(span_id)
+        return self._family.open_steps.get(key[1])
 
     def force_flush(self, timeout_seconds: float) -> bool:
         return self._sink.force_flush(timeout_seconds * 1000) if isinstance(self._sink, QueuedSink) else True

@@ -30,6 +30,8 @@ class Quirks:
     """Such a request is a pause only if the run's own output ends with it. Structured output is a request too."""
     is_closed_early: bool = False
     """Applications stop iterating once they have the answer, so `GeneratorExit` after it is no cancellation."""
+    reports_late: bool = False
+    """It makes spans on a thread of its own, so some start after their run's span has ended."""
     is_late_reply: Callable[[Step], bool] | None = None
     """Says whether a model span only reports the reply to a call whose own span ended before its stream."""
     plain_question: Callable[[str], str] = str

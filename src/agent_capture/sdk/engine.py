@@ -8,11 +8,9 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from opentelemetry.sdk.trace import ReadableSpan
-
 from agent_capture import background, lifecycle
 from agent_capture.config.exporters import exporters_from_environment
-from agent_capture.core.step import Run, Step
+from agent_capture.core.step import Run
 from agent_capture.guard.known_errors import KnownErrors
 from agent_capture.guard.policy import Policy
 from agent_capture.lifecycle import GRACE_SECONDS, Wait, wait_for_all
@@ -20,7 +18,7 @@ from agent_capture.pipeline.budget import Budget
 from agent_capture.pipeline.counters import Counters, Stats
 from agent_capture.pipeline.sender import Destinations, Sender
 from agent_capture.pipeline.worker import Worker
-from agent_capture.sdk import patches, providers, spans
+from agent_capture.sdk import patches, providers
 from agent_capture.sdk.log_gate import open_log_gate, takes_records
 from agent_capture.sdk.tracker import Tracker
 from agent_capture.settings import Settings
@@ -61,7 +59,7 @@ class Engine:
         self.turns: Any = None
         """Debug capture's turn tracker, if it is on."""
         self._budget = Budget(self.settings.limits, self.counters.lock)
-        self.tracker: Tracker = Tracker(self._budget, self.counters, self._start, self._take, self._guarded_copy)
+        self.tracker: Tracker = Tracker(self._budget, self.counters, self._start, self._take)
         self._gates: weakref.WeakSet[Any] = weakref.WeakSet()
         self._logger_provider: Any = None
         self._found_logger_providers: weakref.WeakKeyDictionary[Any, None] = weakref.WeakKeyDictionary()
@@ -87,7 +85,7 @@ class Engine:
         if settings.keep_attributes != self.settings.keep_attributes:
             self.policy = Policy(settings.keep_attributes)
         self._budget.set_limits(settings.limits)
-        self.settings = settings
+        self.settings = self.tracker.settings = settings
         for gate in list(self._gates):
             gate.refresh()
         if self._running:
@@ -152,6 +150,7 @@ class Engine:
 
     def begin_flush(self) -> Wait:
         """Send every run that has ended. The result waits for that."""
+        self.tracker.flush()
         return self._begin_flush(then_close=False)
 
     def begin_shutdown(self) -> Wait:
@@ -159,6 +158,7 @@ class Engine:
         if self.closed:
             return lambda timeout: True
         self.tracker.abandon_all()
+        self.tracker.warn_if_no_runs(at_exit=True)
         wait = self._begin_flush(then_close=True)
         self.closed = True
 
@@ -167,7 +167,7 @@ class Engine:
             self._running = False
             self._wake.set()
             self._worker.stop()
-            turns, self.turns = self.turns, None
+            turns, self.turns, self.tracker.turns = self.turns, None, None
             if turns is not None:
                 turns.close()
             self.counters.settle()
@@ -215,20 +215,17 @@ class Engine:
 
     def _take(self, run: Run) -> None:
         if self.settings.enabled and not self.closed:
-            self._worker.submit(run, self.settings)
+            with self.counters.lock:
+                self._worker.submit(run, self.settings)
             return
         self._budget.release(run.size)
         if self.settings.enabled:
-            self.counters.seen()
+            with self.counters.lock:
+                self.counters.seen()
             if not self._running:
                 self.counters.settle()
                 # No thread is left to say so.
                 self.counters.report()
-
-    def _guarded_copy(self, step: Step) -> ReadableSpan:
-        copy: ReadableSpan = spans.snapshot(step.span)
-        spans.strip(copy, step, self.policy, None)
-        return copy
 
     def _supervise(self) -> None:
         while not self.closed:

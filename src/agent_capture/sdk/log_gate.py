@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
-from agent_capture.core.json_values import memory_size
 from agent_capture.core.record import RECORD_EVENT_NAME, RECORD_SCOPE_NAME
 from agent_capture.core.step import LogEntry
 from agent_capture.guard import errors
@@ -65,7 +64,7 @@ class LogGate:
         """From 1.46 a record that no processor wants is not made. A run may need it."""
         if self._enabled(**about):
             return True
-        if any(host.tracker.steps for host in self.hosts):
+        if any(host.tracker.has_steps for host in self.hosts):
             self._overruled = True
             return True
         return False
@@ -106,16 +105,16 @@ class LogGate:
         scope = log_record.instrumentation_scope.name if log_record.instrumentation_scope else ""
         if record.event_name == RECORD_EVENT_NAME and scope == RECORD_SCOPE_NAME:
             return log_record
-        host = self.hosts[0] if len(self.hosts) == 1 else self._host_of(record.span_id)
+        host = self.hosts[0] if len(self.hosts) == 1 else self._host_of((record.trace_id, record.span_id))
         attributes = spans.attribute_dict(record.attributes)
         event_name = str(record.event_name or attributes.get("event.name") or "")
         if not host.policy.is_ai(scope, attributes, (event_name,)):
             return self._without_error_text(log_record, attributes, host)
         if texts := _error_texts(getattr(record, "exception", None), attributes):
             host.known_errors.remember(texts)
-        kept, size = host.policy.split(attributes)
+        kept, _ = host.policy.split(attributes)
         entry = LogEntry(event_name, scope, record.body, attributes)
-        host.tracker.add_log(record.span_id, entry, size + memory_size(record.body))
+        host.tracker.add_log((record.trace_id, record.span_id), entry)
         guarded = _rewritten(log_record, None, kept)
         if record.event_name:
             guarded.log_record.event_name = host.policy.event_name(event_name)
@@ -132,7 +131,7 @@ class LogGate:
             texts += [text for text in in_stack if any(each.begins(text) for each in known)]
         carries = bool(texts) and (
             # An exception that is logged inside a run may be about to fail one of its spans.
-            host.tracker.is_inside_ai(record.span_id, host.policy)
+            host.tracker.is_inside_ai((record.trace_id, record.span_id), lambda span: spans.is_ai(span, host.policy))
             or any(each.begins(text) for each in known for text in texts)
             # Some instrumentations never make their spans current.
             or any(host.policy.is_ai_error(error) for error in (attached, handled) if error is not None)
@@ -142,9 +141,9 @@ class LogGate:
         body = errors.without_quotes(record.body, texts, known)
         return _rewritten(log_record, body, spans.without_error(attributes, texts, known))
 
-    def _host_of(self, span_id: int) -> Engine:
+    def _host_of(self, key: tuple[int, int]) -> Engine:
         for host in self.hosts:
-            if span_id in host.tracker.steps or span_id in host.tracker.ordinary.open:
+            if host.tracker.find(key) or host.tracker.is_ordinary(key):
                 return host
         return self.hosts[0]
 

@@ -1,47 +1,63 @@
 """The spans that have shown no sign of AI. One may yet do so, or turn out to enclose one that does."""
 
-from collections.abc import Callable, Iterator
+import weakref
+from collections.abc import Iterator
 from typing import Any
+
+from agent_capture.core.span import SpanKey
+from agent_capture.sdk.groups import key_of
 
 _MIN_PRUNE_AT = 4096
 _MAX_ENDED = 8192
 
 
 class OrdinarySpans:
+    """Finds the SDK's ordinary spans by key. It takes no lock, and keeps no span alive."""
+
     def __init__(self) -> None:
-        self.open: dict[int, Callable[[], Any]] = {}
-        """Weak references, by span id. The gate adds to it, and calls `prune` past `prune_at`."""
-        self.prune_at = _MIN_PRUNE_AT
+        self._open: dict[SpanKey, weakref.ref[Any]] = {}
+        self._prune_at = _MIN_PRUNE_AT
         # A task that a span has started may start its own spans after that one has ended.
-        self._parents_of_ended: dict[int, int] = {}
-        self._older_parents: dict[int, int] = {}
+        self._parents_of_ended: dict[SpanKey, SpanKey] = {}
+        self._older_parents: dict[SpanKey, SpanKey] = {}
 
-    def end(self, span: Any) -> bool:
-        """Returns whether the span was one of these."""
-        if self.open.pop(span._context[1], None) is None:
-            return False
-        if span._parent is not None:
-            parents = self._parents_of_ended
-            parents[span._context[1]] = span._parent[1]
-            if len(parents) > _MAX_ENDED:
-                self._older_parents, self._parents_of_ended = parents, {}
-        return True
+    def __contains__(self, key: SpanKey) -> bool:
+        return key in self._open
 
-    def prune(self) -> None:
-        """Forget spans that were never ended and are gone."""
-        for span_id, reference in self.open.copy().items():
-            if reference() is None:
-                self.open.pop(span_id, None)
-        self.prune_at = max(_MIN_PRUNE_AT, 2 * len(self.open))
+    def add(self, span: Any) -> None:
+        self._open[key_of(span.context)] = weakref.ref(span)
+        if len(self._open) > self._prune_at:
+            self._prune()
 
-    def upwards(self, span_id: int) -> Iterator[tuple[int, Any]]:
-        """This id and its ancestors', each with its span if that is open. The last is not an ordinary span's."""
+    def remove(self, key: SpanKey) -> None:
+        self._open.pop(key, None)
+
+    def end(self, key: SpanKey, parent: Any) -> None:
+        """Forget a span that has ended, but for a while not its parent's `SpanContext`."""
+        if self._open.pop(key, None) is None or parent is None:
+            return
+        parents = self._parents_of_ended
+        parents[key] = key_of(parent)
+        if len(parents) > _MAX_ENDED:
+            self._older_parents, self._parents_of_ended = parents, {}
+
+    def upwards(self, start: SpanKey) -> Iterator[tuple[SpanKey, Any]]:
+        """Yield this key and its ancestors', each with its span if that is open. The last is no ordinary span's."""
         seen = set()
-        while span_id and span_id not in seen:
-            seen.add(span_id)
-            span = reference() if (reference := self.open.get(span_id)) else None
-            yield span_id, span
-            if span is not None:
-                span_id = span.parent.span_id if span.parent else 0
+        key: SpanKey | None = start
+        while key is not None and key not in seen:
+            seen.add(key)
+            reference = self._open.get(key)
+            span = None if reference is None else reference()
+            yield key, span
+            if span is None:
+                key = self._parents_of_ended.get(key) or self._older_parents.get(key)
             else:
-                span_id = self._parents_of_ended.get(span_id) or self._older_parents.get(span_id, 0)
+                key = span.parent and key_of(span.parent)
+
+    def _prune(self) -> None:
+        """Forget spans that were never ended and are gone."""
+        for key, reference in self._open.copy().items():
+            if reference() is None:
+                self.remove(key)
+        self._prune_at = max(_MIN_PRUNE_AT, 2 * len(self._open))

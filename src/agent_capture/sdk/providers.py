@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace import Span, SpanProcessor, TracerProvider
 from agent_capture.readers import registry
 from agent_capture.sdk import logs
 from agent_capture.sdk.span_gate import SpanGate, gate_of, open_gate
-from agent_capture.sdk.spans import GATE_ATTRIBUTE, new_step
+from agent_capture.sdk.spans import GATE_ATTRIBUTE
 
 if TYPE_CHECKING:
     from agent_capture.sdk.engine import Engine
@@ -106,7 +106,7 @@ def guard_provider_of(span: Any, host: Engine) -> None:
     """For a host that first learns of its provider from a span."""
     if not hasattr(span._span_processor, GATE_ATTRIBUTE):
         open_gate(span._span_processor, host).lifted(span._limits)
-        host.tracker.start(new_step(span), span.parent, None)
+        host.tracker.start(span, None, False)
 
 
 class _Watch:

@@ -15,7 +15,7 @@ from opentelemetry.trace import get_current_span
 
 from agent_capture.readers import registry
 from agent_capture.sdk.span_gate import SpanGate, gate_of
-from agent_capture.sdk.spans import RUN_NAMES
+from agent_capture.sdk.spans import RUN_NAMES, is_ai
 
 _GIVEN, _IN_EFFECT = "_agent_capture_given_sampler", "_agent_capture_sampler"
 _AI_NAMES = (*RUN_NAMES, "chat ", "generate_content ", "text_completion ")
@@ -52,7 +52,7 @@ class RecordingSampler(Sampler):
                 policy.scopes[self._scope].is_ai
                 or name.startswith(_AI_NAMES)
                 or (attributes and policy.shapes[tuple(attributes)].is_ai)
-                or (tracker.steps and tracker.is_inside_ai(_current_span_id(parent_context), policy))
+                or (tracker.has_steps and tracker.is_inside_ai(_key(parent_context), lambda s: is_ai(s, policy)))
             ):
                 # Up to 1.45 a span starts with the result's attributes alone.
                 return SamplingResult(Decision.RECORD_ONLY, attributes, result.trace_state)
@@ -64,8 +64,8 @@ class RecordingSampler(Sampler):
         return self._sampler.get_description()
 
 
-def _current_span_id(context: Any) -> int:
-    return get_current_span(context).get_span_context().span_id
+def _key(context: Any) -> Any:
+    return get_current_span(context).get_span_context()[:2]
 
 
 def _recording(sampler: Sampler, scope: str, gate: SpanGate) -> Sampler:

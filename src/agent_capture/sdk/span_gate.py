@@ -13,9 +13,7 @@ from collections.abc import Callable
 from functools import partial
 from sys import exc_info
 from typing import TYPE_CHECKING, Any
-from weakref import ref
 
-from opentelemetry.attributes import BoundedAttributes
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from opentelemetry.trace import SpanKind, StatusCode
@@ -117,17 +115,8 @@ class SpanGate:
         try:
             store, scope = span._attributes, span._instrumentation_scope._name
             is_ai = host.policy.shapes[tuple(store._dict)].is_ai or host.policy.scopes[scope].is_ai
-            if guarded := is_ai or span._name.startswith(RUN_NAMES):
-                handling = id(exc_info()[1])
-                step = Step(span, span._context[1], scope, store._dict, None, is_ai, store.max_value_len, handling)
-                host.tracker.start(step, span._parent, parent_context)
-                if host.turns is not None and is_ai:
-                    self._tell(host.turns.step_started, step)
-            else:
-                ordinary = host.tracker.ordinary
-                ordinary.open[span._context[1]] = ref(span)
-                if len(ordinary.open) > ordinary.prune_at:
-                    ordinary.prune()
+            guarded = is_ai or span._name.startswith(RUN_NAMES)
+            host.tracker.start(span, parent_context, is_ai)
         except Exception as error:
             guarded = True
             host.fault("guard_error", error)
@@ -162,25 +151,8 @@ class SpanGate:
             # The SDK makes a new ReadableSpan for this call, so it can be rewritten in place.
             if type(span) is not ReadableSpan:
                 span = spans.snapshot(span)
-            store = span._attributes
-            step = host.tracker.steps.get(span._context[1])
-            if (
-                type(store) is not BoundedAttributes
-                or store.dropped
-                or len(attributes := store._dict) > self._plain_attributes
-                or span._events._dq
-                or span._links._dq
-                or span._status._status_code is _ERROR
-            ):
-                self._finish_any(span, step)
-            elif step is None:
-                # An ordinary span's scope was judged at its start.
-                if host.policy.shapes[tuple(attributes)].is_ai or not host.tracker.ordinary.end(span):
-                    self._finish_any(span, None)
-            elif step.is_ai and exc_info()[1] is None:
-                self._finish_plain(span, step, attributes)
-            else:
-                self._finish_any(span, step)
+            original, span = span, spans.snapshot(span)
+            self._finish(original, span)
         except Exception as error:
             host.fault("guard_error", error)
             span = spans.bare(span)
@@ -190,6 +162,8 @@ class SpanGate:
     def on_error(self, span: Any, exception: BaseException | None) -> None:
         """An open span records an error, which may be logged before the span ends."""
         try:
+            if exception is not None:
+                self.host.tracker.note_exception(span, exception)
             if spans.is_ai(span, self.host.policy):
                 texts = errors.exception_texts(exception) or errors.description_texts(span._status.description)
                 self.host.known_errors.remember(texts)
@@ -207,52 +181,18 @@ class SpanGate:
         self.host.gate_closed(self)
         self._shutdown(*args, **kwargs)
 
-    def _finish_plain(self, span: Any, step: Step, attributes: dict[str, Any]) -> None:
-        """`_finish_any`, written out for a span with no event, link or error."""
-        host = self.host
-        policy = host.policy
-        kept, size = policy.split(attributes)
-        step.attributes, step.is_plain = attributes, True
-        name, scope = span._name, policy.scopes[step.scope]
-        if (name in scope.safe_names and not scope.tool_judges) or (safe := policy.rename(step, name, kept)) == name:
-            # Lighter than the live span, and alike in all but the attributes, which the step holds itself.
-            step.span = span
-        else:
-            step.span, span._name = spans.snapshot(span), safe
-        span._attributes = kept
-        span._events = span._links = ()
-        if host.turns is not None:
-            self._tell(host.turns.step_ended, step)
-        host.tracker.end(step, span, size)
-
-    def _finish_any(self, span: Any, step: Step | None) -> None:
-        host = self.host
-        tracker, span_id = host.tracker, span._context.span_id
-        original = spans.snapshot(span)
+    def _finish(self, original: Any, span: Any) -> None:
+        tracker, key = self.host.tracker, span._context[:2]
+        step = tracker.find(key)
         is_ai = (step is not None and step.is_ai) or spans.is_ai(span, self.host.policy)
-        if step is None and is_ai:
-            step = tracker.adopt(span_id)
-            if step is None and host.turns is not None:
-                step = host.turns.open_step(span_id)
-        known_ordinary = tracker.ordinary.end(span)
         raised = exc_info()[1]
         if step is not None and id(raised) == step.handling:
             raised = None
-        size = self._guard(span, step, is_ai, known_ordinary, raised)
+        self._guard(span, step, is_ai, tracker.is_ordinary(key), raised)
         if not is_ai and self._attribute_limit is not None and len(span._attributes or ()) > self._attribute_limit:
             attributes = spans.attribute_dict(span._attributes)
             span._attributes = spans.bounded(attributes, span.dropped_attributes, self._attribute_limit)
-        if step is None:
-            return
-        if step.handling is None and isinstance(raised, Exception) and original.status.is_ok:
-            # The span may have started inside that exception's handler.
-            raised = None
-        step.is_ai = is_ai
-        step.raised = None if raised is None else type(raised)
-        step.span, step.attributes = original, spans.attribute_dict(original._attributes)
-        if host.turns is not None and is_ai:
-            self._tell(host.turns.step_ended, step)
-        tracker.end(step, span, size)
+        tracker.end(original, is_ai)
 
     def _guard(
         self, span: Any, step: Step | None, is_ai: bool, known_ordinary: bool, raised: BaseException | None
@@ -279,18 +219,17 @@ class SpanGate:
     def _finish_bare(self, span: Any) -> None:
         """Let the run go on without this span's content."""
         try:
-            if (step := self.host.tracker.steps.get(span.context.span_id)) is not None:
-                self.host.tracker.end(step, span, 0)
+            self.host.tracker.end(span, False)
         except Exception as error:
             self.host.fault("guard_error", error)
 
     def _show_guarded(self, span: Any, hook: Callable[[], None]) -> None:
         """Call a hook that gets the live span: Logfire, for one, exports from `on_start`."""
         try:
-            span_id, tracker = span._context.span_id, self.host.tracker
-            step = tracker.steps.get(span_id)
+            key, tracker = span._context[:2], self.host.tracker
+            step = tracker.find(key)
             is_ai = span._name.startswith(RUN_NAMES) or spans.is_ai(span, self.host.policy)
-            known_ordinary = span_id in tracker.ordinary.open
+            known_ordinary = tracker.is_ordinary(key)
             untouched = known_ordinary and not is_ai and span._status.status_code is not _ERROR
             if not untouched:
                 guarded = spans.snapshot(span)
@@ -303,9 +242,3 @@ class SpanGate:
         else:
             with spans.disguised(span, guarded):
                 hook()
-
-    def _tell(self, notify: Callable[[Step], None], step: Step) -> None:
-        try:
-            notify(step)
-        except Exception as error:
-            self.host.fault("debug_error", error)

@@ -11,7 +11,6 @@ from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.sdk.util import BoundedList
 from opentelemetry.trace import Link, Status, StatusCode
 
-from agent_capture.core.json_values import memory_size
 from agent_capture.core.step import Step
 from agent_capture.guard import errors
 from agent_capture.guard.known_errors import KnownErrors
@@ -49,7 +48,7 @@ def new_step(span: Any, is_ai: bool = False) -> Step:
     attributes = span._attributes
     length_limit = getattr(attributes, "max_value_len", None)
     scope = span._instrumentation_scope.name
-    return Step(span, span._context.span_id, scope, attribute_dict(attributes), None, is_ai, length_limit, None)
+    return Step(span, span._context.span_id, scope, attribute_dict(attributes), None, is_ai, length_limit)
 
 
 def is_ai(span: Any, policy: Policy) -> bool:
@@ -62,13 +61,6 @@ def is_ai(span: Any, policy: Policy) -> bool:
     for link in span._links:
         keys += attribute_dict(link.attributes)
     return policy.is_ai(span._instrumentation_scope.name, keys, names)
-
-
-def content_size(step: Step) -> int:
-    """Roughly the bytes that a step's attributes, events and status keep alive."""
-    span = step.span
-    events = [attribute_dict(event.attributes) for event in span.events]
-    return memory_size([dict(step.attributes), events, span.status.description])
 
 
 def bounded(kept: dict[str, Any], dropped: int, limit: int | None = None) -> Mapping[str, Any]:

@@ -1,365 +1,358 @@
-"""Sorts spans into runs, on the application's thread. It keeps references and parses nothing."""
+"""Follows the SDK's spans on the application's threads, and hands over each run as it ends. It parses nothing."""
 
 from __future__ import annotations
 
+import sys
 import time
-from collections import OrderedDict
 from collections.abc import Callable
-from weakref import ref
+from typing import Any, Protocol
 
 from opentelemetry.context import Context
-from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.trace import SpanContext, get_current_span
+from opentelemetry.trace import get_current_span
 
 from agent_capture.background import inside_capture
-from agent_capture.core.step import LogEntry, Run, Step
-from agent_capture.guard.policy import Policy
+from agent_capture.core.span import SpanKey
+from agent_capture.core.step import LogEntry, Run, Step, frames_of, invocation_id
 from agent_capture.pipeline.budget import Budget
 from agent_capture.pipeline.counters import Counters
-from agent_capture.readers import registry
-from agent_capture.sdk import spans, unended
-from agent_capture.sdk.group import Group
+from agent_capture.readers.registry import Registry, follow_registrations, registered
+from agent_capture.sdk import unended
+from agent_capture.sdk.grouping import Grouping
+from agent_capture.sdk.groups import Group, TrackedStep, key_of, open_group_of
+from agent_capture.sdk.held_content import log_size, span_size
+from agent_capture.sdk.no_runs import NoRunsWarning
 from agent_capture.sdk.ordinary import OrdinarySpans
+from agent_capture.sdk.spans import RUN_NAMES, baggage_of
+from agent_capture.settings import Settings
 
-# For each open run that the limit allows: how many spans of unknown kind, and how many steps in all.
-_UNKNOWN_PER_RUN = 4
-_STEPS_PER_RUN = 16
-_MIN_STEPS = 100_000
-_LOG_BYTES = 400
+_LATE_SPAN_SECONDS = 0.5
+
+
+class StepObserver(Protocol):
+    """Is told of each AI span, outside the lock. Debug capture is one."""
+
+    def step_started(self, step: TrackedStep) -> None: ...
+
+    def step_ended(self, step: TrackedStep) -> None: ...
+
+    def open_step(self, key: SpanKey) -> TrackedStep | None:
+        """Return the step of a span that is still open, although its run has been handed over."""
 
 
 class Tracker:
+    """Makes steps of AI spans and the spans around them, and calls `on_run` with each run, outside its lock."""
+
     def __init__(
-        self,
-        budget: Budget,
-        ledger: Counters,
-        on_first_step: Callable[[], None],
-        on_run: Callable[[Run], None],
-        guarded_copy: Callable[[Step], ReadableSpan],
+        self, budget: Budget, counters: Counters, on_first_step: Callable[[], None], on_run: Callable[[Run], None]
     ) -> None:
+        self.turns: StepObserver | None = None
+        self._settings = Settings(enabled=False)
         self._budget = budget
-        self._ledger = ledger
+        self._counters = counters
         self._on_first_step = on_first_step
         self._on_run = on_run
-        self._guarded_copy = guarded_copy
-        self.ordinary = OrdinarySpans()
+        self._ordinary = OrdinarySpans()
         self.reset()
+        follow_registrations(self._use_registry)
 
     def reset(self) -> None:
         """Forget every run. After a fork they are the parent's to record."""
         self._lock = self._budget.lock
-        self.steps: dict[int, Step] = {}
-        self.started = False
-        self._runs: OrderedDict[Group, None] = OrderedDict()
-        self._unknown: OrderedDict[Group, None] = OrderedDict()
-        # Finished model and tool calls outside any run, kept in case a span around them turns out to be an agent.
-        self._spare: OrderedDict[Group, int] = OrderedDict()
-        self._spare_bytes = 0
+        self._has_started = False
+        self._no_runs = NoRunsWarning()
+        self._grouping = Grouping(registered(), self._budget, self._counters, self._ordinary)
+        self._grouping.bare_calls = getattr(self._settings, "bare_calls", False)
+
+    @property
+    def settings(self) -> Settings:
+        return self._settings
+
+    @settings.setter
+    def settings(self, settings: Settings) -> None:
+        self._settings = settings
+        self._grouping.bare_calls = getattr(settings, "bare_calls", False)
+
+    @property
+    def has_steps(self) -> bool:
+        return bool(self._grouping.steps)
 
     @property
     def open_runs(self) -> int:
-        return len(self._runs)
+        return len(self._grouping.runs)
 
-    def start(self, step: Step, parent_context: SpanContext | None, context: Context | None) -> None:
+    def start(self, span: Any, parent_context: Context | None, is_ai: bool) -> None:
+        """Follow a span that has started."""
+        if not is_ai and not span.name.startswith(RUN_NAMES):
+            self._ordinary.add(span)
+            return
+        step = TrackedStep.of(span, is_ai)
+        step.handling = id(sys.exc_info()[1])
         with self._lock:
-            if parent_context is None:
-                self._place(step, None, context)
-                return
-            steps = self.steps
-            # Its span id. The property costs a call.
-            parent = steps.get(parent_context[1])
-            if parent is not None and (group := parent.group).takes_all and len(steps) < _MIN_STEPS:
-                # Most spans: a child inside an open run.
-                step.parent, step.group = parent, group
-                steps[step.span_id] = step
-                group.steps.append(step)
-                group.active = True
-                return
-            parent = parent or self.adopt(parent_context.span_id) or self._above_ended_parent(context)
-            self._place(step, parent, context)
+            self._add(step, self._parent_of(span, parent_context), parent_context)
+        if self._grouping.closed_runs:
+            self._hand_over()
+        if is_ai and self.turns is not None:
+            self._tell(self.turns.step_started, step)
 
-    def adopt(self, span_id: int) -> Step | None:
-        """Make steps of the ordinary open spans from this one up, now that they have to do with AI.
-
-        Returns the nearest step.
-        """
+    def end(self, span: Any, is_ai: bool) -> None:
+        """Keep the unguarded `ReadableSpan` of a span that has ended."""
+        grouping, key = self._grouping, key_of(span.context)
+        step = self._step_of(key) if is_ai or key in grouping.steps else None
+        if step is None:
+            self._end_untracked(span, key, is_ai)
+            return
+        step.finish(span, is_ai)
+        size = 0
+        if step.is_ai:
+            size = span_size(step)
+            self._ai_step_ended(step)
         with self._lock:
-            chain, parent = [], None
-            for each_id, span in self.ordinary.upwards(span_id):
-                if span is not None:
-                    chain.append(spans.new_step(span))
-                elif (parent := self.steps.get(each_id)) is not None:
-                    break
-            for step in reversed(chain):
-                self.ordinary.open.pop(step.span_id, None)
-                self._place(step, parent, None)
-                if step.group is not None:
-                    step.group.unordered = True
-                parent = step
-            return parent
+            group = open_group_of(step)
+            if group is not None:
+                grouping.content.charge_span(step, group, size)
+                grouping.end(step, group)
+        if grouping.closed_runs:
+            self._hand_over()
 
-    def _above_ended_parent(self, context: Context | None) -> Step | None:
-        """The parent ended too long ago to be remembered, but the context still holds it."""
-        grandparent = getattr(get_current_span(context), "parent", None)
-        return None if grandparent is None else self.adopt(grandparent.span_id)
-
-    def end(self, step: Step, guarded: ReadableSpan, size: int) -> None:
+    def add_log(self, key: SpanKey, entry: LogEntry) -> None:
+        """Keep an unguarded AI log record with the span that it was emitted under."""
+        step, size = self._step_of(key), log_size(entry)
         with self._lock:
-            group: Group | None = step.group
-            if group is None:
-                return
-            group.active, step.is_open = True, False
-            budget = self._budget
-            if not (step.size or step.shed) and (held := budget.held + size) <= budget.content_limit:
-                # `_charge`, written out for most spans.
-                budget.held, step.size = held, size
-                group.size += size
-            elif step.shed or not self._charge(step, group, size - step.size):
-                self._shed(step, guarded)
-            if group.umpire is None:
-                if step is group.root and not group.closed:
-                    self._close(group)
-            elif not (group.closed or group.root.is_open) and group.umpire.is_over(group.root, step, group):
-                self._close(group)
+            group = open_group_of(step)
+            if step is not None and group is not None:
+                group.is_active = True
+                self._grouping.content.add_log(step, group, entry, size)
 
-    def add_log(self, span_id: int, entry: LogEntry, size: int) -> None:
-        size += _LOG_BYTES
+    def note_exception(self, span: Any, exception: BaseException) -> None:
+        """Keep the frames of an exception that a span records. In async code they are gone by the span's end."""
+        step = self._grouping.find(key_of(span.context))
+        if step is not None:
+            step.error_frames = frames_of(exception)
+
+    def nearest_step(self, key: SpanKey) -> TrackedStep | None:
+        """Return this span's step, or that of the nearest span around it. None if no span there has to do with AI."""
         with self._lock:
-            step = self.adopt(span_id) if span_id in self.ordinary.open else self.steps.get(span_id)
-            if step is None or step.group is None:
-                return
-            group: Group = step.group
-            group.active = True
-            if step.shed or not self._budget.take_content(size):
-                group.truncated = True
-                return
-            group.size += size
-            step.log_size += size
-            if not isinstance(step.logs, list):
-                step.logs = []
-            step.logs.append(entry)
-
-    def is_inside_ai(self, span_id: int, policy: Policy) -> bool:
-        """Whether this span is an AI span or runs inside one."""
-        step = None
-        for each_id, span in self.ordinary.upwards(span_id):
-            if span is not None and spans.is_ai(span, policy):
-                return True
-            step = step or self.steps.get(each_id)
-        while step is not None:
-            group = step.group
-            if step.is_ai or (group is not None and group.is_run) or spans.is_ai(step.span, policy):
-                return True
-            step = step.parent
-        return False
-
-    def nearest_step(self, span_id: int, policy: Policy) -> Step | None:
-        """This span's step, or that of the nearest around it. A span may have shown AI attributes since its start."""
-        for each_id, span in self.ordinary.upwards(span_id):
-            if span is not None and spans.is_ai(span, policy):
-                return self.adopt(each_id)
-            if (step := self.steps.get(each_id)) is not None:
-                return step
+            for each, span in self._ordinary.upwards(key):
+                if span is not None and self._says_its_kind(span):
+                    return self._adopt(each)
+                step = self._grouping.find(each)
+                if step is not None:
+                    return step
         return None
 
-    def run_root(self, step: Step) -> Step:
-        """The root of the step's run; else the outermost open span that may yet be one; else the step."""
-        with self._lock:
-            group: Group | None = step.group
-            if group is None:
-                return step
-            candidates = [each.root for each in (group, *group.enclosing()) if each.verdict() is not False]
-            return candidates[-1] if candidates else step
+    def run_id(self, key: SpanKey) -> str | None:
+        """Return the invocation id of the run that this span is in. None outside one, or while that is uncertain."""
+        group = open_group_of(self.nearest_step(key))
+        if group is None or not group.is_run:
+            return None
+        return invocation_id(group.root)
+
+    def is_inside_ai(self, key: SpanKey, is_ai: Callable[[Any], bool]) -> bool:
+        """Return whether this span is an AI span or runs inside one."""
+        for each, span in self._ordinary.upwards(key):
+            if span is not None and is_ai(span):
+                return True
+            step = self._grouping.find(each)
+            if step is not None:
+                return any(each.is_ai or is_ai(each.span) for each in (step, *step.ancestors()))
+        return False
+
+    def is_ordinary(self, key: SpanKey) -> bool:
+        """Return whether this is an open span with no AI span inside it."""
+        return key in self._ordinary
+
+    def find(self, key: SpanKey) -> TrackedStep | None:
+        """Return this span's step, if it has one."""
+        return self._grouping.find(key)
 
     def sweep(self) -> None:
-        """Housekeeping, off the application's thread: count what open spans hold, and close silent runs."""
-        now = time.monotonic()
+        """Count what open spans hold, and close the runs that are silent. The lock is taken for one at a time."""
+        grouping, now = self._grouping, time.monotonic()
         with self._lock:
-            groups = [*self._runs, *self._unknown]
-        pressed, self._budget.pressed = self._budget.pressed, False
+            groups = list(grouping.groups())
+        active = {group for group in groups if group.is_active}
+        for group in active:
+            group.is_active = False
+            for step in (group.root, *group.root.ancestors()):
+                enclosing = open_group_of(step)
+                if enclosing is not None:
+                    enclosing.quiet_since = now
+        for step in list(grouping.steps.values()):
+            if step.is_open and step.group in active:
+                self._charge_open(step)
         for group in groups:
-            with self._lock:
-                if group.closed:
-                    continue
-                if group.active:
-                    for each in (group, *group.enclosing()):
-                        each.quiet_since = now
-                    group.active = False
-                    for step in group.steps:
-                        self._measure_if_open(step)
-                elif now - group.quiet_since >= self._budget.limits.run_timeout_seconds:
-                    self._abandon(group, "run_timeout")
-                    if not group.is_run and not group.root.is_ai:
-                        # A quiet connection's span, which may enclose more runs.
-                        self.ordinary.open[group.root.span_id] = ref(group.root.span)
-                elif pressed and group.size and self._budget.half_full:
-                    # Stalled runs must not starve the live ones.
-                    for step in group.steps:
-                        self._shed(step, self._guarded_copy(step))
+            self._close_if_silent(group, now)
+        self._hand_over()
+        self.warn_if_no_runs()
+
+    def flush(self) -> None:
+        """Hand over the runs that have ended, without waiting longer for spans that are reported late."""
+        if not self._grouping.awaits_late_spans:
+            return
+        with self._lock:
+            for group in list(self._grouping.groups()):
+                if group.is_over and not group.is_closed:
+                    self._grouping.close(group)
+        self._hand_over()
 
     def abandon_all(self) -> None:
+        """Hand over every open run, as abandoned."""
+        self.flush()
+        while True:
+            with self._lock:
+                group = next(self._grouping.groups(), None)
+                if group is None:
+                    return
+                self._grouping.abandon(group, "open_at_shutdown")
+            self._hand_over()
+
+    def warn_if_no_runs(self, at_exit: bool = False) -> None:
+        """Say why there are no records, if there have been AI spans, but no run and none is open."""
+        if self._no_runs.is_settled or not self._settings.enabled:
+            return
         with self._lock:
-            for group in [*self._runs, *self._unknown]:
-                if not group.closed:
-                    self._abandon(group, "open_at_shutdown")
+            may_have_run = any(group.is_run is not False for group in self._grouping.groups())
+        if not may_have_run and not (self._grouping.bare_calls and self.has_steps):
+            self._no_runs.warn_if_due(at_exit)
 
-    def _place(self, step: Step, parent: Step | None, context: Context | None) -> None:
-        if not self.started:
-            self.started = True
+    def _use_registry(self, registry: Registry) -> None:
+        self._grouping.registry = registry
+
+    def _step_of(self, key: SpanKey) -> TrackedStep | None:
+        """Return this span's own step. An ordinary span that now shows a sign of AI becomes one."""
+        if key not in self._ordinary:
+            return self._grouping.find(key)
+        with self._lock:
+            return self._adopt(key)
+
+    def _says_its_kind(self, span: Any) -> bool:
+        """Return whether a span that was ordinary at its start has since become an agent, a model call or the like."""
+        step = TrackedStep.of(span, is_ai=False)
+        return self._grouping.registry.reader_for(step).kind(step) is not None
+
+    def _parent_of(self, span: Any, context: Context | None) -> TrackedStep | None:
+        if span.parent is None:
+            return None
+        key = key_of(span.parent)
+        parent = self._grouping.find(key) or self._adopt(key)
+        if parent is not None:
+            return parent
+        # The parent may have ended too long ago to be remembered, but the context still holds it.
+        grandparent = getattr(get_current_span(context), "parent", None)
+        return grandparent and self._adopt(key_of(grandparent))
+
+    def _adopt(self, start: SpanKey) -> TrackedStep | None:
+        """Make steps of the ordinary open spans from this one up, and return the nearest step."""
+        spans, parent = [], None
+        for key, span in self._ordinary.upwards(start):
+            if span is not None:
+                spans.append(span)
+                continue
+            parent = self._grouping.find(key)
+            if parent is not None:
+                break
+        for span in reversed(spans):
+            step = TrackedStep.of(span, is_ai=False)
+            self._ordinary.remove(step.key)
+            self._add(step, parent, None)
+            parent = step
+        return parent
+
+    def _add(self, step: TrackedStep, parent: TrackedStep | None, context: Context | None) -> None:
+        if not self._has_started:
+            self._has_started = True
             self._on_first_step()
-        step.parent = parent
-        outer: Group | None = parent.group if parent is not None else None
-        if outer is not None:
-            outer.active = True
-            if not outer.is_run and not outer.closed and outer.verdict():
-                self._confirm(outer)
-            if outer.is_run and parent is outer.root and (reader := unended.superseding_reader(step, outer)):
-                # A generator that was left still ends its span, when it is collected.
-                if not reader.quirks.is_closed_early:
-                    self._abandon(outer, "run_never_ended")
-                step.parent = parent.parent if parent is not None else None
-                outer = step.parent.group if step.parent is not None else None
-        self.steps[step.span_id] = step
-        if outer is not None and outer.is_run:
-            outer.steps.append(step)
-            step.group = outer
-        else:
-            group = step.group = Group(step, [step], outer, spans.baggage_of(context), inside_capture.get())
-            if outer is not None:
-                outer.inner[group] = None
-            if registry.is_run(step, group):
-                self._confirm(group)
-            else:
-                self._unknown[group] = None
-        if len(self.steps) > min(_MIN_STEPS, self._budget.limits.max_open_runs):
-            self._evict_past_limits()
+        self._grouping.add(step, parent)
+        group = step.group
+        if group is not None and (step is group.root or not group.is_run):
+            # It is the root of a run, or may turn out to be.
+            step.baggage = baggage_of(context)
+            step.is_ours = inside_capture.get()
 
-    def _confirm(self, group: Group) -> None:
-        group.is_run = True
-        group.takes_all = not unended.readers_leaving_runs_open(group.root.scope)
-        if (reader := registry.reader_for(group.root)).ends_runs_early:
-            group.umpire = reader
-        self._unknown.pop(group, None)
-        self._runs[group] = None
+    def _ai_step_ended(self, step: TrackedStep) -> None:
+        grouping = self._grouping
+        reader = grouping.registry.scope_reader(step.scope)
+        if reader is not None and reader.quirks.reports_late:
+            grouping.awaits_late_spans = True
+        if not self._no_runs.is_settled and not step.is_ours:
+            self._no_runs.count(step, grouping.registry)
+        if self.turns is not None:
+            self._tell(self.turns.step_ended, step)
 
-    def _evict_past_limits(self) -> None:
-        limit = self._budget.limits.max_open_runs
-        if len(self._runs) > limit:
-            self._abandon(next(iter(self._runs)), "max_open_runs")
-        if len(self._unknown) > limit * _UNKNOWN_PER_RUN:
-            self._abandon(next(iter(self._unknown)), "max_open_runs")
-        if len(self.steps) > max(_MIN_STEPS, limit * _STEPS_PER_RUN) and (groups := self._runs or self._unknown):
-            self._abandon(next(iter(groups)), "max_open_spans")
+    def _end_untracked(self, span: Any, key: SpanKey, is_ai: bool) -> None:
+        """End an ordinary span, or one that has outlived its run."""
+        self._ordinary.end(key, span.parent)
+        abandoned = self._grouping.abandoned_roots
+        if abandoned and abandoned.pop(key, None) is not None:
+            self._counters.problem("ended_after_abandoned")
+        turns = self.turns
+        if is_ai and turns is not None:
+            step = turns.open_step(key)
+            if step is not None:
+                step.finish(span, is_ai)
+                self._tell(turns.step_ended, step)
 
-    def _charge(self, step: Step, group: Group, size: int) -> bool:
-        if not self._budget.take_content(size):
-            return False
-        step.size += size
-        group.size += size
-        return True
-
-    def _measure_if_open(self, step: Step) -> None:
-        unmeasured = step.is_open and step.is_ai and not step.shed
-        if unmeasured and not self._charge(step, step.group, spans.content_size(step) - step.size):
-            self._shed(step, self._guarded_copy(step))
-
-    def _shed(self, step: Step, guarded: ReadableSpan) -> None:
-        group: Group = step.group
-        freed = step.size + step.log_size
-        self._budget.release(freed)
-        group.size -= freed
-        group.truncated = step.shed = True
-        step.span, step.attributes, step.logs = guarded, dict(guarded.attributes or {}), ()
-        step.size = step.log_size = 0
-
-    def _abandon(self, group: Group, reason: str) -> None:
-        group.abandoned = True
-        self._close(group)
-        if group.is_run:
-            self._ledger.problem(reason)
-
-    def _close(self, group: Group) -> None:
-        group.closed, group.takes_all = True, False
-        if group.is_run:
-            del self._runs[group]
-        else:
-            del self._unknown[group]
-            verdict = group.verdict()
-            # A span that never said what it is, but had work under it, was most likely the agent.
-            presumed = verdict is None and group.abandoned and bool(group.inner) and not group.finished_runs()
-            group.is_run = bool(verdict) or presumed
-        if group.outer is not None and any(each.verdict() is not False for each in group.enclosing()):
+    def _charge_open(self, step: TrackedStep) -> None:
+        if not step.is_ai or step.shed:
             return
-        if group.is_run:
-            self._hand_over(group)
-            return
-        for run in group.finished_runs():
-            self._hand_over(run)
-        if any(True for _ in group.enclosing()):
-            self._keep_spare(group)
-        else:
-            self._discard(group)
-
-    def _keep_spare(self, group: Group) -> None:
-        self._spare[group] = size = group.size + Budget.STEP_BYTES
-        self._spare_bytes += size
-        while self._spare and self._spare_bytes > self._budget.spare_bytes:
-            oldest = next(iter(self._spare))
-            for each in oldest.enclosing():
-                each.truncated = True
-            self._discard(oldest)
-
-    def _discard(self, group: Group) -> None:
-        """Let go of a group that is no run. What is still open inside it lives on."""
-        groups = [group]
-        for each in groups:
-            groups += [inner for inner in each.inner if inner.closed]
-            self._budget.release(self._forget(each))
-        # Spans that each start under the last would make an endless chain of forgotten ones.
-        outer = group.outer
-        if outer is not None and not outer.steps and outer.outer is not None and not outer.outer.steps:
-            group.outer, group.root.parent = outer.outer, outer.root.parent
-
-    def _hand_over(self, group: Group) -> None:
-        if group.inner or group.unordered:
-            self._absorb_inner(group)
-        root, steps = group.root, group.steps
-        size, truncated = self._forget(group), group.truncated
-        if group.ignored:
-            self._budget.release(size)
-            return
-        if truncated:
-            self._ledger.problem("content_shed")
-        ended = root.span.end_time if group.umpire is None else max(step.span.end_time or 0 for step in steps)
-        run = Run(root, steps, ended or time.time_ns(), group.baggage, size, group.abandoned, truncated)
-        for part in unended.split_off_later_runs(run) if run.abandoned else (run,):
-            self._on_run(part)
-
-    def _absorb_inner(self, group: Group) -> None:
-        for inner in list(group.family())[1:]:
-            group.steps += inner.steps
-            group.size += self._forget(inner)
-            group.truncated = group.truncated or inner.truncated
-            group.baggage = group.baggage or inner.baggage
-            self._runs.pop(inner, None)
-            self._unknown.pop(inner, None)
-            inner.closed, inner.takes_all = True, False
-        group.steps[1:] = sorted(group.steps[1:], key=lambda step: step.span.start_time or 0)
-
-    def _forget(self, group: Group) -> int:
-        """Returns the bytes that the group has been charged."""
-        if group.outer is not None:
-            group.outer.inner.pop(group, None)
-            self._spare_bytes -= self._spare.pop(group, 0)
-        steps = self.steps
-        for step in group.steps:
-            # Steps that were absorbed from an inner group have been through this.
+        size = span_size(step)
+        with self._lock:
             if step.is_open and step.group is not None:
-                self._measure_if_open(step)
+                self._grouping.content.charge_span(step, step.group, size)
+
+    def _close_if_silent(self, group: Group, now: float) -> None:
+        patience = _LATE_SPAN_SECONDS if group.is_over else self._budget.limits.run_timeout_seconds
+        if now - group.quiet_since < patience:
+            return
+        with self._lock:
+            if not group.is_closed and not group.is_active:
+                self._grouping.abandon(group, "run_timeout")
+
+    def _hand_over(self) -> None:
+        """Pass on the closed runs. Nothing else touches a closed group, so a long one holds up no other thread."""
+        grouping = self._grouping
+        with self._lock:
+            groups, grouping.closed_runs = grouping.closed_runs, []
+        for group in groups:
+            run = self._run_of(group)
+            with self._lock:
+                grouping.runs_leaving -= 1
+            if group.root.is_ours:
+                self._budget.release(run.size)
+                continue
+            self._no_runs.is_settled = True
+            if run.truncated:
+                self._counters.problem("content_shed")
+            for part in unended.split_off_later_runs(run, grouping.registry):
+                self._on_run(part)
+
+    def _run_of(self, group: Group) -> Run:
+        """Take a closed group's steps out of the tracker."""
+        root, *below = group.steps()
+        steps = [root, *sorted(below, key=_start_time)]
+        run = Run(root, list(steps), root.span.end_time or time.time_ns(), {}, bare=group.is_bare)
+        for step in steps:
+            if step.is_open:
+                self._charge_open(step)
                 # The application may still write to it while the worker reads.
                 step.attributes = dict(step.attributes)
-            steps.pop(step.span_id, None)
+            run.truncated = run.truncated or step.shed or step.is_incomplete
+            run.baggage = run.baggage or step.baggage or {}
+            self._grouping.steps.pop(step.key, None)
             step.group = None
-        # An open group inside still points here, and must not keep the payloads alive.
-        size, group.steps, group.size = group.size, [], 0
-        return size
+            step.children = {}
+        if group.end_detector is not None:
+            run.end_time = max(step.span.end_time or 0 for step in steps) or run.end_time
+        run.size = group.size
+        run.abandoned = group.is_abandoned
+        return run
+
+    def _tell(self, notify: Callable[[TrackedStep], None], step: TrackedStep) -> None:
+        try:
+            notify(step)
+        except Exception as error:
+            self._counters.problem("debug_error", type(error).__name__)
+
+
+def _start_time(step: Step) -> int:
+    return step.span.start_time or 0

@@ -1,0 +1,290 @@
+"""Decides which of the live steps belong to which run, and when a run is over."""
+
+from __future__ import annotations
+
+import weakref
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import cast
+
+from agent_capture.core.span import SpanKey
+from agent_capture.pipeline.budget import Budget
+from agent_capture.pipeline.counters import Counters
+from agent_capture.readers.registry import Registry
+from agent_capture.sdk.groups import Group, TrackedStep, open_group_of
+from agent_capture.sdk.held_content import HeldContent
+from agent_capture.sdk.ordinary import OrdinarySpans
+
+# For each open run that the limit allows: how many other groups, and how many steps in all.
+_OTHERS_PER_RUN = 4
+_STEPS_PER_RUN = 16
+_MIN_STEPS = 100_000
+# A context that is never detached makes each span a child of the last.
+_MAX_ANCESTORS_ASKED = 64
+
+
+class Grouping:
+    """The open groups and their steps. Its caller holds the budget's lock, and hands over what is in `closed_runs`."""
+
+    def __init__(self, registry: Registry, budget: Budget, counters: Counters, ordinary: OrdinarySpans) -> None:
+        self.registry = registry
+        self.bare_calls = False
+        self.awaits_late_spans = False
+        """A run that is over stays open for a moment, as some instrumentation reports spans after their run."""
+        self.content = HeldContent(budget, self.groups)
+        self.steps: dict[SpanKey, TrackedStep] = {}
+        self.runs: OrderedDict[Group, None] = OrderedDict()
+        self.closed_runs: list[Group] = []
+        self.runs_leaving = 0
+        """How many closed runs still have their steps in `steps`."""
+        self.abandoned_roots: weakref.WeakValueDictionary[SpanKey, object] = weakref.WeakValueDictionary()
+        """The spans of abandoned runs, for as long as the application can still end them."""
+        self._budget = budget
+        self._counters = counters
+        self._ordinary = ordinary
+        self._others: OrderedDict[Group, None] = OrderedDict()
+        # Ended steps outside any run, with their bytes. A span around them may yet turn out to be an agent.
+        self._unclaimed: OrderedDict[TrackedStep, int] = OrderedDict()
+        self._unclaimed_bytes = 0
+
+    def groups(self) -> Iterator[Group]:
+        """Yield the open groups, runs first."""
+        return chain(self.runs, self._others)
+
+    def find(self, key: SpanKey) -> TrackedStep | None:
+        """Return the step with this key, if its group is open."""
+        step = self.steps.get(key)
+        if step is None or step.group is None or step.group.is_closed:
+            return None
+        return step
+
+    def add(self, step: TrackedStep, parent: TrackedStep | None) -> None:
+        """Put a step that has started into its parent's group, or into one of its own."""
+        step.parent = parent
+        group = None if parent is None else self._group_under(parent, step)
+        if group is not None:
+            step.attach(cast(TrackedStep, step.parent))
+        self.steps[step.key] = step
+        step.group = group
+        if group is None or group.is_run is False:
+            is_run = self._is_run(step)
+            if group is None or is_run is not False:
+                self._open_group(step, is_run)
+        self._enforce_limits()
+
+    def end(self, step: TrackedStep, group: Group) -> None:
+        """Note that a step of `group` has ended, and close what ends with it."""
+        if step is group.root or not group.is_run:
+            self._ask_again(step, group)
+            group = step.group or group
+        step.is_open = False
+        group.is_active = True
+        if group.is_closed:
+            return
+        if not group.root.is_open:
+            self._close_if_over(group, [step])
+        elif group.is_run is False:
+            self._keep_unclaimed(step)
+        if self._unclaimed_bytes > self._budget.spare_bytes:
+            self._trim_unclaimed()
+
+    def close(self, group: Group) -> None:
+        """Queue a group for hand-over if it is a run, and else let go of it."""
+        self._retire(group)
+        group.root.detach()
+        group.is_bare = self.bare_calls and not group.is_run and self._has_model_call(group)
+        if group.is_run or group.is_bare:
+            self.closed_runs.append(group)
+            self.runs_leaving += 1
+        else:
+            self._let_go(group)
+
+    def abandon(self, group: Group, reason: str) -> None:
+        """Close a group without waiting for its end."""
+        if group.is_over:
+            self.close(group)
+            return
+        if group.is_run is None:
+            self._presume(group)
+        group.is_abandoned = True
+        self.close(group)
+        if group.is_run or group.is_bare:
+            self._counters.problem(reason)
+            span = group.root.live_span()
+            if span is not None:
+                self.abandoned_roots[group.root.key] = span
+
+    def _is_run(self, step: TrackedStep) -> bool | None:
+        is_run = self.registry.is_run(step, step.descendants())
+        if is_run is None and step.span.end_time is not None:
+            return False
+        return is_run
+
+    def _has_model_call(self, group: Group) -> bool:
+        steps = chain([group.root], group.root.descendants())
+        return any(step.group is group and self.registry.reader_for(step).kind(step) == "model" for step in steps)
+
+    def _group_under(self, parent: TrackedStep, step: TrackedStep) -> Group | None:
+        """Return the group that a new step joins. If the step shows its parent's run to be over, it moves up."""
+        group = open_group_of(parent)
+        if group is not None and not group.is_run:
+            self._ask_again(parent, group)
+            group = open_group_of(parent)
+        if group is None:
+            return None
+        group.is_active = True
+        if not group.is_run or parent is not group.root:
+            return group
+        for reader in self.registry.readers_leaving_runs_open(step.scope):
+            if reader.supersedes(step, parent.descendants()):
+                # A generator that was left still ends its span, when it is collected.
+                if not reader.quirks.is_closed_early:
+                    self.abandon(group, "run_never_ended")
+                step.parent = parent.parent
+                return open_group_of(step.parent)
+        return group
+
+    def _ask_again(self, step: TrackedStep, group: Group) -> None:
+        """Regroup, if an open span at or around `step` has said what it is since it was last asked."""
+        innermost = step if group.is_run is False else group.root
+        around = cast("Iterator[TrackedStep]", islice(innermost.ancestors(), _MAX_ANCESTORS_ASKED))
+        for each in reversed([innermost, *around]):
+            enclosing = open_group_of(each)
+            if enclosing is None or not each.is_open:
+                continue
+            if enclosing.is_run:
+                return
+            is_run = self._is_run(each)
+            if is_run is False:
+                if enclosing.is_run is None:
+                    self._dissolve(enclosing, open_group_of(each.parent) or enclosing)
+                continue
+            if enclosing.is_run is False:
+                self._open_group(each, is_run)
+            elif is_run:
+                self._confirm(enclosing)
+            return
+
+    def _open_group(self, root: TrackedStep, is_run: bool | None) -> Group:
+        """Give a step, and those that go with it, a group of their own."""
+        steps = [root, *root.descendants()]
+        if is_run is False:
+            steps = [step for step in steps if step.group is root.group]
+        group = Group(root, is_run)
+        self._others[group] = None
+        for step in steps:
+            self._move(step, group)
+        if is_run:
+            self._confirm(group)
+        return group
+
+    def _confirm(self, group: Group) -> None:
+        """Make a run of a group that already has every step below its root."""
+        group.is_run = True
+        reader = self.registry.reader_for(group.root)
+        if reader.ends_runs_early:
+            group.end_detector = reader
+        del self._others[group]
+        self.runs[group] = None
+
+    def _presume(self, group: Group) -> None:
+        """Decide for a root that will never say what it is. With work under it, it was most likely the agent."""
+        root = group.root
+        has_ended_runs = any(not step.is_open and self._is_run(step) for step in root.descendants())
+        if self._is_run(root) or (root.children and not has_ended_runs):
+            self._confirm(group)
+        else:
+            self._dissolve(group, group)
+
+    def _dissolve(self, group: Group, rest: Group) -> None:
+        """The root is no run: give each run below it a group, and move the other steps to `rest`."""
+        group.is_run = False
+        self._move(group.root, rest)
+        steps = list(group.root.children)
+        for step in steps:
+            is_run = self._is_run(step)
+            if is_run is False:
+                self._move(step, rest)
+                steps += step.children
+                if not step.is_open:
+                    self._keep_unclaimed(step)
+                continue
+            inner = self._open_group(step, is_run)
+            if not step.is_open:
+                self._close_if_over(inner, inner.steps())
+
+    def _move(self, step: TrackedStep, group: Group) -> None:
+        previous = step.group
+        if previous is group:
+            return
+        if previous is not None and previous.root is step:
+            self._retire(previous)
+        self._unclaimed_bytes -= self._unclaimed.pop(step, 0)
+        group.take(step)
+
+    def _retire(self, group: Group) -> None:
+        group.is_closed = True
+        self.runs.pop(group, None)
+        self._others.pop(group, None)
+
+    def _close_if_over(self, group: Group, steps: Iterable[TrackedStep]) -> None:
+        """Close a group whose root has ended, unless it goes on after these steps."""
+        root, detector = group.root, group.end_detector
+        if detector is not None:
+            ended = (step for step in steps if not step.is_open)
+            if not any(detector.is_over(root, step, root.descendants()) for step in ended):
+                return
+        if self.awaits_late_spans and (group.is_run or self.bare_calls):
+            group.is_over = True
+        else:
+            self.close(group)
+
+    def _let_go(self, group: Group) -> None:
+        """Forget the steps of a closed group that is no run. Unless it was abandoned, the open ones live on."""
+        if open_group_of(group.root.parent) is None:
+            # Spans that each start under the last would make an endless chain of forgotten ones.
+            group.root.parent = None
+        for step in group.steps():
+            if step.group is not group:
+                continue
+            if step.is_open and not group.is_abandoned:
+                self._open_group(step, False)
+                continue
+            self._forget(step, group)
+            if step.is_open and not step.is_ai:
+                # A quiet connection's span, which may enclose more runs.
+                self._ordinary.add(step.span)
+
+    def _forget(self, step: TrackedStep, group: Group) -> None:
+        self.content.release(step, group)
+        self._unclaimed_bytes -= self._unclaimed.pop(step, 0)
+        self.steps.pop(step.key, None)
+        step.group = None
+        step.children = {}
+
+    def _keep_unclaimed(self, step: TrackedStep) -> None:
+        """Count an ended step that is in no run. With `bare_calls` it is part of one, and stays."""
+        if not self.bare_calls:
+            self._unclaimed[step] = step.size + Budget.STEP_BYTES
+            self._unclaimed_bytes += self._unclaimed[step]
+
+    def _trim_unclaimed(self) -> None:
+        """Forget the oldest unclaimed steps. Their children move up."""
+        while self._unclaimed_bytes > self._budget.spare_bytes:
+            step = next(iter(self._unclaimed))
+            parent = cast(TrackedStep, step.parent)
+            parent.is_incomplete = True
+            step.detach()
+            for child in step.children:
+                child.attach(parent)
+            self._forget(step, cast(Group, step.group))
+
+    def _enforce_limits(self) -> None:
+        limit = self._budget.limits.max_open_runs
+        if len(self.runs) > limit:
+            self.abandon(next(iter(self.runs)), "max_open_runs")
+        if len(self._others) > limit * _OTHERS_PER_RUN:
+            self.abandon(next(iter(self._others)), "max_open_runs")
+        if len(self.steps) > max(_MIN_STEPS, limit * _STEPS_PER_RUN) and not self.runs_leaving:
+            self.abandon(next(self.groups()), "max_open_spans")
