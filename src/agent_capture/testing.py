@@ -67,7 +67,10 @@ class InMemoryCapture:
     def assert_no_payload(self, *texts: str, in_records: bool = True) -> None:
         """Fail if one of `texts` is in a span, a log record or, unless `in_records` is false, a record."""
         __tracebackhide__ = True
-        assert_no_payload(self.spans + self.logs + (self.record_logs if in_records else []), *texts)
+        telemetry = self.spans + self.logs
+        if in_records:
+            telemetry += self.record_logs
+        assert_no_payload(telemetry, *texts)
 
     def clear(self) -> None:
         """Forget what was captured so far, for providers that several tests share."""
@@ -102,25 +105,28 @@ def find_payload(telemetry: Iterable[Any], *texts: str) -> list[str]:
     if not texts or not all(isinstance(text, str) and text for text in texts):
         raise ValueError("give one or more texts to look for, none of them empty")
     spellings = {text: _spellings(text) for text in texts}
-    return [
-        f"{text!r} in {place}"
-        for item in telemetry
-        for place, value in _places(item)
-        for text, forms in spellings.items()
-        if any(form in leaf for leaf in _leaves(value) for form in forms)
-    ]
+    found = []
+    for item in telemetry:
+        for place, value in _places(item):
+            leaves = list(_leaves(value))
+            for text, forms in spellings.items():
+                if any(form in leaf for leaf in leaves for form in forms):
+                    found.append(f"{text!r} in {place}")
+    return found
 
 
 def _spellings(text: str) -> set[str]:
-    """Payloads are JSON or a `repr`, and often one inside another."""
+    """Return `text` plain, and escaped once and twice: payloads are JSON or a `repr`, often one inside another."""
     forms = {text}
     for _ in range(2):
-        escaped = [(json.dumps(form), json.dumps(form, ensure_ascii=False), repr(form)) for form in forms]
-        forms |= {quoted[1:-1] for group in escaped for quoted in group}
+        for form in list(forms):
+            quoted = (json.dumps(form), json.dumps(form, ensure_ascii=False), repr(form))
+            forms.update(each[1:-1] for each in quoted)
     return forms
 
 
 def _places(item: Any) -> Iterator[tuple[str, Any]]:
+    """Yield each part of a span or log record that is exported, as a description of its place and its value."""
     if hasattr(item, "log_record"):
         log = item.log_record
         where = f"log record {log.event_name or log.severity_text or ''!r}"
@@ -129,16 +135,20 @@ def _places(item: Any) -> Iterator[tuple[str, Any]]:
         yield from _attributes(where, log.attributes)
     else:
         where = f"span {item.name!r}"
-        yield f"{where}, name", item.name
-        yield f"{where}, status description", item.status.description
-        yield from _attributes(where, item.attributes)
-        for event in item.events:
-            yield f"{where}, event name", event.name
-            yield from _attributes(f"{where}, event {event.name!r}", event.attributes)
-        for link in item.links:
-            yield from _attributes(f"{where}, link", link.attributes)
+        yield from _span_places(where, item)
     yield from _attributes(f"{where}, resource", item.resource.attributes)
     yield from _attributes(f"{where}, scope", getattr(item.instrumentation_scope, "attributes", None))
+
+
+def _span_places(where: str, span: ReadableSpan) -> Iterator[tuple[str, Any]]:
+    yield f"{where}, name", span.name
+    yield f"{where}, status description", span.status.description
+    yield from _attributes(where, span.attributes)
+    for event in span.events:
+        yield f"{where}, event name", event.name
+        yield from _attributes(f"{where}, event {event.name!r}", event.attributes)
+    for link in span.links:
+        yield from _attributes(f"{where}, link", link.attributes)
 
 
 def _attributes(where: str, attributes: Mapping[str, Any] | None) -> Iterator[tuple[str, Any]]:
@@ -146,8 +156,13 @@ def _attributes(where: str, attributes: Mapping[str, Any] | None) -> Iterator[tu
 
 
 def _leaves(value: Any) -> Iterator[str]:
-    if isinstance(value, (Mapping, list, tuple)):
-        for item in value.items() if isinstance(value, Mapping) else value:
+    """Yield every key and scalar in a nested value, as text."""
+    if isinstance(value, Mapping):
+        yield from _leaves(list(value.items()))
+    elif isinstance(value, (list, tuple)):
+        for item in value:
             yield from _leaves(item)
+    elif isinstance(value, bytes):
+        yield value.decode(errors="replace")
     elif value is not None:
-        yield value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+        yield str(value)

@@ -44,8 +44,9 @@ def invocation(
     if not all(isinstance(kind, type) for kind in kinds):
         raise TypeError("interrupt_on must be an exception class or a tuple of them")
     ids = {"user_id": user_id, "session_id": session_id}
-    run = Invocation(None if callable(name) else name, input, ids, kinds, tracer_provider)
-    return run(name) if callable(name) else run
+    if callable(name):
+        return Invocation(None, input, ids, kinds, tracer_provider)(name)
+    return Invocation(name, input, ids, kinds, tracer_provider)
 
 
 @overload
@@ -60,5 +61,6 @@ def tool(name: Any = None, arguments: Any = None, *, tracer_provider: trace.Trac
     A decorated function's arguments and result are taken as the call's. The provider defaults to that of the enclosing
     `invocation`. Content goes on the span only if `install()` guards it.
     """
-    call = ToolCall(None if callable(name) else name, arguments, tracer_provider)
-    return call(name) if callable(name) else call
+    if callable(name):
+        return ToolCall(None, arguments, tracer_provider)(name)
+    return ToolCall(name, arguments, tracer_provider)

@@ -14,6 +14,7 @@ _MESSAGE_KEYS = ("content", "parts", "tool_calls")
 
 
 def named_arguments(signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Return a call's arguments by parameter name, without `self` and `cls`."""
     try:
         bound = signature.bind_partial(*args, **kwargs).arguments
     except TypeError:
@@ -29,13 +30,18 @@ def named_arguments(signature: inspect.Signature, args: tuple[Any, ...], kwargs:
 
 
 def input_among(arguments: dict[str, Any]) -> Any:
-    by_name = (arguments[name] for name in _INPUT_PARAMETERS if name in arguments)
-    texts = (value for value in arguments.values() if isinstance(value, str))
-    return next(by_name, next(texts, next(iter(arguments.values()), None)))
+    """Pick the user's message: the argument with a usual name, else the first text, else the first argument."""
+    for name in _INPUT_PARAMETERS:
+        if name in arguments:
+            return arguments[name]
+    for value in arguments.values():
+        if isinstance(value, str):
+            return value
+    return next(iter(arguments.values()), None)
 
 
 def safely(encode: Callable[[Any], str], value: Any) -> str:
-    """The application's objects may raise when they are read."""
+    """Encode `value`, or its class's name if the application's object raises when it is read."""
     try:
         return encode(value)
     except Exception:
@@ -43,56 +49,75 @@ def safely(encode: Callable[[Any], str], value: Any) -> str:
 
 
 def input_messages(value: Any) -> str:
-    return _messages(_chat(value) or [{"role": "user", "content": text(value)}])
+    """Encode chat messages as they are, and anything else as one message of the user."""
+    return _encode_messages(_as_chat(value) or [{"role": "user", "content": text(value)}])
 
 
 def output_messages(value: Any) -> str:
-    chat = _chat(value)
-    is_answer = chat and chat[-1]["role"] in ("assistant", "model")
-    return _messages(chat if is_answer else [{"role": "assistant", "content": text(value)}])
+    """Encode chat messages that end in an answer as they are, and anything else as one answer."""
+    chat = _as_chat(value)
+    if chat and chat[-1]["role"] in ("assistant", "model"):
+        return _encode_messages(chat)
+    return _encode_messages([{"role": "assistant", "content": text(value)}])
 
 
 def text(value: Any) -> str:
-    """JSON, unless that would only put quotes around the value."""
-    if value is None or isinstance(value, str) or (encoded := as_json(value)).startswith('"'):
+    """Encode as JSON, unless that would only put quotes around the value."""
+    if value is None or isinstance(value, str):
+        return as_text(value)
+    encoded = as_json(value)
+    if encoded.startswith('"'):
         return as_text(value)
     return encoded
 
 
 def as_json(value: Any) -> str:
-    """Encoded at once, as the application may change the value later."""
+    """Encode as JSON. It is done at once, as the application may change the value later."""
     if not isinstance(value, str):
         with suppress(TypeError, ValueError, RecursionError):
-            return clean_text(_encode(value))
+            return clean_text(_ENCODER.encode(value))
     return json_text(json_safe(value))
 
 
-def _chat(value: Any) -> list[Any]:
-    """The chat messages that `value` is, if any. Other data can have a `role` too."""
+def plain(value: Any) -> Any:
+    """Return a Pydantic model as a dict, and any other object in JSON's types."""
+    if hasattr(value, "model_dump"):
+        return value.model_dump()
+    return json_safe(value)
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=plain)
+
+
+def _as_chat(value: Any) -> list[Mapping[str, Any]]:
+    """Return the chat messages that `value` is, or none if any item is something else."""
     items = value if isinstance(value, (list, tuple)) else [value]
-    if not all(isinstance(item, Mapping) or getattr(item, "role", None) for item in items):
-        return []
-    messages = [item if isinstance(item, Mapping) else _plain(item) for item in items]
-    return messages if all(map(_is_message, messages)) else []
+    messages = []
+    for item in items:
+        if not isinstance(item, Mapping) and getattr(item, "role", None):
+            item = plain(item)
+        if not _is_message(item):
+            return []
+        messages.append(item)
+    return messages
 
 
 def _is_message(value: Any) -> bool:
+    # Other data can have a `role` too.
     return isinstance(value, Mapping) and value.get("role") in _ROLES and any(key in value for key in _MESSAGE_KEYS)
 
 
-def _messages(chat: list[Any]) -> str:
-    return f"[{','.join(map(_message, chat))}]"
+def _encode_messages(chat: list[Mapping[str, Any]]) -> str:
+    return f"[{','.join(map(_encode_message, chat))}]"
 
 
-def _message(message: Mapping[str, Any]) -> str:
-    if not isinstance(message.get("content"), str):
+def _encode_message(message: Mapping[str, Any]) -> str:
+    """Encode a plain text message in the form of the GenAI conventions, and any other as it is."""
+    is_plain_text = isinstance(message.get("content"), str) and message["role"] != "tool"
+    if not is_plain_text or message.get("tool_calls"):
         return as_json(message)
-    role, parts = as_text(message["role"]), [{"type": "text", "content": as_text(message["content"])}]
-    return json_text({"role": role, "parts": parts} | ({"finish_reason": "stop"} if role == "assistant" else {}))
-
-
-def _plain(value: Any) -> Any:
-    return value.model_dump() if hasattr(value, "model_dump") else json_safe(value)
-
-
-_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_plain).encode
+    role = as_text(message["role"])
+    converted = {"role": role, "parts": [{"type": "text", "content": as_text(message["content"])}]}
+    if role == "assistant":
+        converted["finish_reason"] = "stop"
+    return json_text(converted)
