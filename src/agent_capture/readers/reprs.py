@@ -17,7 +17,7 @@ _NOT_PYTHON = re.compile(
     r"""
     (?P<string> \"\"\".*?(?:\"\"\"|\Z) | '(?:[^'\\]|\\.)*'? | "(?:[^"\\]|\\.)*"? )
     | <[\w.]+:\ (?P<enum_value>'\w*'|\d+)>
-    | (?P<opaque> <[^<>]*> )
+    | (?P<opaque> <(?:[^<>]|<locals>|<lambda>)*> )
     | (?P<field_gap> (?<=[^\s,(])\ (?=\w+=) )
     """,
     re.VERBOSE | re.DOTALL,

@@ -1,5 +1,7 @@
 """Amazon Bedrock, under OpenTelemetry's botocore instrumentation."""
 
+from typing import Any
+
 from agent_capture.readers.vocabularies.genai import GenAIReader
 
 
@@ -9,3 +11,8 @@ class BedrockReader(GenAIReader):
     scopes = ("opentelemetry.instrumentation.botocore.bedrock-runtime",)
     numeric_prefixes = ("retry_attempts",)
     content_switch = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=true"
+
+    def log_body(self, body: Any) -> Any:
+        # Each tool result is logged twice. This copy lacks its status, and the one in the user's message has it.
+        is_tool_result = isinstance(body, dict) and "id" in body
+        return None if is_tool_result else body

@@ -85,6 +85,9 @@ class HaystackReader(Reader):
 
     def input(self, step: Step, decode: Decoder) -> Any:
         value = super().input(step, decode)
+        # A streaming callback cannot be written as JSON, so then the whole input is a Python repr.
+        if isinstance(value, dict) and isinstance(value.get("messages"), list):
+            return [_as_serialised(message) for message in value["messages"]]
         if self.kind(step) != "workflow" or not isinstance(value, dict):
             return value
         # A pipeline's inputs are grouped by component.
@@ -98,3 +101,20 @@ class HaystackReader(Reader):
             case [{"meta": dict(about)}, *_] | [dict(about), *_]:
                 return about
         return {}
+
+
+def _as_serialised(message: Any) -> Any:
+    """Return a chat message that was read from its repr as `to_dict` would have written it."""
+    match message:
+        case {"_role": role, "_content": list(parts)}:
+            return {"role": role, "content": [_as_serialised_part(part) for part in parts]}
+    return message
+
+
+def _as_serialised_part(part: Any) -> Any:
+    match part:
+        case {"origin": _}:
+            return {"tool_call_result": part}
+        case {"tool_name": _}:
+            return {"tool_call": part}
+    return part

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
 
@@ -43,6 +44,7 @@ class LangSmithReader(LangChainMixin, GenAIReader):
     result_keys = ("gen_ai.completion",)
     content_switch = "unset LANGSMITH_HIDE_INPUTS and LANGSMITH_HIDE_OUTPUTS"
     says_kind_late = True
+    quirks = replace(LangChainMixin.quirks, reports_late=True)
 
     def kind(self, step: Step) -> Kind | None:
         run_type = first_text(step.attributes, (self.kind_key,))
