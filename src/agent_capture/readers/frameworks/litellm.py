@@ -10,6 +10,12 @@ from agent_capture.readers.quirks import Quirks
 from agent_capture.readers.vocabularies.genai import GenAIReader
 
 _RAW_REQUEST = "raw_gen_ai_request"
+_MODEL_CALLS = words(
+    """
+    completion acompletion text_completion atext_completion responses aresponses anthropic_messages generate_content
+    agenerate_content generate_content_stream agenerate_content_stream
+    """
+)
 
 
 class LiteLLMReader(GenAIReader):
@@ -53,7 +59,10 @@ class LiteLLMReader(GenAIReader):
         if step.span.name == _RAW_REQUEST:
             return "model" if _raw_field(step, "messages", "contents") else "other"
         # On the application's span LiteLLM has overwritten the operation, but not the name.
-        return self.kinds.get(step.span.name.partition(" ")[0]) or super().kind(step)
+        named = self.kinds.get(step.span.name.partition(" ")[0])
+        if named or "llm.request.type" not in step.attributes:
+            return named or super().kind(step)
+        return "model" if step.attributes["llm.request.type"] in _MODEL_CALLS else "other"
 
     def tokens(self, step: Step) -> tuple[int | None, int | None]:
         if step.span.name != _RAW_REQUEST:
@@ -63,7 +72,8 @@ class LiteLLMReader(GenAIReader):
         return used, first_count(usage, ("completion_tokens", "output_tokens"))
 
     def input(self, step: Step, decode: Decoder) -> Any:
-        return super().input(step, decode) or decode(_raw_field(step, "messages", "contents"))
+        value = super().input(step, decode) or decode(_raw_field(step, "messages", "contents"))
+        return [_as_sent(message) for message in listed(value)] or value
 
     def output(self, step: Step, decode: Decoder) -> Any:
         if step.span.name == _RAW_REQUEST:
@@ -76,6 +86,16 @@ class LiteLLMReader(GenAIReader):
             case [{"parts": list(parts)} as message, *_] if calls:
                 return [{**message, "parts": parts + calls}]
         return reply
+
+
+def _as_sent(message: Any) -> Any:
+    """Return a message of a tool call in OpenAI's shape. The first version converts only its content, into parts."""
+    match message:
+        case {"parts": [{"content": result}], "tool_call_id": call_id}:
+            return {"role": "tool", "tool_call_id": call_id, "content": result}
+        case {"parts": parts, "tool_calls": calls}:
+            return {"role": "assistant", "content": parts, "tool_calls": calls}
+    return message
 
 
 def _raw_field(step: Step, *fields: str) -> Any:
