@@ -17,13 +17,13 @@ from opentelemetry.trace import INVALID_SPAN_CONTEXT
 
 with atheris.instrument_imports(include=["agent_capture"]):
     from agent_capture import CaptureRecord, Limits, ToolActivity
-    from agent_capture.config import values
     from agent_capture.guard import errors, names
     from agent_capture.guard.known_errors import KnownErrors
     from agent_capture.otlp import decoding as otlp
     from agent_capture.otlp.files import Source, SourceError
     from agent_capture.pipeline.delivery import pack
     from agent_capture.readers.payloads import Decoder, unflatten
+    from agent_capture.settings import values
     from agent_capture.stores.sources import Filter, RecordReader
 
 RECORD = CaptureRecord(

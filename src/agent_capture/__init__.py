@@ -13,8 +13,8 @@ from agent_capture.version import __version__
 
 if TYPE_CHECKING:
     from agent_capture import redactors, rules
-    from agent_capture.config.install import install
     from agent_capture.core.debug import DebugCapture, DebugEvent
+    from agent_capture.installation import install
     from agent_capture.manual import invocation, tool
     from agent_capture.pipeline.counters import Stats
     from agent_capture.processor import CaptureSpanProcessor
@@ -55,7 +55,7 @@ _HOMES = {
     "LocalCaptureStore": "stores.local",
     "Reader": "readers.base",
     "Stats": "pipeline.counters",
-    "install": "config.install",
+    "install": "installation",
     "invocation": "manual",
     "register_reader": "readers.registry",
     "tool": "manual",

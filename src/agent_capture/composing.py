@@ -1,14 +1,22 @@
 """What the rule and redactor builders share: checking arguments, naming, and joining sync and async functions."""
 
+import functools
 import inspect
 from collections.abc import Awaitable, Callable, Generator, Iterable, Sequence
 from typing import Any, TypeVar
 
+from agent_capture.core.record import default_redactor
+
 Argument = TypeVar("Argument")
 Result = TypeVar("Result")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 Plan = Generator[Any, Any, Result]
 """Yields what each function returned, and is sent that value back once it has been awaited."""
+
+# An attribute that holds its owner, and the functions that must know of conversations if the owner is to. It names its
+# owner because subclasses and `functools.wraps` take attributes over, and must not take over this promise.
+_PARTS = "_agent_capture_parts"
 
 
 def composed(
@@ -36,7 +44,34 @@ def composed(
 
     chosen = call_async if any(map(inspect.iscoroutinefunction, functions)) else call
     chosen.__name__ = f"{name_of(plan)}({', '.join(map(name_of, functions))})"
+    vars(chosen)[_PARTS] = chosen, tuple(functions)
     return chosen
+
+
+def handles_conversation(redactor: Function) -> Function:
+    """Mark a redactor function or class as one that deals with `record.conversation`.
+
+    With `conversation=True` every redactor needs this mark. One that was written without the field in mind would pass
+    it on as it is.
+    """
+    if not callable(redactor):
+        raise TypeError(f"expected a redactor, not {type(redactor).__name__}")
+    marked: Any = functools.partial(redactor) if inspect.ismethod(redactor) else redactor
+    setattr(marked, _PARTS, (marked, ()))
+    return marked  # type: ignore[no-any-return]
+
+
+def unaware_of_conversation(redactor: Any) -> str | None:
+    """The name of the first redactor in `redactor` that lacks the mark of `handles_conversation`, if there is one."""
+    if redactor is default_redactor:
+        return None
+    for holder in (redactor, getattr(redactor, "__func__", None), type(redactor), type(redactor).__call__):
+        owner, parts = getattr(holder, _PARTS, (False, ()))
+        if owner is holder:
+            return next(filter(None, map(unaware_of_conversation, parts)), None)
+    if isinstance(redactor, functools.partial):
+        return unaware_of_conversation(redactor.func)
+    return name_of(redactor)
 
 
 def name_of(thing: Any) -> str:

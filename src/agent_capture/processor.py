@@ -4,25 +4,24 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from opentelemetry.context import Context
 
-from agent_capture.config.announcing import describe
-from agent_capture.config.resolve import resolve
 from agent_capture.lifecycle import GRACE_SECONDS
 from agent_capture.pipeline.counters import Stats, logger
 from agent_capture.sdk import canary, metrics, providers, sampling
 from agent_capture.sdk.engine import Engine, all_engines
 from agent_capture.sdk.log_gate import open_log_gate
 from agent_capture.sdk.span_gate import EngineProcessor
+from agent_capture.settings import describe, resolve
 
 if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
     from agent_capture.core.debug import DebugCapture
-    from agent_capture.core.limits import Limits
-    from agent_capture.core.store import CaptureStore
-    from agent_capture.settings import Redactor, Rule
+    from agent_capture.settings import Keywords
 
 
 class CaptureSpanProcessor(EngineProcessor):
@@ -34,25 +33,10 @@ class CaptureSpanProcessor(EngineProcessor):
     declared: ClassVar[Mapping[str, Any]] = {}
     """Our section of the declarative file."""
 
-    def __init__(
-        self,
-        logger_provider: Any = None,
-        *,
-        rule: Rule | str | None = None,
-        redactor: Redactor | str | None = None,
-        sample_rate: float | None = None,
-        store: CaptureStore | None = None,
-        record_exporter: Any = None,
-        debug: DebugCapture | Any = None,
-        error_text: bool | None = None,
-        keep_attributes: Collection[str] | None = None,
-        trusted_processors: Collection[object] | None = None,
-        limits: Limits | None = None,
-    ) -> None:
-        code = {name: value for name, value in locals().items() if name not in ("self", "logger_provider", "__class__")}
+    def __init__(self, logger_provider: Any = None, **settings: Unpack[Keywords]) -> None:
         self._set_up()
         self.engine.guard_logs(logger_provider)
-        self.configure(code)
+        self.configure(settings)
 
     @classmethod
     def unconfigured(cls) -> CaptureSpanProcessor:

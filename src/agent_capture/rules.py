@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from agent_capture.composing import Plan, composed, text_set
-from agent_capture.core.event import CaptureEvent
+from agent_capture.core.event import UNSUCCESSFUL, CaptureEvent
 
 if TYPE_CHECKING:
     from agent_capture.settings import Rule
@@ -19,10 +19,15 @@ __all__ = [
     "by_agent",
     "by_user",
     "costly",
+    "cut_answer",
+    "empty_answer",
     "failed",
     "none_of",
+    "refusal",
     "slow",
+    "suspicious",
     "tool_error",
+    "tool_loop",
     "unsuccessful",
 ]
 
@@ -34,12 +39,37 @@ def failed(event: CaptureEvent) -> bool:
 
 def unsuccessful(event: CaptureEvent) -> bool:
     """The run failed, was cancelled or never ended. A pause for approval does not count."""
-    return event.status in ("failed", "cancelled", "abandoned")
+    return event.status in UNSUCCESSFUL
+
+
+def suspicious(event: CaptureEvent) -> bool:
+    """The run was unsuccessful, or has any signal."""
+    return unsuccessful(event) or bool(event.signals)
 
 
 def tool_error(event: CaptureEvent) -> bool:
     """A tool call failed, even if the run recovered."""
     return event.tool_error
+
+
+def tool_loop(event: CaptureEvent) -> bool:
+    """One tool was called three times with the same arguments."""
+    return "tool_loop" in event.signals
+
+
+def cut_answer(event: CaptureEvent) -> bool:
+    """The model ran out of tokens in its answer."""
+    return "cut_answer" in event.signals
+
+
+def empty_answer(event: CaptureEvent) -> bool:
+    """The run completed with no answer of any kind."""
+    return "empty_answer" in event.signals
+
+
+def refusal(event: CaptureEvent) -> bool:
+    """The provider flagged the answer as a refusal."""
+    return "refusal" in event.signals
 
 
 def always(event: CaptureEvent) -> bool:
@@ -115,5 +145,8 @@ def _threshold(name: str, value: float) -> float:
     return value
 
 
-BUILT_IN: Mapping[str, Rule] = {rule.__name__: rule for rule in (failed, unsuccessful, tool_error, always)}
+BUILT_IN: Mapping[str, Rule] = {
+    rule.__name__: rule
+    for rule in (suspicious, failed, unsuccessful, tool_error, tool_loop, cut_answer, empty_answer, refusal, always)
+}
 """The rules that settings and the command line know by name."""

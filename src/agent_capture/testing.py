@@ -10,8 +10,8 @@ from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from agent_capture.config.install import install
 from agent_capture.core.record import CaptureRecord
+from agent_capture.installation import install
 from agent_capture.sdk.logs import InMemoryLogRecordExporter, LoggerProvider, SimpleLogRecordProcessor
 
 __all__ = ["InMemoryCapture", "assert_no_payload", "find_payload"]

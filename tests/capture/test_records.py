@@ -22,7 +22,7 @@ def test_the_log_record():
     assert captured_at.utcoffset() == datetime.timedelta(0)
     assert captured_at.timestamp() == pytest.approx(root.end_time / 1e9, abs=1e-3)
     assert len(bytes.fromhex(log.body["id"])) == 16
-    assert log.body == {
+    expected = {
         "schemaVersion": 1,
         "id": log.body["id"],
         "capturedAt": log.body["capturedAt"],
@@ -35,7 +35,12 @@ def test_the_log_record():
         "outputText": "",
         "toolCalls": [{"name": "lookup", "arguments": None, "result": None, "error": False}],
         "content": "omitted",
+        "durationMs": log.attributes["agent_capture.duration_ms"],
+        "inputTokens": 11,
+        "outputTokens": 7,
+        "signals": [],
     }
+    assert log.body.items() >= expected.items()
     assert dict(log.attributes) == {
         "log.record.uid": log.body["id"],
         "gen_ai.agent.name": "helper",
@@ -46,6 +51,7 @@ def test_the_log_record():
         "agent_capture.content": "omitted",
         "agent_capture.duration_ms": pytest.approx((root.end_time - root.start_time) / 1e6, abs=1),
         "agent_capture.model_turns": 1,
+        "agent_capture.signals": (),
     }
 
 

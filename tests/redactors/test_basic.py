@@ -6,8 +6,8 @@ import pytest
 
 import agent_capture
 from agent_capture import ToolActivity, default_redactor
-from agent_capture.config.loading import load_redactor
 from agent_capture.redactors import Presidio, chain, keep_all, keep_only, map_strings
+from agent_capture.settings import values
 from tests.redactors.samples import record
 from tests.support.pipeline import Pipeline
 
@@ -83,7 +83,7 @@ def test_presidio_names_its_extra(monkeypatch):
 
 
 def test_a_named_and_an_async_redactor_in_the_pipeline():
-    pipeline = Pipeline(redactor=chain(load_redactor("keep_all,mask"), exclaim))
+    pipeline = Pipeline(redactor=chain(values.redactor("keep_all,mask"), exclaim))
     with agent_capture.invocation("support", "I am ann@example.com", tracer_provider=pipeline.tracer_provider):
         pass
     assert [each.input_text for each in pipeline.records()] == ["I am <EMAIL_1>!"]

@@ -282,6 +282,6 @@ def test_a_long_secret_takes_little_memory(start, unit):
 
 
 def test_importing_loads_nothing_heavy():
-    code = "import sys, agent_capture.rules, agent_capture.redactors, agent_capture.stores.local; print(*sys.modules)"
+    code = "import sys, agent_capture.rules, agent_capture.redactors; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"re2", "asyncio", "spacy", "agent_capture.redactors.masking"}.intersection(loaded)

@@ -15,14 +15,13 @@ from typer import Option
 from agent_capture.cli.options import AsJson, TelemetryFiles
 from agent_capture.cli.output import FAILED, CommandError, counted, note, print_json_lines, print_table
 from agent_capture.cli.playback import playing
-from agent_capture.config import values
-from agent_capture.config.options import PREFIX
 from agent_capture.guard.errors import OMITTED
 from agent_capture.guard.names import is_identifier
 from agent_capture.guard.policy import OTHER_TYPE, Policy
 from agent_capture.otlp import decoding as otlp
 from agent_capture.otlp.files import Source
 from agent_capture.otlp.timeline import Phase
+from agent_capture.settings import PREFIX, values
 
 _Place = tuple[str, str]
 """The part of a span or log record, and the attribute's key, if it is one."""

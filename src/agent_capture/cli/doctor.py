@@ -17,15 +17,13 @@ from urllib.parse import urlsplit
 from agent_capture.cli.options import AsJson
 from agent_capture.cli.output import FAILED, CommandError, counted, print_json_lines, print_table
 from agent_capture.cli.settings import declared_options
-from agent_capture.config.announcing import describe
-from agent_capture.config.entry_points import is_disabled
-from agent_capture.config.options import Options
-from agent_capture.config.resolve import resolve
-from agent_capture.config.values import names
 from agent_capture.core.json_values import json_safe
 from agent_capture.core.step import Step
+from agent_capture.entry_points import is_disabled
 from agent_capture.processor import self_test
 from agent_capture.readers import registry
+from agent_capture.settings import TABLE, Options, describe, resolve
+from agent_capture.settings.values import names
 from agent_capture.version import __version__
 
 # Packages that trace themselves. An instrumentation package's scope follows from its name.
@@ -108,7 +106,7 @@ def _settings() -> Iterator[Row]:
     yield Row("setting", "in effect", describe(settings))
     options = Options(declared, os.environ)
     for name, value in options.values.items():
-        label = options.labels[name]
+        label = options.origins[name]
         written = _as_written(name, label, declared) if callable(value) else value
         yield Row("setting", label, _without_secrets(name, written))
     for name in _STANDARD_VARIABLES:
@@ -117,7 +115,7 @@ def _settings() -> Iterator[Row]:
     yield from complaints.rows
     for name in ("store_directory", "debug_directory"):
         if name in options.values and not _can_write_in(Path(options.values[name])):
-            yield Row("problem", options.labels[name], "this user cannot write there")
+            yield Row("problem", options.origins[name], "this user cannot write there")
 
 
 def _as_written(name: str, label: str, declared: Mapping[str, Any]) -> tuple[str, ...]:
@@ -129,7 +127,9 @@ def _without_secrets(name: str, value: Any) -> str:
         return f"{counted(len(value), 'header')}, not shown"
     if name.endswith("endpoint"):
         return _origin(value.strip())
-    return ", ".join(value) if isinstance(value, tuple) else str(value)
+    if name in TABLE and TABLE[name].is_secret:
+        return "set, not shown"
+    return ", ".join(value) if type(value) is tuple else str(value)
 
 
 def _origin(address: str) -> str:

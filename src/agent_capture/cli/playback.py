@@ -16,8 +16,8 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from opentelemetry.trace import Link, NonRecordingSpan, SpanContext, SpanKind, Status, StatusCode, set_span_in_context
 
 from agent_capture.cli.output import CommandError, progress, reading
-from agent_capture.config.install import install
 from agent_capture.core.json_values import json_safe, json_text
+from agent_capture.installation import install
 from agent_capture.otlp import decoding as otlp
 from agent_capture.otlp.files import Source
 from agent_capture.otlp.timeline import Moment, Phase, Timeline

@@ -17,15 +17,14 @@ from typer import Option
 from agent_capture.cli.options import RecordSource, with_filters
 from agent_capture.cli.output import FAILED, CommandError, counted, note, reading
 from agent_capture.cli.settings import declared_options
-from agent_capture.config import values
-from agent_capture.config.exporters import exporters_from_environment
-from agent_capture.config.options import PREFIX, Options
 from agent_capture.core.limits import Limits
 from agent_capture.otlp import decoding as otlp
 from agent_capture.otlp.files import Source
 from agent_capture.pipeline.delivery import ExporterOutlet, pack
+from agent_capture.sdk.exporters import exporters_from_environment
 from agent_capture.sdk.otlp import isolated_exporter
 from agent_capture.sdk.replies import Replies, is_otlp
+from agent_capture.settings import PREFIX, Options, values
 from agent_capture.stores.sources import Filter, RecordReader
 
 _STANDARD_ENDPOINTS = ("OTEL_EXPORTER_OTLP_LOGS_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")
@@ -117,7 +116,7 @@ def _options() -> dict[str, Any]:
         {name: value for name, value in layer.items() if matters(name)} for layer in (declared_options(), os.environ)
     )
     options = Options(*given)
-    if "record_headers" in options.labels:
+    if "record_headers" in options.origins:
         options.require("record_endpoint", needed_by="record_headers")
     if options.mistakes:
         raise CommandError(options.mistakes[0])

@@ -1,10 +1,64 @@
-"""The declarative file, for the commands that act on the application's settings."""
+"""Settings for commands: options made from the table of settings, and the declarative file."""
 
+import functools
+import inspect
 import os
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any
+
+from typer import Option
 
 from agent_capture.cli.output import CommandError
-from agent_capture.config.entry_points import NAME
+from agent_capture.settings import TABLE, Settings, read_declared, resolve_flags, values
+
+Command = Callable[..., None]
+
+
+def with_settings(*names: str) -> Callable[[Command], Command]:
+    """Give a command an option for each of these settings. It gets those that were given in its parameter `flags`."""
+
+    def decorate(command: Command) -> Command:
+        own = dict(inspect.signature(command, eval_str=True).parameters)
+        del own["flags"]
+
+        @functools.wraps(command)
+        def with_flags(**options: Any) -> None:
+            given = {name: options.pop(name) for name in names}
+            flags = {name: value for name, value in given.items() if value}
+            for name, value in flags.items():
+                if isinstance(value, list):
+                    flags[name] = [item for text in value for item in values.names(text)]
+            command(flags=flags, **options)
+
+        # Typer finds a command's options in these two attributes.
+        parameters = [*own.values(), *map(_parameter, names)]
+        with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return with_flags
+
+    return decorate
+
+
+def _parameter(name: str) -> inspect.Parameter:
+    """A switch takes no value, and a list may be repeated. The table reads the texts, as it does variables."""
+    setting = TABLE[name]
+    kind: Any = str | None
+    if setting.default is False:
+        kind = bool
+    elif setting.default == () and not setting.is_secret:
+        kind = list[str] | None
+    metavar = name.rpartition("_")[2].upper()
+    option = Option("--" + name.replace("_", "-"), metavar=metavar, help=setting.help, show_default=False)
+    default = False if kind is bool else None
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option])
+
+
+def command_settings(flags: Mapping[str, object], environ: Mapping[str, str], **code: Any) -> Settings:
+    """The settings from a command's flags, then `environ`. `code` is what it makes itself, such as its store."""
+    try:
+        return resolve_flags(flags, {}, environ, **code)
+    except ValueError as error:
+        raise CommandError(str(error)) from None
 
 
 def declared_options() -> dict[str, Any]:
@@ -13,9 +67,7 @@ def declared_options() -> dict[str, Any]:
     if not path:
         return {}
     try:
-        from agent_capture.config.file import read_section
-
-        return read_section(path, NAME)
+        return read_declared(path)
     except (KeyError, TypeError):
         return {}
     except ImportError:

@@ -20,6 +20,9 @@ from agent_capture.core.json_values import as_text, json_safe, json_text
 Part = TypeVar("Part")
 """A dataclass whose fields were declared here: a record, a tool call, a conversation and so on."""
 
+MAX_INTEGER = 2**63 - 1
+"""The greatest that OTLP can hold."""
+
 _DECLARATION = "agent_capture"
 
 
@@ -52,12 +55,20 @@ def _read_texts(values: Any) -> tuple[str, ...]:
     return tuple(map(str, values))
 
 
-def _write_scalars(values: Any) -> Any:
-    return json_safe(dict(values), max_depth=1)
+def _write_integer(value: Any) -> int:
+    return min(max(int(value), -MAX_INTEGER), MAX_INTEGER)
+
+
+def _write_scalars(values: Any) -> dict[str, Any]:
+    scalars: dict[str, Any] = json_safe(dict(values), max_depth=1)
+    for key, value in scalars.items():
+        if value is None or (isinstance(value, int) and abs(value) > MAX_INTEGER):
+            scalars[key] = as_text(value)
+    return scalars
 
 
 TEXT = Shape((str,), {"type": "string"}, as_text)
-INTEGER = Shape((int,), {"type": "integer"}, int)
+INTEGER = Shape((int,), {"type": "integer"}, _write_integer)
 NUMBER = Shape((int, float), {"type": "number"}, _finite)
 BOOLEAN = Shape((bool,), {"type": "boolean"}, bool)
 ANY = Shape((object,), {})
@@ -237,6 +248,19 @@ def map_content(part: Part, function: Callable[[Any], Any]) -> Part:
             mapped = [function(shape.write(value))]
         changes[field.name] = tuple(mapped) if shape.is_list else mapped[0]
     return copy_with(part, changes)
+
+
+def check_parts(part: Any) -> None:
+    """Raise `TypeError` unless all that is inside `part` has its declared class, so that it can be written."""
+    for field in _fields_with_content(type(part)):
+        value = getattr(part, field.name)
+        if value is None and field.default is None:
+            continue
+        if field.shape.part is not None:
+            for item in _parts_in(value, field.shape):
+                check_parts(item)
+        elif field.shape.is_list and not isinstance(value, field.shape.types):
+            raise TypeError(f"{field.name} must be a tuple, not {type(value).__name__}")
 
 
 def without_content(part: Part) -> Part:

@@ -13,7 +13,7 @@ from opentelemetry.trace import NonRecordingSpan, SpanContext, set_span_in_conte
 
 from agent_capture.core.limits import Limits
 from agent_capture.core.record import RECORD_EVENT_NAME, CaptureRecord
-from agent_capture.pipeline.truncate import fit
+from agent_capture.pipeline.truncate import log_form
 from agent_capture.sdk import logs
 from agent_capture.sdk.copying import shallow_copy
 from agent_capture.sdk.log_gate import RECORD_SCOPE
@@ -40,20 +40,8 @@ def pack(
     record: CaptureRecord, limits: Limits, span_context: SpanContext, timestamp: int, measures: Mapping[str, Any]
 ) -> Parcel:
     """Make a record's log record."""
-    body = record.to_log_body()
-    size, cut = fit(body, limits)
-    attributes = {
-        "log.record.uid": body["id"],
-        "gen_ai.agent.name": body["agentName"],
-        "agent_capture.status": body["status"],
-        "agent_capture.reasons": tuple(body["reasons"]),
-        "agent_capture.content": body["content"],
-        **measures,
-    }
-    if body["errorType"] is not None:
-        attributes["error.type"] = body["errorType"]
-    if "truncated" in body:
-        attributes["agent_capture.truncated"] = True
+    body, attributes, size, cut = log_form(record, limits)
+    attributes.update(measures)
     log_record = _LogRecord(
         timestamp=timestamp,
         context=set_span_in_context(NonRecordingSpan(span_context), Context()),

@@ -1,70 +1,165 @@
-"""Cuts a log body to size. This comes after the redactor, which must see whole values to recognise them."""
+"""A record as the body and attributes of a log record, cut to size.
 
-from collections.abc import Iterator
-from operator import itemgetter
-from typing import Any
+This comes after the redactor, which must see whole values to recognise them.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 
+from agent_capture.core import fields
+from agent_capture.core.conversation import Conversation
+from agent_capture.core.event import ToolActivity
+from agent_capture.core.fields import copy_with, map_content
 from agent_capture.core.json_values import json_text, utf8_size
 from agent_capture.core.limits import Limits
+from agent_capture.core.record import CaptureRecord
 
-# Generous allowances for keys, ids, attributes and protobuf framing.
-_RECORD_BYTES = 768
-_CALL_BYTES = 96
+# The keys of the body that are attributes too, so that a back end can filter without reading the body.
+_ATTRIBUTES = {
+    "id": "log.record.uid",
+    "agentName": "gen_ai.agent.name",
+    "status": "agent_capture.status",
+    "reasons": "agent_capture.reasons",
+    "content": "agent_capture.content",
+    "durationMs": "agent_capture.duration_ms",
+    "inputTokens": "gen_ai.usage.input_tokens",
+    "outputTokens": "gen_ai.usage.output_tokens",
+    "errorType": "error.type",
+    "truncated": "agent_capture.truncated",
+    "signals": "agent_capture.signals",
+    "issue": "agent_capture.issue",
+}
+# Sizes are measured in MessagePack, which is one call. This is what protobuf takes beyond that: for a log record's ids,
+# times and event name, and for each value.
+_RECORD_BYTES = 128
+_VALUE_BYTES = 10
 _MAX_NAME_BYTES = 256
-_NAME_KEYS = ("id", "capturedAt", "agentName", "invocationId", "status", "errorType")
-_names_in = itemgetter(*_NAME_KEYS)
-_name_of = itemgetter("name")
-_JSON_KEYS = ("arguments", "result")
-_MAX_REASONS = 16
+_MAX_LIST_ITEMS = 16
 _MARK = "…"
 
 
-def fit(body: dict[str, Any], limits: Limits) -> tuple[int, bool]:
-    """Cut `body` in place. Returns an upper estimate of its encoded bytes, and whether anything was cut."""
-    size = _size(body)
-    if size <= limits.max_record_bytes and len(body["toolCalls"]) <= limits.max_tool_calls:
-        return size, False
-    body["truncated"] = True
-    _cut_structure(body, limits)
-    texts = list(_texts(body))
-    sizes = [utf8_size(owner[key]) for owner, key in texts]
-    allowance = _fair_share(sizes, limits.max_record_bytes - (_size(body) - sum(sizes)))
-    for (owner, key), text_size in zip(texts, sizes, strict=True):
-        if text_size > allowance:
-            owner[key] = (_cut_json if key in _JSON_KEYS else _cut)(owner[key], allowance)
-    return _size(body), True
+class LogForm(NamedTuple):
+    """What a record's log record holds."""
+
+    body: dict[str, Any]
+    attributes: dict[str, Any]
+    size: int
+    """An upper estimate of its bytes in OTLP."""
+    cut: bool
 
 
-def _size(body: dict[str, Any]) -> int:
-    calls = body["toolCalls"]
-    # Names count twice: they are attributes as well.
-    size = _RECORD_BYTES + 2 * utf8_size("".join(filter(None, (*_names_in(body), *body["reasons"]))))
-    size += _CALL_BYTES * len(calls) + utf8_size("".join(map(_name_of, calls)))
-    if body["content"] == "redacted":
-        size += utf8_size(body["inputText"]) + utf8_size(body["outputText"])
-        for call in calls:
-            size += utf8_size(call["arguments"] or "") + utf8_size(call["result"] or "")
-    return size
+def log_form(record: CaptureRecord, limits: Limits, model_turns: int | None = None) -> LogForm:
+    """Fit a record into `max_record_bytes` and `max_tool_calls`.
+
+    The oldest history goes first, which does not mark the record as truncated. Then tool calls go, if there are too
+    many, and the longest texts are cut to a common length.
+    """
+    limit = limits.max_record_bytes
+    form = _form(record, model_turns, cut=False)
+    if form.size > limit and record.content == "redacted" and record.conversation and record.conversation.history:
+        record = copy_with(record, {"conversation": _without_oldest(record.conversation, form.size - limit)})
+        form = _form(record, model_turns, cut=True)
+    if form.size <= limit and len(form.body["toolCalls"]) <= limits.max_tool_calls:
+        return form
+
+    record = _with_less_structure(copy_with(record, {"truncated": True}), limits)
+    fixed = _size_without_texts(record)
+    room = limit - fixed
+    while True:
+        record = _with_texts_cut(record, room)
+        form = _form(record, model_turns, cut=True)
+        if form.size <= limit or room <= 0:
+            return form
+        # JSON's escapes made the texts longer.
+        room = min(room - 1, room * (limit - fixed) // (form.size - fixed))
 
 
-def _texts(body: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
-    yield from ((body, key) for key in ("inputText", "outputText"))
-    yield from ((call, key) for call in body["toolCalls"] for key in _JSON_KEYS if call[key] is not None)
+def _form(record: CaptureRecord, model_turns: int | None, cut: bool) -> LogForm:
+    body = record.to_log_body()
+    attributes = {}
+    for key, attribute in _ATTRIBUTES.items():
+        value = body.get(key)
+        if value is not None:
+            attributes[attribute] = tuple(value) if isinstance(value, list) else value
+    if model_turns is not None:
+        attributes["agent_capture.model_turns"] = model_turns
+    values = len(body) + len(attributes) + sum(map(len, body["toolCalls"]))
+    values += sum(len(value) for value in body.values() if isinstance(value, (list, dict)))
+    size = _RECORD_BYTES + _VALUE_BYTES * values + len(msgspec.msgpack.encode((body, attributes)))
+    return LogForm(body, attributes, size, cut)
 
 
-def _cut_structure(body: dict[str, Any], limits: Limits) -> None:
-    calls = body["toolCalls"]
-    for owner, key in [*((body, key) for key in _NAME_KEYS), *((call, "name") for call in calls)]:
-        if owner[key] is not None:
-            owner[key] = _cut(owner[key], _MAX_NAME_BYTES)
-    body["reasons"] = [_cut(reason, _MAX_NAME_BYTES) for reason in body["reasons"][:_MAX_REASONS]]
-    widest = _CALL_BYTES + max((utf8_size(call["name"]) for call in calls), default=0)
-    room = min(limits.max_tool_calls, limits.max_record_bytes // 2 // widest)
-    # Failed calls are what a record is kept for, so they are the last to go.
-    kept = sorted(range(len(calls)), key=lambda index: not calls[index]["error"])[:room]
-    body["toolCalls"] = [calls[index] for index in sorted(kept)]
+def _size_without_texts(record: CaptureRecord) -> int:
+    return _form(map_content(record, lambda piece: ""), model_turns=0, cut=True).size
+
+
+def _without_oldest(conversation: Conversation, excess: int) -> Conversation:
+    """Drop at least `excess` bytes of history, or all of it. What is left begins with a user's message."""
+    excess += len(',"historyCut":true')
+    history = conversation.history
+    first = 0
+    while first < len(history) and (excess > 0 or history[first].role != "user"):
+        excess -= _json_size(fields.write(history[first], with_content=True))
+        first += 1
+    return copy_with(conversation, {"history": tuple(history[first:]), "history_cut": True})
+
+
+def _with_less_structure(record: CaptureRecord, limits: Limits) -> CaptureRecord:
+    """Cut all but the texts, until that takes no more than the limit and leaves the texts a fair part of it."""
+    limit = limits.max_record_bytes
+    calls = [_with_short_names(call) for call in _most_telling(record.tool_calls, limits.max_tool_calls)]
+    record = copy_with(_with_short_names(record), {"tool_calls": ()})
+    bare = copy_with(record, {"conversation": None})
+    if _size_without_texts(record) - _size_without_texts(bare) > limit // 4:
+        record = bare
+    for field in reversed(fields.table(CaptureRecord)):
+        if not field.always and field.default is None and _size_without_texts(record) > limit:
+            record = copy_with(record, {field.name: None})
+    room = limit - _size_without_texts(record)
+    if record.content == "redacted":
+        room //= 2
+    widest = max(map(_call_size, calls), default=1)
+    return copy_with(record, {"tool_calls": _most_telling(calls, max(0, room // widest))})
+
+
+def _most_telling(calls: Sequence[ToolActivity], count: int) -> tuple[ToolActivity, ...]:
+    """The first `count` calls, in their order. Failed ones are what a record is kept for, so they go last."""
+    kept = sorted(range(len(calls)), key=lambda index: not calls[index].error)[:count]
+    return tuple(calls[index] for index in sorted(kept))
+
+
+def _call_size(call: ToolActivity) -> int:
+    outline = fields.write(call, with_content=False)
+    return _json_size(outline) + _VALUE_BYTES * (len(outline) + 1)
+
+
+def _with_short_names(part: fields.Part) -> fields.Part:
+    changes: dict[str, Any] = {}
+    for field in fields.table(type(part)):
+        value = getattr(part, field.name)
+        if field.is_content or field.shape.part is not None or value is None:
+            continue
+        written = field.shape.write(value)
+        if isinstance(written, str):
+            changes[field.name] = _cut(written, _MAX_NAME_BYTES)
+        elif isinstance(written, list):
+            changes[field.name] = tuple(_cut(name, _MAX_NAME_BYTES) for name in written[:_MAX_LIST_ITEMS])
+    return copy_with(part, changes)
+
+
+def _with_texts_cut(record: CaptureRecord, room: int) -> CaptureRecord:
+    """Cut the longest pieces of content so that all take `room` bytes. A cut piece of JSON becomes a text."""
+    sizes: list[int] = []
+    map_content(record, lambda piece: sizes.append(utf8_size(_as_text(piece))))
+    share = _fair_share(sizes, room)
+
+    def cut(piece: Any) -> Any:
+        text = _as_text(piece)
+        return piece if utf8_size(text) <= share else _cut(text, share)
+
+    return map_content(record, cut)
 
 
 def _fair_share(sizes: list[int], room: int) -> int:
@@ -74,20 +169,21 @@ def _fair_share(sizes: list[int], room: int) -> int:
         if size > share:
             return max(0, share)
         room -= size
-    return max(sizes)
+    return max(sizes, default=0)
 
 
 def _cut(text: str, size: int) -> str:
     if utf8_size(text) <= size:
         return text
     room = size - utf8_size(_MARK)
-    return text[:room].encode()[:room].decode(errors="ignore") + _MARK if room > 0 else ""
+    if room <= 0:
+        return ""
+    return text[:room].encode()[:room].decode(errors="ignore") + _MARK
 
 
-def _cut_json(text: str, size: int) -> str:
-    """Cut JSON text to a JSON string: the beginning of a string's value, or of any other value's text."""
-    value = msgspec.json.decode(text) if text.startswith('"') else text
-    room = size
-    while utf8_size(encoded := json_text(_cut(value, room))) > size and room > 0:
-        room = room * size // utf8_size(encoded) - 1
-    return encoded
+def _as_text(piece: Any) -> str:
+    return piece if isinstance(piece, str) else json_text(piece)
+
+
+def _json_size(data: Mapping[str, Any]) -> int:
+    return len(msgspec.json.encode(data))

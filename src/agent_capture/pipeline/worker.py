@@ -10,11 +10,11 @@ from typing import Any
 from agent_capture.assembly.event import read_event
 from agent_capture.core.record import CaptureRecord
 from agent_capture.core.step import Run
-from agent_capture.pipeline import records
 from agent_capture.pipeline.batcher import Pump
 from agent_capture.pipeline.budget import Budget
 from agent_capture.pipeline.calls import EventLoop, GivenUpError, TimedOutError, Watchdog
 from agent_capture.pipeline.counters import Counters, logger
+from agent_capture.pipeline.decision import Decider, DroppedError
 from agent_capture.pipeline.delivery import pack
 from agent_capture.pipeline.sender import Sender
 from agent_capture.pipeline.storing import StoreRunner
@@ -30,15 +30,12 @@ _PLAIN_RESULTS = (bool, CaptureRecord)
 _Job = tuple[Run, Settings]
 
 
-class _DroppedError(Exception):
-    """The capture is dropped. Its arguments are the reason and the detail to log."""
-
-
 class Worker:
     def __init__(self, ledger: Counters, budget: Budget, sender: Sender) -> None:
         self._ledger = ledger
         self._budget = budget
         self._sender = sender
+        self._decider = Decider()
         self._watchdog = Watchdog()
         self._loop = EventLoop("agent-capture-loop")
         self._store: StoreRunner | None = None
@@ -133,7 +130,7 @@ class Worker:
             self._capture(run, settings)
         except GivenUpError:
             return
-        except _DroppedError as dropped:
+        except DroppedError as dropped:
             self._ledger.drop(*dropped.args)
         except Exception as error:
             self._ledger.drop("internal_error", type(error).__name__)
@@ -143,25 +140,16 @@ class Worker:
         event = read_event(run, settings.limits)
         if settings.needs_content and run.root.scope not in self._scopes_checked:
             self._check_content(run, event)
-        if settings.rule is not None and self._call("rule", settings.rule, event, run) is True:
-            reason = "rule"
-        elif settings.sample_rate and records.is_sampled(event.invocation_id, settings.sample_rate):
-            reason = "sample"
-        else:
+        decision = self._decider.decide(
+            run, event, settings, lambda stage, f, argument: self._call(stage, f, argument, run)
+        )
+        if decision is None or decision.held:
             self._ledger.not_selected()
             return
-        record = records.new_record(run, event, reason, settings.redactor is not None, settings.error_text)
-        measures = records.measures(event)
+        record = decision.record
         span: Any = run.root.span
-        if settings.redactor is None:
-            parcel = pack(record, settings.limits, span.context, run.end_time, measures)
-        else:
-            redacted = self._call("redactor", settings.redactor, record, run)
-            try:
-                record = records.accept(redacted, record)
-                parcel = pack(record, settings.limits, span.context, run.end_time, measures)
-            except Exception:
-                raise _DroppedError("redactor_result", f"a {type(redacted).__name__} that is no valid record") from None
+        measures = {"agent_capture.model_turns": decision.model_turns}
+        parcel = pack(record, settings.limits, span.context, run.end_time, measures)
         if parcel.cut:
             self._ledger.problem("record_cut")
         timeout = settings.limits.call_timeout_seconds
@@ -180,10 +168,10 @@ class Worker:
             if self._loop.is_blocked() and self._watchdog.stuck < _MAX_STUCK_THREADS:
                 self._watchdog.stuck += 1
                 self._loop.stop()
-            raise _DroppedError(f"{stage}_timeout") from None
+            raise DroppedError(f"{stage}_timeout") from None
         except BaseException as error:
             # Its text may quote the content.
-            raise _DroppedError(f"{stage}_error", type(error).__name__) from None
+            raise DroppedError(f"{stage}_error", type(error).__name__) from None
 
     def _runner_for(self, settings: Settings) -> StoreRunner:
         assert settings.store is not None

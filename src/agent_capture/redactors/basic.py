@@ -4,20 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from agent_capture.composing import Plan, composed, text_set
+from agent_capture.composing import Plan, composed, handles_conversation, text_set
+from agent_capture.core.conversation import Conversation, ToolCall
 from agent_capture.core.event import ToolActivity
+from agent_capture.core.fields import copy_with, map_content, table, without_content
 from agent_capture.core.json_values import json_safe
 from agent_capture.core.record import CaptureRecord, default_redactor
-from agent_capture.redactors.content import content_of, distinct_keys, with_content
+from agent_capture.redactors.content import distinct_keys
 
 if TYPE_CHECKING:
     from agent_capture.settings import Redactor
 
-_FIELDS = ("input_text", "output_text", "arguments", "result")
+_Path = list[str]
+_Call = TypeVar("_Call", ToolActivity, ToolCall)
+
+_RECORD_FIELDS = [field.name for field in table(CaptureRecord) if field.is_content]
+_CALL_FIELDS = [field.name for field in table(ToolActivity) if field.is_content]
 
 
+@handles_conversation
 def keep_all(record: CaptureRecord) -> CaptureRecord:
     """Keep all content as it is. For local work and test data."""
     return record
@@ -42,7 +49,7 @@ def chain(*redactors: Redactor) -> Redactor:
 
 
 def map_strings(function: Callable[[str], str]) -> Callable[[CaptureRecord], CaptureRecord]:
-    """Apply `function` to both texts and to every string in tool arguments and results, keys included."""
+    """Apply `function` to every string in a record's content, the keys of tool arguments and results included."""
     if not callable(function):
         raise TypeError(f"expected a function, not {type(function).__name__}")
 
@@ -59,51 +66,78 @@ def map_strings(function: Callable[[str], str]) -> Callable[[CaptureRecord], Cap
             return distinct_keys((text(key), mapped(item)) for key, item in value.items())
         return [mapped(item) for item in value] if isinstance(value, list) else value
 
-    return lambda record: with_content(record, mapped(content_of(record)))
+    return handles_conversation(lambda record: map_content(record, mapped))
 
 
 def keep_only(*fields: str, tools: Iterable[str] | None = None) -> Callable[[CaptureRecord], CaptureRecord]:
     """Keep the named content and drop the rest.
 
-    A field is `input_text`, `output_text`, `arguments`, `result`, or a path such as `result.items.sku`.
-    `tools` limits arguments and results to those tools. If no field names either, they keep both.
+    A field is `input_text`, `output_text`, `conversation`, `arguments`, `result`, or a path such as `result.items.sku`.
+    `tools` limits arguments and results to those tools. If no field names either, they keep both. Paths and `tools`
+    also limit the calls inside a conversation.
     """
-    names = None if tools is None else text_set("tools", tools)
-    paths = [field.split(".") for field in text_set("fields", fields)]
-    for first, *rest in paths:
-        if first not in _FIELDS or (rest and first.endswith("_text")) or "" in rest:
-            raise ValueError(
-                f"{'.'.join([first, *rest])!r} is not one of {', '.join(_FIELDS)}, or a path in the last two"
-            )
-    if names is not None and all(path[0].endswith("_text") for path in paths):
-        paths += (["arguments"], ["result"])
+    tool_names = None if tools is None else text_set("tools", tools)
+    paths = _paths_by_field(text_set("fields", fields))
+    whole: dict[str, list[_Path]] = {name: [[]] for name in _CALL_FIELDS}
+    if tool_names is not None and not paths.keys() & _CALL_FIELDS:
+        paths |= whole
     if not paths:
         raise ValueError("name at least one field or tool to keep")
 
-    def kept(call: ToolActivity) -> ToolActivity:
-        parts = {}
-        if names is None or call.name in names:
-            parts = _selected({"arguments": json_safe(call.arguments), "result": json_safe(call.result)}, paths)
-        return ToolActivity(call.name, parts.get("arguments"), parts.get("result"), call.error)
+    def kept_calls(calls: Iterable[_Call], wanted: dict[str, list[_Path]]) -> tuple[_Call, ...]:
+        return tuple(
+            _kept_call(call, wanted if tool_names is None or call.name in tool_names else {}) for call in calls
+        )
 
-    return lambda record: replace(
-        record,
-        input_text=record.input_text if "input_text" in fields else "",
-        output_text=record.output_text if "output_text" in fields else "",
-        tool_calls=tuple(map(kept, record.tool_calls)),
-        conversation=None,
-    )
+    def kept_conversation(conversation: Conversation) -> Conversation:
+        changes = {}
+        for name in ("history", "turns"):
+            changes[name] = tuple(
+                copy_with(each, {"tool_calls": kept_calls(each.tool_calls, whole | paths)})
+                for each in getattr(conversation, name)
+            )
+        return copy_with(conversation, changes)
+
+    def keep(record: CaptureRecord) -> CaptureRecord:
+        changes = {
+            field.name: field.default for field in table(type(record)) if field.is_content and field.name not in paths
+        }
+        changes["tool_calls"] = kept_calls(record.tool_calls, paths)
+        if "conversation" in paths and record.conversation is not None:
+            changes["conversation"] = kept_conversation(record.conversation)
+        return copy_with(record, changes)
+
+    keep.__name__ = "keep_only"
+    return handles_conversation(keep)
 
 
-def _selected(value: Any, paths: list[list[str]]) -> Any:
+def _paths_by_field(fields: Iterable[str]) -> dict[str, list[_Path]]:
+    paths: dict[str, list[_Path]] = {}
+    for field in fields:
+        name, *path = field.split(".")
+        if field not in _RECORD_FIELDS and (name not in _CALL_FIELDS or "" in path):
+            known = ", ".join(_RECORD_FIELDS + _CALL_FIELDS)
+            raise ValueError(f"{field!r} is not one of {known}, or a path in the last two")
+        paths.setdefault(name, []).append(path)
+    return paths
+
+
+def _kept_call(call: _Call, paths: dict[str, list[_Path]]) -> _Call:
+    kept = {name: _selected(json_safe(getattr(call, name)), paths[name]) for name in _CALL_FIELDS if name in paths}
+    return copy_with(without_content(call), kept)
+
+
+def _selected(value: Any, paths: list[_Path]) -> Any:
+    """What the paths lead to in a JSON value, with the objects and lists around it."""
     if [] in paths:
         return value
     if isinstance(value, list):
         return [_selected(item, paths) for item in value]
     if not isinstance(value, dict):
         return None
-    return {
-        key: _selected(item, rests)
-        for key, item in value.items()
-        if (rests := [path[1:] for path in paths if path[0] == key])
-    }
+    selected = {}
+    for key, item in value.items():
+        inner = [rest for first, *rest in paths if first == key]
+        if inner:
+            selected[key] = _selected(item, inner)
+    return selected

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from agent_capture.composing import text_set
+from agent_capture.composing import handles_conversation, text_set
 from agent_capture.core.json_values import clean_text
 from agent_capture.core.record import CaptureRecord
 from agent_capture.redactors.content import content_of, with_content
@@ -47,6 +47,7 @@ class Mask:
             raise ValueError(f"cannot skip {min(unknown)!r}: the kinds are {', '.join(KINDS)}")
         self._apply: Callable[[list[Any]], list[Any]] | None = None
 
+    @handles_conversation
     def __call__(self, record: CaptureRecord) -> CaptureRecord:
         return with_content(record, self._masked(content_of(record)))
 

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from agent_capture import background, lifecycle
-from agent_capture.config.exporters import exporters_from_environment
 from agent_capture.core.step import Run
 from agent_capture.guard.known_errors import KnownErrors
 from agent_capture.guard.policy import Policy
@@ -19,6 +18,7 @@ from agent_capture.pipeline.counters import Counters, Stats
 from agent_capture.pipeline.sender import Destinations, Sender
 from agent_capture.pipeline.worker import Worker
 from agent_capture.sdk import patches, providers
+from agent_capture.sdk.exporters import exporters_from_environment
 from agent_capture.sdk.log_gate import open_log_gate, takes_records
 from agent_capture.sdk.tracker import Tracker
 from agent_capture.settings import Settings

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from agent_capture.pipeline.counters import logger
@@ -12,10 +12,9 @@ from agent_capture.sdk import providers
 from agent_capture.sdk.engine import live_engines
 
 if TYPE_CHECKING:
-    from agent_capture.core.debug import DebugCapture
-    from agent_capture.core.limits import Limits
-    from agent_capture.core.store import CaptureStore
-    from agent_capture.settings import Redactor, Rule
+    from typing_extensions import Unpack
+
+    from agent_capture.settings import Keywords
 
 # Reentrant: a rule's module, imported while settings are read, may call `install()` itself.
 _lock = threading.RLock()
@@ -24,17 +23,7 @@ _lock = threading.RLock()
 def install(
     tracer_provider: Any = None,
     logger_provider: Any = None,
-    *,
-    rule: Rule | str | None = None,
-    redactor: Redactor | str | None = None,
-    sample_rate: float | None = None,
-    store: CaptureStore | None = None,
-    record_exporter: Any = None,
-    debug: DebugCapture | Any = None,
-    error_text: bool | None = None,
-    keep_attributes: Collection[str] | None = None,
-    trusted_processors: Collection[object] | None = None,
-    limits: Limits | None = None,
+    **settings: Unpack[Keywords],
 ) -> CaptureSpanProcessor:
     """Keep payloads out of telemetry, and turn agent runs into records.
 
@@ -44,25 +33,16 @@ def install(
     Args:
         tracer_provider: The only one to guard and capture. Left out: the global one and any made later.
         logger_provider: The only one to guard, and where records go. Left out: the global one and any made later.
-        rule: Keeps a run by returning `True` for its `CaptureEvent`. Sync or async, or a name such as `"failed"`.
-        redactor: Gets a `CaptureRecord` with content, and returns what may leave. Left out: structure only.
-        sample_rate: The share of other runs to keep. By default 0 with a rule, and 1 without.
-        store: Is given each record before it is logged.
-        record_exporter: A log record exporter that gets the records in place of the LoggerProvider.
-        debug: A `DebugCapture`, or a log record exporter, for raw model turns.
-        error_text: Give a failed run's error message to the redactor, as `output_text`. Off by default.
-        keep_attributes: Globs of further attributes that AI telemetry keeps.
-        trusted_processors: Span processors that get the original spans: instances, classes or class names.
-        limits: Bounds on memory, time and size.
+        settings: `rule` says which runs are kept, `redactor` what their records hold of the content, and `store` or
+            `record_exporter` where they go. `agent_capture.settings.Settings` describes these and all others.
 
     Raises:
         TypeError, ValueError: An argument is wrong. The message starts with its name.
     """
-    code = {name: value for name, value in locals().items() if not name.endswith("_provider")}
     with _lock:
         processor = _guard_traces(tracer_provider)
         processor.engine.guard_logs(logger_provider)
-        processor.configure(code)
+        processor.configure(settings)
     return processor
 
 

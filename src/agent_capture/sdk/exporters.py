@@ -7,7 +7,7 @@ import os
 from typing import Any
 from urllib.parse import urlsplit
 
-from agent_capture.config import values
+from agent_capture.settings import values
 
 logger = logging.getLogger("agent_capture")
 

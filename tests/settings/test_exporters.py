@@ -2,11 +2,11 @@ import os
 
 import pytest
 
-from agent_capture.config.exporters import exporters_from_environment
-from agent_capture.config.resolve import resolve
 from agent_capture.console import ConsoleRecordExporter
 from agent_capture.sdk import logs
+from agent_capture.sdk.exporters import exporters_from_environment
 from agent_capture.sdk.otlp import isolated_exporter
+from agent_capture.settings import resolve
 from tests.support.receivers import PROTOCOLS, receiver
 
 

@@ -6,11 +6,9 @@ import pytest
 from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
 
 from agent_capture import CaptureEvent, CaptureRecord, Limits, ToolActivity
-from agent_capture.config.loading import load_redactor, load_rule
-from agent_capture.config.resolve import resolve
 from agent_capture.debug import ConsoleDebugCapture, FileDebugCapture, LogDebugCapture
 from agent_capture.sdk.logs import InMemoryLogRecordExporter
-from agent_capture.settings import Settings
+from agent_capture.settings import Settings, resolve, values
 from agent_capture.stores.local import LocalCaptureStore
 
 PREFIX = "OTEL_AGENT_CAPTURE_"
@@ -237,15 +235,15 @@ def test_each_debug_sink(tmp_path):
 def test_a_module_in_the_working_directory_is_found(module):
     module("class Rules:\n    good = staticmethod(lambda event: not event.failed)\n")
     path = list(sys.path)
-    assert load_rule("team_rules:Rules.good, tool_error")(event()) is True
+    assert values.rule("team_rules:Rules.good, tool_error")(event()) is True
     assert sys.path == path
 
 
 def test_redactors_run_in_the_order_given(module):
     module("import dataclasses\ndef sign(r): return dataclasses.replace(r, input_text=r.input_text + ' a@example.com')")
     record = CaptureRecord("id", "", "a", "i", (), "completed", "hi", "", content="redacted")
-    assert "a@example.com" in load_redactor("mask,team_rules:sign")(record).input_text
-    assert "a@example.com" not in load_redactor("team_rules:sign,mask")(record).input_text
+    assert "a@example.com" in values.redactor("mask,team_rules:sign")(record).input_text
+    assert "a@example.com" not in values.redactor("team_rules:sign,mask")(record).input_text
 
 
 @pytest.mark.parametrize("source", ["raise SystemExit('s3cret')", "raise KeyError('s3cret')", "def s3cret(:"])

@@ -3,13 +3,15 @@ from dataclasses import asdict
 from pathlib import Path
 
 from agent_capture import Limits
-from agent_capture.config.options import READERS
+from agent_capture.settings import TABLE
 
 PAGE = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
 
 
 def test_the_page_lists_every_setting_and_no_other():
-    assert {name.lower() for name in re.findall(r"^\| `([A-Z_]+)` \|", PAGE, re.MULTILINE)} == set(READERS)
+    assert {name.lower() for name in re.findall(r"^\| `([A-Z_]+)` \|", PAGE, re.MULTILINE)} == {
+        name for name, row in TABLE.items() if row.parse
+    }
 
 
 def test_the_page_gives_the_limits_defaults():

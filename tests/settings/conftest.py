@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from agent_capture.config.resolve import resolve
+from agent_capture.settings import resolve
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from agent_capture.config import values
+from agent_capture.settings import read_declared, values
 
 logger = logging.getLogger("agent_capture")
 
@@ -42,7 +42,7 @@ def _install(declared: Mapping[str, Any] | None) -> None:
     if is_disabled():
         return
     try:
-        from agent_capture.config.install import install_declared
+        from agent_capture.installation import install_declared
 
         install_declared(declared)
     except Exception:
@@ -56,9 +56,7 @@ def _file_section() -> Mapping[str, Any] | None:
     if not path:
         return None
     try:
-        from agent_capture.config.file import read_section
-
-        return read_section(path, NAME)
+        return read_declared(path)
     except Exception:
         # There is no such section, or the SDK has already said what is wrong with the file.
         return None

@@ -1,0 +1,177 @@
+"""Build a run's record from its event: first the structure, which bypasses the redactor, and then the content."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import hmac
+import math
+import re
+import time
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from agent_capture.core.conversation import Conversation, ToolCall
+from agent_capture.core.event import CaptureEvent, ToolActivity
+from agent_capture.core.fields import MAX_INTEGER, copy_with, table
+from agent_capture.core.issues import issue_of
+from agent_capture.core.json_values import clean_text
+from agent_capture.core.names import MAX_NAME_LENGTH, is_given_name
+from agent_capture.core.record import CaptureRecord
+
+if TYPE_CHECKING:
+    from agent_capture.assembly.event import RunEvent
+    from agent_capture.core.step import Run
+    from agent_capture.settings import Settings
+
+# The greatest 128-bit prime, and its golden section. They spread even consecutive ids evenly.
+_ID_RANGE = 2**128 - 159
+_ID_SPREAD = 0x9E3779B97F4A7C15F39CC0605CEDC835
+_MAX_LABEL_LENGTH = 128
+_HASH_DIGITS = 16
+# As in `1.4+build.7`, `shop:<lambda>`, `claude@20270101` and `@cf/llama`. No e-mail address fits.
+_TECHNICAL_MARKS = re.compile(r"[+~<>]|^@|@(?=\w+$)")
+
+# The optional fields that a record takes from the event's field of the same name.
+_EVENT_FIELDS = {field.name for field in dataclasses.fields(CaptureEvent)}
+_SHARED = [field for field in table(CaptureRecord) if field.default is None and field.name in _EVENT_FIELDS]
+_SHARED_STRUCTURE = [field.name for field in _SHARED if not field.needs_content]
+_SHARED_CONTENT = [field.name for field in _SHARED if field.needs_content and field.name != "conversation"]
+
+
+def record_id(invocation_id: str) -> str:
+    """The id of a run's record. It is the same wherever and however often the record is made."""
+    return f"{_record_number(invocation_id):032x}"
+
+
+def is_sampled(invocation_id: str, rate: float) -> bool:
+    """Decided from the record's id, so that a replay keeps the same runs."""
+    return rate >= 1 or _record_number(invocation_id) < rate * _ID_RANGE
+
+
+def _record_number(invocation_id: str) -> int:
+    return int(invocation_id.replace("-", ""), 16) * _ID_SPREAD % _ID_RANGE
+
+
+def pseudonym(key: bytes, kind: str, identifier: str) -> str | None:
+    """The hash that stands for a `user` or a `session`. None if the id is unknown."""
+    if not identifier:
+        return None
+    message = f"{kind}:{clean_text(identifier)}".encode()
+    return hmac.digest(key, message, "sha256").hex()[:_HASH_DIGITS]
+
+
+def structure_record(run: Run, event: RunEvent, settings: Settings, reason: str) -> CaptureRecord:
+    """The record of a run, with no content."""
+    usage = event.usage
+    known = {name: _without_prose(name, getattr(event, name)) for name in _SHARED_STRUCTURE}
+    if settings.labels:
+        known["labels"] = _scalars(event.labels(settings.labels))  # type: ignore[attr-defined,unused-ignore]
+    if settings.pseudonym_key is not None:
+        known["user_hash"] = pseudonym(settings.pseudonym_key, "user", event.user_id)
+        known["session_hash"] = pseudonym(settings.pseudonym_key, "session", event.session_id)
+    record = CaptureRecord(
+        id=record_id(event.invocation_id),
+        captured_at=_iso_time(run.end_time),
+        agent_name=event.agent_name,
+        invocation_id=event.invocation_id,
+        reasons=(reason,),
+        status=event.status,
+        input_text="",
+        output_text="",
+        tool_calls=tuple(map(_checked_call, event.tool_outline)),
+        duration_ms=usage.duration_ms,
+        input_tokens=_token_count(usage.input_tokens),
+        output_tokens=_token_count(usage.output_tokens),
+        models=tuple(filter(_is_technical_name, getattr(event, "models", ()))) or None,
+        # Read last: reading the event is what finds a cut.
+        truncated=run.truncated,
+        **known,
+    )
+    issue = issue_of(record)
+    return record if issue is None else copy_with(record, {"issue": issue})
+
+
+def with_run_content(record: CaptureRecord, run: Run, event: RunEvent, settings: Settings) -> CaptureRecord:
+    """Add the run's raw content to its record, for the redactor."""
+    changes: dict[str, Any] = {name: getattr(event, name) for name in _SHARED_CONTENT}
+    changes["content"] = "redacted"
+    changes["input_text"] = event.input_text
+    changes["output_text"] = event.error_message if settings.error_text and event.failed else event.output_text
+    changes["tool_calls"] = tuple(map(_checked_call, event.tool_calls))
+    if settings.conversation and event.conversation is not None:
+        changes["conversation"] = _checked_conversation(event.conversation, record.agent_name)
+    changes["truncated"] = run.truncated
+    return copy_with(record, changes)
+
+
+def _iso_time(nanoseconds: int) -> str:
+    second, rest = divmod(nanoseconds, 1_000_000_000)
+    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(second))}.{rest // 1000:06}+00:00"
+
+
+def _token_count(count: int | None) -> int | None:
+    """It is whatever the instrumentation wrote."""
+    return count if count is not None and abs(count) <= MAX_INTEGER else None
+
+
+def _scalars(labels: Mapping[str, Any]) -> dict[str, Any]:
+    kept: dict[str, Any] = {}
+    for key, value in labels.items():
+        if isinstance(value, str):
+            if len(value) <= _MAX_LABEL_LENGTH:
+                kept[key] = clean_text(value)
+        elif isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+            kept[key] = value
+    return kept
+
+
+def _without_prose(field: str, value: Any) -> Any:
+    """A structure field's value, less any text that is not a name."""
+    if isinstance(value, tuple):
+        return tuple(filter(_is_technical_name, value))
+    if not isinstance(value, str) or _is_technical_name(value):
+        return value
+    # People give services names of a few words.
+    return value if field == "service" and is_given_name(value) else None
+
+
+def _is_technical_name(text: str) -> bool:
+    """Whether `text` is spelt like a class, a model, a version or a place in the code."""
+    return len(text) <= MAX_NAME_LENGTH and _is_one_word(text)
+
+
+# Each record has the same few names, and checking them anew would take 10 µs of its 25.
+@functools.lru_cache(maxsize=1024)
+def _is_one_word(text: str) -> bool:
+    return " " not in text and is_given_name(_TECHNICAL_MARKS.sub("_", text))
+
+
+def _checked_call(call: ToolActivity) -> ToolActivity:
+    if call.agent is None and call.error_type is None:
+        return call
+    return copy_with(call, {"agent": _checked_agent(call.agent), "error_type": _without_prose("", call.error_type)})
+
+
+def _checked_agent(name: str | None) -> str | None:
+    """A sub-agent whose name cannot be shown must still differ from None, which is the run's own agent."""
+    return name if name is None or is_given_name(name) else "agent"
+
+
+def _checked_conversation(conversation: Conversation, own_agent: str) -> Conversation:
+    """No redactor looks at the names inside a conversation, so they are checked like all other structure."""
+    history = [copy_with(each, {"tool_calls": _checked_requests(each.tool_calls)}) for each in conversation.history]
+    turns = []
+    for turn in conversation.turns:
+        names = {
+            "agent": own_agent if turn.agent == own_agent else _checked_agent(turn.agent),
+            "tool_calls": _checked_requests(turn.tool_calls),
+            "finish_reason": _without_prose("", turn.finish_reason),
+            "error_type": _without_prose("", turn.error_type),
+        }
+        turns.append(copy_with(turn, names))
+    return copy_with(conversation, {"history": tuple(history), "turns": tuple(turns)})
+
+
+def _checked_requests(calls: tuple[ToolCall, ...]) -> tuple[ToolCall, ...]:
+    return tuple(call if is_given_name(call.name) else copy_with(call, {"name": "tool"}) for call in calls)

@@ -1,0 +1,166 @@
+"""The decision from a run to its record: select the run, build the record, redact it, and restore its structure.
+
+Every front end calls this. It starts no thread and knows no SDK type: a caller that needs time-outs passes a `Call`.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from agent_capture.core import fields
+from agent_capture.core.event import ToolActivity
+from agent_capture.core.record import CaptureRecord, default_redactor
+from agent_capture.pipeline.building import is_sampled, structure_record, with_run_content
+
+if TYPE_CHECKING:
+    from agent_capture.assembly.event import RunEvent
+    from agent_capture.core.step import Run
+    from agent_capture.settings import Redactor, Settings
+    from agent_capture.settings.values import Quota
+
+Call = Callable[[str, Callable[[Any], Any], Any], Any]
+"""Runs a rule or a redactor: `call(stage, function, argument)`. It awaits the result, and raises `DroppedError`."""
+
+_MAX_COUNTED_ISSUES = 10_000
+
+
+class DroppedError(Exception):
+    """The run gives no record. `detail` may be logged: it names an exception's class, and never its text."""
+
+    def __init__(self, reason: str, detail: str = "") -> None:
+        super().__init__(reason, detail)
+        self.reason = reason
+        self.detail = detail
+
+
+class Decision(NamedTuple):
+    """A run's record, redacted and not yet cut to size."""
+
+    record: CaptureRecord
+    held: bool
+    """The run was not selected. Its record waits for bad feedback, and must not be sent or listed."""
+    model_turns: int
+    """For the log record's attributes."""
+
+
+def call_here(stage: str, function: Callable[[Any], Any], argument: Any) -> Any:
+    """The `Call` with no time-out, for commands and tests. An async function needs a thread with no running loop."""
+    try:
+        result = function(argument)
+        if inspect.isawaitable(result):
+            import asyncio
+
+            return asyncio.run(_awaited(result))
+        return result
+    except (Exception, SystemExit) as error:
+        raise DroppedError(f"{stage}_error", type(error).__name__) from None
+
+
+async def _awaited(awaitable: Awaitable[Any]) -> Any:
+    return await awaitable
+
+
+class Decider:
+    """Decides what becomes of each run. It is kept for the life of a set-up, as it counts for `content_per_issue`."""
+
+    def __init__(self) -> None:
+        self._periods: dict[str, tuple[float, int]] = {}
+        """For each issue, when its present period began and how many of its records have had content since."""
+
+    def decide(self, run: Run, event: RunEvent, settings: Settings, call: Call = call_here) -> Decision | None:
+        """Return None for a run that is neither selected nor held. Raises `DroppedError`."""
+        reason = _reason_to_keep(event, settings, call)
+        held = reason is None
+        if held and not settings.hold:
+            return None
+        record = structure_record(run, event, settings, reason or "feedback")
+        if settings.redactor is not None and (held or self._may_have_content(record, run, settings.content_per_issue)):
+            record = redact(with_run_content(record, run, event, settings), settings.redactor, call)
+        return Decision(record, held, event.usage.model_turns)
+
+    def _may_have_content(self, record: CaptureRecord, run: Run, quota: Quota | None) -> bool:
+        """Count the record against its issue's quota. The clock is the run's, so that a replay decides the same."""
+        if quota is None or record.issue is None:
+            return True
+        now = run.end_time / 1e9
+        began, used = self._periods.pop(record.issue, (now, 0))
+        if now - began >= quota.seconds:
+            began, used = now, 0
+        if len(self._periods) >= _MAX_COUNTED_ISSUES:
+            least_recent = next(iter(self._periods))
+            del self._periods[least_recent]
+        self._periods[record.issue] = began, used + 1
+        return used < quota.records
+
+
+def _reason_to_keep(event: RunEvent, settings: Settings, call: Call) -> str | None:
+    if settings.rule is not None and call("rule", settings.rule, event) is True:
+        return "rule"
+    if settings.sample_rate and is_sampled(event.invocation_id, settings.sample_rate):
+        return "sample"
+    return None
+
+
+def redact(record: CaptureRecord, redactor: Redactor | None, call: Call = call_here) -> CaptureRecord:
+    """Pass a record that has raw content through the redactor. With no redactor, only its structure is left.
+
+    Raises `DroppedError` if the redactor fails, or returns anything that cannot be written as a record.
+    """
+    if redactor is None:
+        return default_redactor(record)
+    returned = call("redactor", redactor, record)
+    try:
+        if not isinstance(returned, CaptureRecord):
+            raise TypeError
+        restored = _with_structure_of(record, returned)
+        # Writing the structure proves that it can be written. Any content can.
+        fields.write(restored, with_content=False)
+        fields.check_parts(restored)
+        return restored if restored.content == "redacted" else default_redactor(restored)
+    except Exception:
+        raise DroppedError("redactor_result", f"a {type(returned).__name__} that is no valid record") from None
+
+
+def _with_structure_of(given: CaptureRecord, returned: CaptureRecord) -> CaptureRecord:
+    """Restore the structure that a redactor left unset, as one does that was written before a field existed.
+
+    Nor can a redactor hide that content was cut, or name another format.
+    """
+    changes = _unset_structure(given, returned)
+    changes["truncated"] = given.truncated or returned.truncated
+    changes["schema_version"] = given.schema_version
+    changes["tool_calls"] = _calls_with_structure_of(given.tool_calls, tuple(returned.tool_calls))
+    return fields.copy_with(returned, changes)
+
+
+def _calls_with_structure_of(
+    given: Sequence[ToolActivity], returned: Sequence[ToolActivity]
+) -> tuple[ToolActivity, ...]:
+    """Pair the calls by position. If the redactor dropped or added some, pair those of one name in their order."""
+    if len(given) == len(returned) and not _are_reordered(given, returned):
+        originals: Sequence[ToolActivity | None] = given
+    else:
+        waiting: dict[tuple[str, bool], list[ToolActivity]] = {}
+        for call in reversed(given):
+            waiting.setdefault((call.name, call.error), []).append(call)
+        originals = [alike.pop() if (alike := waiting.get((call.name, call.error))) else None for call in returned]
+    restored = []
+    for original, call in zip(originals, returned, strict=True):
+        changes = _unset_structure(original, call) if original else {}
+        restored.append(fields.copy_with(call, changes) if changes else call)
+    return tuple(restored)
+
+
+def _are_reordered(given: Sequence[ToolActivity], returned: Sequence[ToolActivity]) -> bool:
+    before, after = [call.name for call in given], [call.name for call in returned]
+    return before != after and sorted(before) == sorted(after)
+
+
+def _unset_structure(given: object, returned: object) -> dict[str, Any]:
+    return {
+        field.name: getattr(given, field.name)
+        for field in fields.table(type(given))
+        if not field.is_content and getattr(returned, field.name) is None and getattr(given, field.name) is not None
+    }

@@ -1,0 +1,392 @@
+"""Read one setting's value: as people type it in a variable, a flag or YAML, or as code passes it (`check_*`).
+
+Each function raises `ValueError` or `TypeError` with the end of a sentence that starts with the setting's name.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import importlib
+import math
+import os
+import re
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
+from urllib.parse import unquote, urlsplit
+
+from agent_capture.core.limits import Limits
+from agent_capture.core.store import CaptureStore
+
+if TYPE_CHECKING:
+    from agent_capture.settings.table import Redactor, Rule
+
+Value = TypeVar("Value")
+Headers = tuple[tuple[str, str], ...]
+
+_BOOLEANS = {
+    **dict.fromkeys(("true", "1", "on", "yes"), True),
+    **dict.fromkeys(("false", "0", "off", "no"), False),
+}
+_BRACKETS = re.compile(r"\A\[([^][]*)\]\Z")
+_HEADER_NAME = r"[0-9a-z!#$%&'*+.^_`|~-]+"
+_MIN_KEY_BYTES = 16
+_SECONDS_IN = {
+    **dict.fromkeys(("s", "sec", "second"), 1),
+    **dict.fromkeys(("m", "min", "minute"), 60),
+    **dict.fromkeys(("h", "hr", "hour"), 3600),
+    **dict.fromkeys(("d", "day"), 86_400),
+    **dict.fromkeys(("w", "week"), 604_800),
+}
+# No "ms": it would read as the plural of "m".
+_TIME_SPAN = rf"(\d+(?:\.\d+)?) ?(?!ms)({'|'.join(sorted(_SECONDS_IN, key=len, reverse=True))})s? ?"
+# Matched against a key's words in lower case, joined by dots.
+_IDENTITY_KEY = (
+    r"(?:^|\.)(?:(?:end)?user|session|conversation|thread)\.?(?:id|uuid|hash|email|(?:\w+\.)?name)?$|(?:^|\.)e?mail$"
+)
+_CONTENT_KEY = (
+    r"(?:^|\.)(?:(?:input|output|prompt|completion|message|argument|instruction)s?"
+    r"|transcript|content|text|body|query|statement|stacktrace)$"
+)
+
+
+class Quota(NamedTuple):
+    """So many in so long."""
+
+    records: int
+    seconds: float
+
+    def __str__(self) -> str:
+        return f"{self.records}/{self.seconds:g}s"
+
+
+def unquoted(value: str) -> str:
+    """Strip spaces, and the quotes that `docker --env-file` and its like leave around a value."""
+    value = value.strip()
+    if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'" and value[0] not in value[1:-1]:
+        return value[1:-1].strip()
+    return value
+
+
+def text(value: object) -> str:
+    if not isinstance(value, (str, int, float)):
+        raise ValueError(f"must be a single value, not a {type(value).__name__}")
+    return unquoted(str(value))
+
+
+def boolean(value: object) -> bool:
+    try:
+        return _BOOLEANS[text(value).lower()]
+    except KeyError:
+        raise ValueError(f"must be true or false, not {value!r}") from None
+
+
+def number(value: object) -> float:
+    try:
+        return float(text(value))
+    except ValueError:
+        raise ValueError(f"must be a number, not {value!r}") from None
+
+
+def rate(value: object) -> float:
+    parsed = number(value)
+    if not 0 <= parsed <= 1:
+        raise ValueError(f"must be from 0 to 1, not {value!r}")
+    return parsed
+
+
+def count(value: object) -> int:
+    parsed = number(value)
+    if not parsed.is_integer() or parsed < 1:
+        raise ValueError(f"must be a whole number of at least 1, not {value!r}")
+    return int(parsed)
+
+
+def names(value: object) -> tuple[str, ...]:
+    """A list, or one text with commas or line breaks. Templates also write a list as `["a", "b"]`."""
+    if not isinstance(value, (list, tuple)):
+        value = re.split("[,\n]", _BRACKETS.sub(r"\1", text(value)))
+    if not all(isinstance(item, str) for item in value):
+        raise ValueError("must be a list of texts")
+    return tuple(filter(None, map(unquoted, value)))
+
+
+def one_of(*choices: str, **aliases: str) -> Callable[[object], str]:
+    def read(value: object) -> str:
+        word = text(value).lower()
+        if word not in choices and word not in aliases:
+            raise ValueError(f"must be one of {', '.join(choices)}, not {value!r}")
+        return aliases.get(word, word)
+
+    return read
+
+
+protocol = one_of("http/protobuf", "grpc", http="http/protobuf")
+guard = one_of("runs", "all")
+debug_exporter = one_of("none", "console", "file", "otlp", false="none", off="none")
+
+
+def directory(value: object) -> str:
+    """An absolute path, so that a later `chdir` does not move it."""
+    path = os.path.abspath(os.path.expanduser(text(value)))
+    if os.path.exists(path) and not os.path.isdir(path):
+        raise ValueError(f"must be a directory, and {path!r} is a file")
+    return path
+
+
+def url(value: object) -> str:
+    address = text(value)
+    try:
+        parts = urlsplit(address)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and len(address.split()) == 1
+    except ValueError:
+        valid = False
+    if not valid:
+        # The value is not quoted: a URL can hold a password.
+        raise ValueError("must be a URL that starts with http:// or https://, such as http://localhost:4318")
+    return address
+
+
+def headers(value: object) -> Headers:
+    """`name=value` pairs with commas, a mapping, or the declarative file's list of `name` and `value`."""
+    # The SDK's parser logs a malformed header whole, with its secret, and goes on without it.
+    problem = ValueError("must be name=value pairs in printable ASCII, separated by commas")
+    pairs: list[Any]
+    try:
+        if isinstance(value, Mapping):
+            pairs = list(value.items())
+        elif isinstance(value, list):
+            pairs = [(item["name"], item["value"]) for item in value]
+        else:
+            pairs = [[unquote(part) for part in item.split("=", 1)] for item in names(value)]
+        cleaned = tuple((text(name).lower(), text(secret)) for name, secret in pairs)
+    except (KeyError, TypeError, ValueError):
+        raise problem from None
+    if not all(re.fullmatch(_HEADER_NAME, name) and re.fullmatch("[ -~]*", secret) for name, secret in cleaned):
+        raise problem
+    return cleaned
+
+
+def limit(field: dataclasses.Field[Any], value: object) -> float:
+    """One field of `Limits`."""
+    parsed: Any = count(value) if field.type is int else number(value)
+    try:
+        Limits(**{field.name: parsed})
+    except ValueError as error:
+        raise ValueError(str(error).removeprefix(f"{field.name} ")) from None
+    return cast("float", parsed)
+
+
+def duration(value: object) -> float | None:
+    """The seconds in a text such as `2h` or `1h30m`, or None for `off`."""
+    written = text(value).lower()
+    if _BOOLEANS.get(written) is False:
+        return None
+    if not re.fullmatch(f"(?:{_TIME_SPAN})+", written):
+        raise ValueError(f"must be a time with its unit, such as 90s, 30m, 2h or 1d, not {value!r}")
+    seconds = sum(float(amount) * _SECONDS_IN[unit] for amount, unit in re.findall(_TIME_SPAN, written))
+    return seconds or None
+
+
+def quota(value: object) -> Quota | None:
+    """A text such as `20/h` or `5/10m`, or None for `off`."""
+    written = text(value).lower()
+    if written in ("off", "false", "no"):
+        return None
+    amount, _, period = (part.strip() for part in written.partition("/"))
+    try:
+        seconds = duration(period if period[:1].isdigit() else f"1{period}")
+    except ValueError:
+        seconds = None
+    if seconds is None or not amount.isdecimal():
+        raise ValueError(f"must be a number of records in a time, such as 20/h or 5/10m, not {value!r}")
+    return Quota(int(amount), seconds)
+
+
+def key(value: object) -> bytes:
+    """A secret, which no message quotes."""
+    if not isinstance(value, (str, bytes)):
+        # YAML reads some keys as numbers, and loses their leading zeros.
+        raise ValueError("must be a text: put it in quotes")
+    secret = value if isinstance(value, bytes) else value.encode(errors="surrogateescape")
+    if len(secret) < _MIN_KEY_BYTES:
+        raise ValueError(f"must have at least {_MIN_KEY_BYTES} bytes")
+    return secret
+
+
+def label_keys(value: object) -> tuple[str, ...]:
+    """Labels bypass the redactor, so a key that names content, a user or a session is refused."""
+    from agent_capture.readers.registry import registered
+
+    readers = registered()
+    keys = tuple(dict.fromkeys(names(value)))
+    for name in keys:
+        words = ".".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W_A-Z]+", name)).lower()
+        if "*" in name:
+            raise ValueError(f"must be exact keys, and {name!r} is a pattern")
+        if name in readers.user_keys or name in readers.session_keys or re.search(_IDENTITY_KEY, words):
+            raise ValueError(f"cannot have {name!r}, which identifies a user or a session: see pseudonym_key")
+        is_content = name in readers.content_keys or name.startswith(readers.content_prefixes)
+        if name not in readers.safe_keys and (is_content or re.search(_CONTENT_KEY, words)):
+            raise ValueError(f"cannot have {name!r}, which holds content")
+    return keys
+
+
+def rule(value: object) -> Rule:
+    """The rule that keeps a run when any of the named rules does."""
+    from agent_capture.rules import BUILT_IN, any_of
+
+    return cast("Rule", _functions(value, BUILT_IN, any_of))
+
+
+def redactor(value: object) -> Redactor:
+    """The redactor that applies the named ones in order."""
+    from agent_capture.redactors import BUILT_IN, chain
+
+    return cast("Redactor", _functions(value, BUILT_IN, chain))
+
+
+def _functions(value: object, built_in: Mapping[str, object], combine: Callable[..., object]) -> object:
+    functions = [_function(name, built_in) for name in names(value) or ("",)]
+    return functions[0] if len(functions) == 1 else combine(*functions)
+
+
+def _function(name: str, built_in: Mapping[str, object]) -> object:
+    if ":" not in name:
+        try:
+            return built_in[name.lower().replace("-", "_")]
+        except KeyError:
+            known = ", ".join(built_in)
+            raise ValueError(f"{name!r} is neither a built-in name ({known}) nor package.module:name") from None
+    found = _import(name)
+    if isinstance(found, type) or not callable(found):
+        raise ValueError(f"{name!r} is not a function or a callable instance")
+    return found
+
+
+def _import(name: str) -> object:
+    module_name, _, path = (part.strip() for part in name.partition(":"))
+    try:
+        with _working_directory_on_path():
+            module = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        raise ValueError(f"{name!r} cannot be imported: there is no module {error.name!r}") from error
+    except (Exception, SystemExit) as error:
+        raise ValueError(f"{name!r} cannot be imported: it raised {type(error).__name__}") from error
+    try:
+        return functools.reduce(getattr, path.split("."), module)
+    except Exception as error:
+        raise ValueError(f"{name!r} cannot be found: {module_name} has no {path!r}") from error
+
+
+@contextmanager
+def _working_directory_on_path() -> Iterator[None]:
+    """A console script, unlike `python -m`, starts without it. It goes last, so that it shadows nothing."""
+    here = os.getcwd()
+    missing = here not in sys.path
+    if missing:
+        sys.path.append(here)
+    try:
+        yield
+    finally:
+        if missing and here in sys.path:
+            sys.path.remove(here)
+
+
+def check_boolean(value: object) -> object:
+    return _require(isinstance(value, bool), value, "True or False")
+
+
+def check_text(parse: Callable[[object], Value]) -> Callable[[object], Value]:
+    return lambda value: parse(_require(isinstance(value, str), value, "a str"))
+
+
+def check_number(parse: Callable[[object], Value]) -> Callable[[object], Value]:
+    return lambda value: parse(_require(_is_number(value), value, "a number"))
+
+
+def check_function(parse: Callable[[object], object]) -> Callable[[object], object]:
+    def check(value: object) -> object:
+        if isinstance(value, str):
+            return parse(value)
+        return _require(_has_method(value, "__call__"), value, "a function, a built-in name or 'package.module:name'")
+
+    return check
+
+
+def check_duration(value: object) -> float | None:
+    if isinstance(value, str):
+        return duration(value)
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    seconds = number(_require(_is_number(value), value, "a text such as '2h', a timedelta or a number of seconds"))
+    if not 0 <= seconds < math.inf:
+        raise ValueError(f"must be 0 or more and finite, not {value!r}")
+    return seconds or None
+
+
+def check_key(value: object) -> bytes:
+    return key(_require(isinstance(value, (str, bytes)), value, "a str or bytes"))
+
+
+def check_names(value: object) -> tuple[object, ...]:
+    return _check_list(value, lambda item: isinstance(item, str), "a list of texts")
+
+
+def check_label_keys(value: object) -> tuple[str, ...]:
+    return label_keys(check_names(value))
+
+
+def check_processors(value: object) -> tuple[object, ...]:
+    def names_a_processor(item: object) -> bool:
+        return isinstance(item, str) or hasattr(item, "on_end") or hasattr(item, "on_emit")
+
+    return _check_list(value, names_a_processor, "a list of processors, their classes or class names")
+
+
+def check_store(value: object) -> object:
+    return _require(isinstance(value, CaptureStore) and _has_method(value, "append"), value, "a CaptureStore")
+
+
+def check_log_exporter(value: object) -> object:
+    return _require(_is_log_exporter(value), value, "a log record exporter")
+
+
+def check_debug(value: object) -> object:
+    usable = _has_method(value, "on_event") or _is_log_exporter(value)
+    return _require(usable, value, "a DebugCapture or a log record exporter")
+
+
+def check_limits(value: object) -> object:
+    return _require(isinstance(value, Limits), value, "a Limits")
+
+
+def _check_list(value: object, accepts: Callable[[object], bool], expected: str) -> tuple[object, ...]:
+    if isinstance(value, str):
+        return names(value)
+    _require(isinstance(value, Collection), value, expected)
+    return tuple(_require(accepts(item), item, expected) for item in cast("Collection[object]", value))
+
+
+def _require(holds: bool, value: Value, expected: str) -> Value:
+    if not holds:
+        given = f"the class {value.__name__}" if isinstance(value, type) else type(value).__name__
+        raise TypeError(f"must be {expected}, not {given}")
+    return value
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, (int, float)) and not isinstance(value, bool)
+
+
+def _has_method(value: object, name: str) -> bool:
+    return not isinstance(value, type) and callable(getattr(value, name, None))
+
+
+def _is_log_exporter(value: object) -> bool:
+    from opentelemetry.sdk.trace.export import SpanExporter
+
+    return _has_method(value, "export") and not isinstance(value, SpanExporter)
