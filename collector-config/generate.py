@@ -7,16 +7,20 @@ import re
 import textwrap
 from pathlib import Path
 
+from agent_capture.core.names import NAME_PATTERN
 from agent_capture.core.record import RECORD_EVENT_NAME
-from agent_capture.guard import names, policy
-from agent_capture.guard.errors import ERROR_TEXT_KEYS
-from agent_capture.readers import registry
+from agent_capture.guard import names
+from agent_capture.guard.guard import NUMBER_PATTERN, OTHER_TYPE, TYPE_PATTERN
+from agent_capture.guard.keys import GUARDED_KEY, MEASURE_PATTERN, SCORE_PATTERN
+from agent_capture.guard.standard import ERROR_TEXT_KEYS, ERROR_TYPE_KEYS, NON_CONTENT_KEYS
+from agent_capture.readers.registry import registered
 
 TARGET = Path(__file__).parent / "snippets" / "strip-payloads.yaml"
 
 # It lasts from one group of statements to the next, and goes with the other unknown attributes.
 MARK = 'span.attributes["otelcol.is_ai_span"]'
-IDENTIFIER = names._IDENTIFIER.pattern
+# The end of a key whose last word is not `id`. Applications put ids on ordinary telemetry too.
+NO_ID = r"(?:\S*(?:[^d\s]|[^i\s]d|[^._\s]id))?(?:\s|$)"
 
 TEMPLATE = """\
 # Written by collector-config/generate.py: do not edit.
@@ -91,20 +95,24 @@ def render() -> str:
 
 
 def strip(item: str) -> str:
-    """Statements that keep the allow-list, the team's own keys, and numbers and booleans under numeric prefixes."""
-    yours, numbers, lines = (f'{item}.cache["{name}"]' for name in ("yours", "numbers", "lines"))
+    """Statements that keep the allow-list, the team's own keys, and the numbers that measure something."""
+    yours, numbers, scores, lines = (f'{item}.cache["{name}"]' for name in ("yours", "numbers", "scores", "lines"))
+    measure = pattern("^", any_of(listed("numeric_prefixes")), "|", MEASURE_PATTERN)
     statements = [
         f"set({yours}, {item}.attributes)",
         f"set({numbers}, {item}.attributes)",
-        *keep(item, listed("safe_keys")),
+        f"set({scores}, {item}.attributes)",
+        *keep(item, {*listed("safe_keys"), *NON_CONTENT_KEYS, GUARDED_KEY}),
         f'keep_matching_keys({yours}, "^(?:${{env:KEEP_ATTRIBUTES:-}})$$")',
         f'merge_maps({item}.attributes, {yours}, "insert")',
-        f"keep_matching_keys({numbers}, {pattern('^', any_of(listed('numeric_prefixes')))})",
-        f"keep_matching_keys({numbers}, {pattern('^', IDENTIFIER, '$')})",
+        f"keep_matching_keys({numbers}, {measure})",
         f"delete_matching_keys({numbers}, {pattern('^', any_of(listed('content_prefixes')))})",
-        # Stable OTTL cannot filter a map by type. So empty the texts, list the pairs, and cut the values that are
-        # numbers off their lines: only those lines are keys then.
-        f"truncate_all({numbers}, 0)",
+        f"keep_matching_keys({scores}, {pattern(SCORE_PATTERN)})",
+        f'merge_maps({numbers}, {scores}, "insert")',
+        f"keep_matching_keys({numbers}, {pattern('^', NAME_PATTERN, '$')})",
+        # Stable OTTL cannot filter a map by type. So empty the texts that are no digits, list the pairs, and cut the
+        # values that are numbers off their lines: only those lines are keys then.
+        f'replace_all_patterns({numbers}, "value", {pattern("(?s)^(?:(", NUMBER_PATTERN, ")|.*)$")}, "$$1")',
         f'set({lines}, ToKeyValueString({numbers}, "=", "\\n"))',
         f'replace_pattern({lines}, {pattern("(?m)=(?:-?[0-9][0-9.e+-]*|true|false)$")}, "")',
         f'keep_keys({numbers}, Split({lines}, "\\n"))',
@@ -115,32 +123,30 @@ def strip(item: str) -> str:
 
 def keep(item: str, keys: set[str]) -> list[str]:
     """Statements that keep `keys`, and an error's type where it is spelt like one."""
-    type_name = pattern("^", policy._TYPE_NAME.removeprefix("(?a)"), "$")
-    types = (f'{item}.attributes["{key}"]' for key in policy._TYPE_KEYS)
-    return [
-        # A literal list is indexed once. One that is worked out for each span costs ten times as much.
-        f"keep_keys({item}.attributes, {strings(keys.union(policy._TYPE_KEYS))})",
-        *(
-            f'set({t}, "_OTHER") where {t} != nil and not IsDouble({t}) and not IsMatch({t}, {type_name})'
-            for t in types
-        ),
-    ]
+    # A literal list is indexed once. One that is worked out for each span costs ten times as much.
+    statements = [f"keep_keys({item}.attributes, {strings(keys.union(ERROR_TYPE_KEYS))})"]
+    type_name = pattern("^(?:", TYPE_PATTERN, ")?$")
+    for key in ERROR_TYPE_KEYS:
+        value = f'{item}.attributes["{key}"]'
+        is_prose = f"{value} != nil and not IsDouble({value}) and not IsMatch({value}, {type_name})"
+        statements.append(f'set({value}, "{OTHER_TYPE}") where {is_prose}')
+    return statements
 
 
 def rename_span() -> str:
     """A name may be operation words and one identifier. Any other is rebuilt from the attributes that were kept."""
     word = f"(?i:{any_of(names._OPERATION_WORDS)})"
-    plain = pattern(f"^(?:{word} )*{IDENTIFIER}(?: {word})?$")
+    plain = pattern(f"^(?:{word} )*{NAME_PATTERN}(?: {word})?$")
     operation, target = first_of(names._OPERATION_KEYS, "span"), first_of(names._TARGET_KEYS, "")
     return f'set(span.name, Trim(Concat([{operation}, {target}], " "))) where not IsMatch(span.name, {plain})'
 
 
 def rename_event(path: str) -> str:
-    return f'set({path}, "event") where not IsMatch({path}, {pattern(f"^(?:{IDENTIFIER})?$")})'
+    return f'set({path}, "event") where not IsMatch({path}, {pattern(f"^(?:{NAME_PATTERN})?$")})'
 
 
 def has_ai_key(item: str) -> str:
-    ai_key = pattern(r"(?:^|\s)", any_of(listed("key_prefixes")))
+    ai_key = pattern(r"(?:^|\s)", any_of(listed("key_prefixes")), NO_ID)
     return f'IsMatch(Concat(Keys({item}.attributes), " "), {ai_key})'
 
 
@@ -153,7 +159,7 @@ def first_of(keys, default: str) -> str:
 
 
 def listed(field: str) -> set[str]:
-    return {value for reader in registry.readers for value in getattr(reader, field)}
+    return {value for reader in registered().readers for value in getattr(reader, field)}
 
 
 def any_of(texts) -> str:

@@ -25,7 +25,7 @@ def test_the_second_line_of_defence_is_up_to_date():
 )
 def test_it_follows_each_of_a_readers_lists(monkeypatch, field):
     reader = type("Acme", (Reader,), {field: ("acme_only",)})()
-    monkeypatch.setattr(registry, "readers", [reader, *registry.readers])
+    monkeypatch.setattr(registry, "_registered", registry.registered().with_reader(reader))
     assert "acme_only" in generator["render"]()
 
 

@@ -5,13 +5,21 @@ import re
 
 import pytest
 
-from agent_capture.guard.policy import Policy
-from agent_capture.readers import registry
+from agent_capture.core.step import LogEntry
+from agent_capture.guard.guard import Guard
+from agent_capture.guard.run_errors import RunErrors
+from agent_capture.readers.registry import registered
 from tests.collector import output
 from tests.collector.application import CANARY, Application
 from tests.collector.servers import CONFIGS, STRIPPING, Collector
 
-RECORDINGS = sorted((CONFIGS.parent / "tests" / "recordings").glob("*/*.jsonl"))
+# These have content on ordinary spans or in the application's logs. Only its place in a trace gives that away.
+BEYOND_A_COLLECTOR = ("logfire-openai", "logfire-openai-agent", "ordinary-http-db", "spring-ai")
+RECORDINGS = sorted(
+    path
+    for path in (CONFIGS.parent / "tests" / "recordings").rglob("*.jsonl")
+    if path.parent.name not in BEYOND_A_COLLECTOR
+)
 
 
 @pytest.fixture
@@ -48,13 +56,14 @@ def post_log(collector, attributes, scope="shop", **fields):
 
 
 def listed(field):
-    return sorted({value for reader in registry.readers for value in getattr(reader, field)})
+    return sorted({value for reader in registered().readers for value in getattr(reader, field)})
 
 
 def test_it_keeps_the_attributes_that_the_guard_keeps(stripping):
     prefixes = listed("key_prefixes") + listed("numeric_prefixes") + listed("content_prefixes")
     keys = listed("safe_keys") + [prefix + end for prefix in prefixes for end in ("", "other", "two words", "a=1\nb")]
     keys += ["unknown", "shop.tenant", "shop.plan", "shop.tenant.notes"]
+    keys += ["acme.usage.units", "acme.cached_tokens", "retrieval.documents.0.document.score", "db.name"]
     values = [
         "text",
         "two words",
@@ -78,8 +87,8 @@ def test_it_keeps_the_attributes_that_the_guard_keeps(stripping):
         post_log(stripping, attributes)
     stripping.stop()
 
-    policy = Policy(["shop.tenant", "shop.plan"])
-    expected = [policy.split(attributes)[0] for attributes in sent]
+    guard = Guard(registered(), RunErrors(), ["shop.tenant", "shop.plan"])
+    expected = [guard.edit_log(LogEntry("", "shop", None, each), 1).attributes.apply(each) for each in sent]
     for items in (output.spans(stripping.telemetry_file), output.logs(stripping.telemetry_file)):
         assert list(map(output.attributes, items)) == expected
 
@@ -104,7 +113,12 @@ def test_it_knows_ai_telemetry_by_scope_by_key_and_by_event(stripping):
 
 
 def test_other_telemetry_loses_its_error_text_and_nothing_else(stripping):
-    attributes = {"db.query.text": "SELECT 1", "not.gen_ai.thing": "kept", "exception.type": "Timeout"}
+    attributes = {
+        "db.query.text": "SELECT 1",
+        "not.gen_ai.thing": "kept",
+        "gen_ai.conversation.id": "7",
+        "exception.type": "Timeout",
+    }
     with_error = attributes | {"exception.message": CANARY}
     events = [{"name": "cache miss", "attributes": pairs(with_error)}]
     post_span(stripping, with_error, name="SELECT 1 FROM t", events=events, status={"code": 2, "message": CANARY})
