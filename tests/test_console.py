@@ -65,7 +65,7 @@ def test_a_record_is_one_plain_block():
     assert printed(RECORD, attributes=FIGURES).splitlines() == [
         "completed  shop  1.2 s  2 turns  tokens 30 in, 4 out",
         "  run     t-s",
-        "  kept    2030-01-02 03:04:05 UTC, by rule, redacted",
+        "  kept    2030-01-02 03:04:05 UTC, by rule, with content",
         "  input   Tea?",
         '  tools   ├─ search {"q":"tea"}',
         '          │  -> ["green"]',

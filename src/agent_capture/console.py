@@ -5,20 +5,22 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from rich.cells import cell_len
-from rich.console import Console, ConsoleOptions
+from rich.console import Console, ConsoleOptions, RenderableType
 from rich.text import Text
 
 from agent_capture.core.event import ToolActivity
+from agent_capture.core.feedback import Feedback
 from agent_capture.core.json_values import as_text
 from agent_capture.core.record import RECORD_EVENT_NAME, CaptureRecord
 from agent_capture.sdk.logs import LogRecordExporter, LogRecordExportResult
-from agent_capture.terminal import one_line, printable
+from agent_capture.terminal import format_duration, one_line, printable
 
 _STATUS_STYLES = {"completed": "green", "failed": "red", "interrupted": "cyan"}
 _MAX_CHARACTERS = 400
+_MIN_TEXT_WIDTH = 20
 _ASCII_GUIDES = str.maketrans("├└│─", "|`|-")
 
 
@@ -42,7 +44,7 @@ class ConsoleRecordExporter(LogRecordExporter):
     def shutdown(self, timeout_millis: float = 30_000, **kwargs: Any) -> None:
         pass
 
-    def _view(self, log: Any) -> RecordView | Text:
+    def _view(self, log: Any) -> RenderableType:
         if log.event_name == RECORD_EVENT_NAME:
             try:
                 return RecordView(CaptureRecord.from_log_body(log.body), log.attributes or {}, self._max_characters)
@@ -53,7 +55,7 @@ class ConsoleRecordExporter(LogRecordExporter):
         return Text(one_line(line), "dim")
 
 
-def write(views: Sequence[Any], out: IO[str]) -> None:
+def write(views: Sequence[RenderableType], out: IO[str]) -> None:
     """Print in one write, so that blocks from several threads do not mix. What `out` cannot encode is escaped."""
     console = Console(file=out, soft_wrap=True)
     with console.capture() as capture:
@@ -63,82 +65,127 @@ def write(views: Sequence[Any], out: IO[str]) -> None:
     out.flush()
 
 
+class _Row(NamedTuple):
+    """A text with its label to the left."""
+
+    label: str
+    text: Text
+    guide: str = ""
+    """What stands under the label, if the text takes further lines."""
+
+
 @dataclass(frozen=True)
 class RecordView:
-    """One record as a Rich renderable: status, agent, duration, tokens, texts and the tool tree."""
+    """One record as a Rich renderable: status, agent, duration, tokens, issue, texts, the tool tree and feedback."""
 
     record: CaptureRecord
     attributes: Mapping[str, Any] = field(default_factory=dict)
-    """Those of its log record, for the duration and the tokens. A stored record has none."""
+    """Those of its log record. They have the number of turns, and in release 0.1 the duration and the tokens."""
     max_characters: int | None = _MAX_CHARACTERS
     """Each longer text is cut. None shows everything."""
     wrap: bool | None = None
     """Whether long lines are folded. By default they are on a terminal only, so that piped text can be searched."""
+    feedback: Feedback | None = None
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
         wrap = options.is_terminal if self.wrap is None else self.wrap
-        for label, guide, text in self._rows():
+        for label, text, guide in self._rows():
             if options.ascii_only:
-                label, guide = label.translate(_ASCII_GUIDES), guide.translate(_ASCII_GUIDES)
-            width = max(options.max_width - cell_len(label), 20)
-            for number, line in enumerate(text.wrap(console, width, tab_size=4) if wrap else text.split()):
+                label = label.translate(_ASCII_GUIDES)
+                guide = guide.translate(_ASCII_GUIDES)
+            width = max(options.max_width - cell_len(label), _MIN_TEXT_WIDTH)
+            lines = text.wrap(console, width, tab_size=4) if wrap else text.split()
+            margin = label
+            for line in lines:
                 line.rstrip()
-                yield Text.assemble((guide.ljust(len(label)) if number else label, "dim"), line, no_wrap=True)
+                yield Text.assemble((margin, "dim"), line, no_wrap=True)
+                margin = guide.ljust(len(label))
         yield Text()
 
-    def _rows(self) -> Iterator[tuple[str, str, Text]]:
-        """Each is a label, what stands under that label on further lines, and a text."""
+    @property
+    def _has_content(self) -> bool:
+        return self.record.content == "redacted"
+
+    def _rows(self) -> Iterator[_Row]:
         record = self.record
-        yield "", "", self._heading()
-        yield "  run     ", "", Text(one_line(record.invocation_id), "dim")
-        yield "  kept    ", "", Text(one_line(", ".join(self._notes())), "dim")
-        if record.content == "redacted" and record.input_text:
-            yield "  input   ", "", self._content(record.input_text)
-        for number, call in enumerate(record.tool_calls):
-            yield from self._call_rows(call, "  tools   " if number == 0 else " " * 10, number + 1)
-        if record.content == "redacted" and record.output_text:
-            yield "  output  ", "", self._content(record.output_text)
+        yield _Row("", self._heading())
+        yield _Row(_label("run"), Text(one_line(record.invocation_id), "dim"))
+        yield _Row(_label("kept"), Text(one_line(", ".join(self._notes())), "dim"))
+        if record.issue:
+            details = [record.issue, *(record.signals or ()), record.error_site]
+            yield _Row(_label("issue"), Text(one_line(", ".join(filter(None, details))), "yellow"))
+        if self._has_content and record.conversation is not None:
+            for message in record.conversation.history:
+                if message.text:
+                    yield _Row(_label("earlier"), self._content(f"{message.role}: {message.text}", "dim"))
+        if self._has_content and record.input_text:
+            yield _Row(_label("input"), self._content(record.input_text))
+        for number, call in enumerate(record.tool_calls, 1):
+            label = _label("tools" if number == 1 else "")
+            yield from self._call_rows(call, label, is_last=number == len(record.tool_calls))
+        if self._has_content and record.output_text:
+            yield _Row(_label("output"), self._content(record.output_text))
+        if self.feedback is not None:
+            verdict = Text("good", "green") if self.feedback.good else Text("bad", "red")
+            comment = self._content(self.feedback.comment or "")
+            yield _Row(_label("rated"), Text.assemble(verdict, "  ", comment))
 
     def _heading(self) -> Text:
         record = self.record
-        status = record.status + (f" ({record.error_type})" if record.error_type else "")
+        status = record.status
+        if record.error_type:
+            status += f" ({record.error_type})"
         style = f"bold {_STATUS_STYLES.get(record.status, 'yellow')}"
         parts = [Text(one_line(status), style), Text(one_line(record.agent_name), "bold")]
-        return Text("  ").join(parts + [Text(one_line(figure)) for figure in _figures(self.attributes)])
+        return Text("  ").join(parts + [Text(one_line(figure)) for figure in self._figures()])
+
+    def _figures(self) -> Iterator[str]:
+        record, attributes = self.record, self.attributes
+        duration = attributes.get("agent_capture.duration_ms", record.duration_ms)
+        if isinstance(duration, (int, float)) and 0 <= duration < 2**63:
+            yield format_duration(duration)
+        turns = attributes.get("agent_capture.model_turns")
+        if turns:
+            yield "1 turn" if turns == 1 else f"{turns} turns"
+        input_tokens = attributes.get("gen_ai.usage.input_tokens", record.input_tokens) or 0
+        output_tokens = attributes.get("gen_ai.usage.output_tokens", record.output_tokens) or 0
+        if input_tokens or output_tokens:
+            yield f"tokens {input_tokens} in, {output_tokens} out"
+        if record.release:
+            yield f"release {record.release}"
 
     def _notes(self) -> Iterator[str]:
         record = self.record
         yield record.captured_at[:19].replace("T", " ") + " UTC"
         if record.reasons:
             yield "by " + " and ".join(record.reasons)
-        yield "redacted" if record.content == "redacted" else "structure only"
+        # Not "redacted": the redactor may have been `keep_all`.
+        yield "with content" if self._has_content else "structure only"
         if record.truncated:
             yield "truncated"
+        if record.user_hash:
+            yield f"user {record.user_hash}"
 
-    def _call_rows(self, call: ToolActivity, label: str, position: int) -> Iterator[tuple[str, str, Text]]:
-        branch, trunk = ("└─ ", "   ") if position == len(self.record.tool_calls) else ("├─ ", "│  ")
+    def _call_rows(self, call: ToolActivity, label: str, is_last: bool) -> Iterator[_Row]:
+        branch, trunk = ("└─ ", "   ") if is_last else ("├─ ", "│  ")
         guide = " " * len(label) + trunk
-        line = Text.assemble((one_line(call.name), "cyan"), (" (error)" if call.error else "", "red"))
-        shown = self.record.content == "redacted"
-        if shown and call.arguments is not None:
+        line = Text.assemble((one_line(call.name), "cyan"))
+        if call.agent:
+            line.append(one_line(f" by {call.agent}"), "dim")
+        if call.error:
+            line.append(one_line(f" ({call.error_type or 'error'})"), "red")
+        if self._has_content and call.arguments is not None:
             line.append(" ").append(self._content(call.arguments))
-        yield label + branch, guide, line
-        if shown and call.result is not None:
-            yield guide + "-> ", guide, self._content(call.result)
+        yield _Row(label + branch, line, guide)
+        if self._has_content and call.result is not None:
+            yield _Row(guide + "-> ", self._content(call.result), guide)
 
-    def _content(self, value: Any) -> Text:
-        return Text(printable(_shortened(as_text(value), self.max_characters)))
+    def _content(self, value: Any, style: str = "") -> Text:
+        return Text(printable(_shortened(as_text(value), self.max_characters)), style)
 
 
-def _figures(attributes: Mapping[str, Any]) -> Iterator[str]:
-    duration = attributes.get("agent_capture.duration_ms")
-    if isinstance(duration, (int, float)) and 0 <= duration < 2**63:
-        yield f"{duration:.0f} ms" if duration < 999.5 else f"{duration / 1000:.1f} s"
-    if turns := attributes.get("agent_capture.model_turns"):
-        yield f"{turns} turn" if turns == 1 else f"{turns} turns"
-    used, made = (attributes.get(f"gen_ai.usage.{kind}_tokens") or 0 for kind in ("input", "output"))
-    if used or made:
-        yield f"tokens {used} in, {made} out"
+def _label(name: str) -> str:
+    return f"  {name:<8}"
 
 
 def _shortened(text: str, limit: int | None) -> str:

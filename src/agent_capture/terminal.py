@@ -1,4 +1,4 @@
-"""Make text from a run safe to write to a terminal."""
+"""Text for people to read, and safe to write to a terminal."""
 
 import re
 
@@ -14,3 +14,10 @@ def printable(text: str) -> str:
 def one_line(text: str) -> str:
     """`printable`, for a name or a table cell: it cannot start a line of its own."""
     return printable(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def format_duration(milliseconds: float) -> str:
+    """Such as "40 ms" and "1.5 s"."""
+    if milliseconds < 999.5:
+        return f"{milliseconds:.0f} ms"
+    return f"{milliseconds / 1000:.1f} s"

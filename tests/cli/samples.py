@@ -111,3 +111,13 @@ def _resource(service):
 
 def _time(milliseconds):
     return str(1_800_000_000 * 10**9 + milliseconds * 10**6)
+
+
+def run(number, **fields):
+    """A record of today's format, in a trace of its own."""
+    return record(f"{number:032x}", **({"invocationId": f"{number:032x}-{1:016x}", "signals": []} | fields))
+
+
+def verdict(number, *, good, span=1, minute=0, **fields):
+    """A line of a store's feedback on `run(number)`."""
+    return {"runId": f"{number:032x}-{span:016x}", "good": good, "time": f"2020-01-10T13:{minute:02}:00Z", **fields}

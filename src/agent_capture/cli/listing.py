@@ -12,9 +12,10 @@ from typer import Argument, Option
 
 from agent_capture.cli.options import AsJson, RecordSource, check_id, with_filters
 from agent_capture.cli.output import FAILED, CommandError, console, note, print_json_lines, reading
-from agent_capture.otlp import decoding as otlp
+from agent_capture.core.feedback import trace_of
 from agent_capture.otlp.files import Source
-from agent_capture.stores.sources import Entry, Filter, RecordReader
+from agent_capture.stores.entries import Entry
+from agent_capture.stores.sources import Filter, RecordReader
 from agent_capture.terminal import one_line
 
 _TERMINAL_LIMIT = 50
@@ -44,7 +45,21 @@ def list_records(
 
     Example: `agent-capture list captures --since 12h --status failed`
     """
-    _list(Source([source]), wanted, limit, as_json)
+    files = Source([source])
+    reader = RecordReader(files, wanted)
+    print_entries = print_json_lines if as_json else _print_rows
+    has_default_limit = limit is None and sys.stdout.isatty() and not as_json
+    if has_default_limit:
+        limit = _TERMINAL_LIMIT
+    if not limit:
+        with reading(files, quiet=sys.stdout.isatty()):
+            print_entries(reader.unique())
+        return
+    with reading(files):
+        newest = reader.newest(limit)
+    print_entries(newest)
+    if has_default_limit and len(newest) == limit:
+        note(f"These are the newest {limit}. Use --limit 0 for all.")
 
 
 @with_filters
@@ -54,88 +69,100 @@ def show(
     identifier: Annotated[str, Argument(metavar="ID", help="A record id or trace id, or the start of one.")],
     as_json: AsJson = False,
 ) -> None:
-    """Show a record in full: its input, tool calls and answer.
+    """Show a record in full: its input, tool calls, answer and feedback.
 
     Example: `agent-capture show captures 3f9a1c`
     """
-    show_records(Source([source]), replace(wanted, ids=(check_id(identifier),)), as_json)
-
-
-def _list(source: Source, wanted: Filter, limit: int | None, as_json: bool) -> None:
-    reader, on_terminal = RecordReader(source, wanted), sys.stdout.isatty()
-    by_default = limit is None and on_terminal and not as_json
-    limit = _TERMINAL_LIMIT if by_default else limit
-    with reading(source, quiet=on_terminal and not limit):
-        entries = reader.newest(limit) if limit else reader.unique()
-        if not limit:
-            _print(entries, as_json)
-    if limit:
-        _print(entries, as_json)
-    if by_default and len(list(entries)) == limit:
-        note(f"These are the newest {limit}. Use --limit 0 for all.")
-
-
-def show_records(source: Source, wanted: Filter, as_json: bool) -> None:
-    (asked,) = wanted.ids
-    found: list[Entry] = []
-    with reading(source):
-        for entry in RecordReader(source, wanted).unique():
-            if entry.id == asked:
-                found = [entry]
-                break
-            if len(found) < _MAX_SHOWN:
-                found.append(entry)
-    if not found:
-        raise CommandError(f"{source.name} has no record with the id {asked}", FAILED)
-    # The runs of one trace belong together. Any other two are different answers.
-    if len({entry.id if entry.id.startswith(asked) else entry.invocation_id[:32] for entry in found}) > 1:
-        raise CommandError(f"{asked} fits more than one record, such as {found[0].id} and {found[-1].id}")
+    asked = check_id(identifier)
+    if wanted.ids:
+        raise CommandError("show takes one id, as its second argument, and no --id")
+    found = _find(Source([source]), replace(wanted, ids=(asked,)), asked)
     if as_json:
         print_json_lines(found)
     else:
-        from agent_capture.console import RecordView, write
-
-        for entry in found:
-            in_utc = replace(entry.record(), captured_at=entry.time.isoformat())
-            write([RecordView(in_utc, otlp.plain(entry.attributes), max_characters=None)], sys.stdout)
+        _print_in_full(found)
     if len(found) == _MAX_SHOWN:
         note(f"These are the first {_MAX_SHOWN:,}. `list --id {asked}` gives all.")
 
 
-def _print(entries: Iterable[Entry], as_json: bool) -> None:
-    if as_json:
-        print_json_lines(entries)
-        return
+def _find(source: Source, wanted: Filter, asked: str) -> list[Entry]:
+    """Return the one record, or the records of the one trace, whose id starts with `asked`."""
+    found: list[Entry] = []
+    with reading(source):
+        for entry in RecordReader(source, wanted).unique():
+            if entry.id == asked:
+                return [entry]
+            if len(found) < _MAX_SHOWN:
+                found.append(entry)
+    if not found:
+        raise CommandError(f"{source.name} has no record with the id {asked}", FAILED)
+    matched_ids = {entry.id if entry.id.startswith(asked) else trace_of(entry.invocation_id) for entry in found}
+    if len(matched_ids) > 1:
+        raise CommandError(f"{asked} fits more than one record, such as {found[0].id} and {found[-1].id}")
+    return found
+
+
+def _print_in_full(entries: Iterable[Entry]) -> None:
+    # It loads Rich and the SDK, which `list` does without.
+    from agent_capture.console import RecordView, write
+
+    for entry in entries:
+        record = replace(entry.record(), captured_at=entry.time.isoformat(), issue=entry.issue_id)
+        write([RecordView(record, entry.attributes, max_characters=None, feedback=entry.feedback)], sys.stdout)
+
+
+def _print_rows(entries: Iterable[Entry]) -> None:
     on_terminal = sys.stdout.isatty()
-    rows = (_row(entry, _SHORT_ID if on_terminal else None) for entry in entries)
-    first = list(islice(rows, _MEASURED_ROWS))
-    if not first:
+    id_length = _SHORT_ID if on_terminal else None
+    rows = (_row(entry, id_length) for entry in entries)
+    first_rows = list(islice(rows, _MEASURED_ROWS))
+    if not first_rows:
         note("No records.")
         return
-    *widths, _ = (min(_MAX_COLUMN, max(map(len, column))) for column in zip(_HEADINGS, *first, strict=True))
-    template = "".join(f"{{:{width}}}  " for width in widths) + "{}\n"
-    lines = (template.format(*row) for row in chain([_HEADINGS], first, rows))
+    columns = list(zip(_HEADINGS, *first_rows, strict=True))
+    widths = [min(_MAX_COLUMN, max(map(len, column))) for column in columns[:-1]]
+    template = "".join(f"{{:{width}}}  " for width in widths) + "{}"
+    lines = (template.format(*row) for row in chain([_HEADINGS], first_rows, rows))
     if on_terminal:
         terminal = console()
-        for number, line in enumerate(lines):
-            terminal.print(line[:-1], style=None if number else "bold", no_wrap=True, overflow="ellipsis")
+        terminal.print(next(lines), style="bold", no_wrap=True, overflow="ellipsis")
+        for line in lines:
+            terminal.print(line, no_wrap=True, overflow="ellipsis")
     else:
-        sys.stdout.writelines(lines)
+        sys.stdout.writelines(f"{line}\n" for line in lines)
         sys.stdout.flush()
 
 
 def _row(entry: Entry, id_length: int | None) -> tuple[str, ...]:
+    time = entry.time.isoformat(" ")[:19]
+    cells = (entry.id[:id_length], time, entry.agent_name, _status(entry), _tools(entry), _input(entry))
+    # One check of the row is five times as fast as escaping each cell.
+    if "".join(cells).isprintable():
+        return cells
+    return tuple(map(one_line, cells))
+
+
+def _status(entry: Entry) -> str:
+    """The status, with the error's class or else the signals, and whether the user disliked it."""
+    details = [entry.error_type] if entry.error_type else list(entry.signals or ())
+    if entry.is_disliked:
+        details.append("disliked")
+    if not details:
+        return entry.status
+    return f"{entry.status} ({', '.join(details)})"
+
+
+def _tools(entry: Entry) -> str:
     calls = entry.tool_calls
-    tools = [call.name + ("!" if call.error else "") for call in calls[:_MAX_TOOLS]]
+    names = [f"{call.name}!" if call.error else call.name for call in calls[:_MAX_TOOLS]]
     if len(calls) > _MAX_TOOLS:
-        tools.append(f"+{len(calls) - _MAX_TOOLS}")
-    text = entry.input_text if entry.content == "redacted" else "(structure only)"
-    cells = (
-        entry.id[:id_length],
-        entry.time.isoformat(" ")[:19],
-        entry.agent_name,
-        f"{entry.status} ({entry.error_type})" if entry.error_type else entry.status,
-        ",".join(tools) or "-",
-        text if len(text) <= _INPUT_CHARACTERS else text[:_INPUT_CHARACTERS] + "...",
-    )
-    return cells if "".join(cells).isprintable() else tuple(map(one_line, cells))
+        names.append(f"+{len(calls) - _MAX_TOOLS}")
+    return ",".join(names) or "-"
+
+
+def _input(entry: Entry) -> str:
+    if entry.content != "redacted":
+        return "(structure only)"
+    if len(entry.input_text) > _INPUT_CHARACTERS:
+        return entry.input_text[:_INPUT_CHARACTERS] + "..."
+    return entry.input_text

@@ -12,7 +12,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from agent_capture.cli.output import CommandError
-from agent_capture.stores.sources import Filter, parse_time
+from agent_capture.core.event import SIGNALS, STATUSES
+from agent_capture.stores.entries import parse_time
+from agent_capture.stores.sources import Filter
 
 RecordSource = Annotated[
     Path,
@@ -38,24 +40,8 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _MISSING_SECONDS = re.compile(r"(?<=[T ]\d\d:\d\d)(?!:)")
 
 
-class Status(str, Enum):
-    """The choices of `--status`."""
-
-    completed = "completed"
-    failed = "failed"
-    cancelled = "cancelled"
-    interrupted = "interrupted"
-    abandoned = "abandoned"
-
-
-class Signal(str, Enum):
-    """The choices of `--signal`."""
-
-    tool_error = "tool_error"
-    tool_loop = "tool_loop"
-    cut_answer = "cut_answer"
-    empty_answer = "empty_answer"
-    refusal = "refusal"
+Status = Enum("Status", {name: name for name in STATUSES}, type=str)  # type: ignore[misc]
+Signal = Enum("Signal", {name: name for name in SIGNALS}, type=str)  # type: ignore[misc]
 
 
 def with_filters(command: Callable[..., None]) -> Callable[..., None]:

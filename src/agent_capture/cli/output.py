@@ -1,4 +1,7 @@
-"""What the commands print. Data goes to standard output; notes, errors and progress go to standard error."""
+"""What the commands print. Data goes to standard output; notes, errors and progress go to standard error.
+
+Rich is imported only where it is used, which saves a command that prints JSON a third of its start-up.
+"""
 
 from __future__ import annotations
 
@@ -12,10 +15,12 @@ from agent_capture.otlp.files import Source
 from agent_capture.terminal import one_line
 
 if TYPE_CHECKING:
-    from rich.console import Console
+    from rich.console import Console, RenderableType
 
-FAILED, BAD_INPUT = 1, 2
+FAILED = 1
+BAD_INPUT = 2
 _LONG_READ_BYTES = 32 << 20
+_PIPE_WIDTH = 400
 
 
 class CommandError(Exception):
@@ -27,12 +32,16 @@ class CommandError(Exception):
 
 
 def note(message: str) -> None:
+    """Print one line on standard error, after whatever data was printed before it."""
     sys.stdout.flush()
     print(one_line(message), file=sys.stderr)
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    """Such as "1 record" and "1,200 records"."""
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {noun}s"
 
 
 def print_json_lines(values: Iterable[Any]) -> None:
@@ -41,39 +50,52 @@ def print_json_lines(values: Iterable[Any]) -> None:
 
 
 def console() -> Console:
-    """It reads no markup or emoji codes in a text, and does not squeeze what is piped into 80 columns."""
+    """A console that reads no markup or emoji codes in a text, and does not squeeze what is piped into 80 columns."""
     from rich.console import Console
 
-    return Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 400)
+    return Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else _PIPE_WIDTH)
 
 
-def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Whole numbers are set to the right, and texts are escaped. Other cells are Rich renderables."""
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[RenderableType | int | None]]) -> None:
+    """Print at least one row. Numbers are set to the right, with None as an unknown one, and texts are escaped."""
     from rich.table import Table
 
     rows = list(rows)
     table = Table(box=None, pad_edge=False)
     for column, cell in zip(columns, rows[0], strict=True):
-        table.add_column(column, justify="right" if isinstance(cell, int) else "left", overflow="fold")
+        is_number = cell is None or isinstance(cell, int)
+        table.add_column(column, justify="right" if is_number else "left", overflow="fold")
     for row in rows:
-        table.add_row(*(f"{c:,}" if isinstance(c, int) else one_line(c) if isinstance(c, str) else c for c in row))
+        table.add_row(*map(_cell, row))
     console().print(table)
+
+
+def _cell(value: RenderableType | int | None) -> RenderableType:
+    if value is None:
+        return "-"
+    if isinstance(value, int):
+        return f"{value:,}"
+    if isinstance(value, str):
+        return one_line(value)
+    return value
 
 
 @contextmanager
 def reading(source: Source, quiet: bool = False) -> Iterator[None]:
-    """Shows how far a long read has got, and afterwards which lines were skipped."""
+    """Show how far a long read has got, and afterwards which lines were skipped."""
     try:
         with progress("Reading", source.size, lambda: source.position, quiet or source.size < _LONG_READ_BYTES):
             yield
     finally:
-        for (path, _), skipped in source.skipped.items() if source.objects else ():
-            note(f"warning: {path}: {skipped}")
+        # A file with nothing but bad lines gets an error of its own.
+        if source.objects:
+            for (path, _), skipped in source.skipped.items():
+                note(f"warning: {path}: {skipped}")
 
 
 @contextmanager
 def progress(label: str, total: int, done: Callable[[], int], quiet: bool) -> Iterator[None]:
-    """A bar on a terminal. It asks `done` from its own thread, so that the work pays nothing for it."""
+    """Show a bar on a terminal. It asks `done` from its own thread, so that the work pays nothing for it."""
     if quiet or not sys.stderr.isatty():
         yield
         return

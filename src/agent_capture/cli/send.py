@@ -67,14 +67,14 @@ def send_records(
     exporter = _configured_exporter(options) if endpoint is None else _given_exporter(endpoint, protocol, headers)
     limits = Limits(**{name: options[name] for name in _SIZE_LIMITS if name in options})
     replies, outlet, own = Replies(exporter), ExporterOutlet([exporter]), Resource.create()
-    origin: otlp.Resource | None = None
+    origin: Any = None
     resource, cut, confirmed = own, 0, 0
     with closing(outlet), _sdk_silenced(), reading(source):
         for entry in RecordReader(source, wanted).unique():
             if entry.resource != origin:
                 origin = entry.resource
-                resource = own if origin is None else Resource(otlp.plain(origin.attributes))
-            record, measures = entry.record(), otlp.plain(entry.attributes)
+                resource = own if origin is None else Resource(origin)
+            record, measures = entry.record(), dict(entry.attributes)
             parcel = pack(record, limits, _span_context(record.invocation_id), _nanoseconds(entry.time), measures)
             outlet.send(parcel, limits, resource)
             # Each further batch would wait out its time-out too.

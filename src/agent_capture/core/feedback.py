@@ -26,7 +26,7 @@ _LABELS = {"good": True, "bad": False}
 _VALUES = {1: True, 0: False}
 _RUN_ID = re.compile(r"(?!0{32})[0-9a-f]{32}(-(?!0{16})[0-9a-f]{16})?")
 _TRACE_ID_DIGITS = 32
-_EPOCH = datetime.fromtimestamp(0, timezone.utc)
+EPOCH = datetime.fromtimestamp(0, timezone.utc)
 
 
 class Feedback(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
@@ -88,7 +88,7 @@ def read_feedback(
         return None
     # Any other body or explanation has passed no redactor.
     comment = body if event_name == FEEDBACK_EVENT_NAME and isinstance(body, str) else None
-    time = _EPOCH + timedelta(microseconds=time_ns // 1000)
+    time = EPOCH + timedelta(microseconds=time_ns // 1000)
     return Feedback(run_id, good, time, comment or None, any_span=has_span and scope != RECORD_SCOPE_NAME)
 
 
@@ -110,6 +110,9 @@ class FeedbackIndex:
         if earlier is None or _recency(feedback) >= _recency(earlier):
             by_run[feedback.run_id] = feedback
         self.has_any_span |= feedback.any_span
+
+    def has_trace(self, trace_id: str) -> bool:
+        return trace_id in self._by_trace
 
     def note_run(self, run_id: str) -> None:
         """Take note that `run_id` is a run's, so that feedback which names it counts for that run alone."""

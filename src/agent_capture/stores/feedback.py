@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from agent_capture.core.feedback import Feedback
 from agent_capture.stores import layout
 from agent_capture.stores.files import WRITER_TIMEOUT_SECONDS, Tail, append_lines, locked
 
-_decode = msgspec.json.Decoder(Feedback).decode
+decode_feedback = msgspec.json.Decoder(Feedback).decode
 
 
 class FeedbackLog:
@@ -21,7 +22,6 @@ class FeedbackLog:
 
     def __init__(self, store_directory: Path) -> None:
         self.directory = store_directory / layout.FEEDBACK
-        self.bad_lines = 0
         self._tails: dict[Path, Tail] = {}
 
     def append(self, feedback: Feedback) -> None:
@@ -36,10 +36,8 @@ class FeedbackLog:
         self._tails = {path: self._tail(path) for path in map(self._path, days)}
         for tail in self._tails.values():
             for _, line in tail.new_lines():
-                try:
-                    yield _decode(line.removeprefix(codecs.BOM_UTF8))
-                except ValueError:
-                    self.bad_lines += not line.isspace()
+                with suppress(ValueError):
+                    yield decode_feedback(line.removeprefix(codecs.BOM_UTF8))
 
     def was_rewritten(self) -> bool:
         """Whether any feedback that was read has been changed or deleted since."""

@@ -18,6 +18,8 @@ LOCK_RETRY_SECONDS = 0.001
 WRITER_TIMEOUT_SECONDS = 2.0
 """How long a background thread waits for a lock. Other work queues behind it."""
 _LOCK_TIMEOUT_SECONDS = 30.0
+DRAFT_PATTERN = ".draft-*.tmp"
+"""The name that `atomic_write` gives a file until it is complete."""
 _BUFFER_BYTES = 1 << 20
 _BLOCK_BYTES = 64 * 1024
 
@@ -120,7 +122,8 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
     try:
         with suppress(FileExistsError):
             target.parent.mkdir(parents=True)
-        descriptor, draft = tempfile.mkstemp(prefix=".draft-", suffix=".tmp", dir=target.parent)
+        prefix, suffix = DRAFT_PATTERN.split("*")
+        descriptor, draft = tempfile.mkstemp(suffix, prefix, target.parent)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     try:

@@ -3,75 +3,26 @@
 from __future__ import annotations
 
 import heapq
-import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timezone
+from datetime import datetime
+from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import IO, Any
 
 import msgspec
 
-from agent_capture.core.record import CAPTURE_SCHEMA_VERSION, RECORD_EVENT_NAME, CaptureRecord
+from agent_capture.core.feedback import Feedback, FeedbackIndex, read_feedback
+from agent_capture.core.record import RECORD_EVENT_NAME, CaptureRecord
 from agent_capture.otlp import decoding as otlp
 from agent_capture.otlp.files import Source, SourceError
+from agent_capture.stores import layout
+from agent_capture.stores.entries import Entry as Entry
+from agent_capture.stores.entries import EntryDecoder
+from agent_capture.stores.feedback import decode_feedback
 
-_DAY_FILE = re.compile(r"(\d{4}-\d\d-\d\d)\.jsonl(\.gz)?")
-
-
-class Call(msgspec.Struct, gc=False):
-    name: str
-    arguments: Any = None
-    result: Any = None
-    error: bool = False
-
-
-class Entry(msgspec.Struct, rename="camel", kw_only=True, dict=True):
-    """A record in the form of `CaptureRecord.to_json()`. It decodes and encodes several times faster than one."""
-
-    schema_version: Annotated[int, msgspec.Meta(ge=1, le=CAPTURE_SCHEMA_VERSION)] = CAPTURE_SCHEMA_VERSION
-    id: str
-    captured_at: str
-    agent_name: str
-    invocation_id: str
-    reasons: tuple[str, ...] = ()
-    status: str = "completed"
-    error_type: str | None = None
-    input_text: str = ""
-    output_text: str = ""
-    tool_calls: tuple[Call, ...] = ()
-    content: Literal["omitted", "redacted"] = "omitted"
-    truncated: bool | msgspec.UnsetType = msgspec.UNSET
-
-    def __post_init__(self) -> None:
-        if self.content != "redacted":
-            self.input_text = self.output_text = ""
-            self.tool_calls = tuple(Call(call.name, error=call.error) for call in self.tool_calls)
-        self.truncated = self.truncated is True or msgspec.UNSET
-        self.time = parse_time(self.captured_at)
-        self.issue: str | None = None
-        self.release: str | None = None
-        self.signals: tuple[str, ...] | None = None
-        # From the Collector's output only.
-        self.attributes: tuple[otlp.Attribute, ...] = ()
-        self.resource: otlp.Resource | None = None
-
-    def record(self) -> CaptureRecord:
-        return CaptureRecord.from_json(msgspec.to_builtins(self))
-
-
-_decode_entry = msgspec.json.Decoder(Entry).decode
-
-
-def parse_time(text: str) -> datetime:
-    """An ISO 8601 time in UTC. One without a zone is taken to be in UTC."""
-    try:
-        moment = msgspec.convert(text, datetime)
-        if moment.tzinfo is timezone.utc:
-            return moment
-        return moment.astimezone(timezone.utc) if moment.tzinfo else moment.replace(tzinfo=timezone.utc)
-    except (ValueError, OverflowError):
-        raise ValueError("the record's 'capturedAt' is no ISO 8601 time") from None
+_SPOOL_MEMORY_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -90,6 +41,7 @@ class Filter:
     releases: Collection[str] = ()
     signals: Collection[str] = ()
     error_types: Collection[str] = ()
+    """Classes that the run or one of its tools raised."""
     texts: Collection[str] = ()
     """Pieces of content, in any case."""
 
@@ -101,25 +53,96 @@ class Filter:
             and (not self.statuses or entry.status in self.statuses)
             and (not self.tools or any(call.name in self.tools for call in entry.tool_calls))
             and (not self.ids or entry.id.startswith(self.ids) or entry.invocation_id.startswith(self.ids))
-            and (not self.issues or (entry.issue or "").startswith(self.issues))
+            and (not self.issues or (entry.issue_id or "").startswith(self.issues))
             and (not self.releases or entry.release in self.releases)
-            and (not self.signals or any(signal in self.signals for signal in entry.signals or ()))
-            and (not self.error_types or entry.error_type in self.error_types)
-            and (not self.texts or any(text.casefold() in entry.input_text.casefold() for text in self.texts))
+            and (not self.signals or any(signal in self.signals for signal in entry.known_signals))
+            and (not self.error_types or self._has_error_type(entry))
+            and (not self.texts or self._has_text(entry))
         )
+
+    def _has_error_type(self, entry: Entry) -> bool:
+        raised = [entry.error_type, *(call.error_type for call in entry.tool_calls)]
+        return any(error_type in self.error_types for error_type in raised)
+
+    def _has_text(self, entry: Entry) -> bool:
+        content = "\0".join(entry.texts()).casefold()
+        return any(text.casefold() in content for text in self.texts)
+
+
+class LineDecoder:
+    """Reads one JSON object of a source: a record, or an OTLP request with records and feedback events in it."""
+
+    def __init__(
+        self, with_content: bool, add_feedback: Callable[[Feedback], None], skip_part: Callable[[str, str], None]
+    ) -> None:
+        self.entries = EntryDecoder(with_content)
+        self.has_seen_logs_or_records = False
+        self._add_feedback = add_feedback
+        self._skip_part = skip_part
+
+    def decode(self, text: bytes) -> Entry | list[Entry]:
+        """Return a record, or the list of those in a request. Raises `ValueError` for anything else."""
+        if not text.startswith(b'{"resource'):
+            try:
+                entry = self.entries.from_line(text)
+            except msgspec.ValidationError:
+                pass
+            else:
+                self.has_seen_logs_or_records = True
+                return entry
+        try:
+            request = otlp.decode_request(text)
+        except otlp.NotOTLPError:
+            entry = self.entries.from_json(msgspec.json.decode(text))
+            self.has_seen_logs_or_records = True
+            return entry
+        if request.resource_logs is None:
+            return []
+        self.has_seen_logs_or_records = True
+        return list(self._entries_in(request))
+
+    def _entries_in(self, request: otlp.Request) -> Iterator[Entry]:
+        for group in request.groups(self._skip_part):
+            for log in group.logs:
+                body = log.body.plain() if log.body else {}
+                if log.event_name != RECORD_EVENT_NAME:
+                    feedback = read_feedback(
+                        scope=group.scope,
+                        event_name=log.event_name,
+                        attributes=otlp.plain(log.attributes),
+                        trace_id=log.trace_id,
+                        span_id=log.span_id,
+                        time_ns=log.time_unix_nano,
+                        body=body,
+                    )
+                    if feedback is not None:
+                        self._add_feedback(feedback)
+                    continue
+                try:
+                    entry = self.entries.from_record(CaptureRecord.from_log_body(body))
+                except ValueError as error:
+                    self._skip_part("log record", str(error))
+                else:
+                    entry.attributes, entry.resource = otlp.plain(log.attributes), otlp.plain(group.resource.attributes)
+                    yield entry
 
 
 class RecordReader:
-    """One pass over a source."""
+    """One pass over a source, which gives each record that passes `wanted` with its feedback.
 
-    def __init__(self, source: Source, wanted: Filter) -> None:
+    Pass `with_content=False` if only structure is needed: content is then skipped unread.
+    """
+
+    def __init__(self, source: Source, wanted: Filter, *, with_content: bool = True) -> None:
+        self.duplicates = 0
         self._source = source
         self._wanted = wanted
-        self._only_traces = True
-        self.duplicates = 0
+        self._feedback = FeedbackIndex()
+        self._decoder = LineDecoder(with_content or bool(wanted.texts), self._feedback.add, source.skip_part)
 
     def entries(self) -> Iterator[Entry]:
-        """In the order of the files, repeats included."""
+        """In the order of the files, repeats included. Records from the Collector's output come last."""
+        self._read_store_feedback()
         yield from self._read([file for file in self._source.files if _may_reach(file, self._wanted.since)])
         self._check_kind()
 
@@ -135,75 +158,111 @@ class RecordReader:
 
     def newest(self, limit: int) -> list[Entry]:
         """The last `limit` by their time, oldest first. A store's older day files are not opened."""
-        ranks: list[tuple[datetime, int, int, str]] = []
-        kept: dict[str, tuple[int, Entry]] = {}
-        for position, file in reversed(list(enumerate(self._source.files))):
-            if not _may_reach(file, ranks[0][0] if len(ranks) == limit else self._wanted.since):
-                continue
-            for order, entry in enumerate(self._read([file])):
-                if entry.id not in kept:
-                    kept[entry.id] = position, entry
-                    heapq.heappush(ranks, (entry.time, position, order, entry.id))
-                    if len(ranks) > limit:
-                        del kept[heapq.heappop(ranks)[-1]]
-                elif position < kept[entry.id][0]:
-                    # The first copy counts, as in `unique`.
-                    kept[entry.id] = position, entry
+        self._read_store_feedback()
+        days = [[file] for file in self._source.files if layout.day_of(file)]
+        others = [file for file in self._source.files if not layout.day_of(file)]
+        newest = _Newest(limit)
+        for position, files in reversed(list(enumerate([*days, others]))):
+            since = newest.cut_off or self._wanted.since
+            for order, entry in enumerate(self._read([file for file in files if _may_reach(file, since)])):
+                newest.offer(entry, position, order)
         self._check_kind()
-        return [kept[rank[-1]][1] for rank in sorted(ranks)]
+        return newest.entries()
+
+    def _read_store_feedback(self) -> None:
+        days = [layout.day_files(directory / layout.FEEDBACK) for directory in stores_of(self._source)]
+        notes = Source([path for _, path in chain.from_iterable(days)])
+        for feedback in notes.read(decode_feedback):
+            self._feedback.add(feedback)
+        self._source.skipped.update(notes.skipped)
+        if self._feedback.has_any_span:
+            for entry in _structure_in([file for file in self._source.files if layout.day_of(file)]):
+                self._feedback.note_run(entry.invocation_id)
 
     def _read(self, files: Sequence[Path]) -> Iterator[Entry]:
-        passes = self._wanted.passes
-        for entries in self._source.read(self._decode, files):
-            for entry in entries:
-                if passes(entry):
-                    yield entry
+        is_filtered = self._wanted != Filter()
+        for entry in self._in_joinable_order(files):
+            entry.feedback = self._feedback.for_run(entry.invocation_id) or entry.feedback
+            if not is_filtered or self._wanted.passes(entry):
+                yield entry
 
-    def _decode(self, text: bytes) -> Sequence[Entry]:
-        if not text.startswith(b'{"resource'):
-            try:
-                entry = _decode_entry(text)
-            except msgspec.ValidationError:
-                pass
-            else:
-                self._only_traces = False
-                return (entry,)
-        try:
-            request = otlp.decode_request(text)
-        except otlp.NotOTLPError:
-            # The model has the last word on what a record is, and names what is wrong with one.
-            entries = [_entry_of(CaptureRecord.from_json(msgspec.json.decode(text)))]
-        else:
-            if request.resource_logs is None:
-                return ()
-            entries = list(self._entries_in(request))
-        self._only_traces = False
-        return entries
+    def _in_joinable_order(self, files: Sequence[Path]) -> Iterator[Entry]:
+        """Feedback can stand anywhere in the Collector's output, so the records from there wait until all is read."""
+        with tempfile.SpooledTemporaryFile(_SPOOL_MEMORY_BYTES) as spool:
+            for decoded in self._source.read(self._decoder.decode, files):
+                if isinstance(decoded, list):
+                    spool.writelines(map(pack, decoded))
+                else:
+                    yield decoded
+            if self._feedback.has_any_span:
+                for entry in self._spooled(spool):
+                    self._feedback.note_run(entry.invocation_id)
+            yield from self._spooled(spool)
 
-    def _entries_in(self, request: otlp.Request) -> Iterator[Entry]:
-        for group in request.groups(self._source.skip_part):
-            for log in group.logs:
-                if log.event_name == RECORD_EVENT_NAME:
-                    try:
-                        entry = _entry_of(CaptureRecord.from_log_body(log.body.plain() if log.body else {}))
-                    except ValueError as error:
-                        self._source.skip_part("log record", str(error))
-                    else:
-                        entry.attributes, entry.resource = log.attributes, group.resource
-                        yield entry
+    def _spooled(self, spool: IO[bytes]) -> Iterator[Entry]:
+        spool.seek(0)
+        return (unpack(line, self._decoder.entries) for line in spool)
 
     def _check_kind(self) -> None:
         self._source.require("capture records")
-        if self._source.objects and self._only_traces:
+        if self._source.objects and not self._decoder.has_seen_logs_or_records:
             raise SourceError(f"{self._source.name} holds OTLP traces or metrics, not capture records: try `replay`")
 
 
-def _entry_of(record: CaptureRecord) -> Entry:
-    calls = tuple(Call(call.name, call.arguments, call.result, call.error) for call in record.tool_calls)
-    return Entry(**{**vars(record), "tool_calls": calls})
+class _Newest:
+    """Keeps the `limit` latest entries of those that it is offered, each id once."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._ranks: list[tuple[datetime, int, int, str]] = []
+        self._kept: dict[str, tuple[int, Entry]] = {}
+
+    @property
+    def cut_off(self) -> datetime | None:
+        """No entry from before this time will be kept."""
+        return self._ranks[0][0] if len(self._ranks) == self._limit else None
+
+    def offer(self, entry: Entry, file_position: int, order: int) -> None:
+        if entry.id not in self._kept:
+            self._kept[entry.id] = file_position, entry
+            heapq.heappush(self._ranks, (entry.time, file_position, order, entry.id))
+            if len(self._ranks) > self._limit:
+                *_, oldest_id = heapq.heappop(self._ranks)
+                del self._kept[oldest_id]
+        elif file_position < self._kept[entry.id][0]:
+            # The first copy counts, and files are offered last first.
+            self._kept[entry.id] = file_position, entry
+
+    def entries(self) -> list[Entry]:
+        return [self._kept[record_id][1] for *_, record_id in sorted(self._ranks)]
+
+
+def stores_of(source: Source) -> set[Path]:
+    """The stores whose day files are in a source. Their feedback counts even if only one day file was named."""
+    return {file.parent for file in source.files if layout.day_of(file)}
+
+
+def pack(entry: Entry) -> bytes:
+    """One line with an entry and what its log record added."""
+    return msgspec.json.encode([entry, entry.attributes, entry.resource]) + b"\n"
+
+
+_split_packed = msgspec.json.Decoder(tuple[msgspec.Raw, dict[str, Any], dict[str, Any] | None]).decode
+
+
+def unpack(line: bytes, decoder: EntryDecoder) -> Entry:
+    record, attributes, resource = _split_packed(line)
+    entry = decoder.from_line(bytes(record))
+    entry.attributes, entry.resource = attributes, resource
+    return entry
+
+
+def _structure_in(files: Sequence[Path]) -> Iterator[Entry]:
+    """The records of day files, read apart from the main pass so that no bad line is counted twice."""
+    return Source(files).read(EntryDecoder(with_content=False).from_line)
 
 
 def _may_reach(file: Path, moment: datetime | None) -> bool:
     """False if this is a store's file of an earlier day: a record is appended after its run has ended."""
-    named = _DAY_FILE.fullmatch(file.name)
-    return moment is None or named is None or named[1] >= moment.date().isoformat()
+    day = layout.day_of(file)
+    return moment is None or day is None or day >= moment.date()

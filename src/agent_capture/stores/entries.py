@@ -1,0 +1,218 @@
+"""Records as the commands read them: decoded straight from JSON, with their feedback and their issue.
+
+The classes are made from the table of record fields. A line decodes into one about eight times as fast as into a
+`CaptureRecord`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import MISSING
+from datetime import datetime, timezone
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from agent_capture.core import fields
+from agent_capture.core.event import UNSUCCESSFUL, ToolActivity
+from agent_capture.core.feedback import FEEDBACK_REASON, Feedback
+from agent_capture.core.issues import issue_id, issue_of
+from agent_capture.core.record import CAPTURE_SCHEMA_VERSION, CaptureRecord
+
+if TYPE_CHECKING:
+
+    class _Attributes(CaptureRecord):
+        time: datetime
+        """`captured_at`, in UTC."""
+        feedback: Feedback | None
+        attributes: Mapping[str, Any]
+        """Those of its log record. Empty unless it was read from the Collector's output."""
+        resource: Mapping[str, Any] | None
+        """The attributes of that log record's resource."""
+
+else:
+
+    class _Attributes(msgspec.Struct, dict=True):
+        attributes = {}
+        resource = None
+
+
+class Entry(_Attributes):
+    """A stored record. It has a `CaptureRecord`'s attributes but is not one. It encodes as a line of a record file."""
+
+    def __post_init__(self) -> None:
+        self.time = parse_time(self.captured_at)
+        if not 1 <= self.schema_version <= CAPTURE_SCHEMA_VERSION or self.content not in ("omitted", "redacted"):
+            raise ValueError("a record of an unknown kind")
+
+    def record(self) -> CaptureRecord:
+        return CaptureRecord.from_json(msgspec.to_builtins(self))
+
+    @property
+    def is_disliked(self) -> bool:
+        """Whether its latest feedback is bad. A promoted run shows that even where its feedback was left behind."""
+        if self.feedback is None:
+            return FEEDBACK_REASON in self.reasons
+        return not self.feedback.good
+
+    @property
+    def known_signals(self) -> tuple[str, ...]:
+        """Its signals. A record of release 0.1 has none, but does show a tool's error."""
+        if self.signals is not None:
+            return self.signals
+        if any(call.error for call in self.tool_calls):
+            return ("tool_error",)
+        return ()
+
+    @property
+    def fault_id(self) -> str | None:
+        """The issue that it belongs to whatever its feedback. It is worked out for a record that does not say."""
+        if self.issue is not None:
+            return self.issue
+        if self.signals is None and self.status not in UNSUCCESSFUL and self.known_signals:
+            return issue_of(msgspec.structs.replace(self, signals=self.known_signals))  # type: ignore[type-var]
+        return issue_of(self)
+
+    @property
+    def issue_id(self) -> str | None:
+        """The issue that it belongs to. Runs with bad feedback and no other fault have one for each agent."""
+        fault_id = self.fault_id
+        if fault_id is None and self.is_disliked:
+            return feedback_issue_id(self.agent_name)
+        return fault_id
+
+    def texts(self) -> Iterator[str]:
+        """Each text in its content, and the comment of its feedback."""
+        if self.content == "redacted":
+            yield from _texts_in_part(self, CaptureRecord)
+        if self.feedback is not None and self.feedback.comment:
+            yield self.feedback.comment
+
+
+def feedback_issue_id(agent_name: str) -> str:
+    return issue_id(agent_name, FEEDBACK_REASON)
+
+
+def parse_time(text: str) -> datetime:
+    """Return an ISO 8601 time in UTC. One without a zone is taken to be in UTC."""
+    try:
+        moment = msgspec.convert(text, datetime)
+        if moment.tzinfo is timezone.utc:
+            return moment
+        if moment.tzinfo is None:
+            return moment.replace(tzinfo=timezone.utc)
+        return moment.astimezone(timezone.utc)
+    except (ValueError, OverflowError):
+        raise ValueError("the record's 'capturedAt' is no ISO 8601 time") from None
+
+
+class EntryDecoder:
+    """Makes entries. Without `with_content` it skips all content unread, and the entries have none."""
+
+    def __init__(self, with_content: bool) -> None:
+        self._class = _struct_for(CaptureRecord, with_content)
+        self._decode = msgspec.json.Decoder(self._class).decode
+        self._with_content = with_content
+
+    def from_line(self, line: bytes) -> Entry:
+        """Raises `msgspec.ValidationError` for other JSON, which `CaptureRecord.from_json` may still accept."""
+        entry: Entry = self._decode(line)
+        if self._with_content and entry.content != "redacted":
+            _clear_content(entry)
+        return entry
+
+    def from_json(self, data: Any) -> Entry:
+        """`CaptureRecord` has the last word on what a record is, and its `ValueError` names what is wrong with one."""
+        return self.from_record(CaptureRecord.from_json(data))
+
+    def from_record(self, record: CaptureRecord) -> Entry:
+        entry: Entry = msgspec.convert(record.to_json(), self._class)
+        return entry
+
+
+def _struct_for(part: type, with_content: bool) -> type[Any]:
+    """Make the struct for a record, or for a part of one. A field that is skipped is a class attribute."""
+    declared: list[tuple[Any, ...]] = []
+    skipped = {}
+    for field in fields.table(part):
+        if field.needs_content and not with_content:
+            skipped[field.name] = field.default
+        else:
+            declared.append((field.name, _type_of(field, with_content), _default_of(field)))
+    is_record = part is CaptureRecord
+    if is_record:
+        declared.append(("feedback", Feedback | None, None))
+    return msgspec.defstruct(
+        part.__name__,
+        declared,
+        bases=(Entry,) if is_record else (),
+        namespace=skipped,
+        rename="camel",
+        kw_only=True,
+        omit_defaults=True,
+        gc=is_record,
+    )
+
+
+def _type_of(field: fields.Field, with_content: bool) -> Any:
+    shape = field.shape
+    if shape is fields.ANY:
+        return Any
+    kind: Any = shape.types[0]
+    if shape.part is not None:
+        kind = _struct_for(shape.part, with_content)
+    elif shape.is_list:
+        kind = str
+    elif float in shape.types:
+        kind = int | float
+    elif kind is Mapping:
+        kind = dict
+    if shape.is_list:
+        kind = tuple[kind, ...]
+    return kind | None if field.default is None else kind
+
+
+def _default_of(field: fields.Field) -> Any:
+    if field.default is MISSING:
+        return msgspec.NODEFAULT
+    if field.always:
+        # msgspec leaves out a value that equals its default, but not one that came from a factory.
+        return msgspec.field(default_factory=lambda: field.default)
+    return field.default
+
+
+_RECORD_CONTENT = [field for field in fields.table(CaptureRecord) if field.needs_content]
+_CALL_CONTENT = [field for field in fields.table(ToolActivity) if field.needs_content]
+
+
+def _clear_content(entry: Entry) -> None:
+    """Remove any content from a record that is not marked as redacted."""
+    for field in _RECORD_CONTENT:
+        setattr(entry, field.name, field.default)
+    for call in entry.tool_calls:
+        for field in _CALL_CONTENT:
+            setattr(call, field.name, field.default)
+
+
+def _texts_in_part(value: Any, part: type) -> Iterator[str]:
+    for field in fields.table(part):
+        inner = getattr(value, field.name)
+        if field.shape.part is None:
+            if field.is_content:
+                yield from _texts_in_json(inner)
+        elif inner is not None:
+            items: Sequence[Any] = inner if field.shape.is_list else [inner]
+            for item in items:
+                yield from _texts_in_part(item, field.shape.part)
+
+
+def _texts_in_json(value: Any) -> Iterator[str]:
+    pending = [value]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, dict):
+            pending += [*value, *value.values()]
+        elif isinstance(value, (list, tuple)):
+            pending += value
+        elif value is not None:
+            yield str(value)

@@ -1,0 +1,202 @@
+"""Delete one user's runs from every part of a store, while writers go on appending to it."""
+
+from __future__ import annotations
+
+import codecs
+import gzip
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from datetime import datetime, timezone
+from functools import partial
+from io import BufferedIOBase
+from pathlib import Path
+from typing import IO, cast
+
+import msgspec
+
+from agent_capture.core.feedback import trace_of
+from agent_capture.core.json_values import load_json
+from agent_capture.stores import layout
+from agent_capture.stores.feedback import FeedbackLog, decode_feedback
+from agent_capture.stores.files import DRAFT_PATTERN, atomic_write, locked
+
+_STALE_DRAFT_SECONDS = 60
+
+_Edit = Callable[[bytes], tuple[bytes, str]]
+"""Returns what to write in place of a line, and under which name to count that change."""
+
+
+class _Line(msgspec.Struct, rename="camel"):
+    """What matters here of a record or an outbox line. A held run has it one level down."""
+
+    user_hash: str | None = None
+    invocation_id: str = ""
+    record: _Line | None = None
+
+
+_decode_line = msgspec.json.Decoder(_Line).decode
+
+
+def forget_user(directory: Path, user_hash: str) -> Counter[str]:
+    """Delete a user's records, held runs, unsent records and feedback. Return how many of each went.
+
+    Two things go that may be someone else's, as nothing says whose they are: lines that a crash left torn, and the
+    comments on runs that the store does not have.
+    """
+    lock = directory / ".forget.lock"
+    with locked(lock):
+        try:
+            return _Forgetting(directory, user_hash).run()
+        finally:
+            lock.unlink()
+
+
+def files_with_hash(directory: Path, user_hash: str) -> list[Path]:
+    """The files anywhere under `directory` that have the hash, such as copies that someone made."""
+    wanted = user_hash.encode()
+    found = []
+    for path in sorted(filter(Path.is_file, directory.rglob("*"))):
+        with suppress(FileNotFoundError), _opened(path) as lines:
+            if any(wanted in line for line in lines):
+                found.append(path)
+    return found
+
+
+class _Forgetting:
+    """One pass over a store."""
+
+    def __init__(self, directory: Path, user_hash: str) -> None:
+        self._directory = directory
+        self._user_hash = user_hash
+        self._users_ids: set[str] = set()
+        self._users_traces: set[str] = set()
+        self._others_ids: set[str] = set()
+        self._traces_with_feedback: set[str] = set()
+
+    def run(self) -> Counter[str]:
+        started = datetime.now(timezone.utc)
+        self._traces_with_feedback = {each.trace_id for each in FeedbackLog(self._directory).read_new()}
+        removed: Counter[str] = Counter()
+        # In the order in which a run moves through them, so that none that is on its way is missed.
+        for noun, files in (
+            ("held run", self._files_in(layout.HELD)),
+            ("record", (path for path in self._directory.glob("*") if layout.day_of(path))),
+            ("unsent record", self._files_in(layout.OUTBOX)),
+        ):
+            for path in files:
+                removed += _edit_file(path, partial(self._edit_run, noun))
+        for path in self._files_in(layout.FEEDBACK):
+            removed += _edit_file(path, partial(self._edit_feedback, started))
+        self._delete_drafts()
+        return removed
+
+    def _delete_drafts(self) -> None:
+        """A rewrite that was killed has left its copy. Only in the parts can another be under way."""
+        for draft in self._directory.rglob(DRAFT_PATTERN):
+            with suppress(FileNotFoundError):
+                if draft.parent == self._directory or time.time() - draft.stat().st_mtime > _STALE_DRAFT_SECONDS:
+                    draft.unlink()
+
+    def _files_in(self, part: str) -> Iterator[Path]:
+        yield from sorted((self._directory / part).rglob("*.jsonl"))
+
+    def _edit_run(self, noun: str, line: bytes) -> tuple[bytes, str]:
+        try:
+            run = _read_run(line)
+        except ValueError:
+            return _without_torn(line)
+        trace_id = trace_of(run.invocation_id)
+        if run.user_hash == self._user_hash:
+            self._users_ids.add(run.invocation_id)
+            self._users_traces.add(trace_id)
+            return b"", noun
+        if trace_id in self._traces_with_feedback:
+            self._others_ids.update((run.invocation_id, trace_id))
+        return line, ""
+
+    def _edit_feedback(self, started: datetime, line: bytes) -> tuple[bytes, str]:
+        try:
+            feedback = decode_feedback(line)
+        except ValueError:
+            return _without_torn(line)
+        is_for_one_run = not feedback.any_span and feedback.run_id != feedback.trace_id
+        named = feedback.run_id if is_for_one_run else feedback.trace_id
+        is_users = named in self._users_ids or named in self._users_traces
+        is_others = named in self._others_ids
+        if is_users and not is_others:
+            return b"", "verdict"
+        if feedback.comment and (is_users or (not is_others and feedback.time < started)):
+            without_comment = msgspec.structs.replace(feedback, comment=None)
+            return msgspec.json.encode(without_comment) + b"\n", "unattributed comment"
+        return line, ""
+
+
+def _read_run(line: bytes) -> _Line:
+    try:
+        run = _decode_line(line)
+    except (ValueError, RecursionError):
+        run = msgspec.convert(load_json(line.removeprefix(codecs.BOM_UTF8)), _Line)
+    return run.record or run
+
+
+def _without_torn(line: bytes) -> tuple[bytes, str]:
+    """Remove an unreadable line if it is what is left of one write. Anything else was put there by hand, and stays."""
+    if line.startswith((b'{"', b"\0")) and line.count(b'"capturedAt"') <= 1:
+        return b"", "torn line"
+    return line, ""
+
+
+def _edit_file(path: Path, edit: _Edit) -> Counter[str]:
+    """Replace a file with its edited lines, if that changes any. Return the counts of the changes."""
+    with suppress(FileNotFoundError):
+        with _opened(path) as lines:
+            if not any(edit(line)[1] for line in lines):
+                return Counter()
+        while True:
+            with suppress(_ReplacedError):
+                return _rewrite(path, edit)
+    return Counter()
+
+
+class _ReplacedError(Exception):
+    """Another process replaced the file while it was being copied."""
+
+
+def _rewrite(path: Path, edit: _Edit) -> Counter[str]:
+    """Copy a file without its lock, and take that only for what was appended meanwhile. So writers hardly wait."""
+    changes: Counter[str] = Counter()
+    with ExitStack() as lock, _opened(path) as old, atomic_write(path) as draft, ExitStack() as packing:
+        new = draft
+        if path.suffix == ".gz":
+            new = cast("IO[bytes]", packing.enter_context(gzip.open(draft, "wb")))
+
+        def copy(line: bytes) -> None:
+            edited, change = edit(line)
+            new.write(edited)
+            if change:
+                changes[change] += 1
+
+        copied = 0
+        for line in old:
+            if not line.endswith(b"\n"):
+                break
+            copy(line)
+            copied += len(line)
+        draft.flush()
+        os.fsync(draft.fileno())
+        current = lock.enter_context(locked(path, create=False))
+        if not os.path.sameopenfile(current.fileno(), old.fileno()):
+            raise _ReplacedError
+        old.seek(copied)
+        for line in old:
+            copy(line)
+    return changes
+
+
+def _opened(path: Path) -> BufferedIOBase:
+    if path.suffix == ".gz":
+        return gzip.open(path)
+    return path.open("rb")
