@@ -11,11 +11,11 @@ from tests.support.pipeline import Pipeline
 class Capture(Pipeline):
     """Keeps every run with its content, and collects the events."""
 
-    def __init__(self, scope="app", **settings):
+    def __init__(self, scope="app", rule=lambda event: True, **settings):
         self._events = []
         self.scope = scope
         settings.setdefault("redactor", lambda record: record)
-        super().__init__(rule=lambda event: self._events.append(event) or True, **settings)
+        super().__init__(rule=lambda event: self._events.append(event) or rule(event), **settings)
 
     def events(self):
         self.flush()

@@ -30,18 +30,26 @@ def test_it_behaves_as_a_plain_frozen_dataclass():
         event.status = "failed"
 
 
-@pytest.mark.parametrize(("redactor", "expected"), [(None, []), (lambda record: record, ["q", "a", "n", "r"])])
-def test_only_the_payloads_that_are_read_get_parsed(monkeypatch, redactor, expected):
-    parsed, decode = [], payloads.load_json
-    monkeypatch.setattr(payloads, "load_json", lambda text, *more: parsed.append(text) or decode(text, *more))
-    pipeline = Capture(redactor=redactor)
+@pytest.mark.parametrize(
+    ("rule", "redactor", "expected"),
+    [
+        (lambda event: event.failed, None, set()),
+        (lambda event: True, None, {"request", "reply"}),
+        (lambda event: True, lambda record: record, {"q", "a", "first", "request", "reply", "n", "r"}),
+    ],
+    ids=["not kept", "structure", "content"],
+)
+def test_only_the_payloads_that_are_read_get_parsed(monkeypatch, rule, redactor, expected):
+    parsed, load = [], payloads.load_json
+    monkeypatch.setattr(payloads, "load_json", lambda text, *more: parsed.append(text) or load(text, *more))
+    capture = Capture(rule=rule, redactor=redactor)
     # The first run of an instrumentation is checked for content.
     for _ in range(2):
         parsed.clear()
-        with pipeline.agent("<q>", "<a>"):
-            done(pipeline.chat("<history>", [said("assistant", asks("1"))]))
-            done(pipeline.tool(arguments=["<n>"], result=["<r>"]), pipeline.chat("<history>", "<a>"))
-        pipeline.flush()
+        with capture.agent("<q>", "<a>"):
+            done(capture.chat("<first>", [said("assistant", "<request>", asks("1"))]))
+            done(capture.tool(arguments=["<n>"], result=["<r>"]), capture.chat("<second>", "<reply>"))
+        capture.flush()
     assert sorted(text.partition("<")[2].partition(">")[0] for text in parsed) == sorted(expected)
 
 
@@ -69,7 +77,7 @@ def test_metadata():
 def test_an_agents_own_usage_counts_where_no_model_call_is_traced():
     capture = Capture()
     done(capture.agent(attributes={"gen_ai.usage.input_tokens": 5}))
-    assert astuple(capture.event().usage)[1:] == (0, 5, None)
+    assert astuple(capture.event().usage)[1:4] == (0, 5, None)
     assert not capture.event().has_content
 
 

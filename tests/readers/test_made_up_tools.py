@@ -5,7 +5,6 @@ import json
 import pytest
 from opentelemetry.sdk.trace import SpanProcessor
 
-from agent_capture import ToolActivity
 from tests.readers.spans import Capture, asks, done, said
 
 MADE_UP = "refund_jane_doe"
@@ -13,6 +12,10 @@ _GENAI = ("execute_tool {}", "gen_ai.tool.name", {"gen_ai.operation.name": "exec
 _OPENINFERENCE = ("{}.run", "tool.name", {"openinference.span.kind": "TOOL"})
 _OPENLLMETRY = ("BaseWorkflowAgent.task", "tool.name", {"traceloop.span.kind": "task"})
 _LLAMAINDEX_RESULT = {"tool_output": {"raw_output": None, "is_error": True}, "return_direct": False}
+
+
+def names_and_errors(capture):
+    return [(call.name, call.error) for call in capture.record().tool_calls]
 
 
 class Peeker(SpanProcessor):
@@ -53,7 +56,7 @@ def test_it_is_in_no_span_and_no_default_record(scope, form, sign, error):
         for name, late, raised in [("refund", {}, KeyError()), (MADE_UP, sign, error)]:
             with capture.start(span_name.format(name), {name_key: name, **attributes}, scope, raised) as span:
                 span.set_attributes(late)
-    assert capture.record().tool_calls == (ToolActivity("refund", error=True), ToolActivity("tool", error=True))
+    assert names_and_errors(capture) == [("refund", True), ("tool", True)]
     assert [call.name for call in capture.event().tool_calls] == ["refund", MADE_UP]
     capture.assert_no_leak(MADE_UP)
 
@@ -79,4 +82,4 @@ def test_prose_is_in_no_record_when_the_call_fails_without_an_error_status(name,
     capture = Capture(scope, redactor=None)
     with capture.agent(), capture.tool(name) as span:
         span.set_attributes(failure)
-    assert capture.record().tool_calls == (ToolActivity("tool", error=True),)
+    assert names_and_errors(capture) == [("tool", True)]

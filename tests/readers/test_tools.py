@@ -77,7 +77,7 @@ def test_a_call_that_raised_has_its_error_text_as_result():
     capture = Capture()
     with capture.agent("q"):
         done(capture.tool(arguments={"n": 1}, result="told to the model", error=ValueError("no such order")))
-    assert capture.event().tool_calls == (ToolActivity("search", {"n": 1}, "no such order", True),)
+    assert capture.event().tool_calls == (ToolActivity("search", {"n": 1}, "no such order", True, None, "ValueError"),)
 
 
 def test_one_call_traced_by_two_instrumentations_counts_once():
@@ -89,7 +89,7 @@ def test_one_call_traced_by_two_instrumentations_counts_once():
         with capture.tool("files_search", {"n": 1}):
             done(capture.tool("search", result={"isError": True}, scope="mcp-client"))
     event = capture.event()
-    assert astuple(event.usage)[1:] == (1, 10, 3)
+    assert astuple(event.usage)[1:4] == (1, 10, 3)
     assert event.output_text == "a"
     assert event.tool_calls == (ToolActivity("files_search", {"n": 1}, {"isError": True}, True),)
 
@@ -101,7 +101,7 @@ def test_attempts_inside_one_model_span_are_turns_but_its_tokens_count_once():
         done(
             *(capture.start("chat", attempt, "client", error=OSError()) for _ in range(2)), capture.chat(scope="client")
         )
-    assert (astuple(capture.event().usage)[1:], capture.event().output_text) == ((3, 10, 3), "a")
+    assert (astuple(capture.event().usage)[1:4], capture.event().output_text) == ((3, 10, 3), "a")
 
 
 def test_a_tool_that_calls_itself_or_another_makes_several_calls():
@@ -161,7 +161,7 @@ def test_a_call_traced_by_a_span_that_is_never_current_and_by_another_counts_onc
             done(capture.tool(result="found"))
             call.end()
         done(capture.chat(), capture.tool(result="found"))
-    assert astuple(capture.event().usage)[1:] == (3, 30, 9)
+    assert astuple(capture.event().usage)[1:4] == (3, 30, 9)
     assert capture.event().tool_calls == (ToolActivity("search", None, "found"),) * 3
 
 
@@ -176,7 +176,7 @@ def test_an_inner_span_with_one_token_count_does_not_hide_the_other():
     capture = Capture()
     with capture.agent(), capture.chat():
         done(capture.start("llm", {"openinference.span.kind": "LLM", "llm.token_count.completion": 3}, "other"))
-    assert astuple(capture.event().usage)[1:] == (1, 10, 3)
+    assert astuple(capture.event().usage)[1:4] == (1, 10, 3)
 
 
 def test_spans_made_after_their_calls_are_put_in_start_order():

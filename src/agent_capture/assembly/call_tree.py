@@ -1,209 +1,304 @@
-"""A run's steps sorted into agents, model turns and tool calls, with each real call once. Nothing is parsed."""
+"""A run's spans sorted into calls of agents, models and tools, with each real call once."""
 
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
 
-from agent_capture.assembly.outcomes import step_ending
+from agent_capture.assembly.errors import error_type, span_ending
 from agent_capture.core.step import Run, Step
 from agent_capture.readers.base import Ending, Kind, Reader, first_text
 from agent_capture.readers.messages import whole_reply
 from agent_capture.readers.parts import Message
 from agent_capture.readers.payloads import Decoder
-from agent_capture.readers.registry import reader_for
+from agent_capture.readers.registry import Registry
 
-POSITION = attrgetter("position")
 MAX_PARALLEL_CALLS = 32
-View = tuple[Reader, Step]
+"""How many neighbouring calls are compared with one. It keeps the time for a long run in step with its length."""
+POSITION = attrgetter("position")
+
+ReadStep = tuple[Reader, Step]
 
 
-class Act(Struct, eq=False, gc=False):
-    """An agent's or workflow's work, a model turn, a tool call or an aside."""
+class Call(Struct, eq=False, gc=False):
+    """The work of an agent or a workflow, a model's turn, a tool call or an aside."""
 
     kind: Kind
     reader: Reader
     step: Step
     """Its outermost span."""
+    spans: tuple[ReadStep, ...]
+    """All its spans, outermost first. There are several where more than one instrumentation traces it."""
     position: int = 0
-    """That span's place in start order."""
-    outer: Act | None = None
-    branch: Act | None = None
+    """Its place in start order."""
+    outer: Call | None = None
+    branch: Call | None = None
     """The tool call or aside that this is part of. None on the run's main line."""
-    inner: tuple[View, ...] = ()
-    """Its other spans, where nested instrumentations trace one call."""
+    reply_is_cut: bool = False
     _reply: Message | None = None
 
-    @property
-    def views(self) -> tuple[View, ...]:
-        """All its spans, outermost first."""
-        return ((self.reader, self.step), *self.inner)
-
     def input(self, decode: Decoder) -> Any:
-        for reader, step in self.views:
-            if value := reader.input(step, decode):
+        for reader, step in self.spans:
+            value = reader.input(step, decode)
+            if value:
+                return value
+        return None
+
+    def output(self, decode: Decoder) -> Any:
+        for reader, step in self.spans:
+            value = reader.output(step, decode)
+            if value:
                 return value
         return None
 
     def reply(self, decode: Decoder) -> Message:
-        """What the model said in this turn."""
+        """Return what the model said in this turn."""
         if self._reply is None:
-            for reader, step in self.views:
-                self._reply = whole_reply(reader.output(step, decode))
-                if self._reply.texts or self._reply.calls:
+            cuts = decode.cuts
+            for reader, step in self.spans:
+                reply = whole_reply(reader.output(step, decode))
+                if reply.texts or reply.calls or reply.provider_calls:
                     break
-        assert self._reply is not None
+            self._reply = reply
+            self.reply_is_cut = decode.cuts > cuts
         return self._reply
 
+    def call_id(self) -> str:
+        for reader, step in self.spans:
+            call_id = reader.call_id(step)
+            if call_id:
+                return call_id
+        return ""
 
-class Outline:
-    __slots__ = ("acts", "agents", "main_turns", "root", "stopped", "tools", "turns")
+    def enclosing(self) -> Iterator[Call]:
+        """Yield the calls around this one, nearest first."""
+        call = self.outer
+        while call is not None:
+            yield call
+            call = call.outer
 
-    def __init__(self, run: Run, reader: Reader) -> None:
-        """`reader` is the root's."""
-        root = self.root = Act("agent" if reader.kind(run.root) == "agent" else "workflow", reader, run.root)
-        self.agents = [root]
+
+class CallTree:
+    """The calls of one run, and the decoder of its payloads. Building it parses nothing.
+
+    The main line is the work of the run's agent and of those that it hands over to. What happens inside a tool call
+    or an aside is a branch.
+    """
+
+    def __init__(self, run: Run, registry: Registry, decode: Decoder) -> None:
+        self.run = run
+        self.registry = registry
+        self.decode = decode
+        reader = registry.reader_for(run.root)
+        kind = reader.kind(run.root)
+        self.root = Call("agent" if kind == "agent" else "workflow", reader, run.root, ((reader, run.root),))
+        self.quirks = reader.quirks
+        self.agents = [self.root]
         """The root, and the agents and workflows on the main line."""
-        self.turns: list[Act] = []
-        self.main_turns: list[Act] = []
-        self.tools: list[Act] = []
-        self.acts: dict[Step, Act] = {run.root: root}
-        """Every span in start order, with the act that it is or is part of."""
+        self.turns: list[Call] = []
+        self.main_turns: list[Call] = []
+        self.tools: list[Call] = []
+        self.retrievals: list[ReadStep] = []
+        self.call_of: dict[Step | None, Call] = {run.root: self.root}
+        """Every span in start order, with the call that it is or is part of."""
         self.stopped: dict[Step, Ending] = {}
-        """The spans below the root that did not complete."""
-        acts, scope, mixed = self.acts, run.root.scope, False
-        for step in run.steps[1:]:
-            reader = reader_for(step)
-            if (ending := step_ending(reader, step)) != "completed":
-                self.stopped[step] = ending
-            kind, outer = reader.kind(step), acts.get(step.parent, root)  # type: ignore[arg-type]
-            mixed = mixed or step.scope != scope
-            if kind is None or kind == "other":
-                acts[step] = outer
-            elif (mixed or kind == outer.kind) and (joined := self._join(kind, outer, reader, step)):
-                acts[step] = joined
-            else:
-                if kind == "agent" and reader.quirks.flattens_agents and self._works_for_sibling(step, outer):
-                    kind = "aside"
-                branch = outer if outer.kind in ("tool", "aside") else outer.branch
-                act = acts[step] = Act(kind, reader, step, len(acts), outer, branch)
-                if kind == "model":
-                    self.turns.append(act)
-                    if branch is None:
-                        self.main_turns.append(act)
-                elif kind == "tool":
-                    self.tools.append(act)
-                elif kind != "aside" and branch is None:
-                    self.agents.append(act)
+        """The spans of calls and steps below the root that did not complete."""
 
-    def tools_after(self, turn: Act) -> list[Act]:
+        self._has_several_scopes = False
+        for step in run.steps[1:]:
+            self._add(step)
+        # A lone model call is a run's root, and so is an agent's span onto which a client writes its call.
+        if not self.turns and "model" in (kind, Reader.kind(reader, run.root)):
+            self._list(Call("model", reader, run.root, self.root.spans, 0, self.root))
+            if span_ending(reader, run.root, registry) == "failed":
+                self.stopped[run.root] = "failed"
+
+    @property
+    def last_turn(self) -> Call | None:
+        """The last model call on the main line."""
+        return self.main_turns[-1] if self.main_turns else None
+
+    def tools_after(self, turn: Call) -> list[Call]:
         return [tool for tool in self.tools if tool.position > turn.position and tool.branch is turn.branch]
 
-    def _works_for_sibling(self, step: Step, outer: Act) -> bool:
-        """Whether an agent ran from start to end while the one that started before it was still at work."""
-        sibling, ended = self.agents[-1], step.span.end_time
-        return sibling.outer is outer and ended is not None and ended < (sibling.step.span.end_time or 0)
+    def failed_span(self, call: Call) -> ReadStep | None:
+        """Return the outermost of a call's spans that has failed."""
+        for reader, step in call.spans:
+            if self.stopped.get(step) == "failed":
+                return reader, step
+        return None
 
-    def _join(self, kind: Kind, outer: Act, reader: Reader, step: Step) -> Act | None:
-        """The call that this span traces once more, if it is not one of its own."""
-        if kind == "model" and outer.kind == "model":
-            return self._join_turn(outer, reader, step)
-        call: Act | None
-        if kind == "tool" and outer.kind == "tool":
-            call = outer if _is_same_call(outer, reader, step) else None
-        else:
-            # Some instrumentations never make their spans current, so another's span for the call is not their child.
-            calls = self.turns if kind == "model" else self.tools if kind == "tool" else []
-            is_same = (
-                _is_prequel
-                if kind == "model" and reader.quirks.is_late_reply and reader.quirks.is_late_reply(step)
-                else _is_twin
-            )
-            call = next((each for each in calls[-MAX_PARALLEL_CALLS:] if is_same(each, outer, reader, step)), None)
-        if call is not None:
-            call.inner += ((reader, step),)
+    def error_type(self, call: Call) -> str | None:
+        """Return the class of the error with which a call has failed."""
+        for reader, step in call.spans:
+            if self.stopped.get(step) == "failed":
+                name = error_type(reader, step)
+                if name:
+                    return name
+        return None
+
+    def _add(self, step: Step) -> None:
+        reader = self.registry.reader_for(step)
+        ending = span_ending(reader, step, self.registry)
+        if ending != "completed":
+            self.stopped[step] = ending
+        if step.scope != self.root.step.scope:
+            self._has_several_scopes = True
+
+        kind = reader.kind(step)
+        outer = self.call_of.get(step.parent, self.root)
+        if kind is None or kind == "other" or kind == "retriever":
+            self.call_of[step] = outer
+            if kind == "retriever":
+                self.retrievals.append((reader, step))
+            return
+        call = None
+        if self._has_several_scopes or kind == outer.kind:
+            call = self._traced_again(kind, outer, reader, step)
+        self.call_of[step] = call or self._new_call(kind, outer, reader, step)
+
+    def _new_call(self, kind: Kind, outer: Call, reader: Reader, step: Step) -> Call:
+        if kind == "agent" and reader.quirks.flattens_agents and self._works_for_sibling(step, outer):
+            kind = "aside"
+        branch = outer if outer.kind in ("tool", "aside") else outer.branch
+        call = Call(kind, reader, step, ((reader, step),), len(self.call_of), outer, branch)
+        self._list(call)
         return call
 
-    def _join_turn(self, outer: Act, reader: Reader, step: Step) -> Act:
-        """A model span inside another is the same request. Earlier attempts inside it are turns of their own."""
-        shared = len(outer.inner)
-        while shared and not _encloses(outer.inner[shared - 1][1], step):
-            shared -= 1
-        if earlier := outer.inner[shared:]:
-            self._add_attempt(outer, *earlier)
-            outer.inner = outer.inner[:shared]
-        around = outer.views[-1][1]
-        if not step.span.status.is_ok and around.span.status.is_ok and around.scope == step.scope:
-            return self._add_attempt(outer, (reader, step))
-        outer.inner += ((reader, step),)
-        return outer
+    def _list(self, call: Call) -> None:
+        if call.kind == "model":
+            self.turns.append(call)
+            if call.branch is None:
+                self.main_turns.append(call)
+        elif call.kind == "tool":
+            self.tools.append(call)
+        elif call.kind != "aside" and call.branch is None:
+            self.agents.append(call)
 
-    def _add_attempt(self, turn: Act, view: View, *inner: View) -> Act:
-        attempt = Act("model", *view, turn.position, turn.outer, turn.branch, inner)
-        for turns in (self.turns, self.main_turns) if turn.branch is None else (self.turns,):
-            turns.insert(bisect_left(turns, turn.position + 1, key=POSITION) - 1, attempt)
+    def _works_for_sibling(self, step: Step, outer: Call) -> bool:
+        """Return whether an agent ran from start to end while the one that started before it was still at work."""
+        sibling = self.agents[-1]
+        ended = step.span.end_time
+        return sibling.outer is outer and ended is not None and ended < (sibling.step.span.end_time or 0)
+
+    def _traced_again(self, kind: Kind, outer: Call, reader: Reader, step: Step) -> Call | None:
+        """If the span traces a known call once more, add it to that call and return the call."""
+        if kind == "model" and outer.kind == "model":
+            return self._add_inner_request(outer, reader, step)
+        if kind == "tool" and outer.kind == "tool":
+            call = outer if _is_same_tool_call(outer, reader, step) else None
+        else:
+            call = self._call_beside(kind, outer, reader, step)
+        if call is not None:
+            call.spans += ((reader, step),)
+        return call
+
+    def _call_beside(self, kind: Kind, outer: Call, reader: Reader, step: Step) -> Call | None:
+        """Some instrumentations never make their spans current, so another's span for the call is not their child."""
+        if kind not in ("model", "tool"):
+            return None
+        calls = self.turns if kind == "model" else self.tools
+        is_late_reply = reader.quirks.is_late_reply
+        if kind == "model" and is_late_reply and is_late_reply(step):
+            matches = (call for call in calls[-MAX_PARALLEL_CALLS:] if _awaits_reply(call, reader, step))
+        else:
+            matches = (call for call in calls[-MAX_PARALLEL_CALLS:] if _is_twin(call, outer, reader, step))
+        return next(matches, None)
+
+    def _add_inner_request(self, turn: Call, reader: Reader, step: Step) -> Call:
+        """A model span inside another is the same request. Earlier attempts inside it are turns of their own."""
+        ancestors = set(step.ancestors())
+        shared = len(turn.spans)
+        while shared > 1 and turn.spans[shared - 1][1] not in ancestors:
+            shared -= 1
+        turn.spans, earlier = turn.spans[:shared], turn.spans[shared:]
+        if earlier:
+            self._add_attempt(turn, earlier)
+        _, around = turn.spans[-1]
+        if not step.span.status.is_ok and around.span.status.is_ok and around.scope == step.scope:
+            return self._add_attempt(turn, ((reader, step),))
+        turn.spans += ((reader, step),)
+        return turn
+
+    def _add_attempt(self, turn: Call, spans: tuple[ReadStep, ...]) -> Call:
+        """Add a turn just before `turn`."""
+        attempt = Call("model", *spans[0], spans, turn.position, turn.outer, turn.branch)
+        _insert_before(self.turns, turn, attempt)
+        if turn.branch is None:
+            _insert_before(self.main_turns, turn, attempt)
         return attempt
 
 
-def _encloses(outer: Step, step: Step) -> bool:
-    parent = step.parent
-    while parent is not None and parent is not outer:
-        parent = parent.parent
-    return parent is outer
+def _insert_before(turns: list[Call], turn: Call, attempt: Call) -> None:
+    turns.insert(bisect_left(turns, turn.position + 1, key=POSITION) - 1, attempt)
 
 
-def _is_same_call(outer: Act, reader: Reader, step: Step) -> bool:
-    outer_reader, outer_step = outer.views[-1]
+def _is_same_tool_call(outer: Call, reader: Reader, step: Step) -> bool:
+    """Return whether a tool span inside another is for the same call, and not for one that the tool makes."""
+    outer_reader, outer_step = outer.spans[-1]
     outer_id, call_id = outer_reader.call_id(outer_step), reader.call_id(step)
     outer_name, name = outer_reader.tool_name(outer_step), reader.tool_name(step)
-    same_scope = outer_step.scope == step.scope
+    is_same_scope = outer_step.scope == step.scope
     # A framework may prefix the name of a plug-in's or an MCP server's tool.
-    is_prefixed = outer_name.endswith(name) and not outer_name.removesuffix(name)[-1:].isalnum()
+    is_same_name = outer_name.endswith(name) and not outer_name.removesuffix(name)[-1:].isalnum()
     if outer_id and outer_id == call_id:
-        return is_prefixed or not same_scope
-    if not same_scope or outer_step.span.kind != step.span.kind:
-        return is_prefixed
+        return is_same_name or not is_same_scope
+    if not is_same_scope or outer_step.span.kind != step.span.kind:
+        return is_same_name
     # A tool that calls itself makes spans that are alike in every way.
     return outer_name == name and outer_step.span.name != step.span.name and not (outer_id and call_id)
 
 
-def _is_prequel(call: Act, outer: Act, reader: Reader, step: Step) -> bool:
-    """Whether the call is a stream of the same instrumentation whose reply is still to come."""
-    if call.step.scope != step.scope or call.step.parent is not step.parent or not call.step.span.status.is_ok:
+def _awaits_reply(turn: Call, reader: Reader, step: Step) -> bool:
+    """Return whether the turn is a stream of the same instrumentation, whose reply `step` may report."""
+    if turn.step.scope != step.scope or turn.step.parent is not step.parent or not turn.step.span.status.is_ok:
         return False
-    if any(call.reader.tokens(call.step)) or any(inner.scope == step.scope for _, inner in call.inner):
+    if any(turn.reader.tokens(turn.step)) or any(inner.scope == step.scope for _, inner in turn.spans[1:]):
         return False
-    ids = _response_ids(call.views)
+    ids = _response_ids(turn.spans)
     return not ids or _response_ids([(reader, step)]) <= ids
 
 
-def _is_twin(call: Act, outer: Act, reader: Reader, step: Step) -> bool:
-    """Whether a span of another instrumentation starts within the call's time and says the same."""
-    if call.step.scope == step.scope or any(inner.scope == step.scope for _, inner in call.inner):
+def _is_twin(call: Call, outer: Call, reader: Reader, step: Step) -> bool:
+    """Return whether a span of another instrumentation starts within the call's time and says the same."""
+    if any(known.scope == step.scope for _, known in call.spans):
         return False
     call_ended = call.step.span.end_time
     if step.span.end_time is None or call_ended is None or (step.span.start_time or 0) >= call_ended:
         return False
-    if call.kind == "model":
-        is_alike = any(tokens := reader.tokens(step)) and tokens == call.reader.tokens(call.step)
-        is_alike = is_alike or not _response_ids([(reader, step)]).isdisjoint(_response_ids(call.views))
-    else:
-        ids = {reader.call_id(step), call.reader.call_id(call.step)} - {""}
-        is_alike = len(ids) < 2 and reader.tool_name(step) == call.reader.tool_name(call.step)
+    is_alike = _is_same_request if call.kind == "model" else _is_same_tool
+    if not is_alike(call, reader, step):
+        return False
     # Another agent, below the call or beside it, may make one that is just like it.
-    return is_alike and (_encloses(outer.step, call.step) or _is_one_agent(outer, call.outer))
+    return outer.step in call.step.ancestors() or _is_one_agent(outer, call.outer)
 
 
-def _response_ids(views: Iterable[View]) -> set[str]:
-    return {first_text(step.attributes, ("gen_ai.response.id",)) for reader, step in views} - {""}
+def _is_same_request(turn: Call, reader: Reader, step: Step) -> bool:
+    if not step.span.status.is_ok and not turn.step.span.status.is_ok:
+        # A failed request has no tokens or response id to go by.
+        models = {reader.model_name(step), turn.reader.model_name(turn.step)} - {""}
+        return len(models) < 2
+    tokens = reader.tokens(step)
+    if any(tokens) and tokens == turn.reader.tokens(turn.step):
+        return True
+    return not _response_ids([(reader, step)]).isdisjoint(_response_ids(turn.spans))
 
 
-def _is_one_agent(inner: Act, outer: Act | None) -> bool:
-    """Whether an agent is the one around it once more, as with two instrumentations of one framework."""
+def _is_same_tool(call: Call, reader: Reader, step: Step) -> bool:
+    ids = {reader.call_id(step), call.reader.call_id(call.step)} - {""}
+    return len(ids) < 2 and reader.tool_name(step) == call.reader.tool_name(call.step)
+
+
+def _response_ids(spans: Iterable[ReadStep]) -> set[str]:
+    return {first_text(step.attributes, ("gen_ai.response.id",)) for _, step in spans} - {""}
+
+
+def _is_one_agent(inner: Call, outer: Call | None) -> bool:
+    """Return whether an agent is the one around it once more, as with two instrumentations of one framework."""
     if outer is None or inner.outer is not outer or inner.kind not in ("agent", "workflow"):
         return False
     name = inner.reader.agent_name(inner.step) or inner.reader.workflow_name(inner.step)

@@ -3,38 +3,38 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-from agent_capture.assembly import endings, outcomes
-from agent_capture.assembly import input_output as texts
-from agent_capture.assembly import metadata as facts
-from agent_capture.assembly.call_tree import Outline
+from agent_capture.assembly import conversation, errors, input_output, metadata, signals, status
+from agent_capture.assembly.call_tree import CallTree, ReadStep
+from agent_capture.assembly.conversation import Context
+from agent_capture.assembly.error_site import error_site
 from agent_capture.assembly.metadata import Usage
-from agent_capture.assembly.tools import ToolReader
+from agent_capture.assembly.tools import ToolCalls
+from agent_capture.core.conversation import Conversation
 from agent_capture.core.event import CaptureEvent, ToolActivity
-from agent_capture.core.json_values import clean_text
 from agent_capture.core.limits import Limits
-from agent_capture.core.step import Run
-from agent_capture.readers import registry
-from agent_capture.readers.base import Reader
+from agent_capture.core.step import Run, invocation_id
 from agent_capture.readers.payloads import Decoder
+from agent_capture.readers.registry import Registry, registered
 
 T = TypeVar("T")
 
+logger = logging.getLogger("agent_capture")
 _warned: set[tuple[str, type]] = set()
+_RAISE: Any = object()
 
 
-class _Lazy(Generic[T]):
-    """A cached property. If a reader raises, the field is `fallback` and the record is marked as truncated."""
+class _Field(Generic[T]):
+    """A cached property. If a reader raises, it is `fallback`, or what that returns, and the run is truncated."""
 
-    def __init__(self, read: Callable[[RunEvent], T], fallback: Callable[[RunEvent], T] | None = None) -> None:
+    def __init__(self, read: Callable[[RunEvent], T], fallback: Any, is_content: bool) -> None:
         self._read = read
+        self._name = read.__name__
         self._fallback = fallback
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
+        self._is_content = is_content
 
     def __get__(self, event: RunEvent, owner: type | None = None) -> T:
         if event is None:
@@ -42,112 +42,183 @@ class _Lazy(Generic[T]):
         try:
             value = self._read(event)
         except Exception as error:
-            if self._fallback is None:
+            if self._fallback is _RAISE:
                 raise
-            value = self._fallback(event)
+            value = self._fallback(event) if callable(self._fallback) else self._fallback
             event._run.truncated = True
-            _warn_once(self._name, type(error))
-        if event._decode.cuts:
+            self._warn_once(type(error))
+        if self._is_content and event._decode.cuts:
             event._run.truncated = True
         event.__dict__[self._name] = value
         return value
 
-
-def _warn_once(field: str, error: type) -> None:
-    if (field, error) not in _warned:
-        _warned.add((field, error))
-        logging.getLogger("agent_capture").warning(
-            "agent_capture: a run's %s could not be read (%s), so its record is incomplete",
-            field.lstrip("_"),
-            error.__name__,
-        )
+    def _warn_once(self, error: type) -> None:
+        if (self._name, error) not in _warned:
+            _warned.add((self._name, error))
+            message = "agent_capture: a run's %s could not be read (%s), so its record is incomplete"
+            logger.warning(message, self._name.lstrip("_"), error.__name__)
 
 
-def _invocation_id(event: RunEvent) -> str:
-    root = event._run.root
-    return f"{root.span.context.trace_id.to_bytes(16, 'big').hex()}-{root.span_id.to_bytes(8, 'big').hex()}"
+def _lazy(fallback: Any = _RAISE, is_content: bool = False) -> Callable[[Callable[[RunEvent], T]], T]:
+    """Make a method a `_Field`. To a type checker it is a plain attribute, like the field that it overrides."""
 
+    def decorate(read: Callable[[RunEvent], T]) -> Any:
+        return _Field(read, fallback, is_content)
 
-def _ending(event: RunEvent) -> str:
-    """The status, short of a pause deep inside the run. Most rules ask no more than this."""
-    run = event._run
-    if run.abandoned:
-        return "abandoned"
-    reader = event._reader
-    ending = outcomes.step_ending(reader, run.root)
-    if ending == "completed" and endings.may_hide_ending(reader, run.root):
-        return endings.hidden_ending(event._outline, event._decode)
-    if ending == "cancelled" and endings.was_closed_after_answer(event._outline, event._decode):
-        return "completed"
-    return ending
-
-
-def _status(event: RunEvent) -> str:
-    paused = event._ending == "completed" and endings.is_paused(event._outline, event._decode)
-    return "interrupted" if paused else event._ending
-
-
-def _error_type(event: RunEvent) -> str | None:
-    if event._ending not in ("failed", "abandoned"):
-        return None
-    return next(filter(None, map(outcomes.error_type, endings.culprits(event._outline))), None)
-
-
-def _error_message(event: RunEvent) -> str:
-    if event._ending not in ("failed", "abandoned"):
-        return ""
-    return next(filter(None, map(outcomes.error_message, endings.culprits(event._outline))), "")
-
-
-def _output_text(event: RunEvent) -> str:
-    return texts.output_text(event._outline, event._decode) if event.status == "completed" else ""
-
-
-def _tool_outline(event: RunEvent) -> tuple[ToolActivity, ...]:
-    return ToolReader(event._outline, event._decode, whole=False).calls()
-
-
-def _has_content(event: RunEvent) -> bool:
-    values = (value for call in event.tool_calls if not call.error for value in (call.arguments, call.result))
-    return bool(event.input_text or event.output_text or any(values))
-
-
-def _empty(event: RunEvent) -> str:
-    return ""
-
-
-def _none(event: RunEvent) -> None:
-    return None
+    return decorate
 
 
 class RunEvent(CaptureEvent):
     """Made by `read_event`. A copy from `dataclasses.replace` has the plain fields only."""
 
     _run: Run
-    _reader: Reader
+    _registry: Registry
     _decode: Decoder
 
-    _outline = _Lazy(lambda event: Outline(event._run, event._reader))
-    """There is no stand-in for it, so each field that needs it falls back by itself."""
-    _ending = _Lazy(_ending, lambda event: "completed" if event._run.root.span.status.is_ok else "failed")
-    tool_outline = _Lazy(_tool_outline, lambda event: ())
-    """The tool calls with their names and error flags alone."""
-    usage = _Lazy(lambda event: facts.usage(event._run, event._outline), lambda event: Usage(0, 0, None, None))
-    error_message = _Lazy(_error_message, _empty)
-    has_content = _Lazy(_has_content, lambda event: True)
+    # What several fields are read from. Each field that needs one of these falls back by itself.
 
-    if not TYPE_CHECKING:
-        agent_name = _Lazy(lambda event: clean_text(facts.agent_name(event._outline)), lambda event: "agent")
-        invocation_id = _Lazy(_invocation_id, _empty)
-        session_id = _Lazy(lambda e: facts.find_id(e._run, e._outline, registry.registered().session_keys), _empty)
-        user_id = _Lazy(lambda e: facts.find_id(e._run, e._outline, registry.registered().user_keys), _empty)
-        transport = _Lazy(lambda event: facts.transport(event._run), _none)
-        status = _Lazy(_status, lambda event: event._ending)
-        input_text = _Lazy(lambda event: texts.input_text(event._outline, event._decode), _empty)
-        output_text = _Lazy(_output_text, _empty)
-        tool_calls = _Lazy(lambda e: ToolReader(e._outline, e._decode, whole=True).calls(), lambda e: e.tool_outline)
-        error_type = _Lazy(_error_type, _none)
-        metadata = _Lazy(lambda event: facts.metadata(event._outline, event.usage, event.error_message), lambda e: {})
+    @_lazy()
+    def _tree(self) -> CallTree:
+        return CallTree(self._run, self._registry, self._decode)
+
+    @_lazy()
+    def _tools(self) -> ToolCalls:
+        return ToolCalls(self._tree)
+
+    @_lazy()
+    def _context(self) -> Context:
+        return conversation.read_context(self._tree, self.input_text)
+
+    @_lazy(lambda event: "completed" if event._run.root.span.status.is_ok else "failed")
+    def _ending(self) -> str:
+        """The status, short of a pause deep inside the run. Most rules ask no more than this."""
+        if status.is_plainly_completed(self._run, self._registry):
+            return "completed"
+        return status.run_ending(self._tree)
+
+    # Structure.
+
+    @_lazy(metadata.UNNAMED_AGENT)
+    def agent_name(self) -> str:
+        return metadata.agent_name(self._tree)
+
+    @_lazy("")
+    def invocation_id(self) -> str:
+        return invocation_id(self._run.root)
+
+    @_lazy(None)
+    def service(self) -> str | None:
+        return metadata.resource_text(self._run, "service.name")
+
+    @_lazy(None)
+    def release(self) -> str | None:
+        return metadata.resource_text(self._run, "service.version")
+
+    @_lazy(None)
+    def transport(self) -> str | None:
+        return metadata.transport(self._run)
+
+    @_lazy(lambda event: event._ending)
+    def status(self) -> str:
+        if self._ending == "completed" and status.is_paused(self._tree):
+            return "interrupted"
+        return self._ending
+
+    @_lazy(None)
+    def error_type(self) -> str | None:
+        types = (errors.error_type(reader, step) for reader, step in self._failed_spans())
+        return next(filter(None, types), None)
+
+    @_lazy(None)
+    def error_site(self) -> str | None:
+        """Of the run's own error. In a run that has none, that of its first failed tool call."""
+        spans = self._failed_spans()
+        if not spans and self._tree.stopped:
+            failed = (self._tree.failed_span(tool) for tool in self._tree.tools)
+            spans = list(filter(None, failed))[:1]
+        sites = (error_site(step, self._registry) for _, step in spans)
+        return next(filter(None, sites), None)
+
+    @_lazy(None)
+    def finish_reason(self) -> str | None:
+        tree = self._tree
+        return status.finish_reason(tree, tree.last_turn or tree.agents[-1])
+
+    @_lazy(())
+    def tool_outline(self) -> tuple[ToolActivity, ...]:
+        """The tool calls without their arguments and results."""
+        return tuple(map(self._tools.outline, self._tools.calls))
+
+    @_lazy(())
+    def signals(self) -> tuple[str, ...]:
+        found = []
+        if self.tool_error:
+            found.append("tool_error")
+        if signals.has_tool_loop(self._tools, self.tool_outline):
+            found.append("tool_loop")
+        if self.finish_reason == "length":
+            found.append("cut_answer")
+        if self.status == "completed" and signals.has_empty_answer(self._tree, self._tools):
+            found.append("empty_answer")
+        if self.finish_reason == "content_filter" or signals.is_refused(self._tree):
+            found.append("refusal")
+        return tuple(found)
+
+    @_lazy(Usage(0, 0, None, None))
+    def usage(self) -> Usage:
+        return metadata.usage(self._tree)
+
+    def labels(self, keys: Iterable[str]) -> dict[str, Any]:
+        """Return the run's scalar values for these attribute or metadata keys."""
+        return metadata.labels(self._tree, keys)
+
+    # What only a rule or a redactor sees.
+
+    @_lazy("")
+    def user_id(self) -> str:
+        return metadata.find_id(self._tree, self._registry.user_keys)
+
+    @_lazy("")
+    def session_id(self) -> str:
+        return metadata.find_id(self._tree, self._registry.session_keys)
+
+    @_lazy(lambda event: {})
+    def metadata(self) -> dict[str, Any]:
+        return metadata.metadata(self._tree, self.usage, self.error_message)
+
+    @_lazy("")
+    def error_message(self) -> str:
+        messages = (errors.error_message(step) for _, step in self._failed_spans())
+        return next(filter(None, messages), "")
+
+    @_lazy("", is_content=True)
+    def input_text(self) -> str:
+        return input_output.input_text(self._tree)
+
+    @_lazy("", is_content=True)
+    def output_text(self) -> str:
+        if self.status != "completed":
+            return ""
+        return input_output.output_text(self._tree, self._tools)
+
+    @_lazy(lambda event: event.tool_outline, is_content=True)
+    def tool_calls(self) -> tuple[ToolActivity, ...]:
+        return tuple(map(self._tools.whole, self._tools.calls))
+
+    @_lazy(None)
+    def history_length(self) -> int | None:
+        return conversation.history_length(self._tree, self._context)
+
+    @_lazy(None, is_content=True)
+    def conversation(self) -> Conversation | None:
+        return conversation.read_conversation(self._tree, self._context, self._tools, self.agent_name)
+
+    @_lazy(True)
+    def has_content(self) -> bool:
+        """Whether the instrumentation has recorded any content at all."""
+        if self.input_text or self.output_text:
+            return True
+        return any(call.arguments or call.result for call in self.tool_calls if not call.error)
 
     @property
     def failed(self) -> bool:
@@ -155,11 +226,18 @@ class RunEvent(CaptureEvent):
 
     @property
     def tool_error(self) -> bool:
-        calls = self.tool_calls if "tool_calls" in self.__dict__ else self.tool_outline
-        return any(call.error for call in calls)
+        calls = self.__dict__.get("tool_calls")
+        return any(call.error for call in (self.tool_outline if calls is None else calls))
+
+    def _failed_spans(self) -> list[ReadStep]:
+        if self._ending not in ("failed", "abandoned"):
+            return []
+        return list(status.failed_spans(self._tree))
 
     def __eq__(self, other: object) -> bool:
-        return _values(self) == _values(other) if isinstance(other, CaptureEvent) else NotImplemented
+        if not isinstance(other, CaptureEvent):
+            return NotImplemented
+        return _values(self) == _values(other)
 
     def __repr__(self) -> str:
         return repr(CaptureEvent(*_values(self)))
@@ -173,10 +251,8 @@ def _values(event: CaptureEvent) -> tuple[Any, ...]:
     return tuple(getattr(event, field.name) for field in fields(CaptureEvent))
 
 
-def read_event(run: Run, limits: Limits, readers: registry.Registry | None = None) -> RunEvent:
+def read_event(run: Run, limits: Limits, registry: Registry | None = None) -> RunEvent:
+    """Return the event of a finished run. Nothing is read yet."""
     event = object.__new__(RunEvent)
-    state = event.__dict__
-    state["_run"] = run
-    state["_reader"] = (readers or registry.registered()).reader_for(run.root)
-    state["_decode"] = Decoder(limits, run.root.length_limit)
+    event.__dict__.update(_run=run, _registry=registry or registered(), _decode=Decoder(limits, run.root.length_limit))
     return event

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
-from agent_capture.assembly.call_tree import Act, Outline
-from agent_capture.assembly.tools import ToolReader
-from agent_capture.core.json_values import json_safe, json_text
-from agent_capture.readers.base import words
+from agent_capture.assembly.call_tree import Call, CallTree
+from agent_capture.assembly.tools import ToolCalls
+from agent_capture.core.json_values import as_text
+from agent_capture.readers.base import first_text, words
 from agent_capture.readers.messages import last_question, listed, newest_first
 from agent_capture.readers.parts import without_data_urls
 from agent_capture.readers.payloads import Decoder, call_arguments
 from agent_capture.readers.quirks import UntrimmedText
+from agent_capture.readers.reprs import from_repr
 
 _QUESTION_KEYS = words(
     """
@@ -22,148 +24,147 @@ _QUESTION_KEYS = words(
 )
 _ANSWER_KEYS = words("output final_output answer final_answer response result reply content text message")
 _STATE_ANSWER_KEYS = words("final_answer final_output final_response answer response output generation")
-_TURNS_GRADED = 8
 # How many turns at either end of a run are searched for its question or its answer.
-_TURNS_ASKED = 3
+_TURNS_SEARCHED = 3
+# How many turns may follow an answer, as when a graph grades it.
+_TURNS_AFTER_ANSWER = 8
+# How a printed message, a list of them or a state with one begins.
+_MESSAGE_REPR = re.compile(r"[\[({][\[({]*(?:'|\w+\()|\w*(?:Message|Content)\(|(?:content|parts|role)=")
 
 
-def input_text(outline: Outline, decode: Decoder) -> str:
-    """Agents know the new message best. Failing that, it is the last one of the first model call."""
-    turns = outline.main_turns
-    partial = guess = ""
-    for agent in outline.agents:
-        if turns and agent.position > turns[0].position:
-            break
+def input_text(tree: CallTree) -> str:
+    """Return the user's new message. Agents know it best. Failing that, it is the last one of the first model call."""
+    decode = tree.decode
+    # Of a history that was cut short, the last message left is not the new one.
+    from_cut_payload = ""
+    guess = ""
+    for agent in _opening_agents(tree):
         cuts = decode.cuts
-        value = agent.input(decode)
-        text = _question_in(value)
-        # Of a history that was cut short, the last message left is not the new one.
-        if text and decode.cuts == cuts:
-            return _finished(text, decode)
-        partial, guess = partial or text, guess or max(_strings(call_arguments(value)), key=_wordiness, default="")
-    reader = outline.root.reader
-    for turn in turns[:_TURNS_ASKED]:
+        value = _without_repr(agent.input(decode))
+        question = _question_in(value)
+        if question and decode.cuts == cuts:
+            return _cleaned(question, decode)
+        from_cut_payload = from_cut_payload or question
+        guess = guess or _wordiest_argument(value)
+
+    for turn in tree.main_turns[:_TURNS_SEARCHED]:
         cuts = decode.cuts
         value = turn.input(decode)
-        if text := last_question(value) or _question_in(value):
-            return _finished(partial if partial and decode.cuts > cuts else reader.quirks.plain_question(text), decode)
-    return _finished(partial or guess, decode)
+        prompt = last_question(value) or _question_in(value)
+        if not prompt:
+            continue
+        if from_cut_payload and decode.cuts > cuts:
+            break
+        return _cleaned(tree.quirks.plain_question(prompt), decode)
+    return _cleaned(from_cut_payload or guess, decode)
 
 
-def output_text(outline: Outline, decode: Decoder) -> str:
-    """The outermost agent's own answer. Failing that, the last model call's, or that of a tool that ended the run."""
-    turn = outline.main_turns[-1] if outline.main_turns else None
-    last = turn if turn is not None and turn.position > outline.agents[-1].position else outline.agents[-1]
-    partial, unclear = "", None
-    for agent in _agents_around(last):
+def output_text(tree: CallTree, tools: ToolCalls) -> str:
+    """Return the outermost agent's own answer. Failing that, the last model call's, or that of a tool after it."""
+    decode = tree.decode
+    from_cut_payload = ""
+    # An output in which no answer can be made out, such as a graph's state or a structured result.
+    other_output = None
+    for agent in _closing_agents(tree):
         cuts = decode.cuts
-        value = agent.reader.output(agent.step, decode)
-        text = _narrowed(value, outline, decode) if isinstance(value, UntrimmedText) else _answer_in(value)
-        text = text or _reply_kept_in(value, outline, decode)
-        if text and decode.cuts == cuts:
-            return _finished(text, decode)
-        partial, unclear = partial or text, unclear or (None if listed(value) else value)
-    cuts = decode.cuts
-    text = _last_words(outline, turn, decode) if turn is not None else ""
-    if partial and (not text or decode.cuts > cuts):
-        text = partial
-    return _finished(text or _first_named(unclear, _ANSWER_KEYS) or _as_text(unclear), decode)
+        value = _without_repr(agent.reader.output(agent.step, decode))
+        answer = _agents_answer(value, tree)
+        if answer and decode.cuts == cuts:
+            return _cleaned(answer, decode)
+        from_cut_payload = from_cut_payload or answer
+        if not other_output and not listed(value):
+            other_output = value
+
+    turn = tree.last_turn
+    if turn is not None:
+        answer = _last_words(turn, tree, tools)
+        if answer and not (from_cut_payload and turn.reply_is_cut):
+            return _cleaned(answer, decode)
+    return _cleaned(from_cut_payload or _first_named(other_output, _ANSWER_KEYS) or _text_of(other_output), decode)
 
 
-def answer_at_end(text: str, outline: Outline, decode: Decoder) -> str:
-    """The model's answer that `text` ends with. Later calls, as for a session's summary, are the framework's own."""
+def answer_at_end(text: str, tree: CallTree) -> str:
+    """Return the model's answer that `text` ends with. Later calls, as for a session's summary, are the framework's."""
     text = text.rstrip()
-    replies = (turn.reply(decode) for turn in reversed(outline.main_turns[-_TURNS_ASKED:]))
-    answers = (reply.text for reply in replies if reply.text.strip() and not reply.calls)
-    return next((answer for answer in answers if text.endswith(answer.strip())), "")
+    for turn in reversed(tree.main_turns[-_TURNS_SEARCHED:]):
+        reply = turn.reply(tree.decode)
+        answer = reply.text.strip()
+        if answer and not reply.calls and text.endswith(answer):
+            return reply.text
+    return ""
 
 
-def _narrowed(text: UntrimmedText, outline: Outline, decode: Decoder) -> str:
-    """Where it ends with no answer of the model's, a tool's result ended the run or a hook has changed the answer."""
-    if answer := answer_at_end(text, outline, decode):
-        return answer
-    return "" if outline.main_turns and outline.main_turns[-1].reply(decode).calls else text
+def _opening_agents(tree: CallTree) -> list[Call]:
+    """Return the agents and workflows that started before the first model call."""
+    if not tree.main_turns:
+        return tree.agents
+    return [agent for agent in tree.agents if agent.position <= tree.main_turns[0].position]
 
 
-def _reply_kept_in(state: Any, outline: Outline, decode: Decoder) -> str:
-    """A reply of this run that a state keeps as its answer. The last reply may be a grader's."""
-    if not isinstance(state, dict):
-        return ""
-    kept = [text for key in _STATE_ANSWER_KEYS if isinstance(text := state.get(key), str) and text.strip()]
-    replies = {turn.reply(decode).text.strip() for turn in outline.main_turns[-_TURNS_GRADED:]} if kept else ()
-    return next((text for text in kept if text.strip() in replies), "")
+def _closing_agents(tree: CallTree) -> list[Call]:
+    """Return the agents and workflows around the run's last work, outermost first."""
+    last = tree.agents[-1]
+    turn = tree.last_turn
+    if turn is not None and turn.position > last.position:
+        last = turn
+    return [call for call in (last, *last.enclosing()) if call.kind != "model"][::-1]
 
 
-def _last_words(outline: Outline, turn: Act, decode: Decoder) -> str:
-    reader, reply = outline.root.reader, turn.reply(decode)
-    if reply.calls:
-        tools = ToolReader(outline, decode, whole=True)
-        calls = [tools.call(tool) for tool in outline.tools_after(turn)]
-        results = [text for call in calls if not call.error and (text := _as_text(call.result))]
-        if results:
-            return "\n".join(results) if reader.quirks.joins_results else results[-1]
-    return reader.quirks.plain_answer(reply.text)
-
-
-def _agents_around(act: Act) -> list[Act]:
-    around = []
-    current: Act | None = act
-    while current is not None:
-        if current.kind != "model":
-            around.append(current)
-        current = current.outer
-    return around[::-1]
+def _without_repr(value: Any) -> Any:
+    """Return the messages in a text that is their Python repr. Any other value is returned as it is."""
+    if not isinstance(value, str) or not _MESSAGE_REPR.match(value):
+        return value
+    parsed = from_repr(value)
+    if listed(parsed) and any(isinstance(raw, (dict, list)) for raw in listed(parsed)):
+        return parsed
+    # A repr that is too long to read, or was cut, is no answer either. The model's own messages have the same.
+    if parsed is None and "Message(content=" in value[:128]:
+        return None
+    return value
 
 
 def _question_in(value: Any) -> str:
-    """The user's message in a text, messages, a state or a function's arguments. "" where that would be a guess."""
-    if value is None or isinstance(value, str):
-        return value if value and not isinstance(value, UntrimmedText) else ""
-    if not isinstance(value, dict) or "messages" in value or "kwargs" not in value:
-        if text := last_question(value):
-            return text
-        if listed(value):
-            return ""
-    arguments = call_arguments(value)
-    values = list(arguments) if isinstance(arguments, (list, tuple)) else [arguments]
-    named = values.pop() if values and isinstance(values[-1], dict) and not listed(values[-1]) else {}
-    if text := _first_named(named, _QUESTION_KEYS):
-        return text
-    for each in (*values, *(item for key, item in named.items() if "history" not in str(key).lower())):
+    """Return the user's message in a text, messages, a state or arguments. Empty where that would be a guess."""
+    if value is None or isinstance(value, UntrimmedText):
+        return ""
+    if isinstance(value, str):
+        return value
+    is_arguments = isinstance(value, dict) and "kwargs" in value and "messages" not in value
+    if not is_arguments and listed(value):
+        return last_question(value)
+    return _question_among(call_arguments(value))
+
+
+def _question_among(arguments: Any) -> str:
+    """Return the user's message among a function's arguments, or among the fields of a state."""
+    positional = list(arguments) if isinstance(arguments, (list, tuple)) else [arguments]
+    named: dict[Any, Any] = {}
+    if positional and isinstance(positional[-1], dict) and not listed(positional[-1]):
+        named = positional.pop()
+    question = first_text(named, _QUESTION_KEYS)
+    if question:
+        return question
+
+    not_history = [value for key, value in named.items() if "history" not in str(key).lower()]
+    for value in (*positional, *not_history):
+        if isinstance(value, str):
+            continue
         # A conversation that ends with the model's words is the history.
-        newest = None if isinstance(each, str) else next(newest_first(each, "user"), None)
+        newest = next(newest_first(value, "user"), None)
         if newest is not None and newest.role == "user" and newest.texts:
             return newest.text
-    strings = list(_strings(values)) or [text for key, text in named.items() if _is_wording(key, text)]
-    return strings[0] if len(strings) == 1 else ""
+
+    texts = list(_texts_in(positional)) or [text for key, text in named.items() if _is_wording(key, text)]
+    return texts[0] if len(texts) == 1 else ""
 
 
-def _answer_in(value: Any) -> str:
-    if value is None or isinstance(value, str):
-        return value or ""
-    for message in newest_first(value, "assistant"):
-        if message.role != "assistant" or message.calls:
-            break
-        if message.texts:
-            return message.text
-    return _first_named(value, _ANSWER_KEYS) if isinstance(value, dict) and len(value) == 1 else ""
-
-
-def _first_named(value: Any, keys: tuple[str, ...]) -> str:
-    found = (value.get(key) for key in keys) if isinstance(value, dict) else ()
-    return next((text for text in found if text and isinstance(text, str)), "")
-
-
-def _is_wording(key: Any, value: Any) -> bool:
-    return isinstance(value, str) and bool(value) and not str(key).lower().endswith("id")
-
-
-def _wordiness(text: str) -> tuple[bool, int]:
+def _wordiest_argument(value: Any) -> str:
     """An id has no spaces, however long it is."""
-    return " " in text or not text.isascii(), len(text)
+    texts = _texts_in(call_arguments(value))
+    return max(texts, key=lambda text: (" " in text or not text.isascii(), len(text)), default="")
 
 
-def _strings(value: Any) -> Iterator[str]:
+def _texts_in(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict) and not listed(value):
@@ -172,11 +173,66 @@ def _strings(value: Any) -> Iterator[str]:
         yield from (item for item in value if item and isinstance(item, str))
 
 
-def _as_text(value: Any) -> str:
-    if value is None or isinstance(value, str):
-        return value or ""
-    return json_text(json_safe(value)) if value or value == 0 else ""
+def _is_wording(key: Any, value: Any) -> bool:
+    return isinstance(value, str) and bool(value) and not str(key).lower().endswith("id")
 
 
-def _finished(text: str, decode: Decoder) -> str:
+def _agents_answer(output: Any, tree: CallTree) -> str:
+    """Return the answer in an agent's output, or an empty text if none is plain to see."""
+    if isinstance(output, UntrimmedText):
+        return _trimmed(output, tree)
+    if output is None or isinstance(output, str):
+        return output or ""
+    for message in newest_first(output, "assistant"):
+        if message.role != "assistant" or message.calls:
+            break
+        if message.texts:
+            return message.text
+    if not isinstance(output, dict):
+        return ""
+    only_field = first_text(output, _ANSWER_KEYS) if len(output) == 1 else ""
+    return only_field or _reply_kept_in(output, tree)
+
+
+def _trimmed(text: UntrimmedText, tree: CallTree) -> str:
+    """Where it ends with no answer of the model's, a tool's result ended the run or a hook has changed the answer."""
+    answer = answer_at_end(text, tree)
+    if answer:
+        return answer
+    turn = tree.last_turn
+    if turn is not None and turn.reply(tree.decode).calls:
+        return ""
+    return text
+
+
+def _reply_kept_in(state: dict[str, Any], tree: CallTree) -> str:
+    """Return a reply of this run that a state keeps as its answer. The last reply may be a grader's."""
+    kept = [first_text(state, (key,)) for key in _STATE_ANSWER_KEYS]
+    if not any(kept):
+        return ""
+    replies = {turn.reply(tree.decode).text.strip() for turn in tree.main_turns[-_TURNS_AFTER_ANSWER:]}
+    return next((text for text in kept if text.strip() and text.strip() in replies), "")
+
+
+def _last_words(turn: Call, tree: CallTree, tools: ToolCalls) -> str:
+    """Return the last turn's reply, or the result of the tools that it asked for, which then ended the run."""
+    reply = turn.reply(tree.decode)
+    if reply.calls:
+        calls = [tools.whole(tool) for tool in tree.tools_after(turn)]
+        results = list(filter(None, (_text_of(call.result) for call in calls if not call.error)))
+        if results:
+            return "\n".join(results) if tree.quirks.joins_results else results[-1]
+    return tree.quirks.plain_answer(reply.text)
+
+
+def _first_named(value: Any, keys: tuple[str, ...]) -> str:
+    return first_text(value, keys) if isinstance(value, dict) else ""
+
+
+def _text_of(value: Any) -> str:
+    """An empty object or list is no answer, but a zero is."""
+    return as_text(value) if value or value == 0 else ""
+
+
+def _cleaned(text: str, decode: Decoder) -> str:
     return without_data_urls(decode.text(str(text)) or "")

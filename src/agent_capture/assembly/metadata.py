@@ -1,51 +1,115 @@
-"""What a run's spans say about it besides content: names, ids, transport and usage."""
+"""What a run's spans say about it besides content: names, ids, labels, transport and usage."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import asdict
 
-from agent_capture.assembly.call_tree import Act, Outline
+from agent_capture.assembly.call_tree import POSITION, Call, CallTree
+from agent_capture.core.json_values import clean_text
 from agent_capture.core.step import Run, Step
-from agent_capture.readers import registry
-from agent_capture.readers.base import first_text, words
+from agent_capture.guard.names import ai_span_name
 
-# RPC and messaging spans may have HTTP attributes too.
+UNNAMED_AGENT = "agent"
+
+# RPC and messaging spans may have HTTP attributes too, so those come last.
 _TRANSPORT_KEYS = {
     "rpc": ("rpc.system", "rpc.system.name", "rpc.method"),
     "messaging": ("messaging.system", "messaging.destination.name", "messaging.operation.type"),
     "http": ("http.request.method", "http.method", "http.route", "url.scheme", "http.scheme"),
 }
-_CONTENT_KEYS = frozenset(
-    words("input output prompt completion message messages error error.message exception.message exception.stacktrace")
-)
 
 
 class Usage(Struct, gc=False):
+    """What a run took. A count of tokens is None where no span reported any."""
+
     duration_ms: float
     model_turns: int
     input_tokens: int | None
-    """None where no span reported any."""
     output_tokens: int | None
+    models: tuple[str, ...] = ()
 
 
-def agent_name(outline: Outline) -> str:
-    """The first real agent's. A workflow's own name is the last resort."""
-    for agent in outline.agents:
-        # Only an agent says who it is: a workflow may carry the name of the agent that started it.
-        if (agent.kind == "agent" or agent is outline.root) and (name := agent.reader.agent_name(agent.step)):
-            return name
-    for step, act in outline.acts.items():
-        if act.branch is None and (name := registry.reader_for(step).agent_name(step)):
-            return name
-    return outline.root.reader.workflow_name(outline.root.step) or "agent"
+def agent_name(tree: CallTree) -> str:
+    """Return the name of the first real agent. A workflow's own name is the last resort."""
+    if tree.run.bare:
+        return clean_text(_bare_name(tree))
+    # Only an agent says who it is: an inner workflow may carry the name of the agent that started it.
+    agents = (agent for agent in tree.agents if agent.kind == "agent" or agent is tree.root)
+    for agent in agents:
+        name = agent.reader.agent_name(agent.step)
+        if name:
+            return clean_text(name)
+    for step in tree.run.steps:
+        name = tree.registry.reader_for(step).agent_name(step)
+        if name and tree.call_of[step].branch is None:
+            return clean_text(name)
+    return clean_text(tree.root.reader.workflow_name(tree.root.step)) or UNNAMED_AGENT
 
 
-def find_id(run: Run, outline: Outline, keys: tuple[str, ...]) -> str:
-    for place in _id_places(run, outline):
+def _bare_name(tree: CallTree) -> str:
+    """Return the outermost span's name if the guard would leave that on an AI span, or else the service's."""
+    root = tree.run.root
+    kept = {key: value for key, value in root.attributes.items() if key in tree.registry.safe_keys}
+    others = {key: value for key, value in root.attributes.items() if key not in kept}
+    exported_name, _ = ai_span_name(root.span.name, kept, others)
+    if exported_name == root.span.name:
+        return exported_name
+    return resource_text(tree.run, "service.name") or UNNAMED_AGENT
+
+
+def sub_agent_name(tree: CallTree, call: Call) -> str | None:
+    """Return the agent that made a model or tool call, or None if that is the run's own."""
+    if call.outer is tree.root and tree.root.kind == "agent":
+        return None
+    branch = call.branch
+    if branch is None:
+        name = _nearest_agent_name(tree, call) or _name_of_last_speaker(tree, call)
+        return name if name and name != agent_name(tree) else None
+    # A tool that calls another does so for the agent that called it.
+    if call.kind == "tool" and call.outer is branch and branch.kind == "tool":
+        return sub_agent_name(tree, branch)
+    name = _nearest_agent_name(tree, call)
+    if not name and branch.kind == "tool":
+        name = branch.reader.tool_name(branch.step)
+    return name or branch.reader.own_name(branch.step) or UNNAMED_AGENT
+
+
+def _nearest_agent_name(tree: CallTree, call: Call) -> str:
+    """Return the first agent that the spans from a call outwards name, up to the root or an enclosing tool call."""
+    for step in (call.step, *call.step.ancestors()):
+        owner = tree.call_of.get(step)
+        if owner is None or (owner is call.branch and owner.kind == "tool"):
+            break
+        name = tree.registry.reader_for(step).agent_name(step)
+        if name:
+            return clean_text(name)
+        if call.branch is not None and step is call.branch.step:
+            break
+    return ""
+
+
+def _name_of_last_speaker(tree: CallTree, call: Call) -> str:
+    """Where agents have no spans of their own, a tool call is that of the agent whose model spoke last."""
+    place = bisect_left(tree.main_turns, call.position, key=POSITION)
+    if call.kind != "tool" or place == 0:
+        return ""
+    return _nearest_agent_name(tree, tree.main_turns[place - 1])
+
+
+def resource_text(run: Run, key: str) -> str | None:
+    """Return an attribute of the service that made the run."""
+    value = run.root.span.resource.attributes.get(key)
+    return None if value is None or value == "" else clean_text(str(value))
+
+
+def find_id(tree: CallTree, keys: tuple[str, ...]) -> str:
+    """Return the first user or session id under one of `keys`."""
+    for place in _places(tree):
         for key in keys:
             value = place.get(key)
             if isinstance(value, (str, int)) and value != "":
@@ -53,80 +117,111 @@ def find_id(run: Run, outline: Outline, keys: tuple[str, ...]) -> str:
     return ""
 
 
-def _id_places(run: Run, outline: Outline) -> Iterator[Mapping[str, Any]]:
-    """A sub-agent comes last, as it may have a session of its own."""
-    for on_main_line in (True, False):
-        for step, act in outline.acts.items():
-            if (act.branch is None) is on_main_line:
-                yield step.attributes
-                yield from (log.attributes for log in step.logs)
-                if step is act.step and act.kind != "model":
-                    yield act.reader.labels(step)
-        if on_main_line:
-            yield run.baggage
-            yield from (step.attributes for step in _enclosing(run.root))
+def labels(tree: CallTree, keys: Iterable[str]) -> dict[str, Any]:
+    """Return the run's first scalar value for each of these attribute or metadata keys that it has."""
+    missing = set(keys)
+    found: dict[str, Any] = {}
+    for place in chain(_places(tree), [tree.run.root.span.resource.attributes]):
+        for key in [key for key in missing if isinstance(place.get(key), (str, int, float))]:
+            found[key] = place[key]
+            missing.remove(key)
+        if not missing:
+            break
+    return {key: found[key] for key in keys if key in found}
+
+
+def _places(tree: CallTree) -> Iterator[Mapping[str, Any]]:
+    """Yield where ids and labels may be. A sub-agent comes last, as it may have a session of its own."""
+    run = tree.run
+    yield from _places_on(tree, (step for step in run.steps if tree.call_of[step].branch is None))
+    yield run.baggage
+    yield from (step.attributes for step in run.root.ancestors())
+    yield from _places_on(tree, (step for step in run.steps if tree.call_of[step].branch is not None))
+
+
+def _places_on(tree: CallTree, steps: Iterable[Step]) -> Iterator[Mapping[str, Any]]:
+    for step in steps:
+        yield step.attributes
+        yield from (log.attributes for log in step.logs)
+        call = tree.call_of[step]
+        # A model call only repeats its agent's metadata.
+        if step is call.step and (call.kind != "model" or tree.run.bare):
+            yield call.reader.labels(step)
 
 
 def transport(run: Run) -> str | None:
-    for step in (run.root, *_enclosing(run.root)):
+    """Return how the request that started the run came in."""
+    for step in (run.root, *run.root.ancestors()):
         for name, keys in _TRANSPORT_KEYS.items():
             if any(key in step.attributes for key in keys):
                 return name
     return None
 
 
-def usage(run: Run, outline: Outline) -> Usage:
+def usage(tree: CallTree) -> Usage:
     # An agent's own count may leave out its sub-agents or include its earlier runs, so the turns' come first.
-    used, made = _sum_tokens(outline.turns)
-    if used is None and made is None:
-        used, made = _sum_tokens([outline.root])
-    if used is None and made is None:
-        used, made = _sum_tokens([agent for agent in outline.agents if agent.outer is outline.root])
-    start, end = run.root.span.start_time, run.end_time
-    return Usage((end - start) / 1e6 if start and start < end else 0.0, len(outline.turns), used, made)
+    tokens = _sum_tokens(tree.turns)
+    if tokens == (None, None):
+        tokens = _sum_tokens([tree.root])
+    if tokens == (None, None):
+        tokens = _sum_tokens([agent for agent in tree.agents if agent.outer is tree.root])
+    end = tree.run.end_time
+    start = min(tree.root.step.span.start_time or end, end)
+    return Usage((end - start) / 1e6, len(tree.turns), *tokens, _models(tree))
 
 
-def metadata(outline: Outline, spent: Usage, error_message: str) -> dict[str, Any]:
-    first_agent = next((agent for agent in outline.agents if agent.kind == "agent"), outline.root)
-    attributes = {**first_agent.step.attributes, **outline.root.step.attributes}
-    facts = {key: value for key, value in attributes.items() if not _may_be_content(key, value)}
-    models, costs = [], []
-    for turn in outline.turns:
-        models += [name for reader, step in turn.views if (name := first_text(step.attributes, reader.model_keys))][:1]
-        costs += [cost for reader, step in turn.views if isinstance(cost := reader.cost(step), (int, float))][-1:]
-    # Zeros rather than None, so that a rule's comparison cannot raise.
-    facts |= {key: value or 0 for key, value in asdict(spent).items()}
-    facts |= {"models": tuple(dict.fromkeys(models)), "error_message": error_message}
-    return facts | {"cost": sum(costs)} if costs else facts
-
-
-def _may_be_content(key: str, value: Any) -> bool:
-    """A vocabulary's unknown texts are taken for content. The application's own attributes and labels are not."""
-    index = registry.registered()
-    if key in index.safe_keys:
-        return False
-    if key.startswith(index.content_prefixes + index.content_keys) or key in _CONTENT_KEYS:
-        return True
-    return key.startswith(index.key_prefixes) and not isinstance(value, (int, float)) and ".metadata." not in key
-
-
-def _sum_tokens(acts: list[Act]) -> tuple[int | None, int | None]:
-    total_used = total_made = None
-    for act in acts:
-        used, made = act.reader.tokens(act.step)
+def _sum_tokens(calls: list[Call]) -> tuple[int | None, int | None]:
+    total_input = total_output = None
+    for call in calls:
+        input_tokens, output_tokens = call.reader.tokens(call.step)
         # The innermost span that has a count is the nearest to the model.
-        for reader, step in act.inner:
-            inner_used, inner_made = reader.tokens(step)
-            used, made = (inner_used or used, inner_made or made) if used or made else (inner_used, inner_made)
-        if used is not None:
-            total_used = used + (total_used or 0)
-        if made is not None:
-            total_made = made + (total_made or 0)
-    return total_used, total_made
+        for reader, step in call.spans[1:]:
+            inner_input, inner_output = reader.tokens(step)
+            if input_tokens or output_tokens:
+                input_tokens, output_tokens = inner_input or input_tokens, inner_output or output_tokens
+            else:
+                input_tokens, output_tokens = inner_input, inner_output
+        if input_tokens is not None:
+            total_input = input_tokens + (total_input or 0)
+        if output_tokens is not None:
+            total_output = output_tokens + (total_output or 0)
+    return total_input, total_output
 
 
-def _enclosing(step: Step) -> Iterator[Step]:
-    parent = step.parent
-    while parent is not None:
-        yield parent
-        parent = parent.parent
+def _models(tree: CallTree) -> tuple[str, ...]:
+    models: dict[str, None] = {}
+    for turn in tree.turns:
+        for reader, step in turn.spans:
+            name = reader.model_name(step)
+            if name:
+                models[name] = None
+                break
+    return tuple(models)
+
+
+def metadata(tree: CallTree, used: Usage, error_message: str) -> dict[str, Any]:
+    """Return the agent's attributes that are not content, and the run's measures."""
+    first_agent = next((agent for agent in tree.agents if agent.kind == "agent"), tree.root)
+    attributes = {**first_agent.step.attributes, **tree.root.step.attributes}
+    found = {key: value for key, value in attributes.items() if not tree.registry.may_be_content(key, value)}
+    found |= {
+        "duration_ms": used.duration_ms,
+        "model_turns": used.model_turns,
+        # Zeros rather than None, so that a rule's comparison cannot raise.
+        "input_tokens": used.input_tokens or 0,
+        "output_tokens": used.output_tokens or 0,
+        "models": used.models,
+        "error_message": error_message,
+    }
+    costs = [cost for cost in map(_cost, tree.turns) if cost is not None]
+    if costs:
+        found["cost"] = sum(costs)
+    return found
+
+
+def _cost(turn: Call) -> float | None:
+    for reader, step in reversed(turn.spans):
+        cost = reader.cost(step)
+        if isinstance(cost, (int, float)):
+            return cost
+    return None

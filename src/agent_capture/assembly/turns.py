@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from agent_capture.assembly.call_tree import Act
-from agent_capture.assembly.endings import finish_reason
+from agent_capture.assembly.call_tree import Call
+from agent_capture.assembly.errors import span_ending
+from agent_capture.assembly.status import recorded_finish_reason
 from agent_capture.core.json_values import json_safe
 from agent_capture.core.step import Step
-from agent_capture.readers.base import first, first_text
+from agent_capture.readers.base import first, in_events
 from agent_capture.readers.payloads import Decoder
 from agent_capture.readers.registry import Registry, registered
-from agent_capture.readers.vocabularies.genai import in_events
 
 # What a model request holds besides its messages.
 _REQUEST_KEYS = {
@@ -39,19 +39,27 @@ def agent_name(step: Step, registry: Registry | None = None) -> str:
     return (registry or registered()).reader_for(step).agent_name(step)
 
 
+def has_completed(step: Step, registry: Registry | None = None) -> bool:
+    """Return whether an ended span neither failed, nor was cancelled or paused."""
+    registry = registry or registered()
+    return span_ending(registry.reader_for(step), step, registry) == "completed"
+
+
 def turn_content(step: Step, registry: Registry | None = None) -> TurnContent:
     """What an ended model span, or its log records, hold of the turn."""
     reader, decode = (registry or registered()).reader_for(step), Decoder()
     request = _body(reader.input(step, decode))
     if request is not None:
-        extras = {"model": first_text(step.attributes, reader.model_keys)}
+        extras = {"model": reader.model_name(step)}
         for name, keys in _REQUEST_KEYS.items():
             extras[name] = decode(first(step.attributes, keys) or next(iter(in_events(step, keys)), None))
         request = {name: value for name, value in extras.items() if value} | request
-    turn = Act("model", reader, step)
+    turn = Call("model", reader, step, ((reader, step),))
     reasoning = "\n".join(turn.reply(decode).reasoning)
     response = _body(reader.output(step, decode))
-    return TurnContent(json_safe(request), json_safe(response), finish_reason(turn, decode), reasoning or None)
+    return TurnContent(
+        json_safe(request), json_safe(response), recorded_finish_reason(turn, decode) or None, reasoning or None
+    )
 
 
 def _body(value: Any) -> dict[str, Any] | None:

@@ -29,6 +29,7 @@ class Frame(NamedTuple):
 
     module: str
     function: str
+    path: str = ""
 
 
 # These are structs because one is made for each span, on the application's thread.
@@ -109,7 +110,7 @@ def frames_of(exception: BaseException) -> tuple[Frame, ...]:
             module = frame.f_globals.get("__name__")
             if module == "__main__" or not isinstance(module, str):
                 module = PurePath(frame.f_code.co_filename).stem
-            frames.append(Frame(module, frame.f_code.co_name))
+            frames.append(Frame(module, frame.f_code.co_name, frame.f_code.co_filename))
         cause = _cause_of(cause)
     return tuple(frames[-_MAX_FRAMES:])
 

@@ -11,8 +11,7 @@ from typing import Any, cast
 
 from opentelemetry import trace
 
-from agent_capture.assembly.outcomes import step_ending
-from agent_capture.assembly.turns import is_model_turn, turn_content
+from agent_capture.assembly.turns import has_completed, is_model_turn, turn_content
 from agent_capture.background import inside_capture
 from agent_capture.core.debug import DebugCapture, DebugRequest, DebugResponse
 from agent_capture.core.span import SpanKey
@@ -205,7 +204,7 @@ class TurnTracker:
 def _succeeded(step: Step) -> bool:
     # Wrappers of a stream end their span while they handle the end of the iteration.
     raised = step.raised is not None and not issubclass(step.raised, (StopIteration, StopAsyncIteration))
-    return not raised and step_ending(reader_for(step), step) == "completed"
+    return not raised and has_completed(step)
 
 
 def _forget_parents_turns() -> None:

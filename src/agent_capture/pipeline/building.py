@@ -66,7 +66,7 @@ def structure_record(run: Run, event: RunEvent, settings: Settings, reason: str)
     usage = event.usage
     known = {name: _without_prose(name, getattr(event, name)) for name in _SHARED_STRUCTURE}
     if settings.labels:
-        known["labels"] = _scalars(event.labels(settings.labels))  # type: ignore[attr-defined,unused-ignore]
+        known["labels"] = _scalars(event.labels(settings.labels))
     if settings.pseudonym_key is not None:
         known["user_hash"] = pseudonym(settings.pseudonym_key, "user", event.user_id)
         known["session_hash"] = pseudonym(settings.pseudonym_key, "session", event.session_id)
@@ -83,7 +83,7 @@ def structure_record(run: Run, event: RunEvent, settings: Settings, reason: str)
         duration_ms=usage.duration_ms,
         input_tokens=_token_count(usage.input_tokens),
         output_tokens=_token_count(usage.output_tokens),
-        models=tuple(filter(_is_technical_name, getattr(event, "models", ()))) or None,
+        models=tuple(filter(_is_technical_name, usage.models)) or None,
         # Read last: reading the event is what finds a cut.
         truncated=run.truncated,
         **known,

@@ -233,11 +233,25 @@ def has_model_call(reader: Reader, step: Step, below: Iterable[Step]) -> bool | 
 
 
 def exception_text(step: Step, key: str = "exception.message") -> str:
-    """Return a field of the last exception that was recorded on a span."""
+    """Return a field of the last exception that was recorded on a span, or else logged under it."""
     for event in reversed(step.span.events):
         if event.name == "exception":
             return first_text(event.attributes or {}, (key,))
+    # A log record may be of an error that the span has got over.
+    if step.logs and (not step.span.status.is_ok or "error.type" in step.attributes):
+        for log in reversed(step.logs):
+            if "exception.type" in log.attributes or "exception.message" in log.attributes:
+                return first_text(log.attributes, (key,))
     return ""
+
+
+def in_events(step: Step, keys: tuple[str, ...]) -> list[Any]:
+    """Return the values under one of `keys` in a span's events and log records."""
+    places = [event.attributes for event in step.span.events]
+    for log in step.logs:
+        places += (log.attributes, log.body)
+    values = (first(place, keys) for place in places if isinstance(place, Mapping))
+    return [value for value in values if value is not None]
 
 
 def under_prefix(attributes: Mapping[str, Any], *prefixes: str) -> dict[str, Any]:

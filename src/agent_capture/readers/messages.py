@@ -81,8 +81,9 @@ def whole_reply(value: Any) -> Message:
         answered = {result.id for result in reply.results if result.id}
         reply.provider_calls += [call for call in reply.calls if call.id in answered]
         reply.calls = [call for call in reply.calls if call.id not in answered]
-    if not reply.finish_reason and isinstance(value, dict):
-        reply.finish_reason = _finish_reason_of_body(value)
+    if isinstance(value, dict):
+        reply.finish_reason = reply.finish_reason or _finish_reason_of_body(value)
+        reply.follows_response = bool(value.get("previous_response_id") or value.get("conversation"))
     return reply
 
 

@@ -77,6 +77,8 @@ class Message(Struct, eq=False):
     is_refusal: bool = False
     asks_for_approval: bool = False
     """The provider waits for leave to run one of its calls."""
+    follows_response: bool = False
+    """It continues a conversation that the provider keeps."""
 
     @property
     def text(self) -> str:

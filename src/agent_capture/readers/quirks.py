@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from agent_capture.core.step import Step
+from agent_capture.readers.payloads import Decoder
 
 
 class UntrimmedText(str):
@@ -34,6 +36,10 @@ class Quirks:
     """It makes spans on a thread of its own, so some start after their run's span has ended."""
     is_late_reply: Callable[[Step], bool] | None = None
     """Says whether a model span only reports the reply to a call whose own span ended before its stream."""
+    is_fatal: Callable[[Step], bool] | None = None
+    """Says whether a failed span directly under the root has ended the run, whose own span then never ends."""
+    history_of: Callable[[Step, Decoder], Any] | None = None
+    """Takes the earlier messages from the root span, where a model span may have only those that are new to it."""
     plain_question: Callable[[str], str] = str
     """Takes the user's words out of a prompt that the framework has built around them."""
     plain_answer: Callable[[str], str] = str

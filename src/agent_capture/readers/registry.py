@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from agent_capture.core.step import Run, Step
-from agent_capture.readers.base import Ending, Reader, overriding
+from agent_capture.readers.base import Ending, Reader, overriding, words
 from agent_capture.readers.frameworks import (
     a2a,
     agent_framework,
@@ -44,6 +44,9 @@ from agent_capture.readers.frameworks import (
 from agent_capture.readers.vocabularies import genai, langfuse, openinference, openllmetry, standard
 
 _MAX_CACHED_SCOPES = 1024
+_PLAIN_CONTENT_KEYS = frozenset(
+    words("input output prompt completion message messages error error.message exception.message exception.stacktrace")
+)
 _GENAI = genai.GenAIReader()
 
 BUILT_IN_READERS: tuple[Reader, ...] = (
@@ -151,6 +154,17 @@ class Registry:
     def is_run(self, step: Step, below: Iterable[Step] = ()) -> bool | None:
         """Return whether the span is an agent or a workflow, or None while an open span has not said."""
         return self.reader_for(step).is_run(step, below)
+
+    def may_be_content(self, key: str, value: object = "") -> bool:
+        """Return whether an attribute may hold content.
+
+        A vocabulary's unknown texts are taken for content. The application's own attributes and metadata are not.
+        """
+        if key in self.safe_keys:
+            return False
+        if key in _PLAIN_CONTENT_KEYS or key.startswith(self.content_prefixes) or key.startswith(self.content_keys):
+            return True
+        return key.startswith(self.key_prefixes) and not isinstance(value, (int, float)) and ".metadata." not in key
 
     def watch_frameworks(self) -> None:
         """Let each reader that needs a hook in its framework set it."""

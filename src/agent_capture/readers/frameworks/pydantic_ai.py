@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
@@ -12,6 +12,19 @@ from agent_capture.readers.messages import listed, read_message
 from agent_capture.readers.payloads import Decoder, as_object, member
 from agent_capture.readers.quirks import Quirks
 from agent_capture.readers.vocabularies.genai import GenAIReader
+
+
+def _messages(step: Step, decode: Decoder) -> tuple[Sequence[Any], int]:
+    """Return an agent span's messages, and the index of the first that is this run's."""
+    messages = listed(decode(step.attributes.get("pydantic_ai.all_messages")))
+    return messages, first_count(step.attributes, ("pydantic_ai.new_message_index",)) or 0
+
+
+def _history(step: Step, decode: Decoder) -> Sequence[Any]:
+    if not step.attributes.get("pydantic_ai.new_message_index"):
+        return ()
+    messages, first_new = _messages(step, decode)
+    return messages[:first_new]
 
 
 class PydanticAIReader(GenAIReader):
@@ -32,7 +45,7 @@ class PydanticAIReader(GenAIReader):
     exceptions = MappingProxyType({"ApprovalRequired": "interrupted", "CallDeferred": "interrupted"})
     content_switch = "InstrumentationSettings(include_content=True)"
     traces_unknown_tools = True
-    quirks = Quirks(traces_tools=True)
+    quirks = Quirks(traces_tools=True, history_of=_history)
 
     def ending(self, step: Step) -> Ending | None:
         result = step.attributes.get("final_result")
@@ -42,8 +55,8 @@ class PydanticAIReader(GenAIReader):
 
     def input(self, step: Step, decode: Decoder) -> Any:
         # A failed model call has no input. Later user messages are the framework's, asking for a retry.
-        messages = listed(decode(step.attributes.get("pydantic_ai.all_messages")))
-        for raw in messages[first_count(step.attributes, ("pydantic_ai.new_message_index",)) or 0 :]:
+        messages, first_new = _messages(step, decode)
+        for raw in messages[first_new:]:
             message = read_message(raw, "user")
             if message.role != "system":
                 return [raw] if message.role == "user" else None

@@ -6,11 +6,12 @@ from types import MappingProxyType
 from typing import Any
 
 from agent_capture.core.step import Step
-from agent_capture.readers.base import Ending, first_text, words
+from agent_capture.readers.base import Ending, first_text, in_events, words
 from agent_capture.readers.messages import newest_first, whole_reply
-from agent_capture.readers.payloads import Decoder, member
+from agent_capture.readers.parts import value_of_blocks
+from agent_capture.readers.payloads import Decoder
 from agent_capture.readers.quirks import Quirks
-from agent_capture.readers.vocabularies.genai import GenAIReader, in_events
+from agent_capture.readers.vocabularies.genai import GenAIReader
 
 _ENDINGS: dict[str, Ending] = {"interrupt": "interrupted", "cancelled": "cancelled"}
 _ENDINGS |= dict.fromkeys(words("turns output_tokens total_tokens", "limit_"), "failed")
@@ -74,9 +75,5 @@ class StrandsReader(GenAIReader):
         return next((decode.value(part.value) for message in messages for part in message.results), None)
 
     def unwrap(self, result: Any, decode: Decoder) -> Any:
-        if not result or not isinstance(result, list):
-            return result
-        texts = [member(block, "text") for block in result]
-        if all(isinstance(text, str) for text in texts):
-            return decode.value("\n".join(texts))
-        return result[0]["json"] if len(result) == 1 and member(result[0], "json") is not None else result
+        value = value_of_blocks(result)
+        return result if value is result else decode.value(value)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from agent_capture.core.step import Step
-from agent_capture.readers.base import Ending, Kind, Reader, first, first_text, name_or_title, words
+from agent_capture.readers.base import Ending, Kind, Reader, first, first_text, in_events, name_or_title, words
 from agent_capture.readers.messages import listed
 from agent_capture.readers.parts import is_part
 from agent_capture.readers.payloads import Decoder, member, unflatten
@@ -16,6 +16,7 @@ _KINDS: Mapping[str, Kind] = {
     "invoke_agent": "agent",
     "invoke_workflow": "workflow",
     "execute_tool": "tool",
+    "retrieval": "retriever",
     "chat": "model",
     "chat.completions": "model",
     "chat.streaming_completions": "model",
@@ -78,7 +79,7 @@ class GenAIReader(Reader):
     tool_name_keys: tuple[str, ...] = ("gen_ai.tool.name",)
     call_id_keys: tuple[str, ...] = ("gen_ai.tool.call.id",)
     input_keys = words("gen_ai.input.messages gen_ai.prompt")
-    output_keys = words("gen_ai.output.messages gen_ai.completion")
+    output_keys = words("gen_ai.output.messages gen_ai.completion gen_ai.retrieval.documents")
     instruction_keys: tuple[str, ...] = ("gen_ai.system_instructions",)
     argument_keys: tuple[str, ...] = ("gen_ai.tool.call.arguments",)
     result_keys: tuple[str, ...] = ("gen_ai.tool.call.result",)
@@ -98,7 +99,7 @@ class GenAIReader(Reader):
             return self.kinds.get(operation, "other")
         # Many spans start with nothing but their name.
         kind = self.kinds.get(step.span.name.partition(" ")[0])
-        if kind is not None and (kind != "model" or step.is_ai):
+        if kind is not None and (kind not in ("model", "retriever") or step.is_ai):
             return kind
         if "gen_ai.tool.name" in attributes or attributes.get("mcp.method.name") == "tools/call":
             return "tool"
@@ -148,14 +149,6 @@ class GenAIReader(Reader):
             events = (event for event in step.span.events if event.name in roles)
             bodies = [(roles[event.name], _event_body(event.attributes or {}, decode)) for event in events]
         return [_with_role(role, body, decode) for role, body in bodies if body] or None
-
-
-def in_events(step: Step, keys: tuple[str, ...]) -> list[Any]:
-    """The values under one of `keys` in the span's events and log records."""
-    places = [event.attributes for event in step.span.events]
-    for log in step.logs:
-        places += (log.attributes, log.body if isinstance(log.body, dict) else None)
-    return [value for place in places if place and (value := first(place, keys)) is not None]
 
 
 def _target(step: Step, operation: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 from agent_capture.core.names import as_given_name
 from agent_capture.core.step import Step
-from agent_capture.readers.base import Ending, Reader, first, first_count, words
+from agent_capture.readers.base import Ending, Reader, first, first_count, under_prefix, words
 from agent_capture.readers.payloads import Decoder, as_object, call_arguments
 from agent_capture.readers.quirks import Quirks
 
@@ -40,7 +40,14 @@ class LangfuseReader(Reader):
 
     kind_key = "langfuse.observation.type"
     kinds = MappingProxyType(
-        {"agent": "agent", "generation": "model", "tool": "tool", "guardrail": "aside", "evaluator": "aside"}
+        {
+            "agent": "agent",
+            "generation": "model",
+            "tool": "tool",
+            "retriever": "retriever",
+            "guardrail": "aside",
+            "evaluator": "aside",
+        }
     )
     input_keys = words("langfuse.observation.input langfuse.trace.input")
     output_keys = words("langfuse.observation.output langfuse.trace.output")
@@ -74,8 +81,8 @@ class LangfuseReader(Reader):
 
     def labels(self, step: Step) -> Mapping[str, Any]:
         decode = Decoder()
-        found = ((key.partition(".metadata.")[2], value) for key, value in step.attributes.items())
-        return {name: decode.value(value) for name, value in found if name.endswith("_id")}
+        found = under_prefix(step.attributes, "langfuse.trace.metadata.", "langfuse.observation.metadata.")
+        return {name: decode.value(value) for name, value in found.items()}
 
     def tokens(self, step: Step) -> tuple[int | None, int | None]:
         usage = as_object(step.attributes.get("langfuse.observation.usage_details"))

@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import Any
 
 from agent_capture.core.step import Step
-from agent_capture.readers.base import Kind, Reader, first, words
+from agent_capture.readers.base import Kind, Reader, first, first_text, words
 from agent_capture.readers.payloads import Decoder, as_object, call_arguments, unflatten
 
 _WRAPPERS = ("message", "message_content", "tool_call")
@@ -43,7 +43,14 @@ class OpenInferenceReader(Reader):
 
     kind_key = "openinference.span.kind"
     kinds = MappingProxyType(
-        {"AGENT": "agent", "LLM": "model", "TOOL": "tool", "GUARDRAIL": "aside", "EVALUATOR": "aside"}
+        {
+            "AGENT": "agent",
+            "LLM": "model",
+            "TOOL": "tool",
+            "RETRIEVER": "retriever",
+            "GUARDRAIL": "aside",
+            "EVALUATOR": "aside",
+        }
     )
     agent_name_keys: tuple[str, ...] = ("agent.name", "gen_ai.agent.name")
     tool_name_keys = ("tool.name",)
@@ -59,10 +66,22 @@ class OpenInferenceReader(Reader):
     content_switch = "unset OPENINFERENCE_HIDE_INPUTS, OPENINFERENCE_HIDE_OUTPUTS and the other OPENINFERENCE_HIDE_*"
     says_kind_late = True
 
+    def kind(self, step: Step) -> Kind | None:
+        kind = super().kind(step)
+        # An application can mark one of its tools as a retriever.
+        if kind == "retriever" and "tool.name" in step.attributes:
+            return "tool"
+        return kind
+
     def input(self, step: Step, decode: Decoder) -> Any:
         return self._content(step, "input", decode)
 
     def output(self, step: Step, decode: Decoder) -> Any:
+        kind = self.kind(step)
+        if kind == "retriever":
+            return unflatten(step.attributes, "retrieval.documents.")
+        if kind == "model" and _whole_response(step):
+            return decode(_whole_response(step))
         return self._content(step, "output", decode)
 
     def arguments(self, step: Step, decode: Decoder) -> Any:
@@ -72,13 +91,23 @@ class OpenInferenceReader(Reader):
         return as_object(step.attributes.get("metadata"))
 
     def _content(self, step: Step, side: str, decode: Decoder) -> Any:
+        """`side` is "input" or "output"."""
         attributes = step.attributes
-        kind: Kind | None = self.kind(step)
-        if kind == "model" and (messages := unflatten(attributes, f"llm.{side}_messages.", _WRAPPERS)):
-            return messages
+        if self.kind(step) == "model":
+            messages = unflatten(attributes, f"llm.{side}_messages.", _WRAPPERS)
+            completion = first(attributes, _COMPLETION_KEYS[side])
+            if messages or completion:
+                return messages or decode.text(completion)
         value, mime_type = attributes.get(f"{side}.value"), attributes.get(f"{side}.mime_type")
-        if kind == "model" and (text := first(attributes, _COMPLETION_KEYS[side])):
-            return decode.text(text)
         if mime_type == "application/json":
             return decode.unquoted(value)
-        return decode.text(value) if mime_type == "text/plain" else decode(value)
+        if mime_type == "text/plain":
+            return decode.text(value)
+        return decode(value)
+
+
+def _whole_response(step: Step) -> str:
+    """Return a whole body of the Responses API. Its flattened messages lack refusals and most of the hosted tools."""
+    body = first_text(step.attributes, ("output.value",))
+    is_response = body.startswith('{"id":') and '"object":"response"' in body
+    return body if is_response and len(body) != step.length_limit else ""

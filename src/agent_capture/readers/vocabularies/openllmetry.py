@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from agent_capture.core.step import Step
-from agent_capture.readers.base import Kind, first_text, words
+from agent_capture.readers.base import Kind, first_text, under_prefix, words
 from agent_capture.readers.payloads import Decoder, call_arguments
 from agent_capture.readers.vocabularies.genai import GenAIReader
 
@@ -76,3 +77,6 @@ class OpenLLMetryReader(GenAIReader):
 
     def arguments(self, step: Step, decode: Decoder) -> Any:
         return call_arguments(super().arguments(step, decode))
+
+    def labels(self, step: Step) -> Mapping[str, Any]:
+        return under_prefix(step.attributes, _PROPERTY)

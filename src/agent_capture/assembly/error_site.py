@@ -1,0 +1,130 @@
+"""The place in the application's own code where an error was raised."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from agent_capture.core.names import is_name
+from agent_capture.core.step import Frame, Step
+from agent_capture.readers.base import exception_text, words
+from agent_capture.readers.registry import Registry
+
+# Besides the standard library, and the packages that readers name as their scopes or loggers.
+_LIBRARIES = frozenset(
+    words(
+        """
+        agent_capture opentelemetry openinference logfire wrapt tenacity backoff anyio trio sniffio gevent eventlet
+        greenlet httpx httpx2 httpcore httpcore2 h11 h2 aiohttp requests urllib3 grpc websockets boto3 botocore
+        aiobotocore starlette fastapi uvicorn flask werkzeug django asgiref pydantic pydantic_core pydantic_graph
+        jsonschema cohere mistralai groq ollama vertexai instructor
+        """
+    )
+)
+_LIBRARY_PREFIXES = words(
+    """
+    langchain_ langgraph_ llama_index_ agent_framework_ google.api_core. google.auth. google.cloud.aiplatform
+    java. javax. jakarta. jdk. sun. kotlin. kotlinx. reactor. okhttp3. org.springframework. org.apache. io.micrometer.
+    io.opentelemetry. io.reactivex. io.netty. io.grpc. com.openai. com.anthropic. com.google. com.fasterxml.
+    dev.langchain4j. azure.core.
+    """
+)
+# Frameworks' packages, but as likely the application's own. They count only where they are installed.
+_COMMON_NAMES = ("agents", "workflows")
+# Whether these have frames of their own depends on the version of Python.
+_COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
+
+_MAX_STACK_TRACE = 256 * 1024
+_TRACEBACK = "Traceback (most recent call last):\n"
+_PYTHON_FRAME = re.compile(r'  File "([^"]+)", line \d+, in (\S+)')
+_INSTALLED_PATH = re.compile(r"/(?:(?:site|dist)-packages|lib/python3[.\d]*t?|Lib)/")
+_JAVA_FRAME = re.compile(r"\tat (?:\S*/)?([\w.$]+)\.([\w$<>]+)\([^()]*\)")
+_JAVASCRIPT_FRAME = re.compile(r" +at (?:async |new )?(?:(\S+)(?: \[as \w+\])? \()?([^()\s]+?):\d+:\d+\)?")
+
+
+def error_site(step: Step, registry: Registry) -> str | None:
+    """Return `module:function` of the innermost frame outside libraries, for the exception that ended a span."""
+    for frame in reversed(step.error_frames or _recorded_frames(step)):
+        if frame.function in _COMPREHENSIONS or _is_library(frame, registry):
+            continue
+        site = f"{frame.module}:{frame.function.strip('<>')}"
+        if is_name(site):
+            return site
+    return None
+
+
+def _is_library(frame: Frame, registry: Registry) -> bool:
+    package = frame.module.partition(".")[0]
+    if package in _COMMON_NAMES:
+        return "-packages" in frame.path
+    return (
+        package in sys.stdlib_module_names
+        or package in _LIBRARIES
+        or frame.module.startswith(_LIBRARY_PREFIXES)
+        or bool(registry.scope_readers(frame.module))
+    )
+
+
+def _recorded_frames(step: Step) -> list[Frame]:
+    """Return the frames in a recorded stack trace, innermost last.
+
+    A message can quote anything, a stack trace too. So frames are read only where no message can have put them.
+    """
+    text = exception_text(step, "exception.stacktrace")
+    if len(text) > _MAX_STACK_TRACE:
+        return []
+    message = exception_text(step)
+    if text.startswith(_TRACEBACK):
+        return _python_frames(text, message)
+    if message not in text:
+        return []
+    # Java and JavaScript start with the message.
+    after_message = text[text.index(message) + len(message) :].partition("\n")[2]
+    return list(_frames_after_message(after_message))[::-1]
+
+
+def _python_frames(text: str, message: str) -> list[Frame]:
+    """Of a chain, only the first traceback, the root cause's, and the last, the exception's own, are certain."""
+    first = _traceback_frames(text.removeprefix(_TRACEBACK))
+    before_message, found, _ = text.rpartition(f": {message}\n")
+    _, is_chained, last = before_message.removeprefix(_TRACEBACK).rpartition(_TRACEBACK)
+    if not found or not is_chained:
+        return first
+    if "\nDuring handling of the above exception" in before_message:
+        return _traceback_frames(last)
+    return _traceback_frames(last) + first
+
+
+def _traceback_frames(text: str) -> list[Frame]:
+    frames = []
+    for line in text.splitlines():
+        if not line.startswith("  "):
+            break
+        match = _PYTHON_FRAME.fullmatch(line)
+        if match:
+            frames.append(Frame(_module_at(match[1]), match[2], match[1]))
+    return frames
+
+
+def _module_at(path: str) -> str:
+    """A path shows the package only of what is installed. The application's own modules get their files' names."""
+    *roots, rest = _INSTALLED_PATH.split(path.replace("\\", "/"))
+    parts = rest.removesuffix(".py").removesuffix("/__init__").split("/")
+    return ".".join(parts) if roots else parts[-1]
+
+
+def _frames_after_message(text: str) -> Iterator[Frame]:
+    """Yield Java's or JavaScript's frames, innermost first, but for those of Node and its installed packages."""
+    for line in text.splitlines():
+        if not line.lstrip().startswith("at "):
+            break
+        java = _JAVA_FRAME.fullmatch(line)
+        javascript = _JAVASCRIPT_FRAME.fullmatch(line)
+        if java:
+            # The compiler numbers inner classes and lambdas, as in `lambda$refund$0`.
+            yield Frame(java[1].partition("$")[0], java[2].removeprefix("lambda$").partition("$")[0])
+        elif javascript and "node_modules" not in javascript[2] and not javascript[2].startswith("node:"):
+            function = (javascript[1] or "anonymous").rpartition(".")[2]
+            yield Frame(PurePosixPath(javascript[2].replace("\\", "/")).stem, function)

@@ -1,0 +1,51 @@
+"""What one span says of how it ended, and of the error that ended it."""
+
+from __future__ import annotations
+
+from agent_capture.core.json_values import clean_text
+from agent_capture.core.names import as_given_name
+from agent_capture.core.step import Step
+from agent_capture.readers.base import Ending, Reader, exception_text
+from agent_capture.readers.registry import Registry
+
+
+def span_ending(reader: Reader, step: Step, registry: Registry) -> Ending:
+    """Return the ending that the span has recorded, or that of a cancellation or pause that passed through it."""
+    by_reader = reader.ending(step)
+    has_error_type = "error.type" in step.attributes
+    if step.is_plain and by_reader is None and not has_error_type:
+        return "completed"
+
+    by_recorded = registry.exceptions.get(error_type(reader, step) or "")
+    if by_reader == "failed" or has_error_type or not step.span.status.is_ok:
+        if by_recorded is None and by_reader == "cancelled":
+            return "cancelled"
+        return by_recorded or "failed"
+    by_raised = registry.exceptions.get(step.raised.__name__) if step.raised else None
+    return by_raised or by_reader or by_recorded or "completed"
+
+
+def error_type(reader: Reader, step: Step) -> str | None:
+    """Return the class of the exception that ended the span, without its module."""
+    candidates = (
+        reader.error_type(step),
+        exception_text(step, "exception.type"),
+        step.raised and step.raised.__name__,
+        step.attributes.get("error.type"),
+    )
+    for candidate in filter(None, candidates):
+        # Some write `<class 'module.Name'>`, and others the error's message.
+        path = str(candidate).removeprefix("<class '").removesuffix("'>").replace("<locals>.", "")
+        name = as_given_name(path).rpartition(".")[2]
+        if name and " " not in path and path != "_OTHER":
+            return name
+    return None
+
+
+def exception_message(step: Step) -> str:
+    return clean_text(exception_text(step))
+
+
+def error_message(step: Step) -> str:
+    """Return the exception's message, or else the text of the span's status."""
+    return exception_message(step) or clean_text(step.span.status.description or "")

@@ -1,0 +1,224 @@
+"""Pairing tool calls with their requests and results in the model's messages."""
+
+from __future__ import annotations
+
+from bisect import bisect
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice, takewhile
+from typing import Any, NamedTuple
+
+from agent_capture.assembly.call_tree import MAX_PARALLEL_CALLS, POSITION, Call, CallTree
+from agent_capture.readers.messages import last_question, listed, newest_first
+from agent_capture.readers.parts import ToolPart
+
+# How many turns before or after a call are searched for its request or its result.
+_REACH = 8
+
+
+class UntracedCall(NamedTuple):
+    """A tool call that only the model's messages show."""
+
+    turn: Call
+    request: ToolPart
+    result: ToolPart | None
+    after: Call
+    """The turn, or the traced call that was requested before this one."""
+
+
+class _Parts:
+    """One turn's tool requests, or its results. A call finds its own in a time that their number does not change."""
+
+    def __init__(self, parts: Sequence[ToolPart]) -> None:
+        self.parts = parts
+        self.by_id: defaultdict[str, list[ToolPart]] = defaultdict(list)
+        # By the tool's name, in order.
+        self._unclaimed: defaultdict[str, dict[ToolPart, None]] = defaultdict(dict)
+        for part in parts:
+            self.by_id[part.id].append(part)
+            self._unclaimed[part.name][part] = None
+
+    def claim(self, call_id: str, name: str, fits: Callable[[ToolPart], bool] = bool) -> ToolPart | None:
+        """Return the part with this id, or else an unclaimed one for this tool. Of several, the first that `fits`."""
+        candidates = self._with_id(call_id, name) or self._without_id(call_id, name)
+        claimed = next(filter(fits, candidates), None)
+        # With more candidates than were looked at, the first would be a guess.
+        if claimed is None and 0 < len(candidates) < MAX_PARALLEL_CALLS:
+            claimed = candidates[0]
+        if claimed is not None:
+            self._unclaimed[claimed.name].pop(claimed, None)
+        return claimed
+
+    def _with_id(self, call_id: str, name: str) -> list[ToolPart]:
+        same_id = self.by_id[call_id] if call_id else []
+        # A call that is tried again keeps its id.
+        if len(same_id) < 2:
+            return same_id
+        # Some servers give all parallel calls one id.
+        return [part for part in self._nearest(name) if part.id == call_id] or [
+            part for part in same_id[:MAX_PARALLEL_CALLS] if part in self._unclaimed[part.name]
+        ]
+
+    def _without_id(self, call_id: str, name: str) -> list[ToolPart]:
+        return [part for part in self._nearest(name) if not (call_id and part.id)]
+
+    def _nearest(self, name: str) -> Iterator[ToolPart]:
+        """Many results do not name their tool."""
+        return islice(self._unclaimed[name] or self._unclaimed[""], MAX_PARALLEL_CALLS)
+
+
+def pair(requests: Sequence[ToolPart], results: Sequence[ToolPart]) -> dict[ToolPart, ToolPart | None]:
+    """Return each request's result. Where ids are empty or repeated, they are paired in order."""
+    parts = _Parts(results)
+    return {request: parts.claim(request.id, request.name) for request in requests}
+
+
+class ToolMessages:
+    """What a run's model calls say of its tool calls. A payload is parsed when it is first needed."""
+
+    def __init__(self, tree: CallTree) -> None:
+        self._tree = tree
+        self._decode = tree.decode
+        self._turns_of_branch: dict[Call | None, list[Call]] = {}
+        for turn in tree.turns:
+            self._turns_of_branch.setdefault(turn.branch, []).append(turn)
+        self._request_of: dict[Call, ToolPart | None] = {}
+        self._result_of: dict[Call, ToolPart | None] = {}
+        self._requests: dict[Call, _Parts] = {}
+        self._results: dict[Call, _Parts] = {}
+        self._pairs: dict[tuple[Call, Call], dict[ToolPart, ToolPart | None]] = {}
+
+    def turns_before(self, tool: Call) -> int:
+        """Return how many turns the call's branch had taken when it started."""
+        return bisect(self._turns_of_branch.get(tool.branch, ()), tool.position, key=POSITION)
+
+    def turn_before(self, tool: Call) -> Call | None:
+        place = self.turns_before(tool)
+        return self._turns_of_branch[tool.branch][place - 1] if place else None
+
+    def request_of(self, tool: Call) -> ToolPart | None:
+        """Return the model's request for a traced call."""
+        if tool not in self._request_of:
+            self._request_of[tool] = self._find_request(tool)
+        return self._request_of[tool]
+
+    def result_of(self, tool: Call) -> ToolPart | None:
+        """Return what the model was told of a traced call's result."""
+        if tool not in self._result_of:
+            self._result_of[tool] = self._find_result(tool)
+        return self._result_of[tool]
+
+    def untraced_calls(self) -> Iterator[UntracedCall]:
+        """Yield the calls that the application ran, but that have no span in this run."""
+        traced: dict[Call | None, list[Call]] = {}
+        for tool in self._tree.tools:
+            traced.setdefault(tool.branch, []).append(tool)
+        for branch, turns in self._turns_of_branch.items():
+            tools = traced.get(branch, [])
+            requested = 0
+            for turn in turns[:-1]:
+                requested += len(turn.reply(self._decode).calls)
+            # Names and ids may differ between a request and its span, so only a shortfall shows that one is missing.
+            if requested > len(tools) or not self._tree.tools:
+                yield from self._untraced_in(turns, tools)
+
+    def _untraced_in(self, turns: list[Call], tools: list[Call]) -> Iterator[UntracedCall]:
+        tool_of = {self.request_of(tool): tool for tool in tools}
+        # A span that fits no request is still taken for one of the turn before it.
+        unmatched = [self.turns_before(tool) for tool in tools if self.request_of(tool) is None]
+        needs_result = bool(self._tree.tools) or self._tree.quirks.traces_tools
+        for place, turn in enumerate(turns[:-1], 1):
+            # A sub-agent's turns may come between.
+            own_turns = (later for later in turns[place : place + _REACH] if later.outer is turn.outer)
+            following = next(own_turns, None)
+            if following is None and needs_result:
+                continue  # The request has handed the run over to another agent.
+            after = turn
+            for request, result in self._pairs_between(turn, following or turns[place]).items():
+                if request in tool_of:
+                    after = tool_of[request]
+                elif place in unmatched:
+                    unmatched.remove(place)
+                elif result is not None or not needs_result:
+                    yield UntracedCall(turn, request, result, after)
+
+    def _pairs_between(self, turn: Call, following: Call) -> dict[ToolPart, ToolPart | None]:
+        """Return the requests of one turn, with their results in the input of a later one."""
+        if (turn, following) not in self._pairs:
+            requests = turn.reply(self._decode).calls or self._unrecorded_requests(turn, following)
+            results = self._new_results(following).parts if requests else ()
+            self._pairs[turn, following] = pair(requests, results)
+        return self._pairs[turn, following]
+
+    def _unrecorded_requests(self, turn: Call, following: Call) -> list[ToolPart]:
+        """Some instrumentations leave requests out of a reply. Then they are among what the next input adds."""
+        if self._tree.tools or self._tree.quirks.traces_tools:
+            return []
+        before, after = turn.input(self._decode), following.input(self._decode)
+        has_grown = 0 < len(listed(before)) < len(listed(after))
+        if not has_grown or last_question(before) != last_question(after):
+            return []
+        added = islice(newest_first(after, "user"), len(listed(after)) - len(listed(before)))
+        return [request for message in reversed(list(added)) for request in message.calls]
+
+    def _find_request(self, tool: Call) -> ToolPart | None:
+        """Ids may repeat from turn to turn, so the nearest turn comes first."""
+        call_id, name = tool.call_id(), tool.reader.tool_name(tool.step)
+        _, arguments = recorded_arguments(tool, self._tree)
+        turns, place = self._turns_of_branch.get(tool.branch, []), self.turns_before(tool)
+        reach = _REACH if call_id else 1
+        for turn in reversed(turns[max(0, place - reach) : place]):
+            if turn not in self._requests:
+                self._requests[turn] = _Parts(turn.reply(self._decode).calls)
+            request = self._requests[turn].claim(call_id, name, lambda each: self._has_values(each, arguments))
+            if request is not None:
+                return request
+        if call_id and place == 0 and turns:
+            # A run that resumes after an approval starts with the call, and has its request only as history.
+            history = islice(newest_first(turns[0].input(self._decode), "user"), MAX_PARALLEL_CALLS)
+            return next((call for message in history for call in message.calls if call.id == call_id), None)
+        return None
+
+    def _has_values(self, request: ToolPart, arguments: Any) -> bool:
+        """Parallel calls of one tool need not start in the order in which they were asked for."""
+        if arguments is None:
+            return True
+        sent = self._decode.value(request.value)
+        if not isinstance(sent, dict):
+            return False
+        values = arguments if isinstance(arguments, list) else [arguments]
+        return sent == arguments or all(value in sent.values() for value in values)
+
+    def _find_result(self, tool: Call) -> ToolPart | None:
+        call_id = tool.call_id()
+        turns, place = self._turns_of_branch.get(tool.branch, []), self.turns_before(tool)
+        reach = _REACH if call_id else 1
+        for turn in turns[place : place + reach]:
+            results = self._new_results(turn)
+            if not results.parts:
+                continue
+            is_ambiguous = not call_id or len(results.by_id[call_id]) > 1
+            request = self.request_of(tool) if is_ambiguous and place else None
+            if request is not None:
+                return self._pairs_between(turns[place - 1], turn).get(request)
+            result = results.claim(call_id, tool.reader.tool_name(tool.step))
+            if result is not None:
+                return result
+        return None
+
+    def _new_results(self, turn: Call) -> _Parts:
+        """Return the tool results in a turn's input that came after the model last spoke."""
+        if turn not in self._results:
+            messages = newest_first(turn.input(self._decode), "user")
+            new = list(takewhile(lambda message: message.role != "assistant", messages))
+            self._results[turn] = _Parts([result for message in reversed(new) for result in message.results])
+        return self._results[turn]
+
+
+def recorded_arguments(tool: Call, tree: CallTree) -> tuple[bool, Any]:
+    """Return whether a call's spans have its arguments just as the model sent them, and what they have."""
+    for reader, step in tool.spans:
+        arguments = reader.arguments(step, tree.decode)
+        if arguments is not None:
+            return not reader.quirks.alters_arguments, arguments
+    return False, None

@@ -1,0 +1,58 @@
+"""The faults of a run that need no exception. They are read from its structure, and never from its words."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+import msgspec
+
+from agent_capture.assembly.call_tree import CallTree
+from agent_capture.assembly.input_output import input_text, output_text
+from agent_capture.assembly.tools import ToolCalls
+from agent_capture.core.event import ToolActivity
+from agent_capture.readers.payloads import HIDDEN
+
+_LOOP_LENGTH = 3
+
+
+def has_tool_loop(tools: ToolCalls, outline: Sequence[ToolActivity]) -> bool:
+    """Return whether one tool was called three times with the same known arguments."""
+    if len(outline) < _LOOP_LENGTH:
+        return False
+    uses = Counter(activity.name for activity in outline)
+    repeats: Counter[tuple[str, bytes]] = Counter()
+    for call, activity in zip(tools.calls, outline, strict=True):
+        if uses[activity.name] < _LOOP_LENGTH:
+            continue
+        arguments = tools.known_arguments(call)
+        if arguments is not None:
+            repeats[activity.name, msgspec.json.encode(arguments, order="sorted")] += 1
+    return any(count >= _LOOP_LENGTH for count in repeats.values())
+
+
+def is_refused(tree: CallTree) -> bool:
+    """Return whether the provider has marked the last reply as a refusal."""
+    turn = tree.last_turn
+    return turn is not None and turn.reply(tree.decode).is_refusal
+
+
+def has_empty_answer(tree: CallTree, tools: ToolCalls) -> bool:
+    """Return whether a completed run is whole and has content, and yet has no answer of any kind."""
+    turn = tree.last_turn
+    if turn is not None:
+        reply = turn.reply(tree.decode)
+        # A last request for a tool is how many frameworks get structured output.
+        if reply.calls or not all(text.isspace() for text in reply.texts):
+            return False
+    if output_text(tree, tools).strip() or not input_text(tree):
+        return False
+    return not tree.run.truncated and not tree.decode.cuts and _are_outputs_recorded(tree)
+
+
+def _are_outputs_recorded(tree: CallTree) -> bool:
+    """Some instrumentations can record inputs alone."""
+    if tree.main_turns:
+        calls = (*tree.main_turns, *tree.agents)
+        return any(reader.output(step, tree.decode) is not None for call in calls for reader, step in call.spans)
+    return not any(value in HIDDEN for value in tree.root.step.attributes.values())
