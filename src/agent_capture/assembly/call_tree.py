@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
+from bisect import bisect, bisect_left
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from typing import Any
@@ -19,7 +19,7 @@ from agent_capture.readers.registry import Registry
 
 MAX_PARALLEL_CALLS = 32
 """How many neighbouring calls are compared with one. It keeps the time for a long run in step with its length."""
-POSITION = attrgetter("position")
+_POSITION = attrgetter("position")
 
 ReadStep = tuple[Reader, Step]
 
@@ -101,6 +101,7 @@ class CallTree:
         """The root, and the agents and workflows on the main line."""
         self.turns: list[Call] = []
         self.main_turns: list[Call] = []
+        self.turns_of_branch: dict[Call | None, list[Call]] = {None: self.main_turns}
         self.tools: list[Call] = []
         self.retrievals: list[ReadStep] = []
         self.call_of: dict[Step | None, Call] = {run.root: self.root}
@@ -121,6 +122,15 @@ class CallTree:
     def last_turn(self) -> Call | None:
         """The last model call on the main line."""
         return self.main_turns[-1] if self.main_turns else None
+
+    def turns_around(self, tool: Call) -> tuple[list[Call], int]:
+        """Return the turns of a call's branch, and how many of them came before it."""
+        turns = self.turns_of_branch.get(tool.branch, [])
+        return turns, bisect(turns, tool.position, key=_POSITION)
+
+    def turn_before(self, tool: Call) -> Call | None:
+        turns, place = self.turns_around(tool)
+        return turns[place - 1] if place else None
 
     def tools_after(self, turn: Call) -> list[Call]:
         return [tool for tool in self.tools if tool.position > turn.position and tool.branch is turn.branch]
@@ -172,8 +182,7 @@ class CallTree:
     def _list(self, call: Call) -> None:
         if call.kind == "model":
             self.turns.append(call)
-            if call.branch is None:
-                self.main_turns.append(call)
+            self.turns_of_branch.setdefault(call.branch, []).append(call)
         elif call.kind == "tool":
             self.tools.append(call)
         elif call.kind != "aside" and call.branch is None:
@@ -228,13 +237,12 @@ class CallTree:
         """Add a turn just before `turn`."""
         attempt = Call("model", *spans[0], spans, turn.position, turn.outer, turn.branch)
         _insert_before(self.turns, turn, attempt)
-        if turn.branch is None:
-            _insert_before(self.main_turns, turn, attempt)
+        _insert_before(self.turns_of_branch[turn.branch], turn, attempt)
         return attempt
 
 
 def _insert_before(turns: list[Call], turn: Call, attempt: Call) -> None:
-    turns.insert(bisect_left(turns, turn.position + 1, key=POSITION) - 1, attempt)
+    turns.insert(bisect_left(turns, turn.position + 1, key=_POSITION) - 1, attempt)
 
 
 def _is_same_tool_call(outer: Call, reader: Reader, step: Step) -> bool:

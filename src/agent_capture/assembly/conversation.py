@@ -18,8 +18,10 @@ from agent_capture.core.names import as_name
 from agent_capture.readers.base import UNNAMED_TOOL, first, first_text, in_events, words
 from agent_capture.readers.messages import listed, newest_first, read_message
 from agent_capture.readers.parts import Message, ToolPart, without_data_urls
-from agent_capture.readers.payloads import member
+from agent_capture.readers.payloads import Decoder, member
 
+# How many of the first turns and agents are searched for what the run started with.
+_CALLS_SEARCHED = 3
 # Where a request's body has its system prompt, if not among its messages.
 _INSTRUCTION_FIELDS = words("system instructions system_instruction systemInstruction system_instructions")
 _DOCUMENT_LISTS = words("documents nodes results matches")
@@ -42,15 +44,15 @@ def read_context(tree: CallTree, question: str) -> Context:
     decode = tree.decode
     cuts = decode.cuts
     request, messages = None, []
-    # Of several agents, the last has seen the most: some frameworks add the system prompt in a step of its own.
-    for call in (*tree.main_turns[:1], *tree.agents[:3]):
+    # A request that has failed is often recorded without its input.
+    for call in (*tree.main_turns[:_CALLS_SEARCHED], *tree.agents[:_CALLS_SEARCHED]):
         request = call.input(decode) or request
         messages = list(newest_first(request, "user"))[::-1]
         if messages:
             break
     earlier = messages[: _place_of_new_message(messages, question)]
     history_of = tree.quirks.history_of
-    if history_of is not None and not any(message.role == "user" for message in earlier):
+    if history_of is not None and not any(message.role == "assistant" for message in messages):
         earlier += list(newest_first(history_of(tree.root.step, decode), "user"))[::-1]
     is_cut = decode.cuts > cuts
     # A cut history does not make the record's own content incomplete.
@@ -114,20 +116,34 @@ def _instructions(tree: CallTree, context: Context) -> str:
 
 
 def _instructions_beside(tree: CallTree, request: Any, look_further: bool) -> Iterator[Any]:
+    """Yield the places that may hold the system prompt, the likeliest first."""
     for holder in (request, member(request, "config")):
         if isinstance(holder, dict):
             yield first(holder, _INSTRUCTION_FIELDS)
     turns = tree.main_turns[:1]
-    for call in (*turns, *tree.agents[:3]) if look_further else turns:
-        for reader, step in call.spans:
-            keys = reader.instruction_keys
-            for recorded in (first(step.attributes, keys), *in_events(step, keys)):
-                parts = tree.decode.unquoted(recorded)
-                # A prompt may be JSON itself.
-                yield parts if _text_of(parts) else tree.decode.text(recorded)
-    # The Responses API repeats them in its reply.
-    for turn in turns if look_further else ():
+    for turn in turns:
+        yield from _recorded_instructions(turn, tree.decode)
+    if not look_further:
+        return
+    for turn in turns:
+        # The Responses API repeats them in its reply.
         yield member(turn.output(tree.decode), "instructions")
+    for agent in tree.agents[:_CALLS_SEARCHED]:
+        # An agent that takes over later has instructions of its own.
+        if turns and agent.position > turns[0].position:
+            return
+        yield from _recorded_instructions(agent, tree.decode)
+        yield [raw for raw in listed(agent.input(tree.decode))[:1] if read_message(raw, "user").role == "system"]
+
+
+def _recorded_instructions(call: Call, decode: Decoder) -> Iterator[Any]:
+    for reader, step in call.spans:
+        keys = reader.instruction_keys
+        for recorded in (first(step.attributes, keys), *in_events(step, keys)):
+            parts = decode.unquoted(recorded)
+            # A prompt may be JSON itself.
+            is_own_json = isinstance(parts, dict) and not listed(parts)
+            yield decode.text(recorded) if is_own_json else parts
 
 
 def _text_of(content: Any) -> str:
@@ -142,7 +158,7 @@ def _history(tree: CallTree, messages: list[Message]) -> Iterator[conversation.M
     for requests, results in _exchanges(messages):
         result_of |= pair(requests, results)
     for message in messages:
-        if _is_said_by_user(message):
+        if message.role == "user" and message.texts:
             yield conversation.Message("user", _cleaned(message.text))
         elif message.role == "assistant" and (message.texts or message.calls):
             calls = tuple(_tool_call(tree, request, result_of.get(request)) for request in message.calls)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any
 
 from msgspec import Struct
 
-from agent_capture.assembly.call_tree import POSITION, Call, CallTree
+from agent_capture.assembly.call_tree import Call, CallTree
 from agent_capture.core.json_values import clean_text
+from agent_capture.core.names import as_given_name
 from agent_capture.core.step import Run, Step
 from agent_capture.guard.names import ai_span_name
 
@@ -70,13 +70,16 @@ def sub_agent_name(tree: CallTree, call: Call) -> str | None:
     if branch is None:
         name = _nearest_agent_name(tree, call) or _name_of_last_speaker(tree, call)
         return name if name and name != agent_name(tree) else None
-    # A tool that calls another does so for the agent that called it.
-    if call.kind == "tool" and call.outer is branch and branch.kind == "tool":
+    # A tool that calls another, with no model to ask for that, does so for the agent that called it.
+    if call.kind == branch.kind == "tool" and call.outer is branch and branch not in tree.turns_of_branch:
         return sub_agent_name(tree, branch)
     name = _nearest_agent_name(tree, call)
-    if not name and branch.kind == "tool":
-        name = branch.reader.tool_name(branch.step)
-    return name or branch.reader.own_name(branch.step) or UNNAMED_AGENT
+    # A sub-agent without a name of its own may inherit its caller's.
+    if name and name != agent_name(tree):
+        return name
+    if branch.kind == "tool":
+        return as_given_name(branch.reader.tool_name(branch.step)) or UNNAMED_AGENT
+    return branch.reader.own_name(branch.step) or UNNAMED_AGENT
 
 
 def _nearest_agent_name(tree: CallTree, call: Call) -> str:
@@ -95,10 +98,10 @@ def _nearest_agent_name(tree: CallTree, call: Call) -> str:
 
 def _name_of_last_speaker(tree: CallTree, call: Call) -> str:
     """Where agents have no spans of their own, a tool call is that of the agent whose model spoke last."""
-    place = bisect_left(tree.main_turns, call.position, key=POSITION)
-    if call.kind != "tool" or place == 0:
+    turn = tree.turn_before(call)
+    if call.kind != "tool" or turn is None:
         return ""
-    return _nearest_agent_name(tree, tree.main_turns[place - 1])
+    return _nearest_agent_name(tree, turn)
 
 
 def resource_text(run: Run, key: str) -> str | None:

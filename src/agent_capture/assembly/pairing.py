@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from bisect import bisect
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
-from agent_capture.assembly.call_tree import MAX_PARALLEL_CALLS, POSITION, Call, CallTree
+from agent_capture.assembly.call_tree import MAX_PARALLEL_CALLS, Call, CallTree
 from agent_capture.readers.messages import last_question, listed, newest_first
 from agent_capture.readers.parts import ToolPart
 
@@ -79,22 +78,11 @@ class ToolMessages:
     def __init__(self, tree: CallTree) -> None:
         self._tree = tree
         self._decode = tree.decode
-        self._turns_of_branch: dict[Call | None, list[Call]] = {}
-        for turn in tree.turns:
-            self._turns_of_branch.setdefault(turn.branch, []).append(turn)
         self._request_of: dict[Call, ToolPart | None] = {}
         self._result_of: dict[Call, ToolPart | None] = {}
         self._requests: dict[Call, _Parts] = {}
         self._results: dict[Call, _Parts] = {}
         self._pairs: dict[tuple[Call, Call], dict[ToolPart, ToolPart | None]] = {}
-
-    def turns_before(self, tool: Call) -> int:
-        """Return how many turns the call's branch had taken when it started."""
-        return bisect(self._turns_of_branch.get(tool.branch, ()), tool.position, key=POSITION)
-
-    def turn_before(self, tool: Call) -> Call | None:
-        place = self.turns_before(tool)
-        return self._turns_of_branch[tool.branch][place - 1] if place else None
 
     def request_of(self, tool: Call) -> ToolPart | None:
         """Return the model's request for a traced call."""
@@ -113,7 +101,7 @@ class ToolMessages:
         traced: dict[Call | None, list[Call]] = {}
         for tool in self._tree.tools:
             traced.setdefault(tool.branch, []).append(tool)
-        for branch, turns in self._turns_of_branch.items():
+        for branch, turns in self._tree.turns_of_branch.items():
             tools = traced.get(branch, [])
             requested = 0
             for turn in turns[:-1]:
@@ -125,7 +113,7 @@ class ToolMessages:
     def _untraced_in(self, turns: list[Call], tools: list[Call]) -> Iterator[UntracedCall]:
         tool_of = {self.request_of(tool): tool for tool in tools}
         # A span that fits no request is still taken for one of the turn before it.
-        unmatched = [self.turns_before(tool) for tool in tools if self.request_of(tool) is None]
+        unmatched = Counter(self._tree.turn_before(tool) for tool in tools if self.request_of(tool) is None)
         needs_result = bool(self._tree.tools) or self._tree.quirks.traces_tools
         for place, turn in enumerate(turns[:-1], 1):
             # A sub-agent's turns may come between.
@@ -137,8 +125,8 @@ class ToolMessages:
             for request, result in self._pairs_between(turn, following or turns[place]).items():
                 if request in tool_of:
                     after = tool_of[request]
-                elif place in unmatched:
-                    unmatched.remove(place)
+                elif unmatched[turn]:
+                    unmatched[turn] -= 1
                 elif result is not None or not needs_result:
                     yield UntracedCall(turn, request, result, after)
 
@@ -165,7 +153,7 @@ class ToolMessages:
         """Ids may repeat from turn to turn, so the nearest turn comes first."""
         call_id, name = tool.call_id(), tool.reader.tool_name(tool.step)
         _, arguments = recorded_arguments(tool, self._tree)
-        turns, place = self._turns_of_branch.get(tool.branch, []), self.turns_before(tool)
+        turns, place = self._tree.turns_around(tool)
         reach = _REACH if call_id else 1
         for turn in reversed(turns[max(0, place - reach) : place]):
             if turn not in self._requests:
@@ -191,7 +179,7 @@ class ToolMessages:
 
     def _find_result(self, tool: Call) -> ToolPart | None:
         call_id = tool.call_id()
-        turns, place = self._turns_of_branch.get(tool.branch, []), self.turns_before(tool)
+        turns, place = self._tree.turns_around(tool)
         reach = _REACH if call_id else 1
         for turn in turns[place : place + reach]:
             results = self._new_results(turn)

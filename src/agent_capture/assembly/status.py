@@ -95,8 +95,8 @@ def finish_reason(tree: CallTree, turn: Call) -> str | None:
         return reason
     if tree.stopped.get(turn.step) == "failed":
         return "error"
-    # Gemini and the Responses API say "stop" after a request for a tool too.
-    if reason == "stop" and turn.reply(tree.decode).calls:
+    # Gemini and the Responses API say "stop" after a request for a tool too, and some say nothing.
+    if reason in ("stop", None) and turn.reply(tree.decode).calls:
         return "tool_call"
     return reason
 

@@ -86,7 +86,7 @@ class ToolCalls:
         calls: dict[Call | None, list[AnyCall]] = {}
         for call in self.calls:
             if not isinstance(call, UntracedCall):
-                calls.setdefault(self._messages.turn_before(call), []).append(call)
+                calls.setdefault(self._tree.turn_before(call), []).append(call)
             elif not self._is_run_by_provider(call):
                 calls.setdefault(call.turn, []).append(call)
         return calls
@@ -176,7 +176,7 @@ class ToolCalls:
         ended = paused.step.span.end_time
         if ended is None or ended > _start_time(later) or later.branch is not paused.branch:
             return False
-        if self._messages.turns_before(later) != self._messages.turns_before(paused):
+        if self._tree.turn_before(later) is not self._tree.turn_before(paused):
             return False
         return self._signature(later) == self._signature(paused)
 
