@@ -1,11 +1,13 @@
-"""A loopback model that speaks four wire formats, and remembers what it received and sent.
+"""A loopback model that speaks the providers' wire formats, and remembers what it received and sent.
 
 It answers "echo: <the newest user text>", after one call of the first tool if any is offered. Words in that text
 steer it: `[500]` fails once, `[400]` always, `[hang]` stalls, `[break]` cuts a stream, `[oops]` streams an error,
 and `[burst]` sends a whole stream in one write.
 """
 
+import base64
 import json
+import struct
 import threading
 import uuid
 import zlib
@@ -65,7 +67,7 @@ def responses(request, answer, id):
 
 
 def anthropic(request, answer, id):
-    head = {"id": id, "type": "message", "role": "assistant", "model": request["model"], "usage": USAGE}
+    head = {"id": id, "type": "message", "role": "assistant", "model": request.get("model", "m"), "usage": USAGE}
     events = [{"type": "message_start", "message": {**head, "content": [], "stop_reason": None}}]
     for index, (kind, text) in enumerate([("thinking", THOUGHT), ("text", answer)]):
         events.append({"type": "content_block_start", "index": index, "content_block": {"type": kind, kind: ""}})
@@ -91,8 +93,58 @@ def gemini(request, answer, id):
     return response([thought, {"text": answer}], finishReason="STOP"), events
 
 
+def completions(request, answer, id):
+    def response(text, finish_reason=None):
+        choices = [{"index": 0, "text": text, "finish_reason": finish_reason}]
+        return {"id": id, "object": "text_completion", "created": 1, "model": request["model"], "choices": choices}
+
+    return response(answer, "stop"), [*map(response, halves(answer)), response("", "stop")]
+
+
+def interactions(request, answer, id):
+    thought, text = {"type": "text", "text": THOUGHT}, {"type": "text", "text": answer}
+    steps = [{"type": "thought", "summary": [thought]}, {"type": "model_output", "content": [text]}]
+    return {"id": id, "status": "completed", "steps": steps}, [
+        {"event_type": "interaction.created", "interaction": {"id": id, "status": "in_progress"}},
+        {"event_type": "step.start", "index": 0, "step": {"type": "thought"}},
+        {"event_type": "step.delta", "index": 0, "delta": {"type": "thought_summary", "content": thought}},
+        {"event_type": "step.start", "index": 1, "step": {"type": "model_output"}},
+        *({"event_type": "step.delta", "index": 1, "delta": text | {"text": piece}} for piece in halves(answer)),
+        {"event_type": "interaction.completed", "interaction": {"id": id, "status": "completed"}},
+    ]
+
+
+FORMATS = {
+    "chat/completions": chat,
+    "completions": completions,
+    "responses": responses,
+    "v1/messages": anthropic,
+    "invoke": anthropic,
+    "invoke-with-response-stream": anthropic,
+    "enerateContent": gemini,
+    "interactions": interactions,
+}
+
+
+def server_sent_event(event):
+    name = event.get("type") or event.get("event_type")
+    return (f"event: {name}\n" if name else "").encode() + f"data: {json.dumps(event)}\n\n".encode()
+
+
+def aws_event(event):
+    names = {":message-type": "event", ":event-type": "chunk"}
+    payload = {"bytes": base64.b64encode(json.dumps(event).encode()).decode()}
+    if "error" in event:
+        names, payload = {":message-type": "exception", ":exception-type": "throttlingException"}, event["error"]
+    headers = b"".join(b"%c%s\7\0%c%s" % (len(k), k.encode(), len(v), v.encode()) for k, v in names.items())
+    rest = headers + json.dumps(payload).encode()
+    lengths = struct.pack(">II", len(rest) + 16, len(headers))
+    message = lengths + struct.pack(">I", zlib.crc32(lengths)) + rest
+    return message + struct.pack(">I", zlib.crc32(message))
+
+
 def prompt_of(request):
-    messages = request.get("messages") or request.get("contents") or request["input"]
+    messages = request.get("messages") or request.get("contents") or request.get("prompt") or request["input"]
     if isinstance(messages, str):
         return messages
     message = [message for message in messages if message.get("role") == "user"][-1]
@@ -135,8 +187,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server, path = self.server, self.path.partition("?")[0]
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        formats = {"completions": chat, "responses": responses, "v1/messages": anthropic, "enerateContent": gemini}
-        write = next((write for ending, write in formats.items() if path.endswith(ending)), None)
+        write = next((write for ending, write in FORMATS.items() if path.endswith(ending)), None)
         if write is None or "channel" in request:
             return self.send(200, {"ok": True, "secret": "TOOL-RESPONSE"})
         prompt = prompt_of(request)
@@ -146,10 +197,10 @@ class _Handler(BaseHTTPRequestHandler):
         if server.gather:
             server.gather.wait(10)
         whole, events = write(request, f"echo: {prompt[:200]}", server.fixed_id or f"id-{uuid.uuid4().hex}")
-        streamed = request.get("stream") or "streamGenerate" in path
+        streamed = request.get("stream") or "stream" in path
         server.served.append(Served(prompt, request, events if streamed else whole))
         if streamed:
-            return self.stream(events, prompt, ["data: [DONE]\n\n"] if write is chat else [])
+            return self.stream(events, prompt, [b"data: [DONE]\n\n"] if write in (chat, completions) else [])
         if "[hang]" in prompt:
             self.hang()
         self.send(200, whole)
@@ -168,24 +219,23 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.compressor = zlib.compressobj(wbits=31) if self.server.gzip else None
 
-    def write(self, text, last=False):
-        data = text.encode()
+    def write(self, data, last=False):
         if self.compressor:
             data = self.compressor.compress(data) + self.compressor.flush(zlib.Z_FINISH if last else zlib.Z_SYNC_FLUSH)
         self.wfile.write(b"%x\r\n%s\r\n%s" % (len(data), data, b"0\r\n\r\n" if last else b""))
 
     def send(self, status, body):
         self.begin(status, "application/json")
-        self.write(json.dumps(body, ensure_ascii=False), last=True)
+        self.write(json.dumps(body, ensure_ascii=False).encode(), last=True)
 
     def stream(self, events, prompt, ending):
         if "[oops]" in prompt:
             events, ending = [events[0], {"type": "error", "error": {"message": "overloaded"}}], []
-        names = [f"event: {event['type']}\n" if "type" in event else "" for event in events]
-        texts = [f"{name}data: {json.dumps(event)}\n\n" for name, event in zip(names, events, strict=True)] + ending
-        self.begin(200, "text/event-stream")
+        is_bedrock = self.path.endswith("response-stream")
+        texts = [*map(aws_event if is_bedrock else server_sent_event, events), *ending]
+        self.begin(200, "application/vnd.amazon.eventstream" if is_bedrock else "text/event-stream")
         if "[burst]" in prompt:
-            return self.write("".join(texts), last=True)
+            return self.write(b"".join(texts), last=True)
         for position, text in enumerate(texts, 1):
             if position == len(events) and "[break]" in prompt:
                 self.close_connection = True

@@ -16,6 +16,7 @@ from opentelemetry.trace import StatusCode, set_span_in_context
 import agent_capture
 from agent_capture.debug import pool
 from agent_capture.debug.bodies import MAX_BODY_BYTES, TRUNCATED_KEY
+from agent_capture.debug.conversation import response_lines
 from tests.debug.model_server import THOUGHT
 from tests.debug.support import App, chat_attributes, execution_of
 
@@ -55,13 +56,36 @@ def test_bodies_are_what_crossed_the_wire(app, server, package, gzip, stream):
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize(
     ("path", "finish_reason"),
-    [(CHAT, "stop"), ("/v1/responses", "completed"), ("/v1/messages", "end_turn"), ("/m:generateContent", "STOP")],
+    [
+        (CHAT, "stop"),
+        ("/v1/responses", "completed"),
+        ("/v1/messages", "end_turn"),
+        ("/model/m/invoke", "end_turn"),
+        ("/model/m/invoke-with-response-stream", "end_turn"),
+        ("/m:generateContent", "STOP"),
+        ("/v1beta/interactions", "completed"),
+    ],
 )
 def test_finish_reason_and_reasoning_of_each_format(app, client, path, finish_reason, stream):
     with app.chat():
         client.post(path, json=ask(stream=stream))
     [turn] = app.sink.turns()
     assert (turn.response.finish_reason, turn.response.reasoning_content) == (finish_reason, THOUGHT)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("path", ["/v1/completions", "/v1beta/interactions", "/model/m/invoke-with-response-stream"])
+def test_the_answer_is_found_in_each_format(app, server, client, path, stream):
+    with app.agent():
+        client.post(path, json=ask(stream=stream))
+    assert app.sink.wire() == server.bodies()
+    assert response_lines(server.served[0].response) == [("assistant", "echo: hello")]
+
+
+def test_an_error_in_bedrocks_stream_gives_nothing(app, server, client):
+    with app.agent():
+        client.post("/model/m/invoke-with-response-stream", json=ask("[oops]"))
+    assert server.served and not app.sink.calls
 
 
 def test_a_chunk_reaches_the_application_before_the_next_is_sent(app, server, client):
@@ -180,15 +204,18 @@ def test_a_span_that_says_only_later_what_it_is(app, server, client, in_run):
     assert app.sink.wire() == server.bodies()
 
 
-def test_spans_that_are_never_current_find_their_calls_by_content(app, server, client):
-    server.fixed_id = "1"
+@pytest.mark.parametrize(("fixed_id", "source"), [(None, "wire"), ("1", "span"), ("one-id-for-every-reply", "span")])
+def test_spans_that_are_never_current_find_their_calls_by_a_unique_reply_id(app, server, client, fixed_id, source):
+    server.fixed_id = fixed_id
     with app.agent():
-        spans = [app.tracer().start_span("chat m", attributes=chat_attributes(x, f"echo: {x}")) for x in "abc"]
-        for prompt in "cab":
-            client.post(CHAT, json=ask(prompt))
-        for span in spans:
+        spans = {x: app.tracer().start_span("chat m", attributes=chat_attributes(x * 9, "echo")) for x in "abc"}
+        for x in "cab":
+            spans[x].set_attribute("gen_ai.response.id", client.post(CHAT, json=ask(x * 9)).json()["id"])
+        for span in spans.values():
             span.end()
-    assert [request["messages"][0]["content"] for request, _ in app.sink.wire()] == list("abc")
+    requests = [turn.request for turn in app.sink.turns()]
+    assert [request.source for request in requests] == [source] * 3
+    assert all(x * 9 in str(request.body) for x, request in zip("abc", requests, strict=True))
 
 
 def test_a_span_whose_end_is_backdated_finds_its_call(app, server, client):

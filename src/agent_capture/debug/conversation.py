@@ -12,21 +12,25 @@ _SYSTEM_KEYS = ("system", "instructions", "system_instructions", "systemInstruct
 
 
 class Line(NamedTuple):
+    """A text, and the role or kind that it is shown under."""
+
     label: str
     text: str
 
 
 def request_lines(body: Any) -> list[Line]:
-    """A body in which no message is found is shown as it is."""
+    """Return a request's messages. A body in which none is found is shown as it is."""
     fields = body if isinstance(body, dict) else {}
     messages = [read_message(raw, "system") for key in _SYSTEM_KEYS for raw in _listed(fields.get(key))]
-    said = listed(body) or _listed(fields.get("input") or fields.get("text"))
+    said = listed(body) or _listed(fields.get("input") or fields.get("prompt") or fields.get("text"))
     messages += [read_message(raw, "user") for raw in said]
-    return [line for message in messages for line in _lines(message)] if said else _as_it_is("request", body)
+    if not said:
+        return _as_it_is("request", body)
+    return [line for message in messages for line in _lines(message)]
 
 
 def response_lines(body: Any) -> list[Line]:
-    """Without the reasoning, which an event has beside its body."""
+    """Return a response's answer and tool calls, without the reasoning, which an event has beside its body."""
     reply = read_reply(body)
     if reply.recognised:
         lines = [Line("assistant", reply.text)] if reply.text else []

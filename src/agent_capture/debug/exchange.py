@@ -7,14 +7,18 @@ from collections.abc import Callable, Iterator
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from agent_capture.debug.bodies import MAX_BODY_BYTES, cut, decode
-from agent_capture.debug.replies import DONE, Reply, read_reply, stream_events
+from agent_capture.core.json_values import load_json
+from agent_capture.debug.bodies import MAX_BODY_BYTES, cut
+from agent_capture.debug.replies import Reply, read_reply
+from agent_capture.debug.streams import DONE, server_sent_events
 
 _JSON_START = re.compile(rb"\s*[{\[]")
 _REPORT_GROWTH_BYTES = 256 * 1024
 
 
 class Outcome(Enum):
+    """How far a reply got."""
+
     COMPLETE = auto()
     UNREAD = auto()
     """The reply's end has arrived, but the application may have stopped before it."""
@@ -25,19 +29,22 @@ class Outcome(Enum):
 
 
 class Reading(NamedTuple):
+    """A reply as it stands: its JSON, or for a stream the list of its events, and what that says."""
+
     outcome: Outcome
     body: Any
     reply: Reply
 
 
 class Exchange:
-    """The tap writes to it on the application's thread, so writing only keeps references."""
+    """A request and its reply. The tap writes to it on the application's thread, so writing only keeps references."""
 
     def __init__(self, request: bytes, on_growth: Callable[[], None]) -> None:
         self.started = time.time_ns()
         self.ended: int | None = None
         self.inflate: Callable[[list[bytes]], Iterator[bytes]] | None = None
         """Undoes the response's `Content-Encoding`."""
+        self.split_events: Callable[[bytes], list[Any]] = server_sent_events
         self._request = request[: MAX_BODY_BYTES + 1]
         self._on_growth = on_growth
         self._on_end: list[Callable[[], None]] = []
@@ -93,16 +100,15 @@ class Exchange:
         if len(self._request) > MAX_BODY_BYTES:
             return cut(self._request)
         try:
-            return decode(self._request)
+            return load_json(self._request)
         except ValueError:
             return None
 
     def read(self) -> Reading:
-        reading = self._reading = self._reading or self._read()
+        """Parse what has arrived so far."""
+        reading = self._reading or self._read()
+        self._reading = reading
         return reading
-
-    def has_same_bodies(self, other: "Exchange") -> bool:
-        return self._request == other._request and self.read().body == other.read().body
 
     def _notify(self) -> None:
         # Two threads may get here, and only one can pop.
@@ -119,15 +125,16 @@ class Exchange:
         if len(data) > MAX_BODY_BYTES:
             whole = self._exhausted or b"[DONE]" in self._last_chunk
             return Reading(Outcome.COMPLETE if whole else Outcome.UNREAD, cut(data), Reply())
-        streamed = not _JSON_START.match(data)
-        body: Any
+        if not _JSON_START.match(data):
+            events = self.split_events(data)
+            reply = read_reply(events)
+            return Reading(self._outcome(reply, len(events)), [event for event in events if event != DONE], reply)
         try:
-            body = stream_events(data) if streamed else decode(data)
+            body = load_json(data)
         except ValueError:
             body = None
         reply = read_reply(body)
-        outcome = self._outcome(reply, len(body) if streamed else None)
-        return Reading(outcome, [event for event in body if event != DONE] if streamed else body, reply)
+        return Reading(self._outcome(reply, None), body, reply)
 
     def _outcome(self, reply: Reply, event_count: int | None) -> Outcome:
         if reply.failed:
@@ -141,7 +148,7 @@ class Exchange:
         if self.inflate:
             return Outcome.UNREAD if self._tail_is_unread else Outcome.COMPLETE
         # Of the last chunk that the application asked for, only the first event was surely read.
-        surely_read = event_count - len(stream_events(self._last_chunk)) + 1
+        surely_read = event_count - len(self.split_events(self._last_chunk)) + 1
         return Outcome.COMPLETE if reply.finished_at < surely_read else Outcome.UNREAD
 
     def _response_bytes(self) -> bytes:

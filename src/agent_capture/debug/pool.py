@@ -1,10 +1,10 @@
 """HTTP exchanges that wait for their model span to end, within a bound."""
 
-import threading
 import time
 from collections.abc import Collection
 from typing import NamedTuple
 
+from agent_capture import background
 from agent_capture.core.step import Step
 from agent_capture.debug.exchange import Exchange
 from agent_capture.pipeline.counters import Counters
@@ -28,36 +28,42 @@ class Origin(NamedTuple):
 
 
 class ExchangePool:
-    def __init__(self, ledger: Counters) -> None:
-        self._ledger = ledger
-        self._lock = threading.RLock()
+    """Each exchange that no turn has taken yet, with its origin."""
+
+    def __init__(self, counters: Counters) -> None:
+        self._counters = counters
+        self._lock = background.Lock()
         self._origins: dict[Exchange, Origin] = {}
 
     def admit(self, request: bytes, origin: Origin) -> Exchange:
+        """Return a new exchange. Older ones may have to make room."""
         exchange = Exchange(request, self._trim)
         self._origins[exchange] = origin
         self._trim()
         return exchange
 
-    def sent_under(self, span_id: int) -> list[Exchange]:
-        """The exchanges that began while this span was current."""
-        return [each for each, origin in self._snapshot() if span_id in (origin.owner_id, origin.span_id)]
+    def sent_under(self, step: Step) -> list[Exchange]:
+        """Return the exchanges that began while this span was current."""
+        return [
+            exchange
+            for exchange, origin in self._in_trace_of(step)
+            if step.span_id in (origin.owner_id, origin.span_id)
+        ]
 
-    def sent_during(self, step: Step, ancestor_ids: Collection[int]) -> dict[Exchange, Origin]:
-        """The exchanges that began while `step` was open, and that the context gives to no other span."""
-        context, start, end = step.span.context, step.span.start_time or 0, step.span.end_time or time.time_ns()
-        trace_ids = (0, context.trace_id if context else 0)
-        return {
-            each: origin
-            for each, origin in self._snapshot()
+    def sent_during(self, step: Step) -> dict[Exchange, Origin]:
+        """Return the exchanges that began while `step` was open, and that the context gives to no other span."""
+        start, end = step.span.start_time or 0, step.span.end_time or time.time_ns()
+        owner_ids = {0, *(each.span_id for each in step.ancestors())}
+        found = {}
+        for exchange, origin in self._in_trace_of(step):
             # LlamaIndex dates a stream's span as ended before the request goes out.
-            if (start <= each.started <= end or origin.latest_id == step.span_id)
-            and origin.trace_id in trace_ids
-            and (not origin.owner_id or origin.owner_id in ancestor_ids)
-        }
+            is_during = start <= exchange.started <= end or origin.latest_id == step.span_id
+            if is_during and origin.owner_id in owner_ids:
+                found[exchange] = origin
+        return found
 
     def take(self, exchange: Exchange) -> bool:
-        """False if somebody else was first."""
+        """Remove an exchange. Return False if somebody else was first."""
         return self._origins.pop(exchange, None) is not None
 
     def discard(self, exchanges: Collection[Exchange]) -> None:
@@ -68,19 +74,20 @@ class ExchangePool:
     def clear(self) -> None:
         self.discard(list(self._origins))
 
-    def _snapshot(self) -> list[tuple[Exchange, Origin]]:
-        return list(self._origins.copy().items())
+    def _in_trace_of(self, step: Step) -> list[tuple[Exchange, Origin]]:
+        """Return the exchanges that were sent in the step's trace, or with no span current."""
+        trace_ids = (0, step.span.context.trace_id)
+        return [(exchange, origin) for exchange, origin in self._origins.copy().items() if origin.trace_id in trace_ids]
 
     def _trim(self) -> None:
         stale = time.time_ns() - _STALE_NANOSECONDS
         with self._lock:
-            held = self._snapshot()
-            size, count = sum(exchange.size for exchange, _ in held), len(held)
-            for exchange, _ in held:
+            held = list(self._origins)
+            size = sum(exchange.size for exchange in held)
+            for exchange in held:
                 is_stale = exchange.ended is not None and exchange.ended < stale
-                is_over = size > MAX_BYTES or count > MAX_EXCHANGES
-                if is_over or is_stale:
-                    size, count = size - exchange.size, count - 1
+                if is_stale or size > MAX_BYTES or len(self._origins) > MAX_EXCHANGES:
+                    size -= exchange.size
                     self.discard([exchange])
                     if not is_stale:
-                        self._ledger.problem("debug_wire_evicted")
+                        self._counters.problem("debug_wire_evicted")

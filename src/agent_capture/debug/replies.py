@@ -1,12 +1,12 @@
-"""Read a model's reply in the wire formats of OpenAI (chat completions, responses), Anthropic and Gemini."""
+"""Read a model's reply in the wire formats of OpenAI, Anthropic and Gemini."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from agent_capture.debug.bodies import decode
+from agent_capture.debug.streams import DONE
 
-DONE = "[DONE]"
+_FINISHED_INTERACTION = ("completed", "requires_action", "incomplete", "budget_exceeded")
 
 
 @dataclass
@@ -17,8 +17,10 @@ class Reply:
     texts: list[str] = field(default_factory=list)
     thoughts: list[str] = field(default_factory=list)
     calls: dict[Any, "Call"] = field(default_factory=dict)
+    """By their place in the reply, which a stream's pieces repeat."""
     finish_reason: str | None = None
     recognised: bool = False
+    """It is in one of the formats that models answer in."""
     failed: bool = False
     finished_at: int | None = None
     """The position of the first event that says the reply is over."""
@@ -32,6 +34,7 @@ class Reply:
         return "".join(self.thoughts) or None
 
     def call(self, key: Any, id: Any, name: Any, arguments: Any) -> None:
+        """Add a tool call, or a piece of one."""
         call = self.calls.setdefault(key, Call())
         call.id = call.id or _text(id)
         call.name = call.name or _text(name)
@@ -41,23 +44,12 @@ class Reply:
 
 @dataclass
 class Call:
+    """A tool call that the model asks for."""
+
     id: str = ""
     name: str = ""
     arguments: list[Any] = field(default_factory=list)
     """Pieces of JSON text, or one whole value."""
-
-
-def stream_events(data: bytes) -> list[Any]:
-    """The `data` of each server-sent event: parsed where it is JSON, else as text."""
-    events = []
-    lines: list[bytes] = []
-    for line in [*data.removeprefix(b"\xef\xbb\xbf").splitlines(), b""]:
-        if line.startswith(b"data:"):
-            lines.append(line[5:].removeprefix(b" "))
-        elif lines and not line:
-            events.append(_event(b"\n".join(lines)))
-            lines = []
-    return events
 
 
 def read_reply(body: Any) -> Reply:
@@ -71,28 +63,24 @@ def read_reply(body: Any) -> Reply:
     return reply
 
 
-def _event(data: bytes) -> Any:
-    if data == b"[DONE]":
-        return DONE
-    try:
-        return decode(data)
-    except ValueError:
-        return data.decode(errors="replace")
-
-
 def _read_event(event: dict[str, Any], reply: Reply) -> None:
     if event.get("error") or event.get("type") in ("error", "response.failed"):
         reply.failed = reply.recognised = True
-    elif read := _reader(event):
+        return
+    read = _reader(event)
+    if read is not None:
         reply.recognised = True
         read(event, reply)
 
 
 def _reader(event: dict[str, Any]) -> Callable[[dict[str, Any], Reply], None] | None:
+    """Return the function that reads this event's format."""
     if "choices" in event:
-        return _chat_completion
+        return _completion
     if "candidates" in event or "promptFeedback" in event:
         return _gemini
+    if "event_type" in event or ("steps" in event and "status" in event):
+        return _interaction
     kind = _text(event.get("type"))
     if kind.startswith("response.") or event.get("object") == "response" or ("output" in event and "status" in event):
         return _response
@@ -101,11 +89,12 @@ def _reader(event: dict[str, Any]) -> Callable[[dict[str, Any], Reply], None] | 
     return None
 
 
-def _chat_completion(event: dict[str, Any], reply: Reply) -> None:
+def _completion(event: dict[str, Any], reply: Reply) -> None:
+    """Read OpenAI's chat completions and plain completions."""
     reply.id = reply.id or _text(event.get("id"))
     for choice in _first_choice(event["choices"]):
         message = _object(choice.get("delta") or choice.get("message"))
-        content = message.get("content") or message.get("refusal")
+        content = message.get("content") or message.get("refusal") or choice.get("text")
         reply.texts.append(_text(content) or _joined(content))
         reply.thoughts.append(_text(message.get("reasoning_content") or message.get("reasoning")))
         for position, call in enumerate(_objects(message.get("tool_calls"))):
@@ -117,6 +106,7 @@ def _chat_completion(event: dict[str, Any], reply: Reply) -> None:
 
 
 def _response(event: dict[str, Any], reply: Reply) -> None:
+    """Read OpenAI's responses."""
     response = _object(event.get("response", event))
     reply.id = reply.id or _text(response.get("id"))
     # A stream's last event repeats the whole response, so its deltas need no reading.
@@ -138,9 +128,8 @@ def _anthropic(event: dict[str, Any], reply: Reply) -> None:
     delta = _object(event.get("delta"))
     reply.id = reply.id or _text(message.get("id"))
     reply.finish_reason = _text(message.get("stop_reason") or delta.get("stop_reason")) or reply.finish_reason
-    for position, block in enumerate(
-        _objects(message.get("content")) or [_object(event.get("content_block")) or delta]
-    ):
+    blocks = _objects(message.get("content")) or [_object(event.get("content_block")) or delta]
+    for position, block in enumerate(blocks):
         reply.texts.append(_text(block.get("text")))
         reply.thoughts.append(_text(block.get("thinking")))
         if "input" in block or "partial_json" in block:
@@ -154,9 +143,31 @@ def _gemini(event: dict[str, Any], reply: Reply) -> None:
     for candidate in _first_choice(event.get("candidates")):
         reply.finish_reason = _text(candidate.get("finishReason")) or reply.finish_reason
         for part in _objects(_object(candidate.get("content")).get("parts")):
-            (reply.thoughts if part.get("thought") else reply.texts).append(_text(part.get("text")))
-            if call := _object(part.get("functionCall")):
+            pieces = reply.thoughts if part.get("thought") else reply.texts
+            pieces.append(_text(part.get("text")))
+            call = _object(part.get("functionCall"))
+            if call:
                 reply.call(len(reply.calls), call.get("id"), call.get("name"), call.get("args"))
+
+
+def _interaction(event: dict[str, Any], reply: Reply) -> None:
+    """Read Gemini's interactions."""
+    interaction = _object(event.get("interaction", event))
+    reply.id = reply.id or _text(interaction.get("id"))
+    status = interaction.get("status")
+    reply.failed |= status in ("failed", "cancelled")
+    if status in _FINISHED_INTERACTION:
+        reply.finish_reason = status
+    # A stream's last event may repeat the steps that it has sent in pieces.
+    steps = _objects(event.get("steps")) or [_object(event.get("step") or event.get("delta"))]
+    for position, step in enumerate(steps):
+        kind = step.get("type")
+        if kind in ("model_output", "text"):
+            reply.texts.append(_text(step.get("text")) or _joined(step.get("content")))
+        elif kind in ("thought", "thought_summary"):
+            reply.thoughts.append(_joined(step.get("summary") or [step.get("content")]))
+        elif kind in ("function_call", "arguments_delta"):
+            reply.call(str(event.get("index", position)), step.get("id"), step.get("name"), step.get("arguments"))
 
 
 def _first_choice(choices: Any) -> Iterable[dict[str, Any]]:
@@ -164,7 +175,7 @@ def _first_choice(choices: Any) -> Iterable[dict[str, Any]]:
 
 
 def _joined(parts: Any, separator: str = "") -> str:
-    return separator.join([_text(part.get("text") or part.get("refusal")) for part in _objects(parts)]) if parts else ""
+    return separator.join([_text(part.get("text") or part.get("refusal")) for part in _objects(parts)])
 
 
 def _objects(value: Any) -> list[dict[str, Any]]:

@@ -1,5 +1,7 @@
 """Watch model calls in httpx and httpx2. Of a request, only the method, the path and the body are read."""
 
+from __future__ import annotations
+
 import contextlib
 import functools
 import os
@@ -11,67 +13,51 @@ from typing import Any
 
 import wrapt
 
+from agent_capture import background
 from agent_capture.debug.exchange import Exchange
+from agent_capture.debug.streams import AWS_EVENT_STREAM, aws_events
+from agent_capture.sdk import patches
 
 Listener = Callable[[bytes], Exchange | None]
 """Is given a request's body, and returns the exchange to write to if it wants this one."""
 _Split = Callable[[bytes], int]
 """Where the last piece of a chunk starts, or 0."""
 
-_PACKAGES = ("httpx", "httpx2")
-# Called once for each retry and redirect, and above the transport, which may be aiohttp.
-_SEAM = "_send_single_request"
 _MODEL_PATH = re.compile(
-    r"(/chat/completions|/responses|/v1/messages|:(generateContent|streamGenerateContent|rawPredict|streamRawPredict))/?$"
+    r"""(
+        /completions | /responses
+      | /v1/messages | :rawPredict | :streamRawPredict | /model/.+/invoke(-with-response-stream)?
+      | :generateContent | :streamGenerateContent | /interactions
+    )/?$""",
+    re.VERBOSE,
 )
-_CLOSING_EVENT = re.compile(rb"data: ?\[DONE]|event: ?(?:message_stop|response\.completed)\b")
+_CLOSING_EVENT = re.compile(rb"data: ?\[DONE]|event: ?(?:message_stop|(?:response|interaction)\.completed)\b")
 _GZIP_FLUSH = b"\x00\x00\xff\xff"
 # More than gzip writes after the end of its text.
 _GZIP_TAIL_BYTES = 24
 
-_lock = threading.RLock()
-_listeners: tuple[Listener, ...] = ()
-_patches: dict[type, tuple[Any, Any]] = {}
-_awaited: set[str] = set()
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+_lock = background.Lock()
+_listeners: list[Listener] = []
 
 
 def listen(listener: Listener) -> None:
-    """Patch the packages that are imported, and the others when they are."""
-    global _listeners
+    """Tell `listener` of each model request. Packages that are not imported yet are patched when they are."""
     with _lock:
-        _listeners += (listener,)
-        packages = set(_PACKAGES) - _awaited
-        _awaited.update(packages)
-    for package in packages:
-        wrapt.register_post_import_hook(_patch, package)
+        _listeners.append(listener)
+    for patch in patches.HTTP_SENDS:
+        patch.apply(_wrap_sync)
+    for patch in patches.ASYNC_HTTP_SENDS:
+        patch.apply(_wrap_async)
 
 
 def stop_listening(listener: Listener) -> None:
-    global _listeners
+    """Undo `listen`, and the patches with the last listener."""
     with _lock:
-        _listeners = tuple(other for other in _listeners if other != listener)
+        _listeners.remove(listener)
         if _listeners:
             return
-        for client, (original, wrapper) in list(_patches.items()):
-            # Under somebody else's later patch ours has to stay, and passes calls through.
-            if vars(client).get(_SEAM) is wrapper:
-                setattr(client, _SEAM, original)
-                del _patches[client]
-
-
-def _patch(package: ModuleType) -> None:
-    with _lock:
-        _awaited.discard(package.__name__)
-        for name, wrap in (("Client", _wrap_sync), ("AsyncClient", _wrap_async)):
-            client: Any = getattr(package, name, None)
-            if _listeners and hasattr(client, _SEAM) and client not in _patches:
-                original = getattr(client, _SEAM)
-                wrapper = functools.wraps(original)(wrap(original))
-                setattr(client, _SEAM, wrapper)
-                _patches[client] = original, wrapper
+        for patch in (*patches.HTTP_SENDS, *patches.ASYNC_HTTP_SENDS):
+            patch.undo()
 
 
 def _wrap_sync(send: Callable[..., Any]) -> Callable[..., Any]:
@@ -103,10 +89,12 @@ def _wrap_async(send: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _begin(request: Any) -> list[Exchange]:
+    """Return an exchange for each listener that wants this request."""
     # A streamed upload has no `content`. Its turn is served by the span.
     with contextlib.suppress(Exception):
         if request.method == "POST" and _MODEL_PATH.search(request.url.path):
-            return [exchange for listener in _listeners if (exchange := listener(request.content))]
+            exchanges = [listener(request.content) for listener in list(_listeners)]
+            return [exchange for exchange in exchanges if exchange is not None]
     return []
 
 
@@ -115,7 +103,8 @@ def _fail(exchanges: list[Exchange]) -> None:
         exchange.end(failed=True)
 
 
-def _follow(exchanges: list[Exchange], response: Any, tee: Callable[[Any, Exchange, _Split], Any]) -> None:
+def _follow(exchanges: list[Exchange], response: Any, tee: type[_Tee]) -> None:
+    """Have the response's bytes written to each exchange, as the application reads them."""
     for exchange in exchanges:
         try:
             if not response.is_success:
@@ -124,12 +113,22 @@ def _follow(exchanges: list[Exchange], response: Any, tee: Callable[[Any, Exchan
                 exchange.add(response.content)
                 exchange.end(exhausted=True)
             else:
-                if encoding := response.headers.get("content-encoding"):
-                    exchange.inflate = functools.partial(_inflate, type(response), encoding)
-                is_gzip_stream = encoding == "gzip" and "event-stream" in response.headers.get("content-type", "")
-                response.stream = tee(response.stream, exchange, _gzip_tail if is_gzip_stream else _closing_event)
+                _tee_stream(exchange, response, tee)
         except Exception:
             exchange.end(failed=True)
+
+
+def _tee_stream(exchange: Exchange, response: Any, tee: type[_Tee]) -> None:
+    encoding = response.headers.get("content-encoding")
+    content_type = response.headers.get("content-type", "")
+    if encoding:
+        exchange.inflate = functools.partial(_inflate, type(response), encoding)
+    split: _Split = _closing_event
+    if content_type.startswith(AWS_EVENT_STREAM):
+        exchange.split_events = aws_events
+    elif encoding == "gzip" and "event-stream" in content_type:
+        split = _gzip_tail
+    response.stream = tee(response.stream, exchange, split)
 
 
 def _inflate(response_class: Any, encoding: str, chunks: list[bytes]) -> Iterator[bytes]:
@@ -138,17 +137,25 @@ def _inflate(response_class: Any, encoding: str, chunks: list[bytes]) -> Iterato
 
 
 def _closing_event(chunk: bytes) -> int:
-    before, gap, last = chunk.rstrip().rpartition(b"\r\n\r\n" if chunk.endswith(b"\r\n") else b"\n\n")
-    return len(before) + len(gap) if _CLOSING_EVENT.match(last) else 0
+    separator = b"\r\n\r\n" if chunk.endswith(b"\r\n") else b"\n\n"
+    before, gap, last = chunk.rstrip().rpartition(separator)
+    if not _CLOSING_EVENT.match(last):
+        return 0
+    return len(before) + len(gap)
 
 
 def _gzip_tail(chunk: bytes) -> int:
-    """A chunk that ends in a flush is not the last, and is left as the server sent it."""
-    return 0 if chunk.endswith(_GZIP_FLUSH) or len(chunk) <= 2 * _GZIP_TAIL_BYTES else len(chunk) - _GZIP_TAIL_BYTES
+    # A chunk that ends in a flush is not the last, and is left as the server sent it.
+    if chunk.endswith(_GZIP_FLUSH) or len(chunk) <= 2 * _GZIP_TAIL_BYTES:
+        return 0
+    return len(chunk) - _GZIP_TAIL_BYTES
 
 
 class _Tee(wrapt.ObjectProxy):  # type: ignore[misc,type-arg,unused-ignore]
-    """A proxy, as each package checks for its own stream class and reads attributes from it."""
+    """A response stream that writes each chunk to an exchange.
+
+    It is a proxy, as each package checks for its own stream class and reads attributes from it.
+    """
 
     def __init__(self, stream: Any, exchange: Exchange, split: _Split) -> None:
         super().__init__(stream)
@@ -160,11 +167,13 @@ class _Tee(wrapt.ObjectProxy):  # type: ignore[misc,type-arg,unused-ignore]
         Clients close a stream at its closing event. Only their asking for that tells a stream that was read from one
         that arrived in a single chunk and was abandoned.
         """
-        if at := self._self_split(chunk):
-            self._self_exchange.add(head := chunk[:at], is_head=True)
+        split_at = self._self_split(chunk)
+        head, tail = chunk[:split_at], chunk[split_at:]
+        if head:
+            self._self_exchange.add(head, is_head=True)
             yield head
-        self._self_exchange.add(rest := chunk[at:])
-        yield rest
+        self._self_exchange.add(tail)
+        yield tail
 
 
 class _SyncTee(_Tee):

@@ -68,4 +68,21 @@ class Gemini(Client):
         return create(model="m", contents=prompt)
 
 
+class Bedrock(Anthropic):
+    def connect(self, asynchronous):
+        kind = anthropic.AsyncAnthropicBedrock if asynchronous else anthropic.AnthropicBedrock
+        return kind(base_url=self.url, api_key=KEY, aws_region="us-east-1")
+
+
+class Interactions(Gemini):
+    def create(self, client, prompt, stream):
+        return client.interactions.create(model="m", input=prompt, stream=stream)
+
+
+class Completions(Chat):
+    def create(self, client, prompt, stream):
+        return client.completions.create(model="m", prompt=prompt, stream=stream)
+
+
 CLIENTS = [Chat, Responses, Anthropic, Gemini]
+FURTHER_CLIENTS = [Bedrock, Interactions, Completions]

@@ -7,7 +7,7 @@ import pytest
 
 from tests.debug.model_server import THOUGHT
 from tests.debug.support import execution_of
-from tests.integration.debug.clients import CLIENTS, KEY, Chat
+from tests.integration.debug.clients import CLIENTS, FURTHER_CLIENTS, KEY, Chat
 
 streamed_or_not = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 
@@ -35,6 +35,15 @@ def test_bodies_equal_what_the_model_received_and_sent(app, server, call, stream
     assert app.sink.threads == {threading.current_thread()}
     assert KEY not in app.sink.text()
     app.assert_no_leak("RAW")
+
+
+@streamed_or_not
+@pytest.mark.parametrize("client", FURTHER_CLIENTS, indirect=True)
+@pytest.mark.parametrize("prompt", ["hello", "[burst]"])
+def test_further_apis_give_a_turn_with_no_model_span(app, server, call, stream, prompt):
+    with app.agent():
+        call(prompt, stream)
+    assert app.sink.wire() == server.bodies() and len(server.served) == 1
 
 
 @streamed_or_not
