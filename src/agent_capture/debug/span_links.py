@@ -133,7 +133,7 @@ class SpanLinks:
         return Place(root, named[0].span.name if named else "")
 
     def _running_in_langchain(self) -> Step | None:
-        """Return the running node's span, or its one child. In async code OpenInference starts them on other threads."""
+        """Return the running node's span, or its one child. OpenInference may have started them on other threads."""
         module = sys.modules.get("openinference.instrumentation.langchain")
         try:
             # Asked while it is not instrumenting, it prints a complaint.

@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
 import re
-import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
-from types import ModuleType
 from typing import Any
 
 import wrapt

@@ -61,7 +61,7 @@ class Tracker:
         self._has_started = False
         self._no_runs = NoRunsWarning()
         self._grouping = Grouping(registered(), self._budget, self._counters, self._ordinary)
-        self._grouping.bare_calls = getattr(self._settings, "bare_calls", False)
+        self._grouping.bare_calls = self._settings.bare_calls
 
     @property
     def settings(self) -> Settings:
@@ -70,7 +70,7 @@ class Tracker:
     @settings.setter
     def settings(self, settings: Settings) -> None:
         self._settings = settings
-        self._grouping.bare_calls = getattr(settings, "bare_calls", False)
+        self._grouping.bare_calls = settings.bare_calls
 
     @property
     def has_steps(self) -> bool:
