@@ -80,6 +80,12 @@ class Tracker:
     def open_runs(self) -> int:
         return len(self._grouping.runs)
 
+    def note_tracer(self, scope: str) -> None:
+        """Learn of an instrumentation before its first span, which may come after the first run has ended."""
+        reader = self._grouping.registry.scope_reader(scope)
+        if reader is not None and reader.quirks.reports_late:
+            self._grouping.awaits_late_spans = True
+
     def start(self, span: Any, parent_context: Context | None, is_ai: bool) -> None:
         """Follow a span that has started."""
         if not is_ai and not span.name.startswith(RUN_NAMES):
@@ -87,6 +93,8 @@ class Tracker:
             return
         step = TrackedStep.of(span, is_ai)
         step.handling = id(sys.exc_info()[1])
+        # Its tracer may be older than this set-up.
+        self.note_tracer(step.scope)
         with self._lock:
             self._add(step, self._parent_of(span, parent_context), parent_context)
         if self._grouping.closed_runs:
@@ -270,12 +278,8 @@ class Tracker:
             step.is_ours = inside_capture.get()
 
     def _ai_step_ended(self, step: TrackedStep) -> None:
-        grouping = self._grouping
-        reader = grouping.registry.scope_reader(step.scope)
-        if reader is not None and reader.quirks.reports_late:
-            grouping.awaits_late_spans = True
         if not self._no_runs.is_settled and not step.is_ours:
-            self._no_runs.count(step, grouping.registry)
+            self._no_runs.count(step, self._grouping.registry)
         if self.turns is not None:
             self._tell(self.turns.step_ended, step)
 
