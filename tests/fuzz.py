@@ -19,7 +19,7 @@ with atheris.instrument_imports(include=["agent_capture"]):
     from agent_capture import CaptureRecord, Limits, ToolActivity
     from agent_capture.guard import errors, names
     from agent_capture.guard.known_errors import KnownErrors
-    from agent_capture.otlp import decoding as otlp
+    from agent_capture.otlp import formats
     from agent_capture.otlp.files import Source, SourceError
     from agent_capture.pipeline.delivery import pack
     from agent_capture.readers.payloads import Decoder, unflatten
@@ -167,8 +167,7 @@ def sources(data):
     with suppress(SourceError):
         found = [entry.record() for entry in RecordReader(Source([path]), Filter()).entries()]
         assert found[0] == found[-1] == RECORD and len(found) > 1, "a bad line must cost only itself"
-        for request in Source([path]).read(otlp.decode_request):
-            list(request.groups(lambda noun, cause: None))
+        list(Source([path]).read(lambda text: formats.read_json(text, lambda noun, cause: None)))
 
 
 TARGETS = {each.__name__: each for each in (records, payloads, error_quotes, span_names, fitting, settings, sources)}

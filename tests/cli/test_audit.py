@@ -62,7 +62,7 @@ def test_genai_log_records(cli):
 
 def test_ordinary_telemetry_is_not_the_guards_business(cli):
     query = span(
-        2, "SELECT the orders", {"db.query.text": "SELECT 1"}, parent=1, kind=3, status={"code": 2, "message": "x"}
+        2, "SELECT the orders", {"db.query.text": "SELECT 1"}, parent=3, kind=3, status={"code": 2, "message": "x"}
     )
     served = span(3, "GET", {}, status={"code": 1, "message": "OK"})
     assert found(cli, traces(span(1, "chat", CHAT), query, served), logs(log("hello", {"map": {"a": [1]}}))) == []
@@ -72,7 +72,10 @@ def test_the_guards_own_stack_frames_are_no_payload(cli):
     frames = 'Traceback (most recent call last):\n  File "/app/a.py", line 3, in <module>\nValueError'
 
     def failing(stacktrace):
-        event = {"name": "exception", "attributes": pairs({"exception.stacktrace": stacktrace})}
+        event = {
+            "name": "exception",
+            "attributes": pairs({"exception.type": "ValueError", "exception.stacktrace": stacktrace}),
+        }
         return traces(span(1, "chat", CHAT, events=[event]))
 
     assert found(cli, failing(frames)) == []

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from agent_capture.otlp import decoding as otlp
+from agent_capture.otlp import formats
 from tests.cli.samples import agent, lines, log, logs, record, record_log, span, traces, write
 
 ODD = {"odd": "HERE"}
 BAD_VALUES = {
     b'{"stringValue": "SECRET \xe2\x80"}': "not UTF-8 text",
     b'{"stringValue": ["SECRET"]}': "Expected `str | null`, got `array`",
-    b'{"intValue": "SECRET"}': "Expected `int | null`, got `str`",
+    b'{"intValue": "SECRET"}': "Expected `int`, got `str`",
     b'{"bytesValue": "SECRET!"}': "Invalid base64",
 }
 
@@ -22,9 +22,8 @@ def write_with(value, *requests):
 
 
 def only_span(**fields):
-    request = otlp.decode_request(json.dumps(traces(span(1, "chat", {}) | fields)).encode())
-    [group] = request.groups(lambda noun, cause: pytest.fail(cause))
-    [decoded] = group.spans
+    text = json.dumps(traces(span(1, "chat", {}) | fields)).encode()
+    [decoded] = formats.read_json(text, lambda noun, cause: pytest.fail(cause)).spans
     return decoded
 
 
@@ -48,20 +47,20 @@ def test_an_odd_text_is_read(cli, value, text):
 def test_each_kind_of_base64(text):
     attributes = [{"key": "k", "value": {"arrayValue": {"values": [{"bytesValue": text}]}}}]
     decoded = only_span(attributes=attributes, spanId="A" * 8 + text)
-    assert (otlp.plain(decoded.attributes), decoded.span_id) == ({"k": [b"\xfb\xff"]}, "000000000000fbff")
+    assert (decoded.attributes, decoded.span_id) == ({"k": [b"\xfb\xff"]}, 0xFBFF)
 
 
 @pytest.mark.parametrize(
     ("kind", "code", "read"),
     [
-        ("SPAN_KIND_NEW", "STATUS_CODE_NEW", ("UNSPECIFIED", "UNSET")),
-        (9, -1, ("UNSPECIFIED", "UNSET")),
+        ("SPAN_KIND_NEW", "STATUS_CODE_NEW", ("INTERNAL", "UNSET")),
+        (9, -1, ("INTERNAL", "UNSET")),
         ("Server", "error", ("SERVER", "ERROR")),
     ],
 )
 def test_an_unknown_enum_value_is_the_default(kind, code, read):
     decoded = only_span(kind=kind, status={"code": code})
-    assert (decoded.kind, decoded.status.code) == read
+    assert (decoded.kind.name, decoded.status.status_code.name) == read
 
 
 def test_null_stands_for_any_field(cli):

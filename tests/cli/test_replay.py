@@ -6,8 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from agent_capture.cli import replay
-from agent_capture.cli.playback import Playback
 from tests.cli.samples import agent, log, logs, span, tool, traces, write
 from tests.support.receivers import receiver
 
@@ -90,8 +88,7 @@ def test_protobufs_own_json_and_a_span_that_is_its_own_parent(cli):
     assert (record["status"], record["invocationId"]) == ("failed", f"{1:032x}-{1:016x}")
 
 
-def test_nothing_is_lost_to_a_live_processors_limits(cli, monkeypatch):
-    monkeypatch.setattr(replay, "_BYTES_BETWEEN_FLUSHES", 50_000)
+def test_nothing_is_lost_to_a_live_processors_limits(cli):
     calls = [tool(number, parent=1) for number in range(2, 1003)]
     small, large = replayed(cli, traces(agent(1, trace=2, start=-1), agent(1, "word " * 300_000), *calls))
     assert (len(large["inputText"].split()), len(large["toolCalls"])) == (300_000, 1001)
@@ -120,18 +117,6 @@ def test_a_policy_that_is_wrong_or_raises(cli):
     Path("raising_policy.py").write_text("def redact(record):\n    raise ValueError(record.input_text)\n")
     result = cli("replay", "f", "--redactor", "raising_policy:redact")
     assert result.code == 1 and "redactor_error (1)" in result.err and "SECRET" not in result.err
-
-
-def test_an_interrupted_replay_stores_no_half_run(cli, monkeypatch):
-    def interrupted(playback, span):
-        if span.trace_id.endswith("2"):
-            raise KeyboardInterrupt
-        end(playback, span)
-
-    end = Playback._end
-    monkeypatch.setattr(Playback, "_end", interrupted)
-    assert cli("replay", write("f", traces(agent(1), agent(2, trace=2, start=1))), "--store", "store").code == 130
-    assert [record["status"] for record in cli("list", "store", "--json").json] == ["completed"]
 
 
 def test_a_store_that_cannot_be_written_fails_the_command(cli):

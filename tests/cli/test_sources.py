@@ -97,7 +97,7 @@ def test_a_cut_gzip_file_gives_what_it_holds(cli):
     Path("f.gz").write_bytes(gzip.compress(CLEAN.encode(), compresslevel=0)[:-30])
     result = cli("list", "f.gz", "--json")
     assert result.ids == ["a", "b"]
-    assert "line 3: the gzip data is cut short" in result.err
+    assert "line 3: the compressed data is cut short" in result.err
 
 
 @pytest.mark.parametrize("command", [["list"], ["stats"], ["export", "-f", "adk"], ["replay"], ["audit"]])
@@ -108,7 +108,7 @@ def test_a_cut_gzip_file_gives_what_it_holds(cli):
         (b"id,status\n1,failed\n", "line 1: not a JSON object"),
         (b'{"name": "cases", "cases": []}', "f holds no "),
         (b"\x89PNG\r\n\x1a\n\0\0\0\r", "binary file"),
-        (b"\0\0\n\x10\n\x8d\x14", "format: json"),
+        (b"\0\0\n\x10\n\x8d\x14", "the message is cut short"),
         (CLEAN.encode("utf-16"), "UTF-16"),
         (b"[1, 2, 3]", "not a JSON object"),
     ],
@@ -122,7 +122,7 @@ def test_the_wrong_kind_of_file_gets_one_line(cli, command, content, cause):
 
 def test_traces_and_records_are_not_taken_for_each_other(cli):
     cli("list", write("traces", traces(agent(1)))).assert_refused("not capture records: try `replay`")
-    cli("audit", write("records", record())).assert_refused("holds no OTLP/JSON traces or logs")
+    cli("audit", write("records", record())).assert_refused("holds no traces or logs")
 
 
 def test_directories(cli):

@@ -1,69 +1,40 @@
-"""`replay`: the capture pipeline over exported telemetry."""
+"""`replay`: capture over exported telemetry."""
 
 from __future__ import annotations
 
-import asyncio
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from agent_capture.cli.options import AsJson, TelemetryFiles
-from agent_capture.cli.output import FAILED, CommandError, counted, note, print_json_lines
-from agent_capture.cli.playback import Playback, playing
+from agent_capture.cli.output import FAILED, CommandError, counted, note, print_json_lines, progress, reading
+from agent_capture.cli.settings import command_settings, with_settings
 from agent_capture.core.limits import Limits
-from agent_capture.core.record import CaptureRecord
 from agent_capture.otlp.files import Source, SourceError
-from agent_capture.stores.layout import day_files
-from agent_capture.stores.local import LocalCaptureStore
-from agent_capture.stores.sources import Filter, RecordReader
 
-# The limits protect a live application. Here memory is bounded by waiting for the worker, so nothing need be cut.
-_LIMITS = Limits(
-    max_memory_bytes=4 << 30,
-    max_open_runs=10**7,
-    run_timeout_seconds=10**9,
-    max_record_bytes=4 << 30,
-    max_tool_calls=10**9,
-)
-_BYTES_BETWEEN_FLUSHES = 4 << 20
+if TYPE_CHECKING:
+    from agent_capture.core.record import CaptureRecord
+    from agent_capture.otlp.sorting import SortedTraces
+    from agent_capture.otlp.spans import Batch
+
+# The limits protect a live application. Here memory holds one trace, so nothing need be cut.
+_NO_LIMITS = Limits(max_memory_bytes=1 << 40, max_record_bytes=1 << 40, max_tool_calls=10**9)
 # A store's retention is its owner's business: a replay deletes nothing.
 _KEEP_ALL_DAYS = 10**7
+_RECORDS_AT_A_TIME = 64
+_LONG_JOB_ITEMS = 20_000
 
 
-class _Collected:
-    """A log record exporter that holds records until the main thread takes them."""
-
-    def __init__(self) -> None:
-        self.logs: list[Any] = []
-
-    def export(self, batch: Sequence[Any]) -> None:
-        self.logs += [item.log_record for item in batch]
-
-    def shutdown(self) -> None:
-        pass
-
-
+@with_settings("rule", "redactor", "sample_rate", "error_text", "conversation", "bare_calls", "labels")
 def replay(
     files: TelemetryFiles,
-    rule: Annotated[
-        str | None,
-        Option("--rule", metavar="RULE", help="Keep the runs that match: unsuccessful,tool_error or module:name."),
-    ] = None,
-    redactor: Annotated[
-        str | None,
-        Option("--redactor", metavar="REDACTOR", help="mask, keep_all or module:name. Without it: structure only."),
-    ] = None,
-    sample_rate: Annotated[
-        float | None,
-        Option(metavar="RATE", help="The share of other runs to keep: 0 with a rule, else 1, unless given."),
-    ] = None,
-    error_text: Annotated[
-        bool, Option("--error-text", help="Give a failed run's error message to the redactor, as its output.")
-    ] = False,
+    flags: dict[str, object],
     store: Annotated[
         Path | None, Option(metavar="DIR", help="Append the records to this store, in place of showing them.")
     ] = None,
@@ -74,70 +45,93 @@ def replay(
     Use it to try a policy before deploying it, or to capture from services in other languages.
     OTEL_* variables have no effect on it, and it sends nothing.
 
-    Example: `agent-capture replay traces.jsonl logs.jsonl --rule unsuccessful --redactor mask`
+    Example: `agent-capture replay traces.jsonl logs.jsonl --rule suspicious --redactor mask`
     """
-    policy = {"rule": rule, "redactor": redactor, "sample_rate": sample_rate, "error_text": error_text}
-    replay_telemetry(Source(files), policy, store, as_json)
+    from agent_capture.otlp.replay import Replay
 
+    capture = Replay(command_settings(flags, {}, limits=_NO_LIMITS))
+    source = Source(files, recursive=True)
+    destination = None if store is None else _Store(store, capture.losses)
+    prints = as_json or store is None
 
-def replay_telemetry(source: Source, policy: dict[str, Any], directory: Path | None, as_json: bool) -> None:
-    if directory is not None and directory.exists() and not directory.is_dir():
-        raise CommandError(f"--store must be a directory, and {directory} is a file")
-    store = None if directory is None else LocalCaptureStore(directory, retention_days=_KEEP_ALL_DAYS)
-    collected, prints = _Collected(), as_json or store is None
-    settings = {**policy, "store": store, "record_exporter": collected, "limits": _LIMITS}
-    with playing(source, settings, quiet=prints and sys.stdout.isatty()) as playback:
-        earlier, repeats = _open_store(store) if store else set(), 0
-        for batch in _batches(playback, collected):
-            repeats += sum(log.body["id"] in earlier for log in batch)
+    with sorted_traces(source, "Replaying", quiet=prints and sys.stdout.isatty()) as traces:
+        records = capture.records(traces)
+        for batch in iter(lambda: list(islice(records, _RECORDS_AT_A_TIME)), []):
+            if destination is not None:
+                destination.append(batch)
             if prints:
                 _print(batch, as_json)
-    stats, timeline = playback.processor.stats, playback.timeline
-    stored = store and not any(reason.startswith("store_") for reason in stats.problems)
+
+    where = f" in {store}" if store and "store_error" not in capture.losses else ""
     note(
-        f"Found {counted(stats.runs_seen, 'run')} in {counted(timeline.spans, 'span')} and "
-        f"{counted(timeline.logs, 'log record')}, and kept {stats.emitted:,}{f' in {directory}' if stored else ''}."
+        f"Found {counted(capture.runs, 'run')} in {counted(traces.spans, 'span')} and "
+        f"{counted(traces.logs, 'log record')}, and kept {capture.kept:,}{where}."
     )
-    if repeats:
+    for remark in capture.remarks(traces.spans):
+        note(remark)
+    if destination is not None and destination.repeats:
         note(
-            f"warning: {directory} already had {counted(repeats, 'record')} of these runs, and the first copy counts: "
-            "give each rule and redactor a new directory"
+            f"warning: {store} already had {counted(destination.repeats, 'record')} of these runs, and the first copy "
+            "counts: give each rule and redactor a new directory"
         )
-    if losses := {**stats.dropped, **stats.problems}:
-        reasons = ", ".join(f"{reason} ({number:,})" for reason, number in losses.items())
+    if capture.losses:
+        reasons = ", ".join(f"{reason} ({number:,})" for reason, number in capture.losses.items())
         raise CommandError(f"not every run was captured whole: {reasons}", FAILED)
 
 
-def _open_store(store: LocalCaptureStore) -> set[str]:
-    """Fails before the work if the directory cannot be made. Returns the ids of the records that are there."""
-    asyncio.run(store.start())
-    with suppress(SourceError):
-        files = Source([path for _, path in day_files(store.directory)])
-        return {entry.id for entry in RecordReader(files, Filter()).entries()}
-    return set()
+@contextmanager
+def sorted_traces(
+    source: Source, label: str, quiet: bool = False, inspect: Callable[[bytes, Batch], None] | None = None
+) -> Iterator[SortedTraces]:
+    """Read and sort a source. A terminal shows the progress of that, and then of the work on its traces."""
+    from agent_capture.otlp.sorting import SortedTraces
+
+    with reading(source):
+        traces = SortedTraces(source, inspect)
+    total = traces.spans + traces.logs
+    with closing(traces), progress(label, total, lambda: traces.passed, quiet or total < _LONG_JOB_ITEMS):
+        yield traces
 
 
-def _batches(playback: Playback, collected: _Collected) -> Iterator[list[Any]]:
-    def flushed() -> list[Any]:
-        while not playback.processor.force_flush():
-            pass
-        batch, collected.logs = collected.logs, []
-        return batch
+class _Store:
+    """The store that records are appended to. It is opened first, so that a bad directory fails before the work."""
 
-    played = 0
-    for *_, size in playback.play():
-        played += size
-        if played > _BYTES_BETWEEN_FLUSHES:
-            played = 0
-            yield flushed()
-    yield flushed()
+    def __init__(self, directory: Path, losses: Counter[str]) -> None:
+        import asyncio
+
+        from agent_capture.stores.layout import day_files
+        from agent_capture.stores.local import LocalCaptureStore
+        from agent_capture.stores.sources import Filter, RecordReader
+
+        if directory.exists() and not directory.is_dir():
+            raise CommandError(f"--store must be a directory, and {directory} is a file")
+        self.repeats = 0
+        """How many of the records it already had."""
+        self._losses = losses
+        self._run = asyncio.run
+        self._store = LocalCaptureStore(directory, retention_days=_KEEP_ALL_DAYS)
+        self._run(self._store.start())
+        self._earlier: set[str] = set()
+        with suppress(SourceError):
+            days = Source([path for _, path in day_files(self._store.directory)])
+            self._earlier = {entry.id for entry in RecordReader(days, Filter()).entries()}
+
+    def append(self, records: list[CaptureRecord]) -> None:
+        self.repeats += sum(record.id in self._earlier for record in records)
+        self._run(self._append(records))
+
+    async def _append(self, records: list[CaptureRecord]) -> None:
+        for record in records:
+            try:
+                await self._store.append(record)
+            except OSError:
+                self._losses["store_error"] += 1
 
 
-def _print(batch: list[Any], as_json: bool) -> None:
-    records = [(CaptureRecord.from_log_body(log.body), log.attributes) for log in batch]
+def _print(records: list[CaptureRecord], as_json: bool) -> None:
     if as_json:
-        print_json_lines(record.to_json() for record, _ in records)
+        print_json_lines(record.to_json() for record in records)
     else:
         from agent_capture.console import RecordView, write
 
-        write([RecordView(record, attributes) for record, attributes in records], sys.stdout)
+        write([RecordView(record) for record in records], sys.stdout)

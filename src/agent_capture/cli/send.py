@@ -18,8 +18,8 @@ from agent_capture.cli.options import RecordSource, with_filters
 from agent_capture.cli.output import FAILED, CommandError, counted, note, reading
 from agent_capture.cli.settings import declared_options
 from agent_capture.core.limits import Limits
-from agent_capture.otlp import decoding as otlp
 from agent_capture.otlp.files import Source
+from agent_capture.otlp.spans import MAX_NANOSECONDS
 from agent_capture.pipeline.delivery import ExporterOutlet, pack
 from agent_capture.sdk.exporters import exporters_from_environment
 from agent_capture.sdk.otlp import isolated_exporter
@@ -103,7 +103,7 @@ def _span_context(invocation_id: str) -> SpanContext:
 
 def _nanoseconds(moment: datetime) -> int:
     """A time that OTLP cannot hold would fail its whole batch."""
-    return min(max(round(moment.timestamp() * 1e6) * 1000, 0), otlp.MAX_NANOSECONDS)
+    return min(max(round(moment.timestamp() * 1e6) * 1000, 0), MAX_NANOSECONDS)
 
 
 def _options() -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The files that a command was given, read as one stream of JSON objects, with the books of what was skipped."""
+"""The files that a command was given, read as one stream of JSON objects and protobuf messages."""
 
 from __future__ import annotations
 
@@ -12,28 +12,37 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
-from io import BufferedReader
+from io import BufferedReader, BytesIO
 from pathlib import Path
-from typing import IO, TypeVar, cast
+from typing import IO, Any, TypeVar, cast
 
 import msgspec
 
-from agent_capture.otlp import leniency
+from agent_capture.otlp.json_messages import cause_of, load_leniently
 from agent_capture.otlp.splitting import MAX_OBJECT_BYTES, Splitter
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 T = TypeVar("T")
 
 STANDARD_INPUT = Path("-")
-_SUFFIXES = (".jsonl", ".ndjson", ".json")
+_RECORD_FILE_NAME = re.compile(r".*\.(jsonl?|ndjson|pb|binpb|proto)(\.gz|\.zstd?)?", re.IGNORECASE)
+_STORE_FOLDERS = ("held", "feedback", "outbox")
 _OPENING_BRACE = ord("{")
 _BUFFER_BYTES = 1 << 20
 _MAX_LISTED_LINES = 10
 _MAX_CAUSES = 3
 # A power cut or a log rotation can leave NULs in place of a good file's first lines.
 _ZEROED_START = re.compile(rb'\0+\s*(?:\{"|\Z)')
+_GZIP_START = b"\x1f\x8b"
+_ZSTD_START = b"\x28\xb5\x2f\xfd"
+# The Collector's file exporter puts four bytes of length before each protobuf message, and each compressed batch.
+_FRAMED_START = re.compile(rb"(?!\0{4})[\0-\x08]...(?:\n|%b)" % re.escape(_ZSTD_START), re.DOTALL)
 _FOREIGN = {
     (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "is UTF-16 text: save it as UTF-8",
-    (b"\x28\xb5\x2f\xfd",): "is compressed with zstd: unpack it first",
     (b"PK\x03\x04",): "is a zip archive: unpack it first",
 }
 
@@ -68,11 +77,17 @@ class Skipped:
 
 
 class Source:
-    """Files, directories of files, or standard input."""
+    """Files, directories of files, or standard input. It notes what it had to skip.
 
-    def __init__(self, paths: Sequence[Path]) -> None:
+    A directory stands for the JSON and protobuf files directly in it. With `recursive` it stands for every file below
+    it that is not hidden, since the Collector names its files and folders as it is told to.
+    """
+
+    def __init__(self, paths: Sequence[Path], recursive: bool = False) -> None:
         self.name = ", ".join(map(str, paths))
-        self.files = list(dict.fromkeys(file for path in paths for file in _files_at(path)))
+        self.files = list(dict.fromkeys(file for path in paths for file in _files_at(path, recursive)))
+        self._named = set(paths if recursive else self.files)
+        """It is an error if one of these is of the wrong kind. Others are skipped."""
         self.skipped: dict[tuple[Path, str], Skipped] = {}
         self.objects = 0
         """How many were read."""
@@ -92,12 +107,20 @@ class Source:
         except (OSError, ValueError):
             return self._done_bytes
 
-    def read(self, decode: Callable[[bytes], T], files: Sequence[Path] | None = None) -> Iterator[T]:
-        """Decode every JSON object. One for which `decode` raises `ValueError` is counted as a bad line."""
+    def read(
+        self,
+        decode_json: Callable[[bytes], T],
+        files: Sequence[Path] | None = None,
+        decode_protobuf: Callable[[bytes], T] | None = None,
+    ) -> Iterator[T]:
+        """Decode every object or message. One for which its decoder raises `ValueError` is counted as a bad line."""
         for path in self.files if files is None else files:
+            self._path, self._line = path, 0
             with ExitStack() as stack:
-                self._path = path
-                yield from self._read(self._opened(path, stack), decode)
+                try:
+                    yield from self._read_file(self._unpacked(stack), decode_json, decode_protobuf)
+                except (EOFError, zlib.error, gzip.BadGzipFile, zstd.ZstdError):
+                    self._skip(self._line + 1, "the compressed data is cut short or damaged from here on")
                 self._done_bytes, self._open = self.position, None
 
     def require(self, expected: str) -> None:
@@ -114,60 +137,116 @@ class Source:
     def _skip(self, line: int, cause: str, noun: str = "line") -> None:
         self.skipped.setdefault((self._path, noun), Skipped(noun)).add(line, cause)
 
-    def _opened(self, path: Path, stack: ExitStack) -> IO[bytes]:
-        file = sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(path.open("rb", _BUFFER_BYTES))
+    def _unpacked(self, stack: ExitStack) -> BufferedReader:
+        file: Any = sys.stdin.buffer
+        if self._path != STANDARD_INPUT:
+            file = stack.enter_context(self._path.open("rb", _BUFFER_BYTES))
         self._open = file
-        head = cast(BufferedReader, file).peek(_BUFFER_BYTES)
-        if head.startswith(b"\x1f\x8b"):
-            return cast("IO[bytes]", stack.enter_context(gzip.open(file)))
-        for signatures, what in _FOREIGN.items():
-            if head.startswith(signatures):
-                raise SourceError(f"{path} {what}")
-        if b"\0" in head.partition(b'{"')[0] and not _ZEROED_START.match(head):
-            raise SourceError(f"{path} is a binary file, not JSON (the Collector's file exporter needs format: json)")
-        return file
+        head = file.peek(len(_ZSTD_START))
+        if head.startswith(_GZIP_START):
+            file = stack.enter_context(gzip.open(file))  # noqa: SIM115
+        elif head.startswith(_ZSTD_START):
+            file = stack.enter_context(zstd.open(file))
+        return cast(BufferedReader, file)
 
-    def _read(self, file: IO[bytes], decode: Callable[[bytes], T]) -> Iterator[T]:
+    def _read_file(
+        self, file: BufferedReader, decode_json: Callable[[bytes], T], decode_protobuf: Callable[[bytes], T] | None
+    ) -> Iterator[T]:
+        head = file.peek(_BUFFER_BYTES)
+        if _FRAMED_START.match(head):
+            return self._read_frames(file, decode_json, decode_protobuf)
+        complaint = _why_unreadable(head)
+        if complaint is None:
+            return self._read_lines(file, decode_json)
+        if self._path in self._named:
+            raise SourceError(f"{self._path} {complaint}")
+        self._skip(1, f"it {complaint}", "file")
+        return iter(())
+
+    def _read_frames(
+        self, file: BufferedReader, decode_json: Callable[[bytes], T], decode_protobuf: Callable[[bytes], T] | None
+    ) -> Iterator[T]:
+        """Read messages that each follow their length. In warnings, a message counts as a line."""
+        for prefix in iter(partial(file.read, 4), b""):
+            self._line += 1
+            size = int.from_bytes(prefix, "big")
+            message = file.read(min(size, MAX_OBJECT_BYTES))
+            if len(prefix) < 4 or len(message) < size:
+                self._skip(self._line, "the message is cut short or damaged")
+                return
+            if message.startswith(_ZSTD_START):
+                message = zstd.open(BytesIO(message)).read(MAX_OBJECT_BYTES)
+            if message.startswith(b"{") or decode_protobuf is None:
+                yield from self._decode_or_skip(partial(_decode_leniently, decode_json), message, self._line)
+            else:
+                yield from self._decode_or_skip(decode_protobuf, message, self._line)
+
+    def _read_lines(self, file: BufferedReader, decode: Callable[[bytes], T]) -> Iterator[T]:
         splitter = Splitter(self._skip)
-        number = 0
-        try:
-            for number, line in enumerate(iter(partial(file.readline, MAX_OBJECT_BYTES), b""), 1):
-                self._line = number
-                if len(line) == MAX_OBJECT_BYTES:
-                    raise SourceError(f"{self._path}: line {number} is longer than {MAX_OBJECT_BYTES >> 20} MiB")
-                if line[0] == _OPENING_BRACE and not splitter.depth:
-                    try:
-                        value = decode(line)
-                    except (ValueError, RecursionError):
-                        pass
-                    else:
-                        self.objects += 1
-                        yield value
-                        continue
-                for start, text in splitter.feed(number, line.removeprefix(codecs.BOM_UTF8)):
-                    self._line = start
-                    try:
-                        value = _decode_leniently(decode, text)
-                    except (ValueError, RecursionError) as error:
-                        self._skip(start, leniency.cause_of(error))
-                    else:
-                        self.objects += 1
-                        yield value
-        except (EOFError, zlib.error, gzip.BadGzipFile):
-            self._skip(number + 1, "the gzip data is cut short or damaged from here on")
+        for number, line in enumerate(iter(partial(file.readline, MAX_OBJECT_BYTES), b""), 1):
+            self._line = number
+            if len(line) == MAX_OBJECT_BYTES:
+                raise SourceError(f"{self._path}: line {number} is longer than {MAX_OBJECT_BYTES >> 20} MiB")
+            if line[0] == _OPENING_BRACE and not splitter.depth:
+                # Most lines are one whole object. If this one is not, the splitter finds out what it is.
+                try:
+                    value = decode(line)
+                except (ValueError, RecursionError):
+                    pass
+                else:
+                    self.objects += 1
+                    yield value
+                    continue
+            for start, text in splitter.feed(number, line.removeprefix(codecs.BOM_UTF8)):
+                yield from self._decode_or_skip(partial(_decode_leniently, decode), text, start)
         splitter.finish()
 
+    def _decode_or_skip(self, decode: Callable[[bytes], T], text: bytes, line: int) -> Iterator[T]:
+        self._line = line
+        try:
+            value = decode(text)
+        except (ValueError, RecursionError) as error:
+            self._skip(line, cause_of(error))
+        else:
+            self.objects += 1
+            yield value
 
-def _files_at(path: Path) -> list[Path]:
+
+def _why_unreadable(head: bytes) -> str | None:
+    for signatures, complaint in _FOREIGN.items():
+        if head.startswith(signatures):
+            return complaint
+    if b"\0" in head.partition(b'{"')[0] and not _ZEROED_START.match(head):
+        return "is a binary file, and not one that the Collector's file exporter writes"
+    return None
+
+
+def _files_at(path: Path, recursive: bool) -> list[Path]:
     if path == STANDARD_INPUT or (path.exists() and not path.is_dir()):
         return [path]
     if not path.is_dir():
         raise SourceError(f"{path} does not exist")
-    entries = sorted(entry for entry in path.iterdir() if not entry.name.startswith("."))
-    files = [each for each in entries if each.name.lower().removesuffix(".gz").endswith(_SUFFIXES) and each.is_file()]
-    if entries and not files:
+    if recursive:
+        return list(_files_below(path, set()))
+    entries = _visible_entries(path)
+    files = [entry for entry in entries if _RECORD_FILE_NAME.fullmatch(entry.name) and entry.is_file()]
+    # A store that has no record yet may still have its folders.
+    if not files and any(entry.name not in _STORE_FOLDERS for entry in entries):
         raise SourceError(f"{path} is a directory with no .jsonl or .json file in it")
     return files
+
+
+def _files_below(directory: Path, visited: set[Path]) -> Iterator[Path]:
+    visited.add(directory.resolve())
+    for entry in _visible_entries(directory):
+        if entry.is_file():
+            yield entry
+        elif entry.is_dir() and entry.resolve() not in visited:
+            yield from _files_below(entry, visited)
+
+
+def _visible_entries(directory: Path) -> list[Path]:
+    return sorted(entry for entry in directory.iterdir() if not entry.name.startswith("."))
 
 
 def _decode_leniently(decode: Callable[[bytes], T], text: bytes) -> T:
@@ -176,4 +255,4 @@ def _decode_leniently(decode: Callable[[bytes], T], text: bytes) -> T:
     except msgspec.DecodeError as error:
         if isinstance(error, msgspec.ValidationError):
             raise
-    return decode(msgspec.json.encode(leniency.load(text)))
+    return decode(msgspec.json.encode(load_leniently(text)))

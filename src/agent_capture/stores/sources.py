@@ -13,10 +13,11 @@ from typing import IO, Any
 
 import msgspec
 
-from agent_capture.core.feedback import Feedback, FeedbackIndex, read_feedback
+from agent_capture.core.feedback import Feedback, FeedbackIndex
 from agent_capture.core.record import RECORD_EVENT_NAME, CaptureRecord
-from agent_capture.otlp import decoding as otlp
+from agent_capture.otlp import formats
 from agent_capture.otlp.files import Source, SourceError
+from agent_capture.otlp.spans import Batch
 from agent_capture.stores import layout
 from agent_capture.stores.entries import Entry as Entry
 from agent_capture.stores.entries import EntryDecoder
@@ -91,40 +92,31 @@ class LineDecoder:
                 self.has_seen_logs_or_records = True
                 return entry
         try:
-            request = otlp.decode_request(text)
-        except otlp.NotOTLPError:
+            batch = formats.read_json(text, self._skip_part)
+        except formats.NotTelemetryError:
             entry = self.entries.from_json(msgspec.json.decode(text))
             self.has_seen_logs_or_records = True
             return entry
-        if request.resource_logs is None:
-            return []
-        self.has_seen_logs_or_records = True
-        return list(self._entries_in(request))
+        return list(self._entries_in(batch))
 
-    def _entries_in(self, request: otlp.Request) -> Iterator[Entry]:
-        for group in request.groups(self._skip_part):
-            for log in group.logs:
-                body = log.body.plain() if log.body else {}
-                if log.event_name != RECORD_EVENT_NAME:
-                    feedback = read_feedback(
-                        scope=group.scope,
-                        event_name=log.event_name,
-                        attributes=otlp.plain(log.attributes),
-                        trace_id=log.trace_id,
-                        span_id=log.span_id,
-                        time_ns=log.time_unix_nano,
-                        body=body,
-                    )
-                    if feedback is not None:
-                        self._add_feedback(feedback)
-                    continue
-                try:
-                    entry = self.entries.from_record(CaptureRecord.from_log_body(body))
-                except ValueError as error:
-                    self._skip_part("log record", str(error))
-                else:
-                    entry.attributes, entry.resource = otlp.plain(log.attributes), otlp.plain(group.resource.attributes)
-                    yield entry
+    def decode_protobuf(self, data: bytes) -> Entry | list[Entry]:
+        return list(self._entries_in(formats.read_protobuf(data)))
+
+    def _entries_in(self, batch: Batch) -> Iterator[Entry]:
+        for log in batch.logs:
+            self.has_seen_logs_or_records = True
+            if log.event_name != RECORD_EVENT_NAME and not log.is_record:
+                feedback = log.feedback()
+                if feedback is not None:
+                    self._add_feedback(feedback)
+                continue
+            try:
+                entry = self.entries.from_record(CaptureRecord.from_log_body(log.body or {}))
+            except ValueError as error:
+                self._skip_part("log record", str(error))
+            else:
+                entry.attributes, entry.resource = log.attributes, log.resource.attributes
+                yield entry
 
 
 class RecordReader:
@@ -189,7 +181,7 @@ class RecordReader:
     def _in_joinable_order(self, files: Sequence[Path]) -> Iterator[Entry]:
         """Feedback can stand anywhere in the Collector's output, so the records from there wait until all is read."""
         with tempfile.SpooledTemporaryFile(_SPOOL_MEMORY_BYTES) as spool:
-            for decoded in self._source.read(self._decoder.decode, files):
+            for decoded in self._source.read(self._decoder.decode, files, self._decoder.decode_protobuf):
                 if isinstance(decoded, list):
                     spool.writelines(map(pack, decoded))
                 else:

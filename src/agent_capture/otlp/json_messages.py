@@ -1,0 +1,350 @@
+"""OTLP/JSON export requests: their messages, and the spans and log records in them.
+
+The messages declare every field of the protocol, under the names that its protobuf classes have. So the gateway can
+edit a request in either encoding with the same code, and what is not declared is not forwarded.
+"""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterator, Sequence
+from enum import Enum
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Raw, field
+
+from agent_capture.core.json_values import load_json
+from agent_capture.otlp import spans
+from agent_capture.otlp.spans import MAX_NANOSECONDS, Attributes, Resource, Skip, SpanKind, StatusCode
+
+M = TypeVar("M", bound="Message")
+E = TypeVar("E", bound=Enum)
+
+_Int64 = int | str
+"""OTLP/JSON writes these as strings, and readers take either."""
+
+# What is deeper stays text. From Python 3.12 the decoder can go further than a function can recurse.
+_MAX_VALUE_DEPTH = 100
+# OTLP/JSON takes four levels for each level of a value.
+_MAX_JSON_DEPTH = 320
+_SCALAR_FIELDS = {
+    str: "string_value",
+    int: "int_value",
+    bool: "bool_value",
+    float: "double_value",
+    bytes: "bytes_value",
+}
+
+
+class Message(msgspec.Struct, rename="camel", gc=False, omit_defaults=True):
+    """The base of all OTLP/JSON messages."""
+
+
+class AnyValue(Message):
+    string_value: str | None = None
+    int_value: _Int64 | None = None
+    bool_value: bool | None = None
+    double_value: float | str | None = None
+    bytes_value: bytes | None = None
+    array_value: ArrayValue | None = None
+    kvlist_value: KeyValueList | None = None
+
+
+class KeyValue(Message):
+    key: str = ""
+    value: AnyValue = field(default_factory=AnyValue)
+
+
+class ArrayValue(Message):
+    values: list[AnyValue] = []
+
+
+class KeyValueList(Message):
+    values: list[KeyValue] = []
+
+
+class _WithAttributes(Message):
+    attributes: list[KeyValue] = []
+    dropped_attributes_count: int = 0
+
+
+class Event(_WithAttributes):
+    name: str = ""
+    time_unix_nano: _Int64 = 0
+
+
+class Link(_WithAttributes):
+    trace_id: str = ""
+    span_id: str = ""
+    trace_state: str = ""
+    flags: int = 0
+
+
+class Status(Message):
+    code: int | str = 0
+    message: str = ""
+
+
+class Span(_WithAttributes):
+    trace_id: str = ""
+    span_id: str = ""
+    parent_span_id: str = ""
+    trace_state: str = ""
+    flags: int = 0
+    name: str = ""
+    kind: int | str = 0
+    start_time_unix_nano: _Int64 = 0
+    end_time_unix_nano: _Int64 = 0
+    events: list[Event] = []
+    dropped_events_count: int = 0
+    links: list[Link] = []
+    dropped_links_count: int = 0
+    status: Status = field(default_factory=Status)
+
+
+class LogRecord(_WithAttributes):
+    trace_id: str = ""
+    span_id: str = ""
+    flags: int = 0
+    time_unix_nano: _Int64 = 0
+    observed_time_unix_nano: _Int64 = 0
+    severity_number: int | str = 0
+    severity_text: str = ""
+    event_name: str = ""
+    body: AnyValue | None = None
+
+
+class ResourceMessage(_WithAttributes):
+    entity_refs: list[Any] = []
+
+
+class Scope(_WithAttributes):
+    name: str | None = None
+    version: str | None = None
+
+
+class ScopeItems(Message):
+    """The spans or log records of one scope. Each stays `Raw` until it is read, so that a bad one costs only itself."""
+
+    scope: Scope | None = None
+    schema_url: str | None = None
+    spans: list[Raw] | None = None
+    log_records: list[Raw] | None = None
+    instrumentation_library: Scope | None = None
+
+    def __post_init__(self) -> None:
+        self.scope = self.scope or self.instrumentation_library
+        self.instrumentation_library = None
+
+
+class ResourceItems(Message):
+    """The spans or log records of one resource. Before 2022 a scope was called an instrumentation library."""
+
+    resource: Raw = Raw(b"{}")
+    schema_url: str | None = None
+    scope_spans: list[ScopeItems] | None = None
+    scope_logs: list[ScopeItems] | None = None
+    instrumentation_library_spans: list[ScopeItems] | None = None
+    instrumentation_library_logs: list[ScopeItems] | None = None
+
+    def __post_init__(self) -> None:
+        self.scope_spans = self.scope_spans or self.instrumentation_library_spans
+        self.scope_logs = self.scope_logs or self.instrumentation_library_logs
+        self.instrumentation_library_spans = self.instrumentation_library_logs = None
+
+
+class Request(Message):
+    """An export request of traces or of logs."""
+
+    resource_spans: list[ResourceItems] | None = None
+    resource_logs: list[ResourceItems] | None = None
+
+    def read(self, skip: Skip) -> Iterator[tuple[spans.Span | spans.Log, Span | LogRecord]]:
+        """Yield each span and log record with its message, which takes the place of its raw text in the request."""
+        for outer in (*(self.resource_spans or ()), *(self.resource_logs or ())):
+            try:
+                resource = _read_resource(bytes(outer.resource))
+            except (ValueError, RecursionError) as error:
+                skip("resource", cause_of(error))
+                resource = Resource({})
+            for inner in (*(outer.scope_spans or ()), *(outer.scope_logs or ())):
+                scope = (inner.scope and inner.scope.name) or ""
+                if inner.spans:
+                    yield from _read_each(inner.spans, Span, scope, resource, skip)
+                if inner.log_records:
+                    yield from _read_each(inner.log_records, LogRecord, scope, resource, skip)
+
+
+def load_leniently(text: bytes) -> Any:
+    """Parse JSON that has NaN or lone surrogates. Strict JSON has neither, but Python and JavaScript write them."""
+    return load_json(text, _MAX_JSON_DEPTH)
+
+
+def cause_of(error: Exception) -> str:
+    """Say why some JSON could not be read, in words that quote no content."""
+    return "nested too deeply" if isinstance(error, RecursionError) else str(error)
+
+
+def enum_member(value: int | str, default: E) -> E:
+    """Return the member for a number, or a name as in `SPAN_KIND_SERVER`, `SpanKind.SERVER` and `server`.
+
+    One from another version of the protocol counts as the default, as protobuf has it.
+    """
+    return _enum_member(type(default), value) or default  # type: ignore[return-value]
+
+
+def nanoseconds(value: _Int64) -> int:
+    """Return a time as a number that OTLP can hold."""
+    time = _integer(value)
+    if not 0 <= time <= MAX_NANOSECONDS:
+        raise ValueError("a time is out of range")
+    return time
+
+
+def any_value(value: Any) -> AnyValue:
+    """Return the message for a value that was read from one, or cut from such a value."""
+    if isinstance(value, dict):
+        return AnyValue(kvlist_value=KeyValueList([KeyValue(key, any_value(item)) for key, item in value.items()]))
+    if isinstance(value, list):
+        return AnyValue(array_value=ArrayValue([any_value(item) for item in value]))
+    if value is None:
+        return AnyValue()
+    return AnyValue(**{_SCALAR_FIELDS[type(value)]: value})
+
+
+def _read_each(
+    items: list[Any], kind: type[Span | LogRecord], scope: str, resource: Resource, skip: Skip
+) -> Iterator[tuple[spans.Span | spans.Log, Span | LogRecord]]:
+    for index, text in enumerate(items):
+        item: spans.Span | spans.Log
+        try:
+            message = items[index] = _decode(kind, text)
+            if isinstance(message, Span):
+                item = _read_span(message, scope, resource)
+            else:
+                item = _read_log(message, scope, resource)
+        except (ValueError, RecursionError) as error:
+            skip("span" if kind is Span else "log record", cause_of(error))
+        else:
+            yield item, message
+
+
+@lru_cache(maxsize=256)
+def _read_resource(text: bytes) -> Resource:
+    return Resource(_attributes(_decode(ResourceMessage, text).attributes))
+
+
+def _read_span(message: Span, scope: str, resource: Resource) -> spans.Span:
+    trace, span_id = _id(message.trace_id, 16), _id(message.span_id, 8)
+    if not trace or not span_id:
+        raise ValueError("a span has no trace id or no span id")
+    span = spans.Span(
+        trace,
+        int.from_bytes(span_id, "big"),
+        scope,
+        resource,
+        _attributes(message.attributes),
+        int.from_bytes(_id(message.parent_span_id, 8), "big"),
+        message.name,
+        enum_member(message.kind, SpanKind.INTERNAL),
+        nanoseconds(message.start_time_unix_nano),
+        nanoseconds(message.end_time_unix_nano),
+        spans.Status(enum_member(message.status.code, StatusCode.UNSET), message.status.message or None),
+        flags=message.flags & 0xFFFFFFFF,
+    )
+    if message.events:
+        span.events = tuple(map(_read_event, message.events))
+    if message.links:
+        span.links = tuple(spans.Link(_attributes(link.attributes)) for link in message.links)
+    return span
+
+
+def _read_event(message: Event) -> spans.Event:
+    return spans.Event(message.name, _attributes(message.attributes), nanoseconds(message.time_unix_nano))
+
+
+def _read_log(message: LogRecord, scope: str, resource: Resource) -> spans.Log:
+    return spans.Log(
+        _id(message.trace_id, 16),
+        int.from_bytes(_id(message.span_id, 8), "big"),
+        scope,
+        resource,
+        _attributes(message.attributes),
+        nanoseconds(message.time_unix_nano) or nanoseconds(message.observed_time_unix_nano),
+        message.event_name,
+        message.body and _value(message.body, _MAX_VALUE_DEPTH),
+    )
+
+
+def _attributes(pairs: Sequence[KeyValue], depth: int = _MAX_VALUE_DEPTH) -> Attributes:
+    return {pair.key: pair.value.string_value or _value(pair.value, depth) for pair in pairs}
+
+
+def _value(value: AnyValue, depth: int) -> Any:
+    if value.string_value is not None:
+        return value.string_value
+    if value.int_value is not None:
+        number = _integer(value.int_value)
+        return number if -(2**63) <= number < 2**63 else str(number)
+    if not depth and (value.kvlist_value or value.array_value):
+        return msgspec.json.encode(value).decode()
+    if value.kvlist_value is not None:
+        return _attributes(value.kvlist_value.values, depth - 1)
+    if value.array_value is not None:
+        return [_value(item, depth - 1) for item in value.array_value.values]
+    if value.double_value is not None:
+        return msgspec.convert(value.double_value, float, strict=False)
+    if value.bool_value is not None:
+        return value.bool_value
+    return value.bytes_value
+
+
+def _integer(value: _Int64) -> int:
+    try:
+        return int(value)
+    except ValueError:
+        # This also reads 1e3, and its error does not quote the value.
+        return msgspec.convert(value, int, strict=False)
+
+
+def _id(text: str, size: int) -> bytes:
+    """Return an id's bytes, and none for an absent one. Protobuf's own JSON has base64 in place of OTLP's hex."""
+    try:
+        raw = (
+            bytes.fromhex(text) if len(text) in (0, 2 * size) else base64.b64decode(_usual_base64(text), validate=True)
+        )
+    except ValueError:
+        raw = b"?"
+    if raw and len(raw) != size:
+        raise ValueError(f"an id is not {2 * size} hex digits")
+    return raw if any(raw) else b""
+
+
+@lru_cache(maxsize=64)
+def _enum_member(members: type[Enum], value: int | str) -> Enum | None:
+    last_word = str(value).replace(".", "_").rpartition("_")[2].upper()
+    return next((member for member in members if last_word in (member.name, str(member.value))), None)
+
+
+def _decode(kind: type[M], text: Raw | bytes) -> M:
+    try:
+        return msgspec.json.decode(text, type=kind, strict=False)
+    except ValueError:
+        return msgspec.convert(_in_usual_form(load_leniently(bytes(text))) or {}, kind, strict=False)
+
+
+def _in_usual_form(value: Any) -> Any:
+    """Protobuf's JSON also allows null for a field's default, and other kinds of base64. Few writers use them."""
+    if isinstance(value, list):
+        return [_in_usual_form(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if isinstance(value.get("bytesValue"), str):
+        return {"bytesValue": _usual_base64(value["bytesValue"])}
+    return {key: _in_usual_form(item) for key, item in value.items() if item is not None}
+
+
+def _usual_base64(text: str) -> str:
+    return text.replace("-", "+").replace("_", "/") + "=" * (-len(text) % 4)
