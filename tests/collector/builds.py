@@ -30,6 +30,12 @@ def collector_binary():
 
 
 @functools.cache
+def optimised_collector_binary():
+    """For the benchmark: built as a release is, with only the components that strip payloads and forward them."""
+    return _built("otelcol", ["go", "build", "-mod=mod", "-tags=benchmark", "-o", "otelcol", "."]) / "otelcol"
+
+
+@functools.cache
 def kafka_jars():
     goal = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies"
     return _built("kafka", ["mvn", "--quiet", "--batch-mode", goal, "-DoutputDirectory=jars"]) / "jars"

@@ -4,19 +4,17 @@ package main
 import (
 	"os"
 
-	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/clickhouseexporter"
-	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/fileexporter"
-	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/kafkaexporter"
-	"github.com/open-telemetry/opentelemetry-collector-contrib/extension/storage/filestorage"
-	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/filterprocessor"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/transformprocessor"
-	"github.com/open-telemetry/opentelemetry-collector-contrib/receiver/kafkareceiver"
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/confmap"
 	"go.opentelemetry.io/collector/confmap/provider/envprovider"
 	"go.opentelemetry.io/collector/confmap/provider/fileprovider"
+	"go.opentelemetry.io/collector/exporter"
 	"go.opentelemetry.io/collector/exporter/otlphttpexporter"
+	"go.opentelemetry.io/collector/extension"
 	"go.opentelemetry.io/collector/otelcol"
+	"go.opentelemetry.io/collector/processor"
+	"go.opentelemetry.io/collector/receiver"
 	"go.opentelemetry.io/collector/receiver/otlpreceiver"
 	"go.opentelemetry.io/collector/service/telemetry/otelconftelemetry"
 )
@@ -28,17 +26,20 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+// What the benchmark needs. components.go adds the rest.
+var (
+	receivers  = []receiver.Factory{otlpreceiver.NewFactory()}
+	processors = []processor.Factory{transformprocessor.NewFactory()}
+	exporters  = []exporter.Factory{otlphttpexporter.NewFactory()}
+	extensions []extension.Factory
+)
+
 func components() (otelcol.Factories, error) {
 	return otelcol.Factories{
-		Receivers:  must(otelcol.MakeFactoryMap(otlpreceiver.NewFactory(), kafkareceiver.NewFactory())),
-		Processors: must(otelcol.MakeFactoryMap(filterprocessor.NewFactory(), transformprocessor.NewFactory())),
-		Exporters: must(otelcol.MakeFactoryMap(
-			clickhouseexporter.NewFactory(),
-			fileexporter.NewFactory(),
-			kafkaexporter.NewFactory(),
-			otlphttpexporter.NewFactory(),
-		)),
-		Extensions: must(otelcol.MakeFactoryMap(filestorage.NewFactory())),
+		Receivers:  must(otelcol.MakeFactoryMap(receivers...)),
+		Processors: must(otelcol.MakeFactoryMap(processors...)),
+		Exporters:  must(otelcol.MakeFactoryMap(exporters...)),
+		Extensions: must(otelcol.MakeFactoryMap(extensions...)),
 		Telemetry:  otelconftelemetry.NewFactory(),
 	}, nil
 }
