@@ -1,11 +1,11 @@
-"""`export`: records as an eval dataset."""
+"""`export`: records as pytest cases, or as the dataset of an eval tool."""
 
 from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from enum import Enum
 from itertools import chain
 from pathlib import Path
@@ -15,16 +15,21 @@ from typer import Option
 
 from agent_capture.cli.options import RecordSource, with_filters
 from agent_capture.cli.output import FAILED, CommandError, counted, note, reading
-from agent_capture.evals.formats import FORMATS, Format, Json
-from agent_capture.evals.writing import write_dataset
+from agent_capture.core.event import UNSUCCESSFUL
+from agent_capture.core.record import CaptureRecord
+from agent_capture.evals import case_folder, datasets
+from agent_capture.evals.case_file import new_case, why_unfit
+from agent_capture.evals.fictional import with_fictional_values
+from agent_capture.evals.formats import FORMATS
+from agent_capture.evals.writing import Json, Written
 from agent_capture.otlp.files import Source
-from agent_capture.stores.files import atomic_write
-from agent_capture.stores.sources import Entry, Filter, RecordReader
+from agent_capture.stores.entries import Entry
+from agent_capture.stores.sources import Filter, RecordReader
 
+_PYTEST = "pytest"
 _STANDARD_OUTPUT = (Path("-"), Path("/dev/stdout"))
 
-
-FormatName = Enum("FormatName", {name: name for name in FORMATS})  # type: ignore[misc]
+FormatName = Enum("FormatName", {name: name for name in (_PYTEST, *FORMATS)})  # type: ignore[misc]
 
 
 @with_filters
@@ -33,64 +38,179 @@ def export(
     wanted: Filter,
     format_name: Annotated[
         FormatName,
-        Option("--format", "-f", metavar="FORMAT", case_sensitive=False, help=f"One of {', '.join(FORMATS)}."),
+        Option("--format", "-f", metavar="FORMAT", case_sensitive=False, help=f"{_PYTEST}, {', '.join(FORMATS)}."),
     ],
     output: Annotated[
         Path,
-        Option(
-            "--output", "-o", metavar="FILE", readable=False, help="It is replaced whole or not at all. - is stdout."
-        ),
+        Option("--output", "-o", metavar="PATH", readable=False, help="A file, or for pytest a folder. - is stdout."),
     ] = Path("-"),
     expected: Annotated[
-        bool, Option("--expected", help="Take what each completed run did and answered as the expected behaviour.")
+        bool, Option("--expected", help="Take what each faultless run did and answered as the expected behaviour.")
+    ] = False,
+    per_issue: Annotated[
+        int | None, Option("--per-issue", min=1, metavar="N", help="Only the first N runs of each issue.")
+    ] = None,
+    follow_ups: Annotated[
+        bool, Option("--follow-ups", help="Also follow-up messages whose history was not captured.")
+    ] = False,
+    keep_placeholders: Annotated[
+        bool, Option("--keep-placeholders", help="Do not turn placeholders into fictional values.")
+    ] = False,
+    replace: Annotated[
+        bool, Option("--replace", help="Start afresh: the cases that are there go, with their edits.")
     ] = False,
 ) -> None:
-    """Write records as an eval dataset.
+    """Write records as pytest cases, or as an eval dataset.
 
-    Duplicates, structure-only records and truncated records are left out, and counted.
+    New cases are added, and those that are there stay as they are. A case that someone deleted does not come back.
+    Records that cannot be run again are left out, and counted.
 
-    Example: `agent-capture export captures --format pydantic-evals -o cases.json`
+    Example: `agent-capture export captures --format pytest -o tests/cases --per-issue 3`
     """
-    export_records(Source([source]), wanted, FORMATS[format_name.value], output, expected)
+    records = Source([source])
+    name = format_name.value
+    _check_output(records, output, name)
+    make_case = new_case if name == _PYTEST else FORMATS[name].case
+    selection = _Selection(RecordReader(records, wanted), follow_ups, per_issue, set(wanted.ids))
+    maker = _CaseMaker(make_case, expected, keep_placeholders)
 
-
-def export_records(source: Source, wanted: Filter, layout: Format, output: Path, expected: bool) -> None:
-    to_stdout = output in _STANDARD_OUTPUT
-    if not to_stdout and output.exists() and any(file.exists() and file.samefile(output) for file in source.files):
-        raise CommandError(f"{output} is part of the source, and would be overwritten: choose another file")
-    reader = RecordReader(source, wanted)
-    left_out: Counter[str] = Counter()
-    by_answer: Counter[bool] = Counter()
-
-    def cases() -> Iterator[Json]:
-        for entry in reader.unique(_usable(reader.entries(), left_out)):
-            # Any other run's output is no answer: it is empty, partial or an error message.
-            answered = expected and entry.status == "completed" and bool(entry.output_text)
-            by_answer[answered] += 1
-            yield layout.case(entry, answered)
-
-    with reading(source, quiet=to_stdout and sys.stdout.isatty()):
-        remaining = cases()
-        if first := next(remaining, None):
-            with nullcontext(sys.stdout.buffer) if to_stdout else atomic_write(output) as file:
-                write_dataset(file, layout.document(output), chain([first], remaining))
-    left_out["duplicate of an exported record"] = reader.duplicates
-    for reason, number in (+left_out).items():
-        note(f"Skipped {counted(number, 'record')}: {reason}.")
-    if not first:
+    written = None
+    with reading(records, quiet=output in _STANDARD_OUTPUT and sys.stdout.isatty()):
+        cases = map(maker.case_of, selection.entries())
+        first = next(cases, None)
+        if first is not None:
+            written = _write(chain([first], cases), output, name, replace)
+    selection.report()
+    if written is None:
         raise CommandError("there is no record to export, so nothing was written", FAILED)
-    note(f"Wrote {counted(by_answer.total(), 'case')} to {'standard output' if to_stdout else output}.")
-    if expected and by_answer[False]:
-        note(f"No expected answer in {counted(by_answer[False], 'case')}, as the run did not complete with one.")
+    _report_written(written, output)
+    maker.report(written.added, name)
 
 
-def _usable(entries: Iterable[Entry], left_out: Counter[str]) -> Iterator[Entry]:
-    for entry in entries:
-        if entry.content != "redacted":
-            left_out["content omitted (capture with a redactor to keep it)"] += 1
-        elif entry.truncated is True:
-            left_out["truncated (a limit cut the content)"] += 1
-        elif not entry.input_text or entry.input_text.isspace():
-            left_out["no input text"] += 1
-        else:
-            yield entry
+@dataclass
+class _Selection:
+    """Picks the records that become cases, and counts the others by reason."""
+
+    reader: RecordReader
+    follow_ups: bool
+    per_issue: int | None
+    unmatched_ids: set[str]
+    left_out: Counter[str] = field(default_factory=Counter)
+
+    def entries(self) -> Iterator[Entry]:
+        taken: Counter[str] = Counter()
+        for entry in self.reader.unique(self._fit_entries()):
+            if self.per_issue is None:
+                yield entry
+            elif entry.issue_id is None:
+                self.left_out["in no issue"] += 1
+            elif taken[entry.issue_id] == self.per_issue:
+                self.left_out[f"more than {self.per_issue} for one issue"] += 1
+            else:
+                taken[entry.issue_id] += 1
+                yield entry
+
+    def report(self) -> None:
+        self.left_out["duplicate of an exported record"] = self.reader.duplicates
+        for reason, number in self.left_out.items():
+            if number:
+                note(f"Skipped {counted(number, 'record')}: {reason}.")
+        for identifier in sorted(self.unmatched_ids):
+            note(f"warning: no record that passes the filters has the id {identifier}")
+
+    def _fit_entries(self) -> Iterator[Entry]:
+        for entry in self.reader.entries():
+            self.unmatched_ids -= {
+                each for each in self.unmatched_ids if entry.id.startswith(each) or entry.invocation_id.startswith(each)
+            }
+            reason = why_unfit(entry, self.follow_ups)
+            if reason is None:
+                yield entry
+            else:
+                self.left_out[reason] += 1
+
+
+@dataclass
+class _CaseMaker:
+    """Turns records into cases, and notes by id what a user must be told about them."""
+
+    make_case: Callable[[CaptureRecord, bool], Json]
+    takes_expected: bool
+    keep_placeholders: bool
+    with_expected: set[str] = field(default_factory=set)
+    too_old: set[str] = field(default_factory=set)
+    with_history: set[str] = field(default_factory=set)
+    with_visible_fault: set[str] = field(default_factory=set)
+
+    def case_of(self, entry: Entry) -> tuple[str, Json]:
+        # The output of a run that did not complete is no answer: it is empty, partial or an error message.
+        is_good = entry.status == "completed" and bool(entry.output_text.strip()) and entry.issue_id is None
+        has_expected = self.takes_expected and is_good and not entry.known_signals
+        if has_expected:
+            self.with_expected.add(entry.id)
+            if entry.signals is None:
+                self.too_old.add(entry.id)
+        if entry.conversation is not None and entry.conversation.history:
+            self.with_history.add(entry.id)
+        if entry.status in UNSUCCESSFUL or entry.signals:
+            self.with_visible_fault.add(entry.id)
+        record = entry.record()
+        if not self.keep_placeholders:
+            record = with_fictional_values(record)
+        return entry.id, self.make_case(record, has_expected)
+
+    def report(self, added_ids: list[str], format_name: str) -> None:
+        added = set(added_ids)
+        open_ended = added - self.with_expected
+        if self.takes_expected and open_ended:
+            note(
+                f"No expected answer in {counted(len(open_ended), 'case')}: the run did not complete with one, "
+                "or has a signal or bad feedback."
+            )
+        if added & self.too_old:
+            note(
+                f"warning: {counted(len(added & self.too_old), 'record')} may have a cut, refused or looping run as "
+                "the expected one: records of release 0.1 are too old to have signals. Read them."
+            )
+        if format_name == _PYTEST:
+            unchecked = open_ended - self.with_visible_fault
+            if unchecked:
+                note(f'Fill in "expected" in {counted(len(unchecked), "case")}, whose run has no error or signal.')
+        elif open_ended and FORMATS[format_name].warning:
+            note(f"warning: {counted(len(open_ended), 'case')} with {FORMATS[format_name].warning}.")
+        if format_name == "pydantic-evals" and added & self.with_history:
+            number = counted(len(added & self.with_history), "case")
+            note(f"The inputs of {number} with history are an object: user_prompt and message_history.")
+
+
+def _check_output(source: Source, output: Path, format_name: str) -> None:
+    if output in _STANDARD_OUTPUT:
+        if format_name == _PYTEST:
+            raise CommandError("pytest cases are a file each: name their folder with -o")
+        return
+    if not output.exists():
+        return
+    if format_name == _PYTEST and not output.is_dir():
+        raise CommandError(f"{output} is a file, and pytest cases need a folder")
+    if any(file.exists() and file.samefile(output) for file in source.files):
+        raise CommandError(f"{output} is part of the source, and would be overwritten: choose another file")
+
+
+def _write(cases: Iterable[tuple[str, Json]], output: Path, format_name: str, replace: bool) -> Written:
+    if format_name == _PYTEST:
+        return case_folder.add_cases(output, cases, replace)
+    if output in _STANDARD_OUTPUT:
+        return datasets.write_new(sys.stdout.buffer, FORMATS[format_name], Path("-"), cases)
+    try:
+        return datasets.add_to_file(output, FORMATS[format_name], cases, replace)
+    except datasets.DatasetError as error:
+        raise CommandError(str(error)) from None
+
+
+def _report_written(written: Written, output: Path) -> None:
+    if written.present:
+        note(f"Left {counted(len(written.present), 'case')} as found: already there.")
+    if written.deleted:
+        note(f"Skipped {counted(len(written.deleted), 'record')}: exported before, and since deleted or changed.")
+    place = "standard output" if output in _STANDARD_OUTPUT else output
+    note(f"Wrote {counted(len(written.added), 'case')} to {place}.")

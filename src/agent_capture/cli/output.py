@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from agent_capture.evals.writing import write_dataset
+from agent_capture.evals.writing import write_json_lines
 from agent_capture.otlp.files import Source
 from agent_capture.terminal import one_line
 
@@ -45,7 +45,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def print_json_lines(values: Iterable[Any]) -> None:
-    write_dataset(sys.stdout.buffer, None, values)
+    write_json_lines(sys.stdout.buffer, values)
     sys.stdout.buffer.flush()
 
 

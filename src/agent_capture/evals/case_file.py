@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, UnsetType
 
+from agent_capture.core.conversation import Conversation
 from agent_capture.core.event import ToolActivity
 from agent_capture.core.json_values import as_text, json_safe, load_json
 from agent_capture.core.record import CaptureRecord
@@ -76,6 +77,21 @@ def file_name(record_id: str) -> str:
     if RECORD_ID.fullmatch(record_id):
         return f"{record_id}.json"
     return f"{hashlib.sha256(as_text(record_id).encode()).hexdigest()[:32]}.json"
+
+
+def why_unfit(record: CaptureRecord, follow_ups: bool = False) -> str | None:
+    """Say why a record makes no good case, or return None. `follow_ups` accepts one whose history is missing."""
+    if record.content != "redacted":
+        return "content omitted (capture with a redactor to keep it)"
+    if record.truncated:
+        return "truncated (a limit cut the content)"
+    if not record.input_text.strip():
+        return "no input text"
+    conversation = record.conversation or Conversation()
+    is_follow_up = bool(record.history_length) or conversation.history_cut
+    if is_follow_up and not conversation.history and not follow_ups:
+        return "a follow-up without its history (capture with conversation=True, or export with --follow-ups)"
+    return None
 
 
 def new_case(record: CaptureRecord, with_expected: bool = False) -> Json:

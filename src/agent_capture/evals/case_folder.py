@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from agent_capture.core.record import CaptureRecord
 from agent_capture.evals.case_file import RECORD_ID, Expected, decode_case, encode_case, file_name, new_case, parse_case
 from agent_capture.evals.fictional import with_fictional_values
-from agent_capture.evals.writing import ExportNote, Json, Written, open_note
+from agent_capture.evals.writing import Json, Written, open_note
 from agent_capture.stores.files import atomic_write
 
 _NOTE_NAME = ".exported"
@@ -49,7 +48,7 @@ def save_case(directory: Path, record: CaptureRecord, expected: Mapping[str, Any
         CaseError: The result would be no valid case.
     """
     path = directory / file_name(record.id)
-    with _locked_folder(directory) as note:
+    with open_note(directory / _NOTE_NAME) as note:
         data = _read_if_present(path)
         if _version_of(data) != version:
             raise CaseConflictError(f"{path.name} was changed by someone else")
@@ -69,7 +68,7 @@ def add_cases(directory: Path, cases: Iterable[tuple[str, Json]], replace: bool)
     With `replace`, all are written, and then the folder's other exported cases are deleted.
     """
     written = Written()
-    with _locked_folder(directory) as note:
+    with open_note(directory / _NOTE_NAME) as note:
         outdated = set(_exported_files(directory)) if replace else set()
         for record_id, case in cases:
             path = directory / file_name(record_id)
@@ -82,13 +81,6 @@ def add_cases(directory: Path, cases: Iterable[tuple[str, Json]], replace: bool)
             path.unlink()
         note.add([*written.added, *written.present], afresh=replace)
     return written
-
-
-@contextmanager
-def _locked_folder(directory: Path) -> Iterator[ExportNote]:
-    directory.mkdir(parents=True, exist_ok=True)
-    with open_note(directory / _NOTE_NAME) as note:
-        yield note
 
 
 def _exported_files(directory: Path) -> Iterator[Path]:

@@ -44,16 +44,17 @@ def with_fictional_values(record: CaptureRecord) -> CaptureRecord:
 
     Two placeholders never get the same value: one for which no value is left stays, as do those of other kinds.
     """
-    return map_content(record, _fill)
+    return map_content(record, fill_placeholders)
 
 
-def _fill(value: Any) -> Any:
+def fill_placeholders(value: Any) -> Any:
+    """The same for a text, or any JSON value."""
     if isinstance(value, str):
         return _PLACEHOLDER.sub(_value_for, value)
     if isinstance(value, dict):
-        return {_fill(key): _fill(item) for key, item in value.items()}
+        return {fill_placeholders(key): fill_placeholders(item) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
-        return type(value)(map(_fill, value))
+        return type(value)(map(fill_placeholders, value))
     return value
 
 

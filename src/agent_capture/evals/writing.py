@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from io import FileIO
 from pathlib import Path
@@ -38,15 +38,8 @@ def encode(value: Any) -> bytes:
     return encoded
 
 
-def write_dataset(out: IO[bytes], document: Any, cases: Iterable[Any]) -> None:
-    """Each case stands on a line of its own, so that a dataset diffs well."""
-    if document is None:
-        out.writelines(encode(case) + b"\n" for case in cases)
-        return
-    before, _, after = encode(document).rpartition(b"[]")
-    out.write(before + b"[")
-    out.writelines((b",\n" if number else b"\n") + encode(case) for number, case in enumerate(cases))
-    out.write(b"\n]" + after + b"\n")
+def write_json_lines(out: IO[bytes], values: Iterable[Any]) -> None:
+    out.writelines(encode(value) + b"\n" for value in values)
 
 
 class ExportNote:
@@ -71,6 +64,8 @@ class ExportNote:
 @contextmanager
 def open_note(path: Path) -> Iterator[ExportNote]:
     """Open a note. It is also the lock on its cases: no other export or viewer writes them until the block ends."""
+    with suppress(FileExistsError):
+        path.parent.mkdir(parents=True)
     with locked(path) as file:
         try:
             yield ExportNote(file)

@@ -1,0 +1,123 @@
+"""Stand-ins for plain Python functions: those in `stub=`, and those under `@agent_capture.tool`."""
+
+from __future__ import annotations
+
+import inspect
+import typing
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager, suppress
+from types import CodeType, FunctionType
+from typing import Any
+
+import msgspec
+
+from agent_capture.core.json_values import as_text
+from agent_capture.evals.case_file import CaseError
+from agent_capture.evals.replay.tools import RecordedTools
+from agent_capture.manual.content import named_arguments
+from agent_capture.manual.decorating import AnyFunction
+from agent_capture.manual.operations import ToolCall
+
+# A function keeps its closure when its code is swapped, so the new code must have as many free variables.
+_FORWARDER = """
+def enclosing({free_variables}):
+    {definition} forwarder(*args, **kwargs):
+        [{free_variables}] if False else None
+        stand_in = "the stand-in"
+        {statement}
+"""
+_FORWARDING = (
+    (inspect.isasyncgenfunction, "async def", "async for item in stand_in(*args, **kwargs): yield item"),
+    (inspect.isgeneratorfunction, "def", "yield from stand_in(*args, **kwargs)"),
+    (inspect.iscoroutinefunction, "async def", "return await stand_in(*args, **kwargs)"),
+    (callable, "def", "return stand_in(*args, **kwargs)"),
+)
+
+
+class Stub:
+    """A function in `stub=`. Frameworks hold the function itself, so it is its code that is swapped."""
+
+    def __init__(self, given: Callable[..., Any]) -> None:
+        function = inspect.unwrap(getattr(given, "__func__", given))
+        if not isinstance(function, FunctionType):
+            raise CaseError(f"stub= takes Python functions and methods, and cannot keep {given!r} from running")
+        self._function = function
+        self.name: str = function.__name__
+        if isinstance(given, FunctionType):
+            self.name = ToolCall.decorated.get(given, given.__name__)
+
+    @contextmanager
+    def applied(self, tools: RecordedTools) -> Iterator[None]:
+        """Answer the function's calls from the case, for the length of a block."""
+        if self.name in tools.real:
+            yield
+            return
+        function = self._function
+        code, attributes = function.__code__, dict(vars(function))
+        forwarder = _forwarding_code(function, stand_in(self.name, function, tools))
+        # An agent that is built inside the block still reads the true parameters.
+        vars(function)["__signature__"] = inspect.signature(function)
+        function.__code__ = forwarder
+        try:
+            yield
+        finally:
+            function.__code__ = code
+            if "__signature__" not in attributes:
+                del vars(function)["__signature__"]
+
+
+def stand_in(name: str, function: AnyFunction, tools: RecordedTools) -> AnyFunction:
+    """Return a function of the same kind as `function` that gives the case's answer for the tool `name`."""
+    signature = inspect.signature(function)
+
+    def plain(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        given = named_arguments(signature, args, kwargs)
+        defaults = {each.name: each.default for each in signature.parameters.values() if each.default is not each.empty}
+        return _as_declared(tools.answer(name, given, defaults | given), function)
+
+    async def coroutine(*args: Any, **kwargs: Any) -> Any:
+        return plain(*args, **kwargs)
+
+    def generator(*args: Any, **kwargs: Any) -> Iterator[Any]:
+        result = plain(*args, **kwargs)
+        yield from result if isinstance(result, list) else [result]
+
+    async def async_generator(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        for item in generator(*args, **kwargs):
+            yield item
+
+    # A decorator may hide the kind, and an object has it in its `__call__`.
+    for candidate in (function, inspect.unwrap(function), type(function).__call__):
+        if inspect.isasyncgenfunction(candidate):
+            return async_generator
+        if inspect.isgeneratorfunction(candidate):
+            return generator
+        if inspect.iscoroutinefunction(candidate):
+            return coroutine
+    return plain
+
+
+def _as_declared(result: Any, function: AnyFunction) -> Any:
+    """Turn a recorded JSON value back into the text, dataclass or Pydantic model that `function` says it returns."""
+    with suppress(Exception):
+        declared = typing.get_type_hints(function)["return"]
+        if declared is str:
+            return as_text(result)
+        return msgspec.convert(result, declared, dec_hook=lambda model, value: model.model_validate(value))
+    return result
+
+
+def _forwarding_code(function: FunctionType, target: AnyFunction) -> CodeType:
+    """Compile code that fits `function`, and passes each call on to `target`."""
+    original = function.__code__
+    definition, statement = next(texts for is_kind, *texts in _FORWARDING if is_kind(function))
+    free_variables = ", ".join(f"free_{number}" for number in range(len(original.co_freevars)))
+    source = _FORWARDER.format(free_variables=free_variables, definition=definition, statement=statement)
+    code = _inner_code(_inner_code(compile(source, original.co_filename, "exec")))
+    constants = tuple(target if each == "the stand-in" else each for each in code.co_consts)
+    return code.replace(co_consts=constants, co_name=original.co_name, co_firstlineno=original.co_firstlineno)
+
+
+def _inner_code(code: CodeType) -> CodeType:
+    return next(each for each in code.co_consts if isinstance(each, CodeType))
