@@ -10,7 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agent_capture.core.conversation import Conversation, Message, ToolCall, Turn
 from agent_capture.redactors import Mask, chain, mask
+from agent_capture.redactors.masking import engine
 from tests.redactors.samples import record
 
 RANDOM = "q7Lw2Zx9Rb4Tn8Vk1Hs6Jd3Gf5Mp0YcA"
@@ -30,7 +32,9 @@ FOUND = {
     "|x@xn--p1ai.xn--p1ai|ann＠example.com|ann%40example.com|ann&#64;example.com|an\u200bn@example.com|4155550132@sms.example.com",
     "PHONE": "+14155550132|+1 (415) 555-0132|(415) 555-0132|415.555.0132|415–555–0132|1-800-555-0199|+1 555 0100"
     "|+44 (0)20 7946 0958|020 7946 0958|07700900123|0049 30 901820|+4915112345678|06 12 34 56 78|06.12.34.56.78"
-    "|+687 20.12.34|+91-98765-43210|(11) 91234-5678|8 (495) 123-45-67|138 1234 5678|090-1234-5678|+٩٧١٥٠١٢٣٤٥٦٧",
+    "|+687 20.12.34|+91-98765-43210|(11) 91234-5678|8 (495) 123-45-67|138 1234 5678|090-1234-5678|+٩٧١٥٠١٢٣٤٥٦٧"
+    "|8123 4567|555-0132|560 1234|912 345 678|34 41 23 45|21 234 5678|(2) 2123 4567|96 123456"
+    "|6 71 23 45 67|60-56-85-91",
     "CARD": "4111111111111111|4111 1111 1111 1111|5500-0000-0000-0004|3782 822463 10005|30569309025904|4222222222222"
     "|2223003122003222|6205 5000 0000 0000 004|41111111 11111111|４１１１ １１１１ １１１１ １１１１"
     "|4111\u00a01111\u00a01111\u00a01111",
@@ -59,6 +63,14 @@ SURVIVORS = (
     "|my password is incorrect|reset my password please|the token is expired|max_tokens=4096|Secret Santa: Bob"
     "|basic understanding|error code 500|password: null|Your session is booked|auth: failed"
     "|It is 79b97684c836509323c7e7924c977e4b|(05.09.89 02.51)|call me about order 1234567890"
+    "|2019-2024|500-1000|in 2023 1512 people|123 456 789 €|EUR 12 345 678|12 500 000|2 345 678|order 8123 4567"
+    "|Bestellnummer 0304567891|Bestell-Nr. 0304567891|Meine Auftragsnummer ist 0304567891|commande n° 0456789123"
+    "|número de pedido: 0304567891|Rechnung 0304567891|fattura n. 0304567891|订单号0304567891|заказ № 0304567891"
+    "|Mein Passwort ist abgelaufen, bitte helfen|Das Passwort ist leider gesperrt|Mein Kennwort ist verschwunden"
+    "|mi contraseña es incorrecta y no puedo entrar|la contraseña es demasiado corta|minha senha é inválida"
+    "|Mon mot de passe est expiré|mon mot de passe est refusé|mijn wachtwoord is verlopen|Passwort: vergessen"
+    "|我的密码是错的，无法登录|密码：错误|パスワードは忘れました。|비밀번호는 잊어버렸어요|auth: locked"
+    "|first_name: str|address: 0x7f3a|full_name: octo/repo|user_name=postgres"
 )
 
 
@@ -111,6 +123,19 @@ def test_what_is_not_personal_survives(value):
         "«4111 1111 1111 1111» 12/25, «+44 20 7946 0958» 2024-01-15, «415-555-0132» x12",
         "«10.0.0.1»:8080 [«2001:db8::1»]:443 addr:«2001:db8::7»: refused",
         "请发邮件到«ann@example.com»谢谢 «用户@例子.广告»",
+        "Mein Passwort ist «Otter41x», bitte; Kennwort lautet «sonnenschein»; mon mot de passe est «soleil»",
+        "my password is «florida», minha senha é «girassol»",
+        "密码是«abc12345»,请尽快处理订单A-1042 パスワードは«xyz98765»です 密码：«qwe123»请查",
+        'sent [["x-api-key", "«teapot9»"], ["accept", "text/plain"], ["Cookie", "«a=b»"]] and ["password", "form"]',
+        "[(b'authorization', b'Bearer «abcdef»'), (b'host', b'shop')]",
+        r'"[[\"X-Auth-Token\",\"«teapot9»\"]]"',
+        '{"password": "«success»"}\npassword: «locked door blue»',
+        '{"first_name": "«Maria»", "street": "«12 Baker St»", "dob": "«1990-01-02»", "city": "Leeds"}',
+        "Customer(last_name='«van der Berg»', birthday=«datetime.date(1990, 1, 2)», tier='gold')",
+        "First name: «Maria» and I want a refund. Date of birth: «12 March 1990». Address: «12 Baker Street», thanks",
+        "?firstName=«Maria»&zip=«10115»&page=2 passport_number=«X1234567» ok",
+        "<firstName>«Maria»</firstName><status>open</status>",
+        "Telefon zur Bestellung «0304567891»",
         r"hi\n«jos\u00e9@example.com»\t",
     ],
 )
@@ -179,6 +204,105 @@ def test_one_value_has_one_placeholder_in_a_record():
     )
     assert given.to_json() == before
     assert mask.text("bob@x.com") == "<EMAIL_1>"
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "kind"),
+    [
+        *((key, "Xiomara", "PERSON") for key in ("first_name", "lastName", "SURNAME", "customer-name", "Nachname")),
+        *((key, "12 Baker Street", "LOCATION") for key in ("street", "addressLine1", "shipping_address", "address")),
+        *((key, "1990-01-02", "BIRTHDATE") for key in ("date_of_birth", "dob", "birthDate", "Geburtsdatum")),
+        ("postal_code", "SW1A 1AA", "LOCATION"),
+        ("passportNumber", "X1234567", "ID"),
+        ("姓名", "张伟", "PERSON"),
+    ],
+)
+def test_a_personal_key_gives_its_value_away_in_the_whole_record(key, value, kind):
+    masked = mask(record(f"It is {value}.", f"Thanks: {value.upper()}", result={"rows": [{key: value}]}))
+    assert masked == record(f"It is <{kind}_1>.", f"Thanks: <{kind}_1>", result={"rows": [{key: f"<{kind}_1>"}]})
+
+
+def test_a_name_is_a_persons_only_in_an_object_about_one():
+    assert arguments(
+        {
+            "customer": {"name": "Ann Lee", "address": {"line1": "4 Elm Rd", "city": "Leeds", "country": "GB"}},
+            "to": {"name": "Bo Chen", "email": "bo@example.com"},
+            "product": {"name": "Blue Lamp", "file_name": "Lamp.png", "full_name": "shop/lamp"},
+            "schema": {"first_name": {"type": "string"}, "dob": "unknown", "address": "10.0.0.1"},
+        }
+    ) == {
+        "customer": {"name": "<PERSON_1>", "address": {"line1": "<LOCATION_1>", "city": "Leeds", "country": "GB"}},
+        "to": {"name": "<PERSON_2>", "email": "<EMAIL_1>"},
+        "product": {"name": "Blue Lamp", "file_name": "Lamp.png", "full_name": "shop/lamp"},
+        "schema": {"first_name": {"type": "string"}, "dob": "unknown", "address": "<IP_1>"},
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "question", "expected"),
+    [
+        ("Maria Garcia", "I'm maria, Maria Garcia. No Marianne", "I'm <PERSON_1>, <PERSON_2>. No Marianne"),
+        (
+            "Will Long",
+            "Will you help? It will take long. I am Will.",
+            "Will you help? It will take long. I am <PERSON_1>.",
+        ),
+        ("Zoë Li", "Li here. ZOË, no lie", "<PERSON_1> here. <PERSON_2>, no lie"),
+        ("张伟", "我是张伟。", "我是<PERSON_1>。"),
+    ],
+)
+@pytest.mark.parametrize("others", [0, 300])
+def test_each_part_of_a_name_is_masked_where_it_reads_as_a_name(name, question, expected, others):
+    people = [{"full_name": f"Other{'x' * number}"} for number in range(others)]
+    masked = mask(record(question, arguments={"long": True}, result=[*people, {"full_name": name}]))
+    assert (masked.input_text, masked.tool_calls[0].arguments) == (expected, {"long": True})
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        {"password_reset": "pending", "auth": "locked"},
+        {"password": "pending", "credentials": {"method": "email", "state": "locked", "ttl": 3600}},
+        {"auth": "email"},
+        'auth: email, "api_key": "pending"',
+    ],
+)
+def test_everyday_words_are_not_spread(result):
+    question = "It is pending and locked, so email me in 3600 s"
+    assert mask(record(question, result=result)).input_text == question
+
+
+def test_a_real_secret_is_spread_even_if_it_is_a_word():
+    masked = mask(record("swordfish or tok-91x?", result={"auth": {"password": "swordfish", "id": "tok-91x"}}))
+    assert masked.input_text == "<SECRET_1> or <SECRET_2>?"
+
+
+def test_one_value_has_one_placeholder_in_the_conversation_too():
+    def conversation(email, name):
+        call = ToolCall("find", {"to": email}, {"first_name": name})
+        history = (Message("user", f"I am {name}"), Message("assistant", "", (call,)))
+        return Conversation(f"Help {email}", history, (Turn("support", f"Hi {name}"),), (f"{name}: {email}",))
+
+    masked = mask(record("bob@x.com ann@x.com, Ann", conversation=conversation("Ann@x.com", "Ann")))
+    assert masked == record("<EMAIL_1> <EMAIL_2>, <PERSON_1>", conversation=conversation("<EMAIL_2>", "<PERSON_1>"))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "ann@example.com",
+        "4111 1111 1111 1111",
+        "password: hunter2",
+        'token={"a": ["' + 'abc", "' * 40 + 'z"]}',
+        TOKENS[-1],
+    ],
+)
+def test_a_long_text_is_masked_as_a_short_one_is(value, monkeypatch):
+    texts = [f"{'a ' * shift}{value} {'b ' * 300}{value}" for shift in range(40, 130, 3)]
+    whole = list(map(mask.text, texts))
+    monkeypatch.setattr(engine, "_WINDOW", 200)
+    monkeypatch.setattr(engine, "_MARGIN", 100)
+    assert list(map(mask.text, texts)) == whole
 
 
 def test_one_string_is_no_context_for_another_part():
@@ -284,4 +408,4 @@ def test_a_long_secret_takes_little_memory(start, unit):
 def test_importing_loads_nothing_heavy():
     code = "import sys, agent_capture.rules, agent_capture.redactors; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"re2", "asyncio", "spacy", "agent_capture.redactors.masking"}.intersection(loaded)
+    assert not {"re2", "asyncio", "spacy"}.intersection(loaded)

@@ -12,7 +12,6 @@ from agent_capture.core.event import ToolActivity
 from agent_capture.core.fields import copy_with, map_content, table, without_content
 from agent_capture.core.json_values import json_safe
 from agent_capture.core.record import CaptureRecord, default_redactor
-from agent_capture.redactors.content import distinct_keys
 
 if TYPE_CHECKING:
     from agent_capture.settings import Redactor
@@ -67,6 +66,19 @@ def map_strings(function: Callable[[str], str]) -> Callable[[CaptureRecord], Cap
         return [mapped(item) for item in value] if isinstance(value, list) else value
 
     return handles_conversation(lambda record: map_content(record, mapped))
+
+
+def distinct_keys(items: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """A dict that loses no value when redaction makes keys equal: a repeated key gets `#2`, `#3` and so on."""
+    result: dict[str, Any] = {}
+    repeats: dict[str, int] = {}
+    for key, value in items:
+        name = key
+        while name in result:
+            repeats[key] = repeats.get(key, 1) + 1
+            name = f"{key}#{repeats[key]}"
+        result[name] = value
+    return result
 
 
 def keep_only(*fields: str, tools: Iterable[str] | None = None) -> Callable[[CaptureRecord], CaptureRecord]:

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from agent_capture.composing import handles_conversation, text_set
+from agent_capture.core.fields import map_content
 from agent_capture.core.json_values import clean_text
 from agent_capture.core.record import CaptureRecord
-from agent_capture.redactors.content import content_of, with_content
-
-KINDS = ("EMAIL", "PHONE", "CARD", "IBAN", "SSN", "IP", "SECRET")
-
-Find = tuple[int, int, str]
-"""The start, end and kind of a value in a text."""
-Finder = Callable[[str], Iterable[Find]]
+from agent_capture.redactors.masking import KINDS, Find, Finder
+from agent_capture.redactors.masking.engine import Engine
 
 
 class Mask:
@@ -39,30 +35,31 @@ class Mask:
     ) -> None:
         if patterns is not None and not isinstance(patterns, Mapping):
             raise TypeError(f"patterns must map placeholder names to patterns, not be a {type(patterns).__name__}")
-        self._finders = [_pattern_finder(name, pattern) for name, pattern in (patterns or {}).items()]
-        self._keys = text_set("keys", keys)
-        self._allow = text_set("allow", allow)
-        self._skip = frozenset(kind.upper() for kind in text_set("skip", skip))
-        if unknown := self._skip.difference(KINDS):
+        skipped = frozenset(kind.upper() for kind in text_set("skip", skip))
+        unknown = skipped.difference(KINDS)
+        if unknown:
             raise ValueError(f"cannot skip {min(unknown)!r}: the kinds are {', '.join(KINDS)}")
-        self._apply: Callable[[list[Any]], list[Any]] | None = None
+        self._engine = Engine(text_set("keys", keys), text_set("allow", allow), skipped)
+        self._engine.finders += [_pattern_finder(name, pattern) for name, pattern in (patterns or {}).items()]
 
     @handles_conversation
     def __call__(self, record: CaptureRecord) -> CaptureRecord:
-        return with_content(record, self._masked(content_of(record)))
+        pieces: list[Any] = []
+
+        def take_out(piece: Any) -> str:
+            pieces.append(piece)
+            return ""
+
+        emptied = map_content(record, take_out)
+        self._engine.mask(pieces)
+        masked = iter(pieces)
+        return map_content(emptied, lambda _: next(masked))
 
     def text(self, text: str) -> str:
         """Mask a single text."""
-        masked: str = self._masked([clean_text(text)])[0]
-        return masked
-
-    def _masked(self, content: list[Any]) -> list[Any]:
-        if self._apply is None:
-            # Compiling the patterns waits for the first record, on the worker's thread.
-            from agent_capture.redactors.masking.engine import Engine
-
-            self._apply = Engine(self._finders, self._keys, self._allow, self._skip).apply
-        return self._apply(content)
+        pieces = [clean_text(text)]
+        self._engine.mask(pieces)
+        return pieces[0]
 
 
 def _pattern_finder(name: str, pattern: str | re.Pattern[str]) -> Finder:
@@ -81,6 +78,7 @@ def _pattern_finder(name: str, pattern: str | re.Pattern[str]) -> Finder:
 
 
 def _linear(name: str, pattern: str) -> Any:
+    """Compile a pattern with RE2, which never backtracks."""
     import re2  # type: ignore[import-untyped]
 
     options = re2.Options()

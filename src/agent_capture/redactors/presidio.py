@@ -1,4 +1,4 @@
-"""`Presidio`: all that `Mask` finds, and names and addresses too. It needs the `presidio` extra."""
+"""`Presidio`: all that `Mask` finds, and names and addresses in prose too. It needs the `presidio` extra."""
 
 from __future__ import annotations
 
@@ -7,13 +7,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from agent_capture.composing import text_set
-from agent_capture.redactors.masks import Find, Mask
+from agent_capture.redactors.masking import Find
+from agent_capture.redactors.masks import Mask
 
-# A model needs a sentence around a name, which a field's value lacks.
-_KEYS = {
-    "PERSON": ("first name", "last name", "full name", "given name", "family name", "surname", "customer name"),
-    "LOCATION": ("street", "street address", "address line", "shipping address", "billing address", "home address"),
-}
 # Models find towns, but seldom a street with its number.
 _STREET = (
     r"\b[0-9]{1,6}[A-Za-z]? (?:[A-Z0-9][\w.'-]{0,24} ){1,4}"
@@ -46,8 +42,7 @@ class Presidio(Mask):
         **options: Any,
     ) -> None:
         self._entities = sorted(text_set("entities", entities))
-        own_keys = text_set("keys", options.pop("keys", ()))
-        super().__init__(keys=own_keys.union(*(_KEYS.get(entity, ()) for entity in self._entities)), **options)
+        super().__init__(**options)
         if not 0 <= score_threshold <= 1:
             raise ValueError(f"score_threshold must be from 0 to 1, not {score_threshold}")
         self._threshold = score_threshold
@@ -56,7 +51,7 @@ class Presidio(Mask):
         known = sorted(self._analyzer.get_supported_entities(self._language))
         if not self._entities or not set(self._entities).issubset(known):
             raise ValueError(f"entities must be some of {', '.join(known)}")
-        self._finders.append(self._find)
+        self._engine.language_finders.append(self._find)
 
     def _find(self, text: str) -> Iterator[Find]:
         for offset in range(0, len(text), _CHUNK):

@@ -1,3 +1,4 @@
+import json
 import logging
 import os
 import runpy
@@ -54,6 +55,16 @@ def test_streets_and_personal_fields_are_masked(presidio):
     masked = presidio(record("Ship it to 742 Evergreen Terrace, Apt 4B please.", result={"firstName": "xiomara"}))
     assert masked.input_text == "Ship it to <LOCATION_1> please."
     assert "xiomara" not in str(masked.to_json())
+
+
+def test_ordinary_keys_keep_their_names(presidio):
+    fields = dict.fromkeys(
+        ("sku", "Sku", "eta", "carrier", "max", "orderId", "Georgia", "lat", "email", "Qty", "uri"), 1
+    )
+    result = {"row": fields, "text": json.dumps(fields), "Sarah Johnson": 2}
+    masked = presidio(record("I am Max Miller.", result=result)).tool_calls[0].result
+    assert list(masked) == ["row", "text", "<PERSON_2>"]
+    assert masked["row"] == json.loads(masked["text"]) == fields
 
 
 def test_a_long_text_is_read_whole(presidio):

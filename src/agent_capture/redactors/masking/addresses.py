@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from ipaddress import IPv6Address
 
-from agent_capture.redactors.masks import Find
+from agent_capture.redactors.masking import Find
 
 # Letters with their combining marks, in scripts that put spaces between words, and in those that do not.
 _SPACED = (
@@ -13,63 +13,63 @@ _SPACED = (
 _ANY_WORD = r"\w\u0e00-\u0eff"
 _LONGEST_LOCAL_PART = 128
 
-_domain = re.compile(
+# An address is found by its `@` and its domain, and then read backwards. `logo@2x.png` is none.
+_DOMAIN = re.compile(
     rf"@(?![1-4]x\.(?:png|jpe?g|webp)\b)(?:(?:[{_SPACED}0-9_-]{{1,63}}\.){{1,10}}(?:xn--[a-z0-9-]{{2,59}}|[{_SPACED}]{{2,24}})"
     rf"|(?:[{_ANY_WORD}-]{{1,63}}\.){{1,10}}(?:[A-Za-z]{{2,24}}|(?![0-9_])[{_ANY_WORD}]{{2,12}})|\[[0-9.]{{7,15}}\])"
 )
-_local_part_reversed = re.compile(
+_LOCAL_PART_REVERSED = re.compile(
     rf"""[{_SPACED}0-9._%+'’-]*[{_SPACED}0-9_]|[{_ANY_WORD}.+-]*[{_ANY_WORD}]|"[^"\\\0\n]{{1,64}}"(?!\w)"""
 )
 # A password may hold any punctuation. A port that is followed by a path is none.
-_url_password = re.compile(r"""://[^\s:/"<>\0]{0,256}:(?![0-9]{1,5}[/?,'])((?:[^\s"\0:]|:(?!//)){1,512})@(?=[\w\[])""")
-_up_to_host = re.compile(r"[^@]*(?:@(?![\w.-]+[.:]\w+[/?,])[^@]*(?=@))*")
+_URL_PASSWORD = re.compile(r"""://[^\s:/"<>\0]{0,256}:(?![0-9]{1,5}[/?,'])((?:[^\s"\0:]|:(?!//)){1,512})@(?=[\w\[])""")
+_UP_TO_HOST = re.compile(r"[^@]*(?:@(?![\w.-]+[.:]\w+[/?,])[^@]*(?=@))*")
 
-_four_numbers = re.compile(rb"\.(?<=0\.)0{1,3}\.0{1,3}\.0")
+_FOUR_NUMBERS = re.compile(rb"\.(?<=0\.)0{1,3}\.0{1,3}\.0")
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|[01]?[0-9]?[0-9])"
-_ipv4 = re.compile(rf"(?<![0-9])(?<![0-9]\.)(?<!(?<![A-Za-z])[vV]){_OCTET}(?:\.{_OCTET}){{3}}(?![0-9]|\.[0-9])")
-_version_label = re.compile(
+_IPV4 = re.compile(rf"(?<![0-9])(?<![0-9]\.)(?<!(?<![A-Za-z])[vV]){_OCTET}(?:\.{_OCTET}){{3}}(?![0-9]|\.[0-9])")
+_VERSION_LABEL = re.compile(
     r"""(?:(?:version|\bver|\bbuild|\brelease|firmware|\bsection|\bclause)s?(?: is)?[\s\0"'\\:=.]{0,6}"""
     r"|[a-z][=~]=|\brv:|(?:chrome|edg|opr|safari|firefox)/)\Z",
     re.IGNORECASE,
 )
-_two_colons = re.compile(r":(?::|[0-9A-Fa-f]{1,4}:[0-9A-Fa-f]{1,4}:)[0-9A-Fa-f:.]*")
-_ipv6 = re.compile(r"(?<![0-9A-Za-z])(?:[0-9A-Fa-f]{1,4}:|::)[0-9A-Fa-f:.]*")
+_TWO_COLONS = re.compile(r":(?::|[0-9A-Fa-f]{1,4}:[0-9A-Fa-f]{1,4}:)[0-9A-Fa-f:.]*")
+_IPV6 = re.compile(r"(?<![0-9A-Za-z])(?:[0-9A-Fa-f]{1,4}:|::)[0-9A-Fa-f:.]*")
 
 
 def emails(text: str, passwords: list[Find]) -> Iterator[Find]:
     """`passwords` are those of URLs, whose `password@host` is no address."""
     taken = {end for _, end, _ in passwords}
-    for match in _domain.finditer(text):
+    for match in _DOMAIN.finditer(text):
         at, end = match.span()
-        local = _local_part_reversed.match(text[max(0, at - _LONGEST_LOCAL_PART) : at][::-1])
+        local = _LOCAL_PART_REVERSED.match(text[max(0, at - _LONGEST_LOCAL_PART) : at][::-1])
         if local and at not in taken:
             yield at - local.end(), end, "EMAIL"
 
 
 def url_passwords(text: str) -> Iterator[Find]:
-    for match in _url_password.finditer(text):
+    for match in _URL_PASSWORD.finditer(text):
         start, end = match.span(1)
-        password = _up_to_host.match(text, start, end + 1)
+        password = _UP_TO_HOST.match(text, start, end + 1)
         yield start, password.end() if password else end, "SECRET"
 
 
-def ipv4_addresses(text: str, digits: bytes) -> Iterator[Find]:
-    """`digits` is the text with every digit as `0`."""
-    for near in _four_numbers.finditer(digits):
-        match = _ipv4.search(text, max(0, near.start() - 3), near.end() + 4)
-        # No host ends in `.000`, and many amounts do.
-        if (
-            match
-            and not match[0].endswith(".000")
-            and not _version_label.search(text, max(0, match.start() - 20), match.start())
-        ):
-            yield (*match.span(), "IP")
+def ipv4_addresses(text: str, shape: bytes) -> Iterator[Find]:
+    """`shape` is the text with every digit as `0`."""
+    for near in _FOUR_NUMBERS.finditer(shape):
+        match = _IPV4.search(text, max(0, near.start() - 3), near.end() + 4)
+        if match is None:
+            continue
+        start, end = match.span()
+        is_amount = match[0].endswith(".000")
+        if not is_amount and not _VERSION_LABEL.search(text, max(0, start - 20), start):
+            yield start, end, "IP"
 
 
 def ipv6_addresses(text: str) -> Iterator[Find]:
-    for near in _two_colons.finditer(text):
+    for near in _TWO_COLONS.finditer(text):
         # Up to two groups stand before what was found.
-        matches = list(_ipv6.finditer(text, max(0, near.start() - 9), near.end()))
+        matches = list(_IPV6.finditer(text, max(0, near.start() - 9), near.end()))
         if not matches:
             continue
         match = matches[-1]
@@ -83,7 +83,8 @@ def ipv6_addresses(text: str) -> Iterator[Find]:
 
 def _is_ipv6(text: str) -> bool:
     # `a[1::2]` and `Add::add` are valid addresses too.
-    if text != "::1" and (not 6 <= len(text) <= 45 or (text.count(":") < 3 and text.replace(":", "").isalpha())):
+    is_code = len(text) < 6 or (text.count(":") < 3 and text.replace(":", "").isalpha())
+    if len(text) > 45 or (is_code and text != "::1"):
         return False
     try:
         IPv6Address(text)

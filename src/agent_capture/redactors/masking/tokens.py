@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator
 from string import ascii_letters, ascii_lowercase, ascii_uppercase, digits
 
-from agent_capture.redactors.masks import Find
+from agent_capture.redactors.masking import Find
 
 _TOKEN_CHARACTERS = (ascii_letters + digits + "_-./+=~").encode()
 _WORDS = bytes(b"a"[0] if byte in _TOKEN_CHARACTERS else b" "[0] for byte in range(256))
 _SHORTEST = b"a" * 16
 
 # Nothing is required after an open-ended repeat, so no attempt can read far and then fail.
-_known = re.compile(
+_KNOWN = re.compile(
     r"""(?<![A-Za-z0-9])(?:
       eyJ[\w-]{8,}=*(?:\.[\w-]+=*){0,4}
     | (?:sk|pk|rk)[-_](?:live|test|proj|ant|or|lf|svcacct|admin)[-_][\w-]{8,}
@@ -33,30 +33,32 @@ _known = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _LONG_RUNS = (re.compile(r"[A-Za-z0-9_-]{32,}"), re.compile(r"[A-Za-z0-9+/]{32,}={0,2}"))
-_prefixed_id = re.compile(r"[a-z_]{2,12}[_-][A-Za-z0-9]{1,31}")
+_PREFIXED_ID = re.compile(r"[a-z_]{2,12}[_-][A-Za-z0-9]{1,31}")
 _CASES = str.maketrans(ascii_lowercase + ascii_uppercase + digits + "_/", "a" * 26 + "A" * 26 + "0" * 10 + "--")
-_lower_case_word = re.compile("aaaa+")
-_private_key = re.compile(
+_LOWER_CASE_WORD = re.compile("aaaa+")
+_PRIVATE_KEY = re.compile(
     r"-----? ?BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY[^\0]*?(?:-----? ?END [A-Z0-9 ]{0,30}PRIVATE KEY[A-Z ]{0,7}-*|(?=\0)|\Z)"
 )
 
 
 def tokens(text: str, ascii_text: bytes) -> Iterator[Find]:
+    """Look into each run of 16 or more characters that a token may have. Prose has few."""
     words = ascii_text.translate(_WORDS) + b" "
-    end = 0
-    while (start := words.find(_SHORTEST, end)) >= 0:
+    start = words.find(_SHORTEST)
+    while start >= 0:
         end = words.find(b" ", start)
-        for match in _known.finditer(text, start, end):
+        for match in _KNOWN.finditer(text, start, end):
             yield from _random_strings(text, start, match.start())
             yield (*match.span(), "SECRET")
             start = match.end()
         if end - start >= 32:
             yield from _random_strings(text, start, end)
+        start = words.find(_SHORTEST, end)
 
 
 def private_keys(text: str) -> Iterator[Find]:
     """One that was cut short is masked to the end of its string."""
-    for match in _private_key.finditer(text):
+    for match in _PRIVATE_KEY.finditer(text):
         yield (*match.span(), "SECRET")
 
 
@@ -70,9 +72,9 @@ def _random_strings(text: str, start: int, end: int) -> Iterator[Find]:
 def _looks_random(run: str) -> bool:
     """Both cases, well mixed: unlike a hash, a UUID, a path or a long name from code."""
     cases, size = run.translate(_CASES), len(run)
-    if min(cases.count("A"), cases.count("a")) < size / 8 or cases.count("-") > size / 7 or _prefixed_id.fullmatch(run):
+    if min(cases.count("A"), cases.count("a")) < size / 8 or cases.count("-") > size / 7 or _PREFIXED_ID.fullmatch(run):
         return False
     if cases.count("0a") + cases.count("0A") >= 3:
         return True
-    in_words = sum(map(len, _lower_case_word.findall(cases)))
+    in_words = sum(map(len, _LOWER_CASE_WORD.findall(cases)))
     return cases.count("aA") >= 2 and in_words < size * (0.45 if "0" in cases else 0.3)

@@ -15,9 +15,8 @@ _DASHES = "\u2010\u2011\u2012\u2013\u2212"
 _SPACES = "\u00a0\u2002-\u200a\u202f\u3000"
 _FULL_WIDTH = "\uff08\uff09\uff0b\uff0d-\uff1a\uff1d\uff20-\uff3a\uff3f\uff41-\uff5a"
 _DIGITS = "\u0660-\u0669\u06f0-\u06f9\u0966-\u096f\u09e6-\u09ef\u0e50-\u0e59"
-_LOOK_ALIKE = f"[{_INVISIBLE}{_DASHES}{_SPACES}{_FULL_WIDTH}{_DIGITS}]"
 
-_look_alike = re.compile(_LOOK_ALIKE)
+_LOOK_ALIKE = re.compile(f"[{_INVISIBLE}{_DASHES}{_SPACES}{_FULL_WIDTH}{_DIGITS}]")
 # One pattern for each first character: `re` skips quickly to a literal, and slowly to one of several.
 _ENCODINGS = (
     ("\\", re.compile(r"\\\\{0,3}(?:[nrt]|u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2})")),
@@ -26,7 +25,7 @@ _ENCODINGS = (
 )
 
 
-class View:
+class DecodedText:
     """The decoded `text`, and the way back to positions in the original."""
 
     def __init__(self, original: str, matches: Iterable[re.Match[str]]) -> None:
@@ -38,7 +37,7 @@ class View:
             start, end = match.span()
             written = match[0]
             if written not in plain:
-                plain[written] = _folded(_decoded(written))
+                plain[written] = _folded(_unescaped(written))
             pieces += (original[done:start], plain[written])
             length += start - done + len(pieces[-1])
             self._positions.append(length)
@@ -47,22 +46,23 @@ class View:
         self.text = "".join(pieces) + original[done:]
 
     def original(self, position: int) -> int:
+        """Where a position of the decoded text is in the original."""
         return position + self._shifts[bisect_right(self._positions, position) - 1]
 
 
-def view_of(text: str) -> View | None:
-    """None if the text reads as it is written."""
+def decode(text: str) -> DecodedText | None:
+    """Return None if the text reads as it is written."""
     searches = [pattern.finditer(text) for lead, pattern in _ENCODINGS if lead in text]
     if not text.isascii():
-        searches.append(_look_alike.finditer(text))
+        searches.append(_LOOK_ALIKE.finditer(text))
     if not searches:
         return None
     matches = heapq.merge(*searches, key=re.Match.start)
     first = next(matches, None)
-    return None if first is None else View(text, chain([first], matches))
+    return None if first is None else DecodedText(text, chain([first], matches))
 
 
-def _decoded(written: str) -> str:
+def _unescaped(written: str) -> str:
     if written[0] == "\\":
         code = written.lstrip("\\")
         return _ESCAPES.get(code) or chr(int(code[1:], 16))
@@ -73,7 +73,7 @@ def _decoded(written: str) -> str:
 
 
 def _folded(character: str) -> str:
-    if not _look_alike.match(character):
+    if not _LOOK_ALIKE.match(character):
         return character
     if character.isdecimal():
         return str(int(character))
