@@ -141,8 +141,7 @@ class RunEvent(CaptureEvent):
 
     @_lazy(None)
     def finish_reason(self) -> str | None:
-        tree = self._tree
-        return status.finish_reason(tree, tree.last_turn or tree.agents[-1])
+        return status.last_finish_reason(self._tree)
 
     @_lazy(())
     def tool_outline(self) -> tuple[ToolActivity, ...]:

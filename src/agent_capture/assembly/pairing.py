@@ -96,19 +96,21 @@ class ToolMessages:
             self._result_of[tool] = self._find_result(tool)
         return self._result_of[tool]
 
-    def untraced_calls(self) -> Iterator[UntracedCall]:
-        """Yield the calls that the application ran, but that have no span in this run."""
+    def untraced_calls(self) -> list[UntracedCall]:
+        """Return the calls that the application ran, but that have no span in this run."""
         traced: dict[Call | None, list[Call]] = {}
         for tool in self._tree.tools:
             traced.setdefault(tool.branch, []).append(tool)
+        untraced: list[UntracedCall] = []
         for branch, turns in self._tree.turns_of_branch.items():
             tools = traced.get(branch, [])
             requested = 0
             for turn in turns[:-1]:
                 requested += len(turn.reply(self._decode).calls)
             # Names and ids may differ between a request and its span, so only a shortfall shows that one is missing.
-            if requested > len(tools) or not self._tree.tools:
-                yield from self._untraced_in(turns, tools)
+            if requested > len(tools) or (len(turns) > 1 and not traced):
+                untraced += self._untraced_in(turns, tools)
+        return untraced
 
     def _untraced_in(self, turns: list[Call], tools: list[Call]) -> Iterator[UntracedCall]:
         tool_of = {self.request_of(tool): tool for tool in tools}

@@ -26,6 +26,7 @@ _SPELLINGS = {
     "error": "error failed malformed_function_call unexpected_tool_call malformed_tool_use malformed_model_output",
 }
 _FINISH_REASONS = {spelling: reason for reason, spellings in _SPELLINGS.items() for spelling in words(spellings)}
+_BAD_FINISH_REASONS = ("length", "content_filter")
 
 
 def is_plainly_completed(run: Run, registry: Registry) -> bool:
@@ -88,10 +89,24 @@ def failed_spans(tree: CallTree) -> Iterator[ReadStep]:
         yield root
 
 
+def last_finish_reason(tree: CallTree) -> str | None:
+    """Return why the run's last model call stopped."""
+    turn = tree.last_turn
+    if turn is None:
+        return finish_reason(tree, tree.agents[-1])
+    reason = finish_reason(tree, turn)
+    if reason is not None:
+        return reason
+    # Some record it only in the agent's last message. "stop" proves nothing there, as a helper may write it anyway.
+    newest = next(newest_first(tree.root.output(tree.decode), "assistant"), None)
+    reason = _FINISH_REASONS.get(str(newest and newest.finish_reason).lower())
+    return reason if reason in _BAD_FINISH_REASONS else None
+
+
 def finish_reason(tree: CallTree, turn: Call) -> str | None:
     """Return why the model stopped, in the words of the GenAI conventions. None if that is not known."""
     reason = _FINISH_REASONS.get(recorded_finish_reason(turn, tree.decode).replace("-", "_"))
-    if reason in ("length", "content_filter") or turn.kind != "model":
+    if reason in _BAD_FINISH_REASONS or turn.kind != "model":
         return reason
     if tree.stopped.get(turn.step) == "failed":
         return "error"

@@ -53,7 +53,7 @@ _TEXT_PART_KEYS = frozenset(words("type text id annotations meta _meta"))
 _CLOSING_MARKS = ".,;:!?)。、"
 
 
-class ToolPart(Struct, eq=False):
+class ToolPart(Struct, eq=False, gc=False):
     """A model's request for a tool call, with its arguments as `value`, or the reply to one, with its result."""
 
     id: str
@@ -62,7 +62,7 @@ class ToolPart(Struct, eq=False):
     failed: bool = False
 
 
-class Message(Struct, eq=False):
+class Message(Struct, eq=False, gc=False):
     """One message, whatever shape it was recorded in."""
 
     role: str
