@@ -12,7 +12,7 @@ from msgspec import Struct
 from agent_capture.assembly.errors import error_type, span_ending
 from agent_capture.core.step import Run, Step
 from agent_capture.readers.base import Ending, Kind, Reader, first_text
-from agent_capture.readers.messages import whole_reply
+from agent_capture.readers.messages import newest_first, whole_reply
 from agent_capture.readers.parts import Message
 from agent_capture.readers.payloads import Decoder
 from agent_capture.readers.registry import Registry
@@ -122,6 +122,10 @@ class CallTree:
     def last_turn(self) -> Call | None:
         """The last model call on the main line."""
         return self.main_turns[-1] if self.main_turns else None
+
+    def newest_output(self) -> Message:
+        """Return the last message in the root's own output, or an empty one."""
+        return next(newest_first(self.root.output(self.decode), "assistant"), Message("assistant"))
 
     def turns_around(self, tool: Call) -> tuple[list[Call], int]:
         """Return the turns of a call's branch, and how many of them came before it."""

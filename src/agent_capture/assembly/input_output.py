@@ -187,11 +187,20 @@ def _agents_answer(output: Any, tree: CallTree) -> str:
         if message.role != "assistant" or message.calls:
             break
         if message.texts:
-            return message.text
+            return "" if _is_earlier_answer(message.text, tree) else message.text
     if not isinstance(output, dict):
         return ""
     only_field = first_text(output, _ANSWER_KEYS) if len(output) == 1 else ""
     return only_field or _reply_kept_in(output, tree)
+
+
+def _is_earlier_answer(text: str, tree: CallTree) -> bool:
+    """Some leave an empty reply out of an agent's messages, which then end with an answer from the history."""
+    turn = tree.last_turn
+    if turn is None or turn.reply(tree.decode).texts or turn.reply(tree.decode).calls:
+        return False
+    history = newest_first(tree.main_turns[0].input(tree.decode), "user")
+    return any(message.role == "assistant" and message.text == text for message in history)
 
 
 def _trimmed(text: UntrimmedText, tree: CallTree) -> str:

@@ -34,7 +34,13 @@ def has_tool_loop(tools: ToolCalls, outline: Sequence[ToolActivity]) -> bool:
 def is_refused(tree: CallTree) -> bool:
     """Return whether the provider has marked the last reply as a refusal."""
     turn = tree.last_turn
-    return turn is not None and turn.reply(tree.decode).is_refusal
+    if turn is None:
+        return False
+    reply = turn.reply(tree.decode)
+    if reply.texts or reply.calls:
+        return reply.is_refusal
+    # Some record a refusal as an empty reply, and only the agent's own output has the mark.
+    return tree.newest_output().is_refusal
 
 
 def has_empty_answer(tree: CallTree, tools: ToolCalls) -> bool:

@@ -9,7 +9,6 @@ from agent_capture.assembly.errors import error_type, span_ending
 from agent_capture.assembly.input_output import answer_at_end
 from agent_capture.core.step import Run, Step
 from agent_capture.readers.base import Ending, Reader, first, words
-from agent_capture.readers.messages import newest_first
 from agent_capture.readers.payloads import Decoder
 from agent_capture.readers.quirks import UntrimmedText
 from agent_capture.readers.registry import Registry
@@ -26,7 +25,6 @@ _SPELLINGS = {
     "error": "error failed malformed_function_call unexpected_tool_call malformed_tool_use malformed_model_output",
 }
 _FINISH_REASONS = {spelling: reason for reason, spellings in _SPELLINGS.items() for spelling in words(spellings)}
-_BAD_FINISH_REASONS = ("length", "content_filter")
 
 
 def is_plainly_completed(run: Run, registry: Registry) -> bool:
@@ -67,10 +65,7 @@ def is_paused(tree: CallTree) -> bool:
         requested = 1  # Content is off, but the finish reason shows that a tool was requested.
     if requested <= len(tree.tools_after(turn)):
         return False
-    if not tree.quirks.outputs_paused_request:
-        return True
-    newest = next(newest_first(tree.root.output(tree.decode), "assistant"), None)
-    return newest is not None and bool(newest.calls)
+    return not tree.quirks.outputs_paused_request or bool(tree.newest_output().calls)
 
 
 def failed_spans(tree: CallTree) -> Iterator[ReadStep]:
@@ -95,18 +90,16 @@ def last_finish_reason(tree: CallTree) -> str | None:
     if turn is None:
         return finish_reason(tree, tree.agents[-1])
     reason = finish_reason(tree, turn)
-    if reason is not None:
-        return reason
-    # Some record it only in the agent's last message. "stop" proves nothing there, as a helper may write it anyway.
-    newest = next(newest_first(tree.root.output(tree.decode), "assistant"), None)
-    reason = _FINISH_REASONS.get(str(newest and newest.finish_reason).lower())
-    return reason if reason in _BAD_FINISH_REASONS else None
+    if reason is None and tree.quirks.outputs_finish_reason:
+        newest = tree.newest_output()
+        return _FINISH_REASONS.get(str(newest.finish_reason).lower())
+    return reason
 
 
 def finish_reason(tree: CallTree, turn: Call) -> str | None:
     """Return why the model stopped, in the words of the GenAI conventions. None if that is not known."""
     reason = _FINISH_REASONS.get(recorded_finish_reason(turn, tree.decode).replace("-", "_"))
-    if reason in _BAD_FINISH_REASONS or turn.kind != "model":
+    if reason in ("length", "content_filter") or turn.kind != "model":
         return reason
     if tree.stopped.get(turn.step) == "failed":
         return "error"

@@ -123,6 +123,8 @@ class ToolCalls:
         is_flagged, result = unwrapped(decode.value(call.result.value), self._tree.root.reader, decode)
         if self._is_run_by_provider(call):
             is_flagged = is_flagged or provider_call_failed(call.result.value)
+        elif _was_offered(call) is False:
+            is_flagged = True
         return is_flagged or call.result.failed, result
 
     def _provider_calls(self) -> Iterator[UntracedCall]:
@@ -148,20 +150,13 @@ class ToolCalls:
         """The model wrote the name, and it goes into every record. So it must be that of a tool that exists."""
         if self._is_run_by_provider(call):
             return True
-        name = call.request.name
-        definitions = [
-            (str(value), step.length_limit)
-            for reader, step in call.turn.spans
-            for key, value in step.attributes.items()
-            if key.startswith(reader.definition_prefixes) and value and value not in HIDDEN
-        ]
-        if any(name in text for text, _ in definitions):
-            return True
-        if definitions and all(len(text) != length_limit for text, length_limit in definitions):
-            return False
+        was_offered = _was_offered(call)
+        if was_offered is not None:
+            return was_offered
         # Where all real calls are traced, the usual reason for a missing span is that there is no such tool.
         if self._tree.quirks.traces_tools:
-            return any(tool.reader.tool_name(tool.step) == name for tool in self._tree.tools[:MAX_PARALLEL_CALLS])
+            tools = self._tree.tools[:MAX_PARALLEL_CALLS]
+            return any(tool.reader.tool_name(tool.step) == call.request.name for tool in tools)
         return True
 
     def _without_replays(self, tools: list[Call]) -> Iterator[Call]:
@@ -182,6 +177,20 @@ class ToolCalls:
 
     def _signature(self, tool: Call) -> tuple[str, str, Any]:
         return tool.reader.tool_name(tool.step), tool.call_id(), recorded_arguments(tool, self._tree)
+
+
+def _was_offered(call: UntracedCall) -> bool | None:
+    """Return whether the tool is among those that the model was offered, or None if they are not listed in full."""
+    definitions = [
+        (str(value), step.length_limit)
+        for reader, step in call.turn.spans
+        for key, value in step.attributes.items()
+        if key.startswith(reader.definition_prefixes) and value and value not in HIDDEN
+    ]
+    if any(call.request.name in text for text, _ in definitions):
+        return True
+    is_whole = bool(definitions) and all(len(text) != length_limit for text, length_limit in definitions)
+    return False if is_whole else None
 
 
 def _start_time(call: AnyCall) -> int:

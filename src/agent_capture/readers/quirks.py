@@ -30,6 +30,8 @@ class Quirks:
     """A pause for approval shows only as a run that ends with a tool request unanswered."""
     outputs_paused_request: bool = False
     """Such a request is a pause only if the run's own output ends with it. Structured output is a request too."""
+    outputs_finish_reason: bool = False
+    """Model spans have no finish reason, but the last message of the run's own output may."""
     is_closed_early: bool = False
     """Applications stop iterating once they have the answer, so `GeneratorExit` after it is no cancellation."""
     reports_late: bool = False

@@ -12,11 +12,13 @@ _OUTCOME_KEYS = (
     *words("response.finish_reasons response.id usage.input_tokens usage.output_tokens output.messages", "gen_ai."),
     "error.type",
 )
-_NONE = "unknown"
+_NO_MODEL = "unknown"
 _GENERATED_ID = rf"(^|(?<=^WorkflowBuilder)-){UUID}$"
 
 
 class AgentFrameworkReader(GenAIReader):
+    """The GenAI conventions, with spans of its own for workflows."""
+
     scopes = ("agent_framework",)
     safe_keys = frozenset(
         words(
@@ -36,13 +38,9 @@ class AgentFrameworkReader(GenAIReader):
     quirks = Quirks(traces_tools=True, pauses_before_tools=True)
 
     def ending(self, step: Step) -> Ending | None:
-        # Garbage collection ends the span of a stream that its reader has left, with no word of a reply or an error.
-        attributes = step.attributes
-        if self.kind(step) != "agent" or not step.span.status.is_ok or first(attributes, _OUTCOME_KEYS) is not None:
-            return super().ending(step)
-        # A stand-in for a client reports no reply either, but it names no model.
-        would_report = "gen_ai.input.messages" in attributes or attributes.get("gen_ai.request.model", _NONE) != _NONE
-        return "cancelled" if would_report else super().ending(step)
+        if self.kind(step) == "agent" and _is_left_stream(step):
+            return "cancelled"
+        return super().ending(step)
 
     def agent_name(self, step: Step) -> str:
         # An agent or workflow with no name is called by its id, which is new for each object.
@@ -50,3 +48,12 @@ class AgentFrameworkReader(GenAIReader):
 
     def workflow_name(self, step: Step) -> str:
         return re.sub(_GENERATED_ID, "", super().workflow_name(step))
+
+
+def _is_left_stream(step: Step) -> bool:
+    """Garbage collection ends the span of a stream that its reader has left, with no word of a reply or an error."""
+    attributes = step.attributes
+    if not step.span.status.is_ok or first(attributes, _OUTCOME_KEYS) is not None:
+        return False
+    # A stand-in for a client reports no reply either, but it names no model.
+    return "gen_ai.input.messages" in attributes or attributes.get("gen_ai.request.model", _NO_MODEL) != _NO_MODEL

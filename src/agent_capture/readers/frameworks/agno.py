@@ -12,6 +12,8 @@ from agent_capture.readers.vocabularies.openinference import OpenInferenceReader
 
 
 class AgnoReader(OpenInferenceReader):
+    """An agent's, a team's and a workflow's input and output are plain texts."""
+
     scopes = ("openinference.instrumentation.agno",)
     loggers = words("agno agno-team agno-workflow")
     safe_keys = frozenset(
@@ -25,7 +27,9 @@ class AgnoReader(OpenInferenceReader):
 
     def kind(self, step: Step) -> Kind | None:
         kind = super().kind(step)
-        return "workflow" if kind == "other" and step.span.name.endswith((".run", ".arun")) else kind
+        if kind == "other" and step.span.name.endswith((".run", ".arun")):
+            return "workflow"
+        return kind
 
     def workflow_name(self, step: Step) -> str:
         return super().workflow_name(step).removesuffix(".run").removesuffix(".arun")

@@ -14,6 +14,8 @@ from agent_capture.readers.vocabularies.openinference import OpenInferenceReader
 
 
 class AutoGenReader(GenAIReader):
+    """Its own agent and tool spans hold no content."""
+
     # The runtime's spans, in scopes like "autogen SingleThreadedAgentRuntime", hold whole messages.
     scopes = ("autogen-core", "autogen")
     loggers = words("autogen_core autogen_agentchat autogen_ext")
@@ -27,13 +29,17 @@ class AutoGenReader(GenAIReader):
 
 
 class AutoGenOpenInferenceReader(OpenInferenceReader):
+    """Spans are named `<agent or team>.<method>`. Only model spans hold messages that can be read."""
+
     scopes = ("openinference.instrumentation.autogen_agentchat",)
     traces_unknown_tools = True
     quirks = Quirks(traces_tools=True, joins_results=True)
 
     def kind(self, step: Step) -> Kind | None:
         kind = super().kind(step)
-        return "workflow" if kind == "other" and step.span.name.endswith(".run_stream") else kind
+        if kind == "other" and step.span.name.endswith(".run_stream"):
+            return "workflow"
+        return kind
 
     def is_unknown_tool(self, step: Step, failed: bool = False) -> bool:
         result = first_text(step.attributes, self.result_keys)
@@ -48,9 +54,11 @@ class AutoGenOpenInferenceReader(OpenInferenceReader):
     def input(self, step: Step, decode: Decoder) -> Any:
         value = super().input(step, decode)
         kind = self.kind(step)
-        # An agent's is a dump of message objects, and the model's input has the same.
-        task = member(value, "task") if kind == "workflow" else None
-        return value if kind == "model" else task if isinstance(task, str) else None
+        if kind == "model":
+            return value
+        if kind == "workflow" and isinstance(member(value, "task"), str):
+            return value["task"]
+        return None  # An agent's is a dump of message objects, and the model's input has the same.
 
     def output(self, step: Step, decode: Decoder) -> Any:
         return super().output(step, decode) if self.kind(step) == "model" else None

@@ -21,6 +21,8 @@ _ASKS_FOR_CONFIRMATION = '{"error": "This tool call requires confirmation'
 
 
 class GoogleADKMixin(Reader):
+    """What holds of ADK under any instrumentation."""
+
     traces_unknown_tools = True
     quirks = Quirks(traces_tools=True, is_closed_early=True)
 
@@ -30,7 +32,9 @@ class GoogleADKMixin(Reader):
 
     def is_unknown_tool(self, step: Step, failed: bool = False) -> bool:
         description = first_text(step.attributes, ("gen_ai.tool.description", "tool.description"))
-        return description == "Tool not found" or (self.kind(step) == "tool" and super().is_unknown_tool(step, failed))
+        if description == "Tool not found":
+            return True
+        return self.kind(step) == "tool" and super().is_unknown_tool(step, failed)
 
     def call_id(self, step: Step) -> str:
         return super().call_id(step).replace(_UNSET, "")
@@ -42,6 +46,8 @@ class GoogleADKMixin(Reader):
 
 
 class GoogleADKReader(GoogleADKMixin, GenAIReader):
+    """Its own spans. The older schema has whole requests and responses under keys of its own."""
+
     scopes = ("gcp.vertex.agent",)
     loggers = ("google_adk", "google.adk", "com.google.adk")
     key_prefixes = (_ADK,)
@@ -71,6 +77,8 @@ class GoogleADKReader(GoogleADKMixin, GenAIReader):
 
 
 class GoogleADKOpenInferenceReader(GoogleADKMixin, OpenInferenceReader):
+    """The instrumentation replaces ADK's own spans."""
+
     scopes = ("openinference.instrumentation.google_adk",)
 
     def kind(self, step: Step) -> Kind | None:
@@ -90,11 +98,12 @@ class GoogleADKOpenInferenceReader(GoogleADKMixin, OpenInferenceReader):
 
     def result(self, step: Step, decode: Decoder) -> Any:
         result = super().result(step, decode)
-        return result["response"] if member(result, "name") and "response" in result else result
+        is_function_response = member(result, "name") and "response" in result
+        return result["response"] if is_function_response else result
 
 
 def _with_whole_reply(output: Any) -> Any:
-    """A stream is recorded as a message for each chunk. With some models the last one repeats them all."""
+    """Add the whole reply to a stream's messages, one for each chunk, unless the last already repeats them all."""
     *earlier, last = listed(output) or [None]
     if not earlier or any(member(chunk, "finish_reason") != "" for chunk in earlier):
         return output

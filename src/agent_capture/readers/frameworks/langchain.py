@@ -22,10 +22,16 @@ from agent_capture.readers.vocabularies.openllmetry import OpenLLMetryReader
 
 _UNNAMED_GRAPH = "LangGraph"
 _LANGFUSE_METADATA = "langfuse.observation.metadata."
+_LANGFUSE_ROOT = f"{_LANGFUSE_METADATA}is_langchain_root"
+_LANGFUSE_NODE = f"{_LANGFUSE_METADATA}langgraph_node"
 _NODE_MARK = '"langgraph_node"'
+# A graph's first node is among the first spans below it.
+_SPANS_SEARCHED = 4
 
 
 class LangChainMixin(Reader):
+    """What holds of LangChain and LangGraph under any instrumentation."""
+
     loggers = words("langchain langchain_core langchain_community langchain_openai langchain_anthropic langgraph")
     exceptions = MappingProxyType(
         {"GraphInterrupt": "interrupted", "NodeInterrupt": "interrupted", "ParentCommand": "completed"}
@@ -40,20 +46,27 @@ class LangChainMixin(Reader):
 
 
 class LangChainReader(LangChainMixin, GenAIReader):
+    """OpenTelemetry's own instrumentation, which records a graph's state as messages."""
+
     scopes = ("opentelemetry.instrumentation.genai.langchain",)
 
     def input(self, step: Step, decode: Decoder) -> Any:
         value = super().input(step, decode)
+        if self.kind(step) == "model":
+            return value
         # A state without messages is recorded as the user's message.
-        state = decode(last_question(value)) if self.kind(step) != "model" else None
+        state = decode(last_question(value))
         return state if isinstance(state, dict) else value
 
     def output(self, step: Step, decode: Decoder) -> Any:
         value = super().output(step, decode)
+        if self.kind(step) == "model":
+            return value
+        calls = whole_reply(value).calls
         # Only its name, which is a class's, tells a request that is structured output from one that is waiting.
-        calls = whole_reply(value).calls if self.kind(step) != "model" else []
-        is_structured = len(calls) == 1 and calls[0].name[:1].isupper()
-        return json_text(json_safe(decode.value(calls[0].value))) if is_structured else value
+        if len(calls) == 1 and calls[0].name[:1].isupper():
+            return json_text(json_safe(decode.value(calls[0].value)))
+        return value
 
 
 class LangChainOpenInferenceReader(LangChainMixin, OpenInferenceReader):
@@ -81,7 +94,8 @@ class LangChainOpenInferenceReader(LangChainMixin, OpenInferenceReader):
         if _is_in_node(step):
             return False
         # A graph is known by its nodes.
-        return any(each.parent is step and _is_in_node(each) for each in islice(below, 4)) or super().is_run(step, ())
+        children = (each for each in islice(below, _SPANS_SEARCHED) if each.parent is step)
+        return any(map(_is_in_node, children)) or super().is_run(step, ())
 
     def agent_name(self, step: Step) -> str:
         is_outermost = step.parent is None or step.parent.scope != step.scope
@@ -90,8 +104,9 @@ class LangChainOpenInferenceReader(LangChainMixin, OpenInferenceReader):
         return first_text(self.labels(step), ("lc_agent_name",))
 
     def call_id(self, step: Step) -> str:
-        has_id = '"lc_tool_call_id"' in first_text(step.attributes, ("metadata",))
-        return first_text(self.labels(step), ("lc_tool_call_id",)) if has_id else super().call_id(step)
+        if '"lc_tool_call_id"' in first_text(step.attributes, ("metadata",)):
+            return first_text(self.labels(step), ("lc_tool_call_id",))
+        return super().call_id(step)
 
     def output(self, step: Step, decode: Decoder) -> Any:
         return structured_or_state(super().output(step, decode))
@@ -116,7 +131,9 @@ class LangChainOpenLLMetryReader(LangChainMixin, OpenLLMetryReader):
         envelope = decode.value(first_text(step.attributes, self.argument_keys) or None)
         if member(envelope, "input_str") is None:
             return envelope
-        return decode.value(envelope["input_str"]) if envelope.get("inputs") is None else envelope["inputs"]
+        if envelope.get("inputs") is not None:
+            return envelope["inputs"]
+        return decode.value(envelope["input_str"])
 
     def result(self, step: Step, decode: Decoder) -> Any:
         return tool_message(_inside(super().result(step, decode), "output"))
@@ -126,17 +143,20 @@ class LangChainLangfuseReader(LangfuseReader):
     """Langfuse's callback handler shares its scope with all other observations, which this reads as usual."""
 
     call_id_keys = (f"{_LANGFUSE_METADATA}tool_call_id",)
+    quirks = replace(LangfuseReader.quirks, outputs_finish_reason=True)
 
     def is_run(self, step: Step, below: Iterable[Step]) -> bool | None:
-        nodes = (f"{_LANGFUSE_METADATA}langgraph_node" in each.attributes for each in islice(below, 4))
-        return (f"{_LANGFUSE_METADATA}is_langchain_root" in step.attributes and any(nodes)) or super().is_run(step, ())
+        nodes = (_LANGFUSE_NODE in each.attributes for each in islice(below, _SPANS_SEARCHED))
+        if _LANGFUSE_ROOT in step.attributes and any(nodes):
+            return True
+        return super().is_run(step, ())
 
     def ending(self, step: Step) -> Ending | None:
         paused = first_text(step.attributes, ("langfuse.observation.status_message",)).startswith("(Interrupt(")
         return "interrupted" if paused else super().ending(step)
 
     def agent_name(self, step: Step) -> str:
-        if f"{_LANGFUSE_METADATA}is_langchain_root" in step.attributes:
+        if _LANGFUSE_ROOT in step.attributes:
             return as_given_name(step.span.name)
         return super().agent_name(step)
 
@@ -145,7 +165,7 @@ class LangChainLangfuseReader(LangfuseReader):
 
     def output(self, step: Step, decode: Decoder) -> Any:
         value = super().output(step, decode)
-        return structured_or_state(value) if f"{_LANGFUSE_METADATA}is_langchain_root" in step.attributes else value
+        return structured_or_state(value) if _LANGFUSE_ROOT in step.attributes else value
 
     def result(self, step: Step, decode: Decoder) -> Any:
         return tool_message(super().result(step, decode))
@@ -155,6 +175,7 @@ class LangChainLangfuseReader(LangfuseReader):
 
 
 def _content_of(result: Any, decode: Decoder) -> Any:
+    """Return the content of a ToolMessage's fields. Any other result is returned as it is."""
     is_tool_message = member(result, "type") == "tool" and "content" in result and "tool_call_id" in result
     return decode.value(result["content"]) if is_tool_message else result
 

@@ -29,12 +29,16 @@ def _react_answer(reply: str) -> str:
 
 
 class _LlamaIndex(Reader):
+    """What holds of LlamaIndex under any instrumentation."""
+
     loggers = words("llama_index workflows.verbose workflows.runtime")
     exceptions = MappingProxyType({"WorkflowCancelledByUser": "cancelled", "WaitingForEvent": "interrupted"})
     quirks = Quirks(traces_tools=True, plain_answer=_react_answer)
 
     def unwrap(self, result: Any, decode: Decoder) -> Any:
-        return result.get("raw_output", result) if isinstance(result, dict) and "tool_name" in result else result
+        if isinstance(result, dict) and "tool_name" in result:
+            return result.get("raw_output", result)
+        return result
 
 
 class LlamaIndexReader(_LlamaIndex, OpenInferenceReader):
@@ -60,7 +64,9 @@ class LlamaIndexReader(_LlamaIndex, OpenInferenceReader):
         return None if self.kind(step) == "workflow" else super().input(step, decode)
 
     def output(self, step: Step, decode: Decoder) -> Any:
-        value = None if self.kind(step) == "workflow" else super().output(step, decode)
+        if self.kind(step) == "workflow":
+            return None
+        value = super().output(step, decode)
         return value.removeprefix("assistant: ") if isinstance(value, str) else value
 
     def arguments(self, step: Step, decode: Decoder) -> Any:
@@ -93,9 +99,11 @@ class LlamaIndexOpenLLMetryReader(_LlamaIndex, OpenLLMetryReader):
     def is_over(self, root: Step, step: Step, run: Iterable[Step]) -> bool:
         # A streaming agent's span is ended with its first model stream, and gets no output.
         if step is not root:
-            return step.parent is root and (_event_json(step).startswith('{"result":') or not step.span.status.is_ok)
-        is_cut_short = not (_event_json(root) or root.shed or root.raised) and root.span.status.is_ok
-        return not (is_cut_short and any(self.kind(each) == "agent" for each in islice(run, 4)))
+            is_last_step = _event_json(step).startswith('{"result":') or not step.span.status.is_ok
+            return step.parent is root and is_last_step
+        if _event_json(root) or root.shed or root.raised or not root.span.status.is_ok:
+            return True
+        return not any(self.kind(each) == "agent" for each in islice(run, 4))
 
     def is_unknown_tool(self, step: Step, failed: bool = False) -> bool:
         name = first_text(step.attributes, ("tool.name",))
@@ -106,7 +114,10 @@ class LlamaIndexOpenLLMetryReader(_LlamaIndex, OpenLLMetryReader):
         return _agent_in(_event_json(step)) or super().agent_name(step)
 
     def input(self, step: Step, decode: Decoder) -> Any:
-        return decode(_event_json(step)) if _agent_in(_event_json(step)) else super().input(step, decode)
+        event = _event_json(step)
+        if _agent_in(event):
+            return decode(event)
+        return super().input(step, decode)
 
     def output(self, step: Step, decode: Decoder) -> Any:
         value = super().output(step, decode)
@@ -122,7 +133,12 @@ def _event_json(step: Step) -> str:
 
 
 def _agent_in(*events: str) -> str:
-    return next((match[1] for event in events if (match := re.search(_AGENT_NAME, event[-160:]))), "")
+    """Return the name of the agent that one of these recorded events says is at work."""
+    for event in events:
+        match = re.search(_AGENT_NAME, event[-160:])
+        if match:
+            return match[1]
+    return ""
 
 
 def _is_context(value: Any) -> bool:

@@ -27,27 +27,36 @@ _LOGFIRE_KINDS: dict[str, Kind] = {
 
 
 class OpenAIAgentsMixin(Reader):
+    """What holds of the SDK under any instrumentation."""
+
     quirks = Quirks(traces_tools=True, hides_failure=True, pauses_before_tools=True)
 
     def ending(self, step: Step) -> Ending | None:
         # A call that needs approval has its span, but no result.
         attributes = step.attributes
         has_no_result = first(attributes, self.argument_keys) and first(attributes, self.result_keys) is None
-        return "interrupted" if has_no_result and self.kind(step) == "tool" else super().ending(step)
+        if has_no_result and self.kind(step) == "tool":
+            return "interrupted"
+        return super().ending(step)
 
 
 class OpenAIAgentsReader(OpenAIAgentsMixin, GenAIReader):
+    """OpenTelemetry's own instrumentation."""
+
     scopes = ("opentelemetry.instrumentation.genai.openai_agents",)
 
     def kind(self, step: Step) -> Kind | None:
         kind = super().kind(step)
-        # Handoffs make siblings, so an agent directly inside another is a guardrail's.
         parent = step.parent
-        nested = kind == "agent" and parent is not None and parent.scope == step.scope
-        return "aside" if nested and parent is not None and super().kind(parent) == "agent" else kind
+        if kind != "agent" or parent is None or parent.scope != step.scope:
+            return kind
+        # Handoffs make siblings, so an agent directly inside another is a guardrail's.
+        return "aside" if super().kind(parent) == "agent" else kind
 
 
 class OpenAIAgentsOpenInferenceReader(OpenAIAgentsMixin, OpenInferenceReader):
+    """The span of a whole trace has the kind AGENT too, and a handoff's has the kind TOOL."""
+
     scopes = ("openinference.instrumentation.openai_agents", "@arizeai/openinference-instrumentation-openai-agents")
 
     def kind(self, step: Step) -> Kind | None:
@@ -59,11 +68,16 @@ class OpenAIAgentsOpenInferenceReader(OpenAIAgentsMixin, OpenInferenceReader):
         return kind
 
     def agent_name(self, step: Step) -> str:
+        name = super().agent_name(step)
         # The attribute comes only as the span ends.
-        return super().agent_name(step) or (as_given_name(step.span.name) if self.kind(step) == "agent" else "")
+        if not name and self.kind(step) == "agent":
+            return as_given_name(step.span.name)
+        return name
 
 
 class OpenAIAgentsOpenLLMetryReader(OpenAIAgentsMixin, OpenLLMetryReader):
+    """All of a trace's agents are siblings."""
+
     scopes = ("opentelemetry.instrumentation.openai_agents",)
     quirks = replace(OpenAIAgentsMixin.quirks, flattens_agents=True)
 
@@ -106,5 +120,7 @@ class OpenAIAgentsLogfireReader(OpenAIAgentsMixin, GenAIReader):
         return decode.value(first(step.attributes, self.output_keys))
 
     def labels(self, step: Step) -> Mapping[str, Any]:
-        session = step.attributes.get("group_id", "null")
-        return {**as_object(step.attributes.get("metadata")), **({} if session == "null" else {"session_id": session})}
+        labels = dict(as_object(step.attributes.get("metadata")))
+        if step.attributes.get("group_id", "null") != "null":
+            labels["session_id"] = step.attributes["group_id"]
+        return labels

@@ -28,6 +28,8 @@ def _history(step: Step, decode: Decoder) -> Sequence[Any]:
 
 
 class PydanticAIReader(GenAIReader):
+    """Reads each version of its telemetry. An agent's span has all of its messages, the history too."""
+
     scopes = ("pydantic-ai",)
     loggers = ("pydantic_ai",)
     key_prefixes = ("pydantic_ai.",)
@@ -51,7 +53,9 @@ class PydanticAIReader(GenAIReader):
         result = step.attributes.get("final_result")
         # The run's output is a DeferredToolRequests.
         deferred = isinstance(result, str) and result.startswith('{"calls":[') and '],"approvals":[' in result
-        return "interrupted" if deferred or "pydantic_ai.tool.deferral.name" in step.attributes else None
+        if deferred or "pydantic_ai.tool.deferral.name" in step.attributes:
+            return "interrupted"
+        return None
 
     def input(self, step: Step, decode: Decoder) -> Any:
         # A failed model call has no input. Later user messages are the framework's, asking for a retry.
@@ -65,7 +69,8 @@ class PydanticAIReader(GenAIReader):
         return super().input(step, decode) or [event for event in listed(events) if not member(event, "message")]
 
     def output(self, step: Step, decode: Decoder) -> Any:
-        if value := decode.text(step.attributes.get("final_result")) or super().output(step, decode):
+        value = decode.text(step.attributes.get("final_result")) or super().output(step, decode)
+        if value:
             return value
         return [event for event in listed(decode(step.attributes.get("events"))) if member(event, "message")]
 

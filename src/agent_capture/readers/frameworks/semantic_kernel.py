@@ -8,6 +8,8 @@ from agent_capture.readers.vocabularies.genai import GenAIReader
 
 
 class SemanticKernelReader(GenAIReader):
+    """Its messages are JSON in Python's log records."""
+
     scopes = ("semantic_kernel",)
     loggers = words("in_process_runtime agent_runtime.core agent_runtime.events")
     safe_keys = frozenset(words("sk.available_functions CHAT_MESSAGE_INDEX"))
@@ -19,5 +21,6 @@ class SemanticKernelReader(GenAIReader):
 
     def log_body(self, body: Any) -> Any:
         # The handler's formatter may have put the level and more around the message's JSON.
-        start = body.find('{"') if isinstance(body, str) else -1
-        return body if start < 0 else body[start : body.rfind("}") + 1] or body
+        if not isinstance(body, str) or '{"' not in body:
+            return body
+        return body[body.find('{"') : body.rfind("}") + 1] or body

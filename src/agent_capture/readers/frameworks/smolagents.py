@@ -8,7 +8,7 @@ from typing import Any
 
 from agent_capture.core.names import as_given_name
 from agent_capture.core.step import Step
-from agent_capture.readers.base import Ending, first_text, words
+from agent_capture.readers.base import Ending, exception_text, first_text, words
 from agent_capture.readers.payloads import Decoder, as_object, member
 from agent_capture.readers.quirks import Quirks
 from agent_capture.readers.reprs import from_literal
@@ -18,13 +18,29 @@ _FINAL_STEP = "FinalAnswerStep(output="
 _RUN_RESULT = r"(?s)RunResult\(output=(.*?), state='\w{1,32}', (?:steps|messages)="
 
 
+def _is_streamed(agent: Step) -> bool:
+    return '"stream": true' in first_text(agent.attributes, ("input.value",))
+
+
+def _is_fatal(step: Step) -> bool:
+    """An agent goes on after any other error of its own. Only a blocking run leaves its span open."""
+    is_model_error = exception_text(step, "exception.type").endswith("AgentGenerationError")
+    return is_model_error and step.parent is not None and not _is_streamed(step.parent)
+
+
+def _task_in(prompt: str) -> str:
+    return prompt.removeprefix("New task:\n")
+
+
 class SmolagentsReader(OpenInferenceReader):
+    """An agent's span has a span for each step below it, and its output may be a repr."""
+
     scopes = ("openinference.instrumentation.smolagents",)
     loggers = ("smolagents",)
     safe_keys = frozenset(words("smolagents.max_steps smolagents.tools_names"))
     content_prefixes = words("task additional_args managed_agents", "smolagents.")
 
-    quirks = Quirks(traces_tools=True, plain_question=lambda prompt: prompt.removeprefix("New task:\n"))
+    quirks = Quirks(traces_tools=True, is_fatal=_is_fatal, plain_question=_task_in)
 
     def supersedes(self, step: Step, run: Iterable[Step]) -> bool:
         # A managed agent starts while a step of its manager is open.
@@ -41,19 +57,22 @@ class SmolagentsReader(OpenInferenceReader):
 
     def input(self, step: Step, decode: Decoder) -> Any:
         value = super().input(step, decode)
-        if self.kind(step) != "agent" or not isinstance(task := member(value, "task"), str):
+        task, images = member(value, "task"), member(value, "images")
+        if self.kind(step) != "agent" or not isinstance(task, str):
             return value
-        images = value.get("images")
-        return task + "\n[image]" * (len(images) if isinstance(images, list) else 0)
+        if isinstance(images, list):
+            return task + "\n[image]" * len(images)
+        return task
 
     def output(self, step: Step, decode: Decoder) -> Any:
         if self.kind(step) != "agent":
             return super().output(step, decode)
         text = first_text(step.attributes, ("output.value",))
-        if '"stream": true' not in first_text(step.attributes, ("input.value",)):
+        if not _is_streamed(step):
             if not text.startswith("RunResult("):
                 return decode.text(text)
-            return from_literal(match[1]) if (match := re.match(_RUN_RESULT, text)) else None
+            match = re.match(_RUN_RESULT, text)
+            return from_literal(match[1]) if match else None
         # The reprs of all that was streamed, one after another.
         _, found, last = text.rpartition(_FINAL_STEP)
         return from_literal(last[:-1]) if found else None
@@ -67,4 +86,6 @@ class SmolagentsReader(OpenInferenceReader):
         names = as_object(step.attributes.get("tool.parameters"))
         if not named.keys() <= names.keys():
             arguments, named = [*arguments, named], {}
-        return dict(zip(names, arguments, strict=False)) | named if len(arguments) <= len(names) else arguments
+        if len(arguments) > len(names):
+            return arguments
+        return dict(zip(names, arguments, strict=False)) | named

@@ -18,6 +18,8 @@ _ENDINGS |= dict.fromkeys(words("turns output_tokens total_tokens", "limit_"), "
 
 
 class StrandsReader(GenAIReader):
+    """Content is in span events, unless the latest conventions are switched on."""
+
     scopes = ("strands",)
     loggers = ("strands_tools",)
     safe_keys = frozenset(
@@ -54,22 +56,26 @@ class StrandsReader(GenAIReader):
             return None  # A repr of the whole result.
         if kind != "agent":
             return super().output(step, decode)
-        plain = in_events(step, ("message",))
-        text = decode.text(plain[-1]) if plain else whole_reply(super().output(step, decode)).text
+        in_event = in_events(step, ("message",))
+        text = decode.text(in_event[-1]) if in_event else whole_reply(super().output(step, decode)).text
         return text.removesuffix("\n") if isinstance(text, str) else None
 
     def arguments(self, step: Step, decode: Decoder) -> Any:
-        if plain := in_events(step, ("content",)):
-            return decode.value(plain[0])
-        if (arguments := super().arguments(step, decode)) is not None:
+        in_event = in_events(step, ("content",))
+        if in_event:
+            return decode.value(in_event[0])
+        arguments = super().arguments(step, decode)
+        if arguments is not None:
             return arguments
         messages = newest_first(self.input(step, decode), "tool")
         return next((decode.value(call.value) for message in messages for call in message.calls), None)
 
     def result(self, step: Step, decode: Decoder) -> Any:
-        if plain := in_events(step, ("message",)):
-            return decode.value(plain[-1])
-        if (result := super().result(step, decode)) is not None:
+        in_event = in_events(step, ("message",))
+        if in_event:
+            return decode.value(in_event[-1])
+        result = super().result(step, decode)
+        if result is not None:
             return result
         messages = newest_first(self.output(step, decode), "tool")
         return next((decode.value(part.value) for message in messages for part in message.results), None)

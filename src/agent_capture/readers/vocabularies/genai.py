@@ -28,7 +28,7 @@ _CHOICE_EVENT = {"gen_ai.choice": "assistant"}
 
 
 class GenAIReader(Reader):
-    """Also reads the spans that no other reader claims."""
+    """Reads the GenAI conventions, and the spans that no other reader claims."""
 
     loggers = words("opentelemetry.util.genai opentelemetry.instrumentation.genai agent_capture.manual") + words(
         "openai_v2 openai_agents_v2 google_genai", "opentelemetry.instrumentation."
@@ -104,13 +104,17 @@ class GenAIReader(Reader):
         if "gen_ai.tool.name" in attributes or attributes.get("mcp.method.name") == "tools/call":
             return "tool"
         is_request = "gen_ai.request.model" in attributes or "gen_ai.prompt.0.role" in attributes
-        return "model" if is_request and "embed" not in step.span.name.lower() else None
+        if is_request and "embed" not in step.span.name.lower():
+            return "model"
+        return None
 
     def ending(self, step: Step) -> Ending | None:
         # opentelemetry-util-genai ends a stream that its reader has left as an error.
         if "error.type" in step.attributes and step.span.status.description == "abandoned stream":
             return "cancelled"
-        return "interrupted" if step.attributes.get("agent_capture.status") == "interrupted" else None
+        if step.attributes.get("agent_capture.status") == "interrupted":
+            return "interrupted"
+        return None
 
     def agent_name(self, step: Step) -> str:
         return first_text(step.attributes, self.agent_name_keys) or _target(step, "invoke_agent ")
@@ -124,25 +128,27 @@ class GenAIReader(Reader):
         return named or _target(step, "execute_tool ") or _target(step, "tools/call ") or super().tool_name(step)
 
     def input(self, step: Step, decode: Decoder) -> Any:
-        return _decoded(first(step.attributes, self.input_keys), decode) or (
-            next(filter(None, map(decode, in_events(step, self.input_keys))), None)
+        return (
+            _decoded(first(step.attributes, self.input_keys), decode)
+            or _first_decoded(in_events(step, self.input_keys), decode)
             or self._event_messages(step, _ROLE_OF_EVENT, decode)
             or _flat_messages(step, "gen_ai.prompt.", decode)
         )
 
     def output(self, step: Step, decode: Decoder) -> Any:
-        return _decoded(first(step.attributes, self.output_keys), decode) or (
-            next(filter(None, map(decode, reversed(in_events(step, self.output_keys)))), None)
+        return (
+            _decoded(first(step.attributes, self.output_keys), decode)
+            or _first_decoded(in_events(step, self.output_keys)[::-1], decode)
             or self._event_messages(step, _CHOICE_EVENT, decode)
             or _flat_messages(step, "gen_ai.completion.", decode)
         )
 
     def log_body(self, body: Any) -> Any:
-        """The message in the body of one of the older conventions' log records."""
+        """Return the message in the body of one of the older conventions' log records."""
         return body
 
     def _event_messages(self, step: Step, roles: Mapping[str, str], decode: Decoder) -> list[Any] | None:
-        """The older conventions have one event for each message."""
+        """Return the messages of the older conventions, which have a log record or a span event for each."""
         logs = (log for log in step.logs if log.event_name in roles)
         bodies = [(roles[log.event_name], decode(self.log_body(log.body))) for log in logs]
         if not bodies:
@@ -152,12 +158,19 @@ class GenAIReader(Reader):
 
 
 def _target(step: Step, operation: str) -> str:
+    """Return what follows the operation in a span's name, if that is a name."""
     return name_or_title(step.span.name.partition(operation)[2])
 
 
 def _decoded(payload: Any, decode: Decoder) -> Any:
     """An attribute that cannot hold maps may be an array with a JSON text for each message."""
-    return [decode(item) for item in payload] if isinstance(payload, (list, tuple)) else decode(payload)
+    if isinstance(payload, (list, tuple)):
+        return [decode(item) for item in payload]
+    return decode(payload)
+
+
+def _first_decoded(payloads: list[Any], decode: Decoder) -> Any:
+    return next(filter(None, map(decode, payloads)), None)
 
 
 def _flat_messages(step: Step, prefix: str, decode: Decoder) -> list[Any] | None:
@@ -173,9 +186,9 @@ def _flat_messages(step: Step, prefix: str, decode: Decoder) -> list[Any] | None
 
 
 def _with_role(role: str, body: Any, decode: Decoder) -> dict[str, Any]:
-    message = {"role": role, "content": None, **body} if isinstance(body, dict) else {"role": role, "content": body}
-    message["content"] = decode.text(message["content"])
-    return message
+    if not isinstance(body, dict):
+        body = {"content": body}
+    return {"role": role, **body, "content": decode.text(body.get("content"))}
 
 
 def _event_body(attributes: Mapping[str, Any], decode: Decoder) -> Any:

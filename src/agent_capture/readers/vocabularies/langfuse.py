@@ -14,6 +14,8 @@ from agent_capture.readers.quirks import Quirks
 
 
 class LangfuseReader(Reader):
+    """Each span is an observation, whose type says what it is. Usage and cost are JSON objects."""
+
     scopes = ("langfuse-sdk",)
     loggers = ("langfuse",)
     # It also puts trace names, tags and metadata on ordinary spans.
@@ -68,7 +70,9 @@ class LangfuseReader(Reader):
 
     def own_name(self, step: Step) -> str:
         # An observation has no other name, but the application may build it from anything.
-        return super().own_name(step) if " " in step.span.name else as_given_name(step.span.name)
+        if " " in step.span.name:
+            return super().own_name(step)
+        return as_given_name(step.span.name)
 
     def input(self, step: Step, decode: Decoder) -> Any:
         return decode.unquoted(first(step.attributes, self.input_keys))
@@ -90,12 +94,14 @@ class LangfuseReader(Reader):
 
     def cost(self, step: Step) -> Any:
         costs = as_object(step.attributes.get("langfuse.observation.cost_details"))
+        if "total" in costs:
+            return costs["total"]
         parts = [cost for cost in costs.values() if isinstance(cost, (int, float))]
-        return costs.get("total", sum(parts) if parts else None)
+        return sum(parts) if parts else None
 
 
 def _count(usage: Mapping[str, Any], side: str, openai_key: str) -> int | None:
-    """`input` and `output` leave out what has a key of its own, such as `input_cache_read`."""
+    """Return one side's tokens. `input` and `output` leave out those with a key like `input_cache_read`."""
     rest = first_count(usage, (side,))
     if rest is None:
         return first_count(usage, (f"{side}_tokens", openai_key))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
@@ -13,9 +14,13 @@ from agent_capture.readers.payloads import Decoder, as_object, call_arguments, u
 _WRAPPERS = ("message", "message_content", "tool_call")
 # A text completion has these in the place of messages.
 _COMPLETION_KEYS = {"input": ("llm.prompts.0.prompt.text",), "output": ("llm.choices.0.completion.text",)}
+# Inside a JSON string the quotes would be escaped.
+_FINISH_REASON = re.compile(r'"finish_reason": ?"(\w+)"')
 
 
 class OpenInferenceReader(Reader):
+    """Model spans have an attribute for each field of each message. Other spans have one input and one output."""
+
     scopes: tuple[str, ...] = ("openinference",)
     key_prefixes = words("openinference. llm. input.value output.value retrieval.documents reranker. embedding.")
     safe_keys = frozenset(
@@ -82,7 +87,10 @@ class OpenInferenceReader(Reader):
             return unflatten(step.attributes, "retrieval.documents.")
         if kind == "model" and _whole_response(step):
             return decode(_whole_response(step))
-        return self._content(step, "output", decode)
+        output = self._content(step, "output", decode)
+        if kind == "model" and "llm.finish_reason" not in step.attributes:
+            _add_finish_reason(output, step)
+        return output
 
     def arguments(self, step: Step, decode: Decoder) -> Any:
         return call_arguments(super().arguments(step, decode))
@@ -104,6 +112,14 @@ class OpenInferenceReader(Reader):
         if mime_type == "text/plain":
             return decode.text(value)
         return decode(value)
+
+
+def _add_finish_reason(messages: Any, step: Step) -> None:
+    """Some instrumentations leave the reason out of the flattened messages, but record the provider's reply too."""
+    if isinstance(messages, list) and len(messages) == 1 and isinstance(messages[0], dict):
+        found = _FINISH_REASON.search(first_text(step.attributes, ("output.value",)))
+        if found:
+            messages[0].setdefault("finish_reason", found[1])
 
 
 def _whole_response(step: Step) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 from agent_capture.core.step import Step
@@ -15,6 +16,8 @@ _PROPERTY = "traceloop.association.properties."
 
 
 class OpenLLMetryReader(GenAIReader):
+    """Reads the spans of its decorators, and of its instrumentations of model clients and vector stores."""
+
     scopes = words("traceloop") + words(
         """
         agno alephalpha anthropic bedrock chromadb cohere google_generativeai groq haystack lancedb
@@ -46,6 +49,7 @@ class OpenLLMetryReader(GenAIReader):
     )
 
     kind_key = "traceloop.span.kind"
+    kinds = MappingProxyType({**GenAIReader.kinds, "vector_db_retrieve": "retriever"})
     workflow_name_keys = words("gen_ai.workflow.name traceloop.entity.name traceloop.workflow.name")
     tool_name_keys = words("gen_ai.tool.name traceloop.entity.name")
     argument_keys = words("gen_ai.tool.call.arguments traceloop.entity.input")
@@ -66,8 +70,10 @@ class OpenLLMetryReader(GenAIReader):
         return _SPAN_KINDS.get(own, kind) if kind == "other" else kind
 
     def agent_name(self, step: Step) -> str:
-        is_agent = step.attributes.get("traceloop.span.kind") == "agent"
-        return super().agent_name(step) or (first_text(step.attributes, ("traceloop.entity.name",)) if is_agent else "")
+        name = super().agent_name(step)
+        if not name and step.attributes.get("traceloop.span.kind") == "agent":
+            return first_text(step.attributes, ("traceloop.entity.name",))
+        return name
 
     def input(self, step: Step, decode: Decoder) -> Any:
         return super().input(step, decode) or decode.value(step.attributes.get("traceloop.entity.input"))
