@@ -3,11 +3,13 @@
 import logging
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from opentelemetry import trace
 from opentelemetry.sdk.trace import IdGenerator
 from opentelemetry.trace import SpanKind
 
-from agent_capture import Limits
+from agent_capture import Limits, Reader
 from agent_capture.sdk import no_runs
 from tests.support import runs
 from tests.support.pipeline import Pipeline
@@ -174,3 +176,49 @@ def test_there_is_no_warning_after_few_spans_or_a_run(calls, with_run, caplog):
         if with_run:
             pipeline.tracer().start_span("invoke_agent", attributes=runs.agent_attributes())
     assert not no_run_warnings(caplog)
+
+
+KINDS = {"agent": "AGENT", "model": "LLM", "chain": "CHAIN", "plain": None}
+
+
+@given(st.data(), st.booleans(), st.booleans())
+def test_any_order_of_starts_and_ends_leaves_nothing_behind_and_counts_no_call_twice(data, bare_calls, awaits_late):
+    events, spans, still_open = [], [], []
+    with Pipeline(rule=events.append, bare_calls=bare_calls, limits=Limits(max_open_runs=3)) as pipeline:
+        if awaits_late:
+            pipeline.tracer("litellm")
+        for _ in range(data.draw(st.integers(1, 30))):
+            if still_open and data.draw(st.booleans()):
+                span, kind = still_open.pop(data.draw(st.integers(0, len(still_open) - 1)))
+                if kind is not None:
+                    span.set_attribute("openinference.span.kind", kind)
+                span.end()
+                continue
+            kind = KINDS[data.draw(st.sampled_from(sorted(KINDS)))]
+            scope = "openinference.instrumentation.x" if kind and data.draw(st.booleans()) else "app"
+            early = {"openinference.span.kind": kind} if kind and data.draw(st.booleans()) else {}
+            parent = data.draw(st.sampled_from([trace.INVALID_SPAN, *spans]))
+            span = pipeline.tracer(scope).start_span("span", trace.set_span_in_context(parent), attributes=early)
+            spans.append(span)
+            still_open.append((span, kind))
+    stats = pipeline.processor.stats
+    assert (stats.held_bytes, stats.open_runs, pipeline.processor.engine.tracker.has_steps) == (0, 0, False)
+    assert stats.problems.keys() <= {"max_open_runs", "open_at_shutdown", "ended_after_abandoned"}
+    assert len({event.invocation_id for event in events}) == len(events)
+    model_calls = sum(span.attributes.get("openinference.span.kind") == "LLM" for span in spans)
+    assert sum(event.metadata["model_turns"] for event in events) <= model_calls
+
+
+def test_a_reader_that_raises_costs_no_other_run_and_no_memory(monkeypatch):
+    def is_run(self, step, below):
+        if step.span.name == "odd":
+            raise KeyError
+        return original(self, step, below)
+
+    original = Reader.is_run
+    monkeypatch.setattr(Reader, "is_run", is_run)
+    pipeline = Pipeline()
+    with pipeline.tracer().start_as_current_span("odd", attributes={"gen_ai.system": "acme"}):
+        runs.run(pipeline.tracer())
+    assert (len(pipeline.records()), list(pipeline.stats().problems)) == (1, ["reader_error"])
+    assert not pipeline.processor.engine.tracker.has_steps

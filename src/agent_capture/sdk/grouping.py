@@ -86,6 +86,8 @@ class Grouping:
             self._close_if_over(group, [step])
         elif group.is_run is False:
             self._keep_unclaimed(step)
+        elif step.parent is group.root and not step.is_plain and self._is_fatal(step, group.root):
+            self.abandon(group, None)
         if self._unclaimed_bytes > self._budget.spare_bytes:
             self._trim_unclaimed()
 
@@ -100,8 +102,8 @@ class Grouping:
         else:
             self._let_go(group)
 
-    def abandon(self, group: Group, reason: str) -> None:
-        """Close a group without waiting for its end."""
+    def abandon(self, group: Group, reason: str | None) -> None:
+        """Close a group without waiting for its end. If it is a run, count `reason` as a problem."""
         if group.is_over:
             self.close(group)
             return
@@ -109,17 +111,27 @@ class Grouping:
             self._presume(group)
         group.is_abandoned = True
         self.close(group)
-        if group.is_run or group.is_bare:
+        if reason is not None and (group.is_run or group.is_bare):
             self._counters.problem(reason)
             span = group.root.live_span()
             if span is not None:
                 self.abandoned_roots[group.root.key] = span
 
     def _is_run(self, step: TrackedStep) -> bool | None:
-        is_run = self.registry.is_run(step, step.descendants())
+        try:
+            is_run = self.registry.is_run(step, step.descendants())
+        except Exception as error:
+            # A team's own reader must not leave the groups half changed.
+            self._counters.problem("reader_error", type(error).__name__)
+            return False
         if is_run is None and step.span.end_time is not None:
             return False
         return is_run
+
+    def _is_fatal(self, step: TrackedStep, root: TrackedStep) -> bool:
+        """Return whether this step's failure has ended a run whose own span will now never end."""
+        is_fatal = self.registry.reader_for(root).quirks.is_fatal
+        return is_fatal is not None and not step.span.status.is_ok and is_fatal(step)
 
     def _has_model_call(self, group: Group) -> bool:
         steps = chain([group.root], group.root.descendants())
