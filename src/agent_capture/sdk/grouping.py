@@ -59,6 +59,20 @@ class Grouping:
             return None
         return step
 
+    def join_run(self, step: TrackedStep, parent: TrackedStep) -> bool:
+        """Add a step to its parent's run, if that is all there is to do, as for most spans. Return whether it was.
+
+        `add` does the same for them, at three times the cost.
+        """
+        group = parent.group
+        if group is None or not group.takes_any_step or len(self.steps) >= _MIN_STEPS:
+            return False
+        step.attach(parent)
+        step.group = group
+        group.is_active = True
+        self.steps[step.key] = step
+        return True
+
     def add(self, step: TrackedStep, parent: TrackedStep | None) -> None:
         """Put a step that has started into its parent's group, or into one of its own."""
         step.parent = parent
@@ -75,7 +89,7 @@ class Grouping:
 
     def end(self, step: TrackedStep, group: Group) -> None:
         """Note that a step of `group` has ended, and close what ends with it."""
-        if step is group.root or not group.is_run:
+        if not group.is_run or (step is group.root and step.parent is not None):
             self._ask_again(step, group)
             group = step.group or group
         step.is_open = False
@@ -194,6 +208,7 @@ class Grouping:
     def _confirm(self, group: Group) -> None:
         """Make a run of a group that already has every step below its root."""
         group.is_run = True
+        group.takes_any_step = not self.registry.readers_leaving_runs_open(group.root.scope)
         reader = self.registry.reader_for(group.root)
         if reader.ends_runs_early:
             group.end_detector = reader

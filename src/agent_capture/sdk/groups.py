@@ -1,4 +1,7 @@
-"""The tracker's trees: steps, and the groups in which they wait until their outermost span ends."""
+"""The tracker's trees: steps, and the groups in which they wait until their outermost span ends.
+
+This runs for every span, and reads the SDK's fields directly: its properties would add a quarter to the tracker's cost.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from msgspec import Struct, field
+from opentelemetry.trace import StatusCode
 
 from agent_capture.core.span import SpanKey
 from agent_capture.core.step import Step, frames_of
@@ -38,16 +42,16 @@ class TrackedStep(Step, eq=False, kw_only=True):
     @classmethod
     def of(cls, span: Any, is_ai: bool) -> TrackedStep:
         """Return a step for one of the SDK's open spans. It sees attributes that are set later."""
-        context, attributes = span.context, span._attributes
+        context, attributes = span._context, span._attributes
         return cls(
             span,
             context.span_id,
-            span.instrumentation_scope.name,
-            attribute_dict(attributes),
+            span._instrumentation_scope._name,
+            attributes._dict,
             None,
             is_ai,
-            getattr(attributes, "max_value_len", None),
-            key=key_of(context),
+            attributes.max_value_len,
+            key=context[:2],
             live_span=weakref.ref(span),
         )
 
@@ -64,7 +68,7 @@ class TrackedStep(Step, eq=False, kw_only=True):
         self.shed = False
         raised = sys.exc_info()[1]
         if raised is None or id(raised) == self.handling:
-            self.is_plain = span.status.is_ok and not span._events
+            self.is_plain = span._status._status_code is not StatusCode.ERROR and not span._events
             return
         if self.handling is None and isinstance(raised, Exception) and span.status.is_ok:
             # The span may have started inside that exception's handler.
@@ -102,6 +106,8 @@ class Group(Struct, eq=False):
     """None while the root has not said what it is. Many frameworks say so only as a span ends."""
     is_bare: bool = False
     """It has closed as a run of model and tool calls with no agent span."""
+    takes_any_step: bool = False
+    """It is a run, and no new step can show it to be over."""
     end_detector: Reader | None = None
     """Says when the run is over, where it may go on after its root has ended."""
     is_over: bool = False
@@ -120,8 +126,9 @@ class Group(Struct, eq=False):
         """Return this group's steps from its root down, each before its children."""
         steps = [self.root]
         for step in steps:
-            # A copy, as the roots of other groups may leave meanwhile.
-            steps += [child for child in list(step.children) if child.group is self]
+            if step.children:
+                # A copy, as the roots of other groups may leave meanwhile.
+                steps += [child for child in list(step.children) if child.group is self]
         return steps
 
     def take(self, step: TrackedStep) -> None:

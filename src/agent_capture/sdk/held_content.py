@@ -34,18 +34,20 @@ class HeldContent:
     def charge_span(self, step: TrackedStep, group: Group, size: int) -> None:
         """Count `size` for the step's attributes and events, in place of what was counted for them before."""
         growth = size - step.span_bytes
-        if self._take(group, growth):
+        if self._budget.take_content(growth) or self._take_from_larger(group, growth):
             step.span_bytes = size
+            group.size += growth
             group.holding[step] = None
         else:
             self._drop(step, group)
 
     def add_log(self, step: TrackedStep, group: Group, entry: LogEntry, size: int) -> None:
         """Keep a log record with its step, if there is room."""
-        if step.shed or not self._take(group, size):
+        if step.shed or not (self._budget.take_content(size) or self._take_from_larger(group, size)):
             step.is_incomplete = True
             return
         step.log_bytes += size
+        group.size += size
         group.holding[step] = None
         if not isinstance(step.logs, list):
             step.logs = []
@@ -57,12 +59,6 @@ class HeldContent:
         group.size -= step.size
         group.holding.pop(step, None)
         step.span_bytes = step.log_bytes = 0
-
-    def _take(self, group: Group, size: int) -> bool:
-        fits = self._budget.take_content(size) or self._take_from_larger(group, size)
-        if fits:
-            group.size += size
-        return fits
 
     def _take_from_larger(self, group: Group, size: int) -> bool:
         """Make room in the largest group, for as long as that is larger than `group` would be.
@@ -90,11 +86,16 @@ class HeldContent:
 
 def span_size(step: TrackedStep) -> int:
     """Return roughly the bytes that a step's attributes, events and status keep alive."""
-    span: Any = step.span
-    size = memory_size(step.attributes) + len(span.status.description or "")
-    # The public `events` makes a locked copy, which costs 2 µs a span.
-    if span._events:
-        size += sum(memory_size(attribute_dict(event.attributes)) + _EVENT_BYTES for event in span.events)
+    size = 0
+    # A copy, as an open span's attributes may change. Nearly all are texts or numbers, which need no walk.
+    for value in list(step.attributes.values()):
+        if type(value) is str:
+            size += value.__sizeof__()
+        elif type(value) is not int:
+            size += memory_size(value)
+    if not step.is_plain:
+        size += len(step.span.status.description or "")
+        size += sum(memory_size(attribute_dict(event.attributes)) + _EVENT_BYTES for event in step.span.events)
     return size
 
 

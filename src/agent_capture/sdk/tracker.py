@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, Protocol
 
 from opentelemetry.context import Context
@@ -12,7 +13,7 @@ from opentelemetry.trace import get_current_span
 
 from agent_capture.background import inside_capture
 from agent_capture.core.span import SpanKey
-from agent_capture.core.step import LogEntry, Run, Step, frames_of, invocation_id
+from agent_capture.core.step import LogEntry, Run, frames_of, invocation_id
 from agent_capture.pipeline.budget import Budget
 from agent_capture.pipeline.counters import Counters
 from agent_capture.readers.registry import Registry, follow_registrations, registered
@@ -26,6 +27,7 @@ from agent_capture.sdk.spans import RUN_NAMES, baggage_of
 from agent_capture.settings import Settings
 
 _LATE_SPAN_SECONDS = 0.5
+_START_TIME = attrgetter("span._start_time")
 
 
 class StepObserver(Protocol):
@@ -88,24 +90,26 @@ class Tracker:
 
     def start(self, span: Any, parent_context: Context | None, is_ai: bool) -> None:
         """Follow a span that has started."""
-        if not is_ai and not span.name.startswith(RUN_NAMES):
+        if not is_ai and not span._name.startswith(RUN_NAMES):
             self._ordinary.add(span)
             return
-        step = TrackedStep.of(span, is_ai)
+        grouping, step = self._grouping, TrackedStep.of(span, is_ai)
         step.handling = id(sys.exc_info()[1])
-        # Its tracer may be older than this set-up.
-        self.note_tracer(step.scope)
         with self._lock:
-            self._add(step, self._parent_of(span, parent_context), parent_context)
-        if self._grouping.closed_runs:
+            parent = None if span._parent is None else grouping.find(span._parent[:2])
+            if parent is None or not grouping.join_run(step, parent):
+                self._add(step, parent or self._adopt_parent(span, parent_context), parent_context)
+        if grouping.closed_runs:
             self._hand_over()
         if is_ai and self.turns is not None:
             self._tell(self.turns.step_started, step)
 
     def end(self, span: Any, is_ai: bool) -> None:
         """Keep the unguarded `ReadableSpan` of a span that has ended."""
-        grouping, key = self._grouping, key_of(span.context)
-        step = self._step_of(key) if is_ai or key in grouping.steps else None
+        grouping, key = self._grouping, span._context[:2]
+        step = grouping.find(key)
+        if step is None and is_ai:
+            step = self._step_of(key)
         if step is None:
             self._end_untracked(span, key, is_ai)
             return
@@ -113,10 +117,13 @@ class Tracker:
         size = 0
         if step.is_ai:
             size = span_size(step)
-            self._ai_step_ended(step)
+            if not self._no_runs.is_settled:
+                self._no_runs.count(step, grouping.registry)
+            if self.turns is not None:
+                self._tell(self.turns.step_ended, step)
         with self._lock:
-            group = open_group_of(step)
-            if group is not None:
+            group = step.group
+            if group is not None and not group.is_closed:
                 grouping.content.charge_span(step, group, size)
                 grouping.end(step, group)
         if grouping.closed_runs:
@@ -238,11 +245,11 @@ class Tracker:
         step = TrackedStep.of(span, is_ai=False)
         return self._grouping.registry.reader_for(step).kind(step) is not None
 
-    def _parent_of(self, span: Any, context: Context | None) -> TrackedStep | None:
+    def _adopt_parent(self, span: Any, context: Context | None) -> TrackedStep | None:
+        """Return the nearest step around a span whose parent has none."""
         if span.parent is None:
             return None
-        key = key_of(span.parent)
-        parent = self._grouping.find(key) or self._adopt(key)
+        parent = self._adopt(key_of(span.parent))
         if parent is not None:
             return parent
         # The parent may have ended too long ago to be remembered, but the context still holds it.
@@ -270,18 +277,14 @@ class Tracker:
         if not self._has_started:
             self._has_started = True
             self._on_first_step()
+        # Its tracer may be older than this set-up.
+        self.note_tracer(step.scope)
         self._grouping.add(step, parent)
         group = step.group
         if group is not None and (step is group.root or not group.is_run):
             # It is the root of a run, or may turn out to be.
             step.baggage = baggage_of(context)
             step.is_ours = inside_capture.get()
-
-    def _ai_step_ended(self, step: TrackedStep) -> None:
-        if not self._no_runs.is_settled and not step.is_ours:
-            self._no_runs.count(step, self._grouping.registry)
-        if self.turns is not None:
-            self._tell(self.turns.step_ended, step)
 
     def _end_untracked(self, span: Any, key: SpanKey, is_ai: bool) -> None:
         """End an ordinary span, or one that has outlived its run."""
@@ -333,18 +336,20 @@ class Tracker:
     def _run_of(self, group: Group) -> Run:
         """Take a closed group's steps out of the tracker."""
         root, *below = group.steps()
-        steps = [root, *sorted(below, key=_start_time)]
+        steps = [root, *sorted(below, key=_START_TIME)]
         run = Run(root, list(steps), root.span.end_time or time.time_ns(), {}, bare=group.is_bare)
         for step in steps:
             if step.is_open:
                 self._charge_open(step)
                 # The application may still write to it while the worker reads.
                 step.attributes = dict(step.attributes)
-            run.truncated = run.truncated or step.shed or step.is_incomplete
-            run.baggage = run.baggage or step.baggage or {}
+            if step.shed or step.is_incomplete:
+                run.truncated = True
+            if step.baggage and not run.baggage:
+                run.baggage = step.baggage
             self._grouping.steps.pop(step.key, None)
             step.group = None
-            step.children = {}
+            step.children.clear()
         if group.end_detector is not None:
             run.end_time = max(step.span.end_time or 0 for step in steps) or run.end_time
         run.size = group.size
@@ -356,7 +361,3 @@ class Tracker:
             notify(step)
         except Exception as error:
             self._counters.problem("debug_error", type(error).__name__)
-
-
-def _start_time(step: Step) -> int:
-    return step.span.start_time or 0
