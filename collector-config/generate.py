@@ -12,8 +12,8 @@ from agent_capture.core.record import RECORD_EVENT_NAME
 from agent_capture.guard import names
 from agent_capture.guard.guard import NUMBER_PATTERN, OTHER_TYPE, TYPE_PATTERN
 from agent_capture.guard.keys import GUARDED_KEY, MEASURE_PATTERN, SCORE_PATTERN
-from agent_capture.guard.standard import ERROR_TEXT_KEYS, ERROR_TYPE_KEYS, NON_CONTENT_KEYS
 from agent_capture.readers.registry import registered
+from agent_capture.readers.vocabularies.standard import ERROR_TEXT_KEYS, ERROR_TYPE_KEYS
 
 TARGET = Path(__file__).parent / "snippets" / "strip-payloads.yaml"
 
@@ -102,7 +102,7 @@ def strip(item: str) -> str:
         f"set({yours}, {item}.attributes)",
         f"set({numbers}, {item}.attributes)",
         f"set({scores}, {item}.attributes)",
-        *keep(item, {*listed("safe_keys"), *NON_CONTENT_KEYS, GUARDED_KEY}),
+        *keep(item, {*listed("safe_keys"), GUARDED_KEY}),
         f'keep_matching_keys({yours}, "^(?:${{env:KEEP_ATTRIBUTES:-}})$$")',
         f'merge_maps({item}.attributes, {yours}, "insert")',
         f"keep_matching_keys({numbers}, {measure})",

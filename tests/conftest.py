@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from agent_capture.sdk.positions import RUN_ERRORS
 from tests.support.pipeline import open_pipelines
 
 try:
@@ -23,3 +24,9 @@ def _isolated(monkeypatch):
     yield
     for pipeline in [pipeline for pipeline in open_pipelines if pipeline not in known]:
         pipeline.close()
+
+
+@pytest.fixture(autouse=True)
+def _no_earlier_errors():
+    """The guard follows a run's error through the whole process, and so would follow it into the next test."""
+    RUN_ERRORS.__init__()

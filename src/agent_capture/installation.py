@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from agent_capture.pipeline.counters import logger
 from agent_capture.processor import CaptureSpanProcessor
 from agent_capture.sdk import providers
-from agent_capture.sdk.engine import live_engines
+from agent_capture.sdk.engine import Engine
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -31,8 +31,8 @@ def install(
     for the same provider replaces the first call's settings, and returns the same processor.
 
     Args:
-        tracer_provider: The only one to guard and capture. Left out: the global one and any made later.
-        logger_provider: The only one to guard, and where records go. Left out: the global one and any made later.
+        tracer_provider: The only one to guard and capture. Left out: all that the process has or makes.
+        logger_provider: The only one to guard, and where records go. Left out: all are guarded.
         settings: `rule` says which runs are kept, `redactor` what their records hold of the content, and `store` or
             `record_exporter` where they go. `agent_capture.settings.Settings` describes these and all others.
 
@@ -58,37 +58,36 @@ def install_declared(options: Mapping[str, Any] | None) -> CaptureSpanProcessor:
 
 
 def _guard_traces(tracer_provider: Any) -> CaptureSpanProcessor:
+    """Return the set-up that a call with this provider means, with its guard in place."""
     given = providers.given_tracer_provider(tracer_provider)
-    current = providers.global_tracer_provider()
     if given is None:
-        return _follow_providers(current)
-    processor = _processor_of(given)
-    if processor is None or (processor.engine.follows_providers and given is not current):
-        processor = CaptureSpanProcessor.unconfigured()
+        return _follow_providers()
+    engine = providers.engine_of(given)
+    if engine is not None and engine.follows_providers and given is not providers.global_tracer_provider():
+        # It covered this provider only because nobody else did.
+        engine = None
+    processor = _live_processor(engine) or CaptureSpanProcessor.unconfigured()
     providers.guard_tracer_provider(given, processor.engine)
     return processor
 
 
-def _follow_providers(current: Any) -> CaptureSpanProcessor:
-    followers = [engine for engine in live_engines() if engine.follows_providers]
-    processor = _processor_of(current) or (followers and followers[0].processor) or CaptureSpanProcessor.unconfigured()
-    for follower in followers:
-        follower.follows_providers = False
-        providers.later_tracer_providers.forget(follower)
-    processor.engine.follows_providers = True
-
-    def adopt(provider: Any) -> None:
-        if _processor_of(provider) is None:
-            providers.guard_tracer_provider(provider, processor.engine)
-
-    providers.later_tracer_providers.listen(processor.engine, adopt)
+def _follow_providers() -> CaptureSpanProcessor:
+    """Return the set-up that covers all providers: the global provider's, the one that did so far, or a new one."""
+    current = providers.global_tracer_provider()
+    processor = None
     if current is not None:
-        adopt(current)
-    elif foreign := providers.foreign_global_tracer_provider():
+        processor = _live_processor(providers.engine_of(current))
+    processor = processor or _live_processor(providers.followers.of_traces) or CaptureSpanProcessor.unconfigured()
+    providers.followers.of_traces = processor.engine
+    if current is not None:
+        providers.guard_tracer_provider(current, processor.engine)
+    foreign = providers.foreign_global_tracer_provider()
+    if foreign:
         logger.error("agent_capture: the global TracerProvider is a %s, not the SDK's, and is NOT guarded", foreign)
     return processor
 
 
-def _processor_of(tracer_provider: Any) -> CaptureSpanProcessor | None:
-    host = providers.host_of(tracer_provider) if tracer_provider is not None else None
-    return host.processor if host is not None and not host.closed else None
+def _live_processor(engine: Engine | None) -> CaptureSpanProcessor | None:
+    if engine is None or engine.closed:
+        return None
+    return engine.processor

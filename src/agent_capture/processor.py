@@ -11,9 +11,8 @@ from opentelemetry.context import Context
 
 from agent_capture.lifecycle import GRACE_SECONDS
 from agent_capture.pipeline.counters import Stats, logger
-from agent_capture.sdk import canary, metrics, providers, sampling
+from agent_capture.sdk import canary, metrics, providers, vendors
 from agent_capture.sdk.engine import Engine, all_engines
-from agent_capture.sdk.log_gate import open_log_gate
 from agent_capture.sdk.span_gate import EngineProcessor
 from agent_capture.settings import describe, resolve
 
@@ -101,23 +100,13 @@ class CaptureSpanProcessor(EngineProcessor):
         engine.tracker.turns = engine.turns
 
 
-def self_test() -> list[str]:
-    """Send a payload through guarded providers that have no exporter. Returns what went wrong."""
-    sampling.watch_tracers()
-    host = Engine()
-
-    def guard(tracer_provider: Any, logger_provider: Any) -> None:
-        providers.guard_tracer_provider(tracer_provider, host)
-        open_log_gate(logger_provider, host)
-
-    return canary.check(guard)
-
-
 @functools.cache
 def _start_up() -> None:
-    providers.watch_errors()
-    providers.watch_endings()
-    if problems := self_test():
+    providers.patch_tracing()
+    for variable, effect in vendors.open_bypasses(os.environ).items():
+        logger.warning("agent_capture: %s is set, and the guard cannot stop it: %s.", variable, effect)
+    problems = canary.self_test()
+    if problems:
         logger.critical(
             "agent_capture: THE GUARD DOES NOT WORK ON THIS OPENTELEMETRY SDK (%s). "
             "Telemetry may carry prompts and other content.",

@@ -103,7 +103,6 @@ def test_a_bare_run_under_a_span_that_stays_open_ends_at_the_time_out_and_ids_st
 def test_a_run_waits_for_an_instrumentation_that_reports_late(flushed):
     pipeline = Pipeline(redactor=keep_all)
     late = pipeline.tracer("litellm")
-    pipeline.processor.engine.tracker.note_tracer("litellm")
     with pipeline.tracer().start_as_current_span("invoke_agent", attributes=runs.agent_attributes()) as root:
         pass
     answer(late, "question", "the late answer", context=trace.set_span_in_context(root))

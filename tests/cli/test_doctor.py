@@ -91,5 +91,5 @@ def test_instrumentations_and_their_switches(doctor, tmp_path, monkeypatch):
 
 
 def test_a_guard_that_does_not_work_is_found(doctor, monkeypatch):
-    monkeypatch.setattr(span_gate.SpanGate, "on_end", lambda gate, span: gate._end(span))
+    monkeypatch.setattr(span_gate.SpanGate, "on_end", lambda gate, span: gate._recipients.on_end(span))
     assert doctor()["problem", "self-test"] == "a payload is visible at span end"

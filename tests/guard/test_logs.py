@@ -1,4 +1,4 @@
-from agent_capture.guard.policy import Policy
+from agent_capture.guard.guard import Guard
 from tests.support import runs
 from tests.support.pipeline import Pipeline
 from tests.support.runs import SECRET
@@ -28,7 +28,7 @@ def test_what_the_application_logs_passes_untouched_inside_a_run():
 
 def test_an_error_inside_the_guard_gives_a_bare_log_record(monkeypatch):
     pipeline = Pipeline()
-    monkeypatch.setattr(Policy, "split", lambda self, attributes: 1 / 0)
+    monkeypatch.setattr(Guard, "edit_log", lambda *arguments: 1 / 0)
     pipeline.logger().emit(event_name="gen_ai.choice", body=SECRET, attributes={"gen_ai.prompt": SECRET})
     pipeline.assert_no_leak(SECRET)
     assert len(pipeline.logs()) == 1

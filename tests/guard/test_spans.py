@@ -2,12 +2,12 @@ import pytest
 from opentelemetry.sdk.trace import ConcurrentMultiSpanProcessor, SpanLimits, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-from opentelemetry.trace import Link, SpanContext, SpanKind, StatusCode
+from opentelemetry.trace import Link, SpanContext, StatusCode
 
 import agent_capture
-from agent_capture.guard.policy import Policy
-from agent_capture.processor import self_test
+from agent_capture.guard.guard import Guard
 from agent_capture.sdk import span_gate
+from agent_capture.sdk.canary import self_test
 from tests.support import runs
 from tests.support.pipeline import Pipeline
 from tests.support.runs import SECRET
@@ -110,19 +110,6 @@ def test_a_span_that_becomes_a_run_after_its_start_may_pass_the_attribute_limit(
     assert [(record.input_text, record.output_text) for record in pipeline.records()] == [(SECRET, "the answer")]
 
 
-def test_ordinary_spans_pass_untouched_even_inside_a_tool():
-    pipeline = Pipeline()
-    tracer, attributes = pipeline.tracer(), {"db.query.text": "SELECT 1", "my.own": "note"}
-    with runs.agent(tracer), runs.tool(tracer):
-        with tracer.start_as_current_span("SELECT the orders", kind=SpanKind.CLIENT, attributes=attributes) as span:
-            span.add_event("a retry", {"why": "busy"})
-            span.set_status(StatusCode.ERROR, "the database is busy")
-    exported = pipeline.span("SELECT the orders")
-    assert dict(exported.attributes) == attributes
-    assert [(event.name, dict(event.attributes)) for event in exported.events] == [("a retry", {"why": "busy"})]
-    assert exported.status.description == "the database is busy"
-
-
 def test_the_application_still_sees_its_own_span_whole():
     pipeline = Pipeline()
     pipeline.tracer_provider.add_span_processor(Peeker())
@@ -198,10 +185,10 @@ def test_a_long_flattened_chat_keeps_usage_and_kind_past_the_attribute_limit(lat
 def test_an_error_inside_the_guard_gives_a_bare_span(monkeypatch):
     pipeline = Pipeline()
 
-    def broken(self, attributes):
+    def broken(*arguments):
         raise RuntimeError(SECRET)
 
-    monkeypatch.setattr(Policy, "split", broken)
+    monkeypatch.setattr(Guard, "edit_span", broken)
     runs.run(pipeline.tracer())
     pipeline.assert_no_leak(SECRET)
     assert [dict(span.attributes) for span in pipeline.spans()] == [{}] * 3
@@ -210,5 +197,5 @@ def test_an_error_inside_the_guard_gives_a_bare_span(monkeypatch):
 
 def test_the_canary_passes_and_notices_a_guard_that_does_nothing(monkeypatch):
     assert self_test() == []
-    monkeypatch.setattr(span_gate.SpanGate, "_finish", lambda self, original, span: None)
+    monkeypatch.setattr(span_gate.SpanGate, "_exported", lambda gate, span, edit: span)
     assert self_test() == ["a payload is visible at span end"]

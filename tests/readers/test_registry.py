@@ -41,7 +41,11 @@ def test_a_registered_reader_serves_capture_and_a_guard_that_is_already_installe
     assert (event.agent_name, event.input_text, event.output_text) == ("clerk", "secret q", "secret a")
     assert event.tool_calls == (ToolActivity("find", {"id": "secret"}),)
     assert "secret" not in str(event.metadata)
-    assert dict(capture.span("bot").attributes) == {"acme.kind": "bot", "acme.name": "clerk"}
+    assert dict(capture.span("bot").attributes) == {
+        "acme.kind": "bot",
+        "acme.name": "clerk",
+        "agent_capture.guarded": True,
+    }
     capture.assert_no_leak("secret")
 
 

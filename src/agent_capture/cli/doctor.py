@@ -20,8 +20,8 @@ from agent_capture.cli.settings import declared_options
 from agent_capture.core.json_values import json_safe
 from agent_capture.core.step import Step
 from agent_capture.entry_points import is_disabled
-from agent_capture.processor import self_test
 from agent_capture.readers import registry
+from agent_capture.sdk.canary import self_test
 from agent_capture.settings import TABLE, Options, describe, resolve
 from agent_capture.settings.values import names
 from agent_capture.version import __version__

@@ -1,6 +1,8 @@
 """The changes that the guard asks for. Each front end applies them to its own kind of span and log record."""
 
-from collections.abc import Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
@@ -15,6 +17,11 @@ class AttributeEdit(Struct, frozen=True):
 
     def __bool__(self) -> bool:
         return bool(self.removed or self.replaced)
+
+    def without(self, keys: Iterable[str]) -> AttributeEdit:
+        """Return an edit that removes these attributes as well."""
+        removed = dict.fromkeys((*self.removed, *keys))
+        return AttributeEdit(tuple(removed), {key: value for key, value in self.replaced.items() if key not in removed})
 
     def apply(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
         """Return a copy of `attributes` with these changes."""

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from agent_capture.core.names import is_name
 from agent_capture.core.step import LogEntry, Step
-from agent_capture.guard import names, standard, values
+from agent_capture.guard import names, values
 from agent_capture.guard.edits import UNCHANGED, AttributeEdit, EventEdit, LogEdit, SpanEdit
 from agent_capture.guard.keys import KeyPolicy, Memo, Row, Treatment
 from agent_capture.guard.run_errors import (
@@ -24,6 +24,7 @@ from agent_capture.guard.run_errors import (
 )
 from agent_capture.readers.base import UNNAMED_TOOL, Reader, overriding
 from agent_capture.readers.registry import Registry
+from agent_capture.readers.vocabularies import standard
 
 KEEP_SPAN_NAMES = "otel.span.name"
 """Among `keep_attributes`, this keeps span names as they are."""
@@ -57,6 +58,8 @@ class _Scope(Struct, frozen=True):
     """They know of users' text in this scope's span names."""
     value_cleaners: tuple[Reader, ...]
     """They know of it under allowed keys too."""
+    key_removers: tuple[Reader, ...]
+    """They know of allowed keys that hold content on some of its spans."""
     tool_judges: tuple[Reader, ...]
     """Their instrumentation traces calls to tools that do not exist."""
     safe_names: set[str]
@@ -175,6 +178,9 @@ class Guard:
         span = step.span
         attributes = self._edit_attributes(step.attributes, Row.AI)
         scope = self._scopes[step.scope]
+        for reader in scope.key_removers:
+            unsafe = [key for key in reader.unsafe_keys(step) if key in step.attributes]
+            attributes = attributes.without(key for key in unsafe if not self.keys.is_kept(key))
         name = span.name
         if name not in scope.safe_names or scope.tool_judges:
             name, attributes = self._edit_ai_names(step, scope, attributes)
@@ -298,8 +304,7 @@ class Guard:
         content_keys = [key for key in signs.content_like if _has_text(attributes[key])]
         if content_keys:
             self._report(log.scope, [AttributeEdit(content_keys, {})])
-            replaced = {key: value for key, value in edit.replaced.items() if key not in content_keys}
-            edit = AttributeEdit(list({*edit.removed, *content_keys}), replaced)
+            edit = edit.without(content_keys)
         if not edit and body is log.body and not (loses_error and exceptions):
             return None
         return LogEdit(log.event_name, edit, body is not log.body, body)
@@ -351,7 +356,7 @@ class Guard:
         readers = self._registry.scope_readers(scope)
         tool_judges = tuple(reader for reader in readers if reader.traces_unknown_tools)
         namers, value_cleaners = overriding(readers, "safe_name"), overriding(readers, "safe_value")
-        return _Scope(bool(readers), namers, value_cleaners, tool_judges, set())
+        return _Scope(bool(readers), namers, value_cleaners, overriding(readers, "unsafe_keys"), tool_judges, set())
 
 
 def _safe_part(treatment: Treatment, value: Any, attributes: Attributes) -> Any:

@@ -12,9 +12,9 @@ from typing import TypeVar
 from msgspec import Struct
 
 from agent_capture.core.names import is_name
-from agent_capture.guard import standard
 from agent_capture.guard.names import is_label
 from agent_capture.readers.registry import Registry
+from agent_capture.readers.vocabularies import standard
 
 GUARDED_KEY = "agent_capture.guarded"
 """True on an agent or workflow span whose content the guard has removed."""
@@ -117,7 +117,7 @@ class KeyPolicy:
 
     def treatment(self, row: Row, key: str) -> Treatment:
         """Return what becomes of this attribute on a span of this row, or on its events and links."""
-        if self._is_kept(key):
+        if self.is_kept(key):
             return Treatment.KEEP
         if key in standard.ERROR_TEXT_KEYS and row is not Row.OTHER:
             return Treatment.STACK if key in standard.STACK_KEYS else Treatment.REMOVE
@@ -164,7 +164,8 @@ class KeyPolicy:
             return Treatment.KEEP
         return Treatment.NO_TEXT if is_label(key) else Treatment.REMOVE
 
-    def _is_kept(self, key: str) -> bool:
+    def is_kept(self, key: str) -> bool:
+        """Return whether `keep_attributes` names this key."""
         return any(glob.match(key) for glob in self._kept_globs)
 
     def _signs_of_key(self, key: str) -> tuple[bool, bool]:
@@ -172,7 +173,7 @@ class KeyPolicy:
         last_word = re.split(_WORD_END, key)[-1].lower()
         # Applications put an id, such as `gen_ai.conversation.id`, on ordinary telemetry to correlate it.
         is_ai = key.startswith(self._registry.key_prefixes) and last_word != "id"
-        is_content_like = last_word in _CONTENT_WORDS and not standard.is_standard(key) and not self._is_kept(key)
+        is_content_like = last_word in _CONTENT_WORDS and not standard.is_standard(key) and not self.is_kept(key)
         return is_ai, is_content_like
 
     def _signs_of_keys(self, keys: Keys) -> Signs:

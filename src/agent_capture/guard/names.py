@@ -7,8 +7,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from agent_capture.core.names import is_name
-from agent_capture.guard import quotes, standard, values
+from agent_capture.guard import quotes, values
 from agent_capture.readers.base import first_text
+from agent_capture.readers.vocabularies import standard
 
 _OPERATION_KEYS = (
     "gen_ai.operation.name",
@@ -66,13 +67,6 @@ _SUFFIX = re.compile(r"\.[A-Za-z_]+|\d{1,4}")
 _MAX_NAME = 512
 # A name may hold only the beginning of a long value.
 _COMPARED_LENGTH = 16
-
-_IDENTIFIER = re.compile(r"[A-Za-z_][\w.:/()-]{0,159}", re.ASCII)
-is_identifier = is_name
-
-
-def payload_free_name(name: str, kept: Mapping[str, Any]) -> tuple[str, bool]:
-    return ai_span_name(name, kept, {})
 
 
 def is_label(text: str) -> bool:

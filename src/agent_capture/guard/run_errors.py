@@ -13,7 +13,8 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import Any, TypeVar
 
-from agent_capture.guard import quotes, standard, values
+from agent_capture.guard import quotes, values
+from agent_capture.readers.vocabularies import standard
 
 OMITTED = "<error text omitted>"
 """What stands in place of a quote, and of all that follows it."""
@@ -42,27 +43,27 @@ class RunErrors:
 
     def __init__(self) -> None:
         self._starts = quotes.RecentStarts()
-        self._short_by_trace: OrderedDict[int, frozenset[str]] = OrderedDict()
+        self._by_trace: OrderedDict[int, frozenset[str]] = OrderedDict()
         self._read_by_mark: OrderedDict[int, tuple[float, set[str]]] = OrderedDict()
         self._signatures: OrderedDict[int, None] = OrderedDict()
 
     def may_show_in(self, trace_id: int) -> bool:
         """Return whether any text of this trace could quote a known error."""
-        return trace_id in self._short_by_trace or bool(self._starts)
+        return trace_id in self._by_trace or bool(self._starts)
 
     def note_messages(self, messages: Iterable[str], trace_id: int) -> None:
         """Remember the messages of a run's error."""
-        short: set[str] = set()
-        for message in filter(_is_telling, messages):
-            start = quotes.start_of(message)
-            if len(start) < quotes.MIN_TELLING_LENGTH:
-                short |= quotes.spellings(start)
-                continue
-            for spelling in quotes.spellings(start):
-                self._starts.add(spelling)
-        if short and trace_id:
-            earlier = islice(self._short_by_trace.get(trace_id, ()), _MAX_MESSAGES)
-            _remember(self._short_by_trace, trace_id, frozenset((*short, *earlier)))
+        messages = list(filter(_is_telling, messages))
+        in_trace = _line_spellings(messages)
+        for start in map(quotes.start_of, messages):
+            if len(start) >= quotes.MIN_TELLING_LENGTH:
+                for spelling in quotes.spellings(start):
+                    self._starts.add(spelling)
+                    in_trace.discard(spelling)
+        if in_trace and trace_id:
+            # Short messages and later lines are too common to look for anywhere else.
+            earlier = islice(self._by_trace.get(trace_id, ()), _MAX_MESSAGES)
+            _remember(self._by_trace, trace_id, frozenset((*in_trace, *earlier)))
 
     def note_exception(self, exception: BaseException, trace_id: int, outside: int = 0) -> None:
         """Mark an exception as a run's, with its causes and members.
@@ -85,7 +86,7 @@ class RunErrors:
 
     def search(self, trace_id: int, messages: Sequence[str], exceptions: Sequence[BaseException]) -> QuoteSearch:
         """Prepare to search one span or log record, given its exceptions and the messages that it is to lose."""
-        nearby = _line_spellings(messages).union(self._short_by_trace.get(trace_id, ()))
+        nearby = _line_spellings(messages).union(self._by_trace.get(trace_id, ()))
         others = []
         for exception in chain.from_iterable(map(_relatives, exceptions)):
             read = self._read_by_mark.get(vars(exception).get(_MARK, 0))

@@ -1,6 +1,5 @@
 """Proves at start-up that the gates work on the installed SDK. The canary's providers have no real exporter."""
 
-from collections.abc import Callable
 from typing import Any
 
 from opentelemetry.context import Context
@@ -9,7 +8,8 @@ from opentelemetry.sdk.trace import SpanLimits, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 from opentelemetry.trace import Link, SpanContext, StatusCode
 
-from agent_capture.sdk import logs
+from agent_capture.sdk import logs, providers
+from agent_capture.sdk.engine import Engine
 
 _SECRET = "the canary's payload"
 _ATTRIBUTES = {"gen_ai.operation.name": "chat", "gen_ai.input.messages": _SECRET}
@@ -34,19 +34,21 @@ class _Witness(SpanProcessor):
         return True
 
 
-def check(guard: Callable[[TracerProvider, logs.LoggerProvider], None]) -> list[str]:
-    """Send a payload through providers that `guard` protects. Returns what went wrong."""
+def self_test() -> list[str]:
+    """Send a payload through guarded providers that have no exporter, and return what went wrong."""
+    providers.patch_tracing()
     witness: Any = _Witness()
-    token = logs.making_private_provider.set(True)
     try:
         resource, limits = Resource.get_empty(), SpanLimits(16, 16, 16, 16, 16, 16, 256, 256)
         tracer_provider = TracerProvider(ALWAYS_OFF, resource, shutdown_on_exit=False, span_limits=limits)
         if tracer_provider._disabled:
             return []
-        logger_provider = logs.LoggerProvider(resource, shutdown_on_exit=False)
+        logger_provider = logs.private_logger_provider(resource=resource, shutdown_on_exit=False)
         tracer_provider.add_span_processor(witness)
         logger_provider.add_log_record_processor(witness)
-        guard(tracer_provider, logger_provider)
+        engine = Engine()
+        providers.guard_tracer_provider(tracer_provider, engine)
+        engine.adopt_logger_provider(logger_provider)
         link = Link(SpanContext(1, 1, is_remote=True), {"note": _SECRET})
         tracer = tracer_provider.get_tracer(__name__)
         span = tracer.start_span(f"chat {_SECRET}", Context(), attributes=_ATTRIBUTES, links=[link])
@@ -56,8 +58,6 @@ def check(guard: Callable[[TracerProvider, logs.LoggerProvider], None]) -> list[
         logger_provider.get_logger(__name__).emit(body=_SECRET, attributes=_ATTRIBUTES)
     except Exception as error:
         return [f"the check raised {type(error).__name__}"]
-    finally:
-        logs.making_private_provider.reset(token)
     problems = []
     for place in ("span start", "span end", "log record"):
         seen = witness.seen.get(place, "")

@@ -10,16 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 from agent_capture import background, lifecycle
 from agent_capture.core.step import Run
-from agent_capture.guard.known_errors import KnownErrors
-from agent_capture.guard.policy import Policy
+from agent_capture.guard.guard import Guard
+from agent_capture.guard.run_errors import RunErrors
 from agent_capture.lifecycle import GRACE_SECONDS, Wait, wait_for_all
 from agent_capture.pipeline.budget import Budget
 from agent_capture.pipeline.counters import Counters, Stats
 from agent_capture.pipeline.sender import Destinations, Sender
 from agent_capture.pipeline.worker import Worker
+from agent_capture.readers.registry import Registry, follow_registrations, registered
 from agent_capture.sdk import patches, providers
 from agent_capture.sdk.exporters import exporters_from_environment
 from agent_capture.sdk.log_gate import open_log_gate, takes_records
+from agent_capture.sdk.positions import RUN_ERRORS
 from agent_capture.sdk.tracker import Tracker
 from agent_capture.settings import Settings
 
@@ -50,12 +52,10 @@ class Engine:
     def __init__(self, processor: CaptureSpanProcessor | None = None) -> None:
         self.processor = processor
         self.settings = Settings(enabled=False)
-        self.policy = Policy()
-        self.known_errors = KnownErrors()
+        self.guard = Guard(registered(), RunErrors() if processor is None else RUN_ERRORS)
+        follow_registrations(self._renew_guard)
         self.counters = Counters()
         self.closed = False
-        self.follows_providers = False
-        """It adopts every TracerProvider that is made."""
         self.turns: Any = None
         """Debug capture's turn tracker, if it is on."""
         self._budget = Budget(self.settings.limits, self.counters.lock)
@@ -77,15 +77,21 @@ class Engine:
         return self.settings.trusted_processors
 
     @property
+    def follows_providers(self) -> bool:
+        """Whether it covers every TracerProvider that no other set-up has."""
+        return providers.followers.of_traces is self
+
+    @property
     def stats(self) -> Stats:
         return self.counters.snapshot(self.tracker.open_runs, self._budget.held)
 
     def apply(self, settings: Settings) -> None:
         """Put these settings into effect."""
-        if settings.keep_attributes != self.settings.keep_attributes:
-            self.policy = Policy(settings.keep_attributes)
+        before = self.settings
         self._budget.set_limits(settings.limits)
         self.settings = self.tracker.settings = settings
+        if (settings.keep_attributes, settings.guard) != (before.keep_attributes, before.guard):
+            self._renew_guard(registered())
         for gate in list(self._gates):
             gate.refresh()
         if self._running:
@@ -96,20 +102,23 @@ class Engine:
         """Count an error that was kept from the application."""
         self.counters.problem(reason, type(error).__name__)
 
+    def _renew_guard(self, registry: Registry) -> None:
+        self.guard = Guard(registry, self.guard.errors, self.settings.keep_attributes, self.settings.guard == "all")
+
     # Providers
 
     def guard_logs(self, logger_provider: Any) -> None:
-        """Guard this provider and send records through it. None means the global one and any made later."""
+        """Guard this provider and send records through it. None means all that there are."""
         given = providers.given_logger_provider(logger_provider)
         if given is not None:
-            providers.later_logger_providers.forget(self)
+            providers.unfollow_logger_providers(self)
             self._logger_provider = given
-            self._adopt_logger_provider(given)
+            self.adopt_logger_provider(given)
         elif self._logger_provider is None:
-            providers.later_logger_providers.listen(self, self._adopt_logger_provider)
+            providers.follow_logger_providers(self)
             current = providers.global_logger_provider()
             if current is not None:
-                self._adopt_logger_provider(current)
+                self.adopt_logger_provider(current)
 
     def gate_opened(self, gate: object) -> None:
         """It now guards another tracer provider."""
@@ -130,8 +139,9 @@ class Engine:
             self.tracker.abandon_all()
         self.begin_flush()(GRACE_SECONDS)
 
-    def _adopt_logger_provider(self, provider: Any) -> None:
-        open_log_gate(provider, self)
+    def adopt_logger_provider(self, provider: Any) -> None:
+        """Guard this provider, and consider it as a destination for records."""
+        open_log_gate(provider._multi_log_record_processor, self)
         self._found_logger_providers[provider] = None
         self._precede_providers_at_exit()
 

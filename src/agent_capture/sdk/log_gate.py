@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 import time
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from agent_capture.core.record import RECORD_EVENT_NAME, RECORD_SCOPE_NAME
 from agent_capture.core.step import LogEntry
-from agent_capture.guard import errors
 from agent_capture.lifecycle import GRACE_SECONDS, wait_for_all
 from agent_capture.sdk import logs, spans
 from agent_capture.sdk.copying import shallow_copy
+from agent_capture.sdk.positions import POSITIONS, Position
 from agent_capture.sdk.spans import GATE_ATTRIBUTE
 from agent_capture.version import __version__
 
@@ -22,13 +24,16 @@ if TYPE_CHECKING:
 
 RECORD_SCOPE = InstrumentationScope(RECORD_SCOPE_NAME, __version__)
 
+_HANDLE = logging.Handler.handle.__code__
+# A bridge from `logging` is a few calls above the gate.
+_MAX_BRIDGE_FRAMES = 16
 
-def open_log_gate(provider: Any, host: Engine) -> LogGate:
-    multi = provider._multi_log_record_processor
-    gate: LogGate = getattr(multi, GATE_ATTRIBUTE, None) or LogGate(multi)
-    # A host that was shut down goes on guarding only until a live one comes.
-    gate.hosts = (host, *(other for other in gate.hosts if other is not host and not other.closed))
-    return gate
+
+def open_log_gate(multi: Any, engine: Engine) -> None:
+    """Make the gate on this multi-processor serve `engine` too."""
+    gate: LogGate = getattr(multi, GATE_ATTRIBUTE, None) or LogGate(multi, engine)
+    # An engine that was shut down goes on guarding only until a live one comes.
+    gate.engines = (engine, *(other for other in gate.engines if other is not engine and not other.closed))
 
 
 def is_shut_down(provider: Any) -> bool:
@@ -37,7 +42,7 @@ def is_shut_down(provider: Any) -> bool:
 
 
 def takes_records(provider: Any) -> bool:
-    """Whether the provider is live, and has a processor that wants our log records."""
+    """Return whether the provider is live, and has a processor that wants our log records."""
     if not logs.log_processors(provider) or is_shut_down(provider):
         return False
     multi = provider._multi_log_record_processor
@@ -47,42 +52,35 @@ def takes_records(provider: Any) -> bool:
 
 
 class LogGate:
-    """Several set-ups may share a LoggerProvider, so it has hosts, newest first."""
+    """Stands in for the hooks of one multi-processor. Several set-ups may share it: `engines` has the newest first."""
 
-    def __init__(self, multi: Any) -> None:
-        self.hosts: tuple[Engine, ...] = ()
+    def __init__(self, multi: Any, engine: Engine) -> None:
+        self.engines: tuple[Engine, ...] = (engine,)
         self.shut_down = False
+        self._has_overruled = False
         self._emit, self._flush, self._shutdown = multi.on_emit, multi.force_flush, multi.shutdown
-        multi.on_emit, multi.force_flush, multi.shutdown = self.on_emit, self.force_flush, self.shutdown
-        self._overruled = False
         self._enabled: Any = getattr(multi, "enabled", None)
+        multi.on_emit, multi.force_flush, multi.shutdown = self.on_emit, self.force_flush, self.shutdown
         if self._enabled is not None:
             multi.enabled = self.enabled
         setattr(multi, GATE_ATTRIBUTE, self)
 
     def enabled(self, **about: Any) -> bool:
-        """From 1.46 a record that no processor wants is not made. A run may need it."""
+        """From SDK 1.46, a record that no processor wants is not made. A run may need it all the same."""
         if self._enabled(**about):
             return True
-        if any(host.tracker.has_steps for host in self.hosts):
-            self._overruled = True
+        if any(engine.tracker.has_steps for engine in self.engines):
+            self._has_overruled = True
             return True
         return False
 
     def on_emit(self, log_record: Any) -> None:
-        if self.hosts:
-            try:
-                log_record = self._guarded(log_record)
-            except Exception as error:
-                self.hosts[0].fault("guard_error", error)
-                log_record = _rewritten(log_record, None, {})
-        record = log_record.log_record
-        if not self._overruled or self._enabled(
-            context=record.context,
-            instrumentation_scope=log_record.instrumentation_scope,
-            severity_number=record.severity_number,
-            event_name=record.event_name,
-        ):
+        try:
+            log_record = self._guarded(log_record)
+        except Exception as error:
+            self.engines[0].fault("guard_error", error)
+            log_record = _rewritten(log_record, None, {})
+        if not self._has_overruled or self._is_wanted(log_record):
             self._emit(log_record)
 
     def force_flush(self, timeout_millis: float = 30_000) -> bool:
@@ -98,69 +96,74 @@ class LogGate:
         self._shutdown(*args, **kwargs)
 
     def _drain(self, timeout: float) -> bool:
-        return wait_for_all([host.begin_flush() for host in self.hosts], timeout)
+        return wait_for_all([engine.begin_flush() for engine in self.engines], timeout)
+
+    def _is_wanted(self, log_record: Any) -> bool:
+        record = log_record.log_record
+        about = {"severity_number": record.severity_number, "event_name": record.event_name}
+        return bool(
+            self._enabled(context=record.context, instrumentation_scope=log_record.instrumentation_scope, **about)
+        )
 
     def _guarded(self, log_record: Any) -> Any:
         record = log_record.log_record
-        scope = log_record.instrumentation_scope.name if log_record.instrumentation_scope else ""
-        if record.event_name == RECORD_EVENT_NAME and scope == RECORD_SCOPE_NAME:
+        scope = getattr(log_record.instrumentation_scope, "name", "")
+        if scope == RECORD_SCOPE_NAME and (record.event_name or "").startswith(f"{RECORD_SCOPE_NAME}."):
+            # Our own records have been through the redactor.
             return log_record
-        host = self.hosts[0] if len(self.hosts) == 1 else self._host_of((record.trace_id, record.span_id))
+        engine, position = self.engines[0], None
+        key = (record.trace_id, record.span_id)
+        if record.span_id:
+            position = POSITIONS.find(key, record.context, engine)
+        if position is not None and position.engine in self.engines:
+            engine = position.engine
         attributes = spans.attribute_dict(record.attributes)
-        event_name = str(record.event_name or attributes.get("event.name") or "")
-        if not host.policy.is_ai(scope, attributes, (event_name,)):
-            return self._without_error_text(log_record, attributes, host)
-        if texts := _error_texts(getattr(record, "exception", None), attributes):
-            host.known_errors.remember(texts)
-        kept, _ = host.policy.split(attributes)
-        entry = LogEntry(event_name, scope, record.body, attributes)
-        host.tracker.add_log((record.trace_id, record.span_id), entry)
-        guarded = _rewritten(log_record, None, kept)
+        entry = LogEntry(str(record.event_name or attributes.get("event.name") or ""), scope, record.body, attributes)
+        inside_ai = position is not None and position.is_in_ai()
+        edit = engine.guard.edit_log(entry, record.trace_id or 0, inside_ai, _exceptions(record, position))
+        if edit is None:
+            return log_record
+        if engine.guard.is_ai_log(entry):
+            engine.tracker.add_log(key, entry)
+        guarded = _rewritten(log_record, edit.body, edit.attributes.apply(attributes))
         if record.event_name:
-            guarded.log_record.event_name = host.policy.event_name(event_name)
+            guarded.log_record.event_name = edit.event_name
         return guarded
 
-    def _without_error_text(self, log_record: Any, attributes: dict[str, Any], host: Engine) -> Any:
-        record = log_record.log_record
-        known = [each.known_errors for each in self.hosts if each.known_errors]
-        attached, handled = getattr(record, "exception", None), sys.exc_info()[1]
-        texts: list[str] = []
-        if attached is not None or handled is not None or not errors.ERROR_TEXT_KEYS.isdisjoint(attributes):
-            texts = _error_texts(attached, attributes) + errors.exception_texts(handled)
-            in_stack = errors.stack_texts(attributes.get("exception.stacktrace"))
-            texts += [text for text in in_stack if any(each.begins(text) for each in known)]
-        carries = bool(texts) and (
-            # An exception that is logged inside a run may be about to fail one of its spans.
-            host.tracker.is_inside_ai((record.trace_id, record.span_id), lambda span: spans.is_ai(span, host.policy))
-            or any(each.begins(text) for each in known for text in texts)
-            # Some instrumentations never make their spans current.
-            or any(host.policy.is_ai_error(error) for error in (attached, handled) if error is not None)
-        )
-        if not carries and not (known and errors.shows_any(_prose_of(record.body, attributes), known)):
-            return log_record
-        body = errors.without_quotes(record.body, texts, known)
-        return _rewritten(log_record, body, spans.without_error(attributes, texts, known))
 
-    def _host_of(self, key: tuple[int, int]) -> Engine:
-        for host in self.hosts:
-            if host.tracker.find(key) or host.tracker.is_ordinary(key):
-                return host
-        return self.hosts[0]
+def _exceptions(record: Any, position: Position | None) -> list[BaseException]:
+    """Return the exception that a log record carries, and the one that is being handled, which it may quote."""
+    found = []
+    carried = getattr(record, "exception", None)
+    if carried is None and "exception.type" in (record.attributes or ()):
+        carried = _exception_being_logged()
+    if isinstance(carried, BaseException):
+        found.append(carried)
+    handled = sys.exc_info()[1]
+    began_before_run = position is not None and position.in_ai and id(handled) == position.handling_before_run
+    if handled is not None and handled is not carried and not began_before_run:
+        found.append(handled)
+    return found
 
 
-def _prose_of(body: Any, attributes: dict[str, Any]) -> list[Any]:
-    return [body, *[value for key, value in attributes.items() if key not in errors.PLACE_KEYS]]
-
-
-def _error_texts(exception: BaseException | None, attributes: dict[str, Any]) -> list[str]:
-    return errors.exception_texts(exception) + errors.recorded_texts(attributes)
+def _exception_being_logged() -> object:
+    """Return the exception of the `logging` record that this thread is handling. Bridges pass on only its text."""
+    frame: FrameType | None = sys._getframe()
+    for _ in range(_MAX_BRIDGE_FRAMES):
+        if frame is None:
+            break
+        if frame.f_code is _HANDLE:
+            exc_info = frame.f_locals["record"].exc_info
+            return exc_info[1] if isinstance(exc_info, tuple) else None
+        frame = frame.f_back
+    return None
 
 
 def _rewritten(log_record: Any, body: Any, attributes: dict[str, Any]) -> Any:
-    """A copy: the record and its body are the caller's objects."""
+    """Return a copy with this body and these attributes. The original and its body are the caller's objects."""
     record = shallow_copy(log_record.log_record)
     record.body = body
-    record.attributes = spans.bounded(attributes, getattr(record.attributes, "dropped", 0))
+    record.attributes = spans.with_drop_count(attributes, getattr(record.attributes, "dropped", 0))
     if hasattr(record, "exception"):
         record.exception = None
     rewritten = shallow_copy(log_record)

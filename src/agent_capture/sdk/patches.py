@@ -11,6 +11,7 @@ import inspect
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -20,6 +21,8 @@ Wrap = Callable[[Any], Any]
 ALL: list[Patch] = []
 
 _ABSENT: Any = object()
+# It lost its underscore in 1.46.
+_LOGS = "logs" if find_spec("opentelemetry.sdk.logs") else "_logs"
 
 
 class Patch:
@@ -109,6 +112,72 @@ def undo_all() -> None:
         if not patch.lasting:
             patch.undo()
 
+
+# The guard
+
+SAMPLER = Patch(
+    "opentelemetry.sdk.trace:Tracer.sampler",
+    "Each tracer keeps the sampler and limits that it was made with. This finds the gate of its provider, whenever "
+    "that was made, and has unsampled runs recorded.",
+    lasting=True,
+    adds=True,
+)
+SAMPLER_IN_EFFECT = Patch(
+    "opentelemetry.sdk.trace:Tracer._agent_capture_sampler",
+    "The other half of that, which runs once for each tracer.",
+    lasting=True,
+    adds=True,
+)
+TRACER = Patch(
+    "opentelemetry.sdk.trace:Tracer.__init__",
+    "A new tracer is the first sign of a library that needs a patch, or whose spans come late.",
+    lasting=True,
+)
+END = Patch(
+    "opentelemetry.sdk.trace:Span.end",
+    "A span that was open before the guard came needs its provider's gate too.",
+    lasting=True,
+)
+RECORD_EXCEPTION = Patch(
+    "opentelemetry.sdk.trace:Span.record_exception",
+    "A processor is given only an exception's text, and the guard follows the exception itself.",
+    lasting=True,
+)
+SET_STATUS = Patch(
+    "opentelemetry.sdk.trace:Span.set_status",
+    "A status text may be logged before its span ends.",
+    lasting=True,
+)
+LOGGER_PROVIDER = Patch(
+    f"opentelemetry.sdk.{_LOGS}._internal:LoggerProvider.__init__",
+    "A LoggerProvider that is made later gets its gate, and may take the records.",
+    lasting=True,
+)
+SET_LOGGER_PROVIDER = Patch(
+    f"opentelemetry.{_LOGS}._internal:_set_logger_provider",
+    "So does one that is made global later.",
+    lasting=True,
+)
+EMIT = Patch(
+    f"opentelemetry.sdk.{_LOGS}._internal:Logger.emit",
+    "A LoggerProvider that was made earlier is listed nowhere, and is found when it is first used.",
+    lasting=True,
+)
+LOGFIRE_PENDING_SPAN = Patch(
+    "logfire._internal.tracer:PendingSpanProcessor.on_start",
+    "Logfire exports a copy of each open span, before that has shown whether it is AI telemetry.",
+    lasting=True,
+)
+LANGFUSE_MEDIA = Patch(
+    "langfuse._client.span:LangfuseObservationWrapper._process_media_in_attribute",
+    "Langfuse uploads the images, audio and files in an input or output by itself, past every processor.",
+    lasting=True,
+)
+CREWAI_ROLES = Patch(
+    "crewai.agents.agent_builder.base_agent:BaseAgent.interpolate_inputs",
+    "CrewAI fills a user's input into an agent's role, and no span has the role as it was written.",
+    lasting=True,
+)
 
 # Capture
 

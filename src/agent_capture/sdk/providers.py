@@ -1,30 +1,40 @@
-"""Finding providers: the one given, the global one, and any that is made later."""
+"""Puts a gate on each provider that a set-up covers: the one it was given, or else every one in the process."""
 
 from __future__ import annotations
 
-import functools
-import importlib
 from collections.abc import Callable
+from contextlib import suppress
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from opentelemetry import trace
-from opentelemetry.sdk.trace import Span, SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.sampling import Sampler
 
-from agent_capture.readers import registry
-from agent_capture.sdk import logs
+from agent_capture.sdk import logs, patches, sampling, vendors
+from agent_capture.sdk.log_gate import open_log_gate
 from agent_capture.sdk.span_gate import SpanGate, gate_of, open_gate
 from agent_capture.sdk.spans import GATE_ATTRIBUTE
 
 if TYPE_CHECKING:
     from agent_capture.sdk.engine import Engine
 
+_GIVEN_SAMPLER = "_agent_capture_given_sampler"
+_SAMPLER_IN_EFFECT = "_agent_capture_sampler"
 
-def sdk_provider(provider: object, kind: type) -> Any:
-    """The SDK's provider of this kind, or None. Logfire's global providers are proxies around one."""
-    for candidate in (provider, getattr(provider, "provider", None)):
-        if isinstance(candidate, kind):
-            return candidate
-    return None
+
+class _Followers:
+    """The set-ups that were given no provider, and so cover all others. They go on guarding after their shutdown."""
+
+    def __init__(self) -> None:
+        self.of_traces: Engine | None = None
+        self.of_logs: list[Engine] = []
+
+
+followers = _Followers()
+
+
+# Finding providers
 
 
 def given_tracer_provider(argument: object) -> Any:
@@ -35,116 +45,173 @@ def given_logger_provider(argument: object) -> Any:
     return _given("logger_provider", argument, logs.LoggerProvider)
 
 
+def global_tracer_provider() -> Any:
+    return _sdk_provider(trace.get_tracer_provider(), TracerProvider)
+
+
+def global_logger_provider() -> Any:
+    return _sdk_provider(logs.get_logger_provider(), logs.LoggerProvider)
+
+
+def foreign_global_tracer_provider() -> str | None:
+    """Return the global provider's class, if it makes spans without the SDK."""
+    provider = trace.get_tracer_provider()
+    if isinstance(provider, (trace.ProxyTracerProvider, trace.NoOpTracerProvider)) or global_tracer_provider():
+        return None
+    return type(provider).__qualname__
+
+
 def _given(name: str, argument: object, kind: type) -> Any:
-    """The SDK's provider behind an argument. None stands for the global one, as the API's placeholder does."""
-    provider = sdk_provider(argument, kind)
+    """Return the SDK's provider behind an argument. None stands for the global one, as the API's placeholder does."""
+    provider = _sdk_provider(argument, kind)
     if provider is None and argument is not None and type(argument).__name__ != f"Proxy{kind.__name__}":
         raise TypeError(f"{name} must be the OpenTelemetry SDK's {kind.__name__}, not {type(argument).__name__}")
     return provider
 
 
-def foreign_global_tracer_provider() -> str | None:
-    """The global provider's class, if it makes spans without the SDK."""
-    provider = trace.get_tracer_provider()
-    harmless = isinstance(provider, (trace.ProxyTracerProvider, trace.NoOpTracerProvider))
-    return None if harmless or sdk_provider(provider, TracerProvider) else type(provider).__qualname__
+def _sdk_provider(provider: object, kind: type) -> Any:
+    """Return the SDK's provider of this kind, or None. Logfire's global providers are proxies around one."""
+    for candidate in (provider, getattr(provider, "provider", None)):
+        if isinstance(candidate, kind):
+            return candidate
+    return None
 
 
-def global_tracer_provider() -> Any:
-    return sdk_provider(trace.get_tracer_provider(), TracerProvider)
+# Covering them
 
 
-def global_logger_provider() -> Any:
-    return sdk_provider(logs.get_logger_provider(), logs.LoggerProvider)
-
-
-def host_of(tracer_provider: Any) -> Engine | None:
+def engine_of(tracer_provider: Any) -> Engine | None:
+    """Return the set-up that a provider's gate serves, if it has one."""
     gate = gate_of(tracer_provider._active_span_processor)
-    return gate.host if gate else None
+    return gate.engine if gate else None
 
 
-def guard_tracer_provider(provider: Any, host: Engine) -> SpanGate:
-    registry.watch_frameworks()
-    return open_gate(provider._active_span_processor, host)
+def guard_tracer_provider(provider: Any, engine: Engine) -> None:
+    open_gate(provider._active_span_processor, engine)
 
 
-def watch_errors() -> None:
-    """Tell a span's gate of each error that it records."""
-    record_exception, set_status = Span.record_exception, Span.set_status
-
-    @functools.wraps(record_exception)
-    def recording(span: Any, exception: BaseException, *args: Any, **kwargs: Any) -> None:
-        if (gate := getattr(span._span_processor, GATE_ATTRIBUTE, None)) is not None:
-            gate.on_error(span, exception)
-        record_exception(span, exception, *args, **kwargs)
-
-    @functools.wraps(set_status)
-    def setting(span: Any, status: Any, description: str | None = None) -> None:
-        set_status(span, status, description)
-        if span._status._description and (gate := getattr(span._span_processor, GATE_ATTRIBUTE, None)) is not None:
-            gate.on_error(span, None)
-
-    Span.record_exception, Span.set_status = recording, setting  # type: ignore[method-assign,assignment]
+def guard_provider_of(span: Any, engine: Engine) -> None:
+    """Guard a provider of which an engine first learns from a span, as it sits inside another processor."""
+    if not hasattr(span._span_processor, GATE_ATTRIBUTE):
+        gate = open_gate(span._span_processor, engine)
+        gate.lift(span._limits)
+        gate.follow(span, None)
 
 
-def watch_endings() -> None:
-    """An SDK without `_on_ending` would export a span that was open when a host was added, before the host heard."""
-    if hasattr(SpanProcessor, "_on_ending"):
-        return
-    end = Span.end
+def follow_logger_providers(engine: Engine) -> None:
+    """From now on, let `engine` adopt each LoggerProvider that is made or made global, and guard all others."""
+    followers.of_logs = [*(each for each in followers.of_logs if each is not engine and not each.closed), engine]
+    patches.LOGGER_PROVIDER.apply(_adopting_logger_provider)
+    patches.SET_LOGGER_PROVIDER.apply(_adopting_logger_provider)
+    patches.EMIT.apply(_gating_before_emit)
 
-    @functools.wraps(end)
-    def ending(span: Any, end_time: int | None = None) -> None:
+
+def unfollow_logger_providers(engine: Engine) -> None:
+    followers.of_logs = [each for each in followers.of_logs if each is not engine]
+
+
+def patch_tracing() -> None:
+    """Make tracers and spans look for their provider's gate. Those of a provider that no set-up covers find none."""
+    patches.SAMPLER_IN_EFFECT.apply(lambda _: _FirstUse())
+    patches.SAMPLER.apply(lambda _: property(attrgetter(_SAMPLER_IN_EFFECT), _set_sampler))
+    patches.TRACER.apply(_noting_tracer)
+    patches.END.apply(_gating_before_end)
+    patches.RECORD_EXCEPTION.apply(_noting_exception)
+    patches.SET_STATUS.apply(_noting_status)
+    vendors.patch_vendors()
+
+
+def _find_gate(multi: Any) -> SpanGate | None:
+    """Return the gate on a multi-processor, and put one there if a set-up covers all providers."""
+    gate = gate_of(multi)
+    if gate is None and followers.of_traces is not None:
+        gate = open_gate(multi, followers.of_traces)
+    return gate
+
+
+class _FirstUse:
+    """Gives a tracer its recording sampler and lifted limits, just before the first span that it makes under a gate."""
+
+    def __get__(self, tracer: Any, owner: type) -> Any:
+        if tracer is None:
+            return self
+        # A tracer that is older than the patch has its sampler in its dict.
+        sampler = getattr(tracer, _GIVEN_SAMPLER, None) or vars(tracer)["sampler"]
+        gate = _find_gate(tracer.span_processor)
+        if gate is not None:
+            tracer._span_limits = gate.lift(tracer._span_limits)
+            sampler = sampling.recording(sampler, tracer._instrumentation_scope.name, gate)
+            # This hides the descriptor from now on.
+            setattr(tracer, _SAMPLER_IN_EFFECT, sampler)
+        return sampler
+
+
+def _set_sampler(tracer: Any, sampler: Sampler) -> None:
+    setattr(tracer, _GIVEN_SAMPLER, sampler)
+    with suppress(AttributeError):
+        delattr(tracer, _SAMPLER_IN_EFFECT)
+
+
+def _noting_tracer(initialise: Callable[..., None]) -> Callable[..., None]:
+    def initialise_and_note(tracer: Any, *args: Any, **kwargs: Any) -> None:
+        initialise(tracer, *args, **kwargs)
+        vendors.patch_vendors()
+        gate = _find_gate(tracer.span_processor)
+        if gate is not None:
+            gate.engine.tracker.note_tracer(str(tracer._instrumentation_scope.name))
+
+    return initialise_and_note
+
+
+def _gating_before_end(end: Callable[..., None]) -> Callable[..., None]:
+    def gate_and_end(span: Any, end_time: int | None = None) -> None:
         if not hasattr(span._span_processor, GATE_ATTRIBUTE):
-            gate_of(span._span_processor)
+            _find_gate(span._span_processor)
         end(span, end_time)
 
-    Span.end = ending  # type: ignore[method-assign,assignment]
+    return gate_and_end
 
 
-def guard_provider_of(span: Any, host: Engine) -> None:
-    """For a host that first learns of its provider from a span."""
-    if not hasattr(span._span_processor, GATE_ATTRIBUTE):
-        open_gate(span._span_processor, host).lifted(span._limits)
-        host.tracker.start(span, None, False)
+def _noting_exception(record_exception: Callable[..., None]) -> Callable[..., None]:
+    def note_and_record(span: Any, exception: BaseException, *args: Any, **kwargs: Any) -> None:
+        gate = getattr(span._span_processor, GATE_ATTRIBUTE, None) or _find_gate(span._span_processor)
+        if gate is not None and isinstance(exception, BaseException):
+            gate.on_exception(span, exception)
+        record_exception(span, exception, *args, **kwargs)
+
+    return note_and_record
 
 
-class _Watch:
-    """Tells its listeners of each provider that is made, or made global, from the first `listen` on."""
+def _noting_status(set_status: Callable[..., None]) -> Callable[..., None]:
+    def set_and_note(span: Any, status: Any, description: str | None = None) -> None:
+        set_status(span, status, description)
+        if span._status.description and hasattr(span._span_processor, GATE_ATTRIBUTE):
+            getattr(span._span_processor, GATE_ATTRIBUTE).on_status_text(span)
 
-    def __init__(self, kind: type, api_module: str, set_global: str) -> None:
-        self._kind, self._api_module, self._set_global = kind, api_module, set_global
-        self._listeners: dict[Engine, Callable[[Any], None]] | None = None
-
-    def listen(self, host: Engine, adopt: Callable[[Any], None]) -> None:
-        if self._listeners is None:
-            self._listeners = {}
-            self._wrap(self._kind, "__init__")
-            self._wrap(importlib.import_module(self._api_module), self._set_global)
-        self._listeners = {other: listener for other, listener in self._listeners.items() if not other.closed}
-        self._listeners[host] = adopt
-
-    def forget(self, host: Engine) -> None:
-        if self._listeners:
-            self._listeners.pop(host, None)
-
-    def _wrap(self, owner: Any, name: str) -> None:
-        original = getattr(owner, name)
-
-        @functools.wraps(original)
-        def wrapper(provider: object, *args: Any, **kwargs: Any) -> None:
-            original(provider, *args, **kwargs)
-            provider = sdk_provider(provider, self._kind)
-            if provider is None or logs.making_private_provider.get():
-                return
-            for host, adopt in list((self._listeners or {}).items()):
-                try:
-                    adopt(provider)
-                except Exception as error:
-                    host.fault("guard_error", error)
-
-        setattr(owner, name, wrapper)
+    return set_and_note
 
 
-later_tracer_providers = _Watch(TracerProvider, "opentelemetry.trace", "_set_tracer_provider")
-later_logger_providers = _Watch(logs.LoggerProvider, logs.API_MODULE, "_set_logger_provider")
+def _adopting_logger_provider(original: Callable[..., None]) -> Callable[..., None]:
+    def call_and_adopt(provider: object, *args: Any, **kwargs: Any) -> None:
+        original(provider, *args, **kwargs)
+        provider = _sdk_provider(provider, logs.LoggerProvider)
+        if provider is None or logs.making_private_provider.get():
+            return
+        for engine in followers.of_logs:
+            try:
+                engine.adopt_logger_provider(provider)
+            except Exception as error:
+                engine.fault("guard_error", error)
+
+    return call_and_adopt
+
+
+def _gating_before_emit(emit: Callable[..., None]) -> Callable[..., None]:
+    def gate_and_emit(logger: Any, *args: Any, **kwargs: Any) -> None:
+        multi = logger._multi_log_record_processor
+        if not hasattr(multi, GATE_ATTRIBUTE) and not hasattr(multi, "_agent_capture_private"):
+            for engine in followers.of_logs:
+                open_log_gate(multi, engine)
+        emit(logger, *args, **kwargs)
+
+    return gate_and_emit

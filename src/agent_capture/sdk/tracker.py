@@ -162,20 +162,6 @@ class Tracker:
             return None
         return invocation_id(group.root)
 
-    def is_inside_ai(self, key: SpanKey, is_ai: Callable[[Any], bool]) -> bool:
-        """Return whether this span is an AI span or runs inside one."""
-        for each, span in self._ordinary.upwards(key):
-            if span is not None and is_ai(span):
-                return True
-            step = self._grouping.find(each)
-            if step is not None:
-                return any(each.is_ai or is_ai(each.span) for each in (step, *step.ancestors()))
-        return False
-
-    def is_ordinary(self, key: SpanKey) -> bool:
-        """Return whether this is an open span with no AI span inside it."""
-        return key in self._ordinary
-
     def find(self, key: SpanKey) -> TrackedStep | None:
         """Return this span's step, if it has one."""
         return self._grouping.find(key)

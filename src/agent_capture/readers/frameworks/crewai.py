@@ -33,9 +33,6 @@ class _CrewAI(Reader):
     loggers = words("crewai crewai_tools")
     exceptions = MappingProxyType({"HumanFeedbackPending": "interrupted"})
 
-    def watch(self) -> None:
-        crewai_roles.watch()
-
     def is_run(self, step: Step, below: Iterable[Step]) -> bool | None:
         # With `stream=True`, a kickoff returns at once and kicks off again on a thread.
         is_kickoff = self.kind(step) == "workflow" or step.span.name == "crewai.workflow"

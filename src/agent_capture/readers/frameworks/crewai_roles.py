@@ -1,14 +1,9 @@
 """CrewAI fills a kickoff's inputs into its agents' roles, as in `{topic} Researcher`, and spans are named after those.
 
-No span says what the role was before, so this notes it where CrewAI fills it in.
+No span says what the role was before, so a patch notes it here when CrewAI fills it in.
 """
 
-import functools
-import sys
 from collections import OrderedDict
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
 
 # Several agents for each of the runs that may be open or queued.
 _MAX_ROLES = 65_536
@@ -22,35 +17,10 @@ def as_written(role: str) -> str:
     return templates.get(hash(role.strip()), role)
 
 
-def watch() -> None:
-    # CrewAI's instrumentations all import wrapt. Other programs need not pay for it.
-    if "wrapt" in sys.modules:
-        _wrap_once_imported()
-
-
-@functools.cache
-def _wrap_once_imported() -> None:
-    import wrapt
-
-    def wrap(module: Any) -> None:
-        # An error here would fail the application's import.
-        with suppress(AttributeError):
-            wrapt.wrap_function_wrapper(module, "BaseAgent.interpolate_inputs", _noting_role)
-
-    wrapt.register_post_import_hook(wrap, "crewai.agents.agent_builder.base_agent")
-
-
-def _noting_role(fill: Callable[..., Any], agent: Any, args: Any, kwargs: Any) -> Any:
-    before = agent.role
-    try:
-        return fill(*args, **kwargs)
-    finally:
-        with suppress(Exception):
-            # A copy of an agent that has run before starts out with a filled role.
-            _note(agent.role.strip(), as_written(getattr(agent, "_original_role", None) or before).strip())
-
-
-def _note(role: str, template: str) -> None:
+def note(filled: str, template: str) -> None:
+    """Remember which template a role was filled from."""
+    # A copy of an agent that has run before starts out with a filled role.
+    role, template = filled.strip(), as_written(template).strip()
     if role != template:
         templates[hash(role)] = template
         templates.move_to_end(hash(role))

@@ -1,36 +1,121 @@
-"""Attributes outside the AI vocabularies that hold no content, so that dashboards keep working."""
+"""The attributes of OpenTelemetry's general conventions, old and new, sorted by what they can hold."""
 
 from types import MappingProxyType
 
 from agent_capture.readers.base import Reader, words
+
+NON_CONTENT_KEYS = frozenset(
+    words(
+        """
+        event.name log.record.uid log.iostream otel.status_code otel.event.name otel.scope.name otel.scope.version
+        error.type exception.type exception.escaped
+        user.id user.hash enduser.id enduser.pseudo.id session.id session.previous_id
+        service.name service.version service.namespace service.instance.id service.peer.name peer.service
+        deployment.environment deployment.environment.name
+        code.function code.function.name code.namespace code.filepath code.file.path code.lineno code.line.number
+        code.column code.column.number thread.id thread.name process.pid process.executable.name process.exit.code
+        server.address server.port client.address client.port url.scheme url.template url.domain url.port
+        user_agent.original user_agent.name user_agent.version dns.question.name
+        tls.cipher tls.established tls.protocol.name tls.protocol.version
+        jsonrpc.request.id jsonrpc.protocol.version message.id message.type
+        graphql.operation.name graphql.operation.type
+        feature_flag.key feature_flag.provider.name feature_flag.result.reason feature_flag.result.variant
+        cloudevents.event_id cloudevents.event_type cloudevents.event_spec_version
+        cloud.provider cloud.platform cloud.region cloud.availability_zone cloud.account.id cloud.resource_id
+        az.namespace az.service_request_id azure.service.request.id azure.resource_provider.namespace
+        asgi.event.type celery.action celery.state celery.task_name
+        """
+    )
+    + words(
+        """
+        request.method request.method_original method route response.status_code status_code status_text scheme host
+        server_name flavor user_agent client_ip request.resend_count request.size response.size request.body.size
+        response.body.size request_content_length response_content_length
+        """,
+        "http.",
+    )
+    + words(
+        """
+        transport peer.name peer.ip peer.port host.name host.ip host.port protocol.name protocol.version sock.family
+        sock.peer.addr sock.peer.name sock.peer.port sock.host.addr sock.host.port
+        """,
+        "net.",
+    )
+    + words("transport type protocol.name protocol.version peer.address peer.port local.address local.port", "network.")
+    + words(
+        """
+        system system.name service method status_code response.status_code grpc.status_code connect_rpc.error_code
+        jsonrpc.error_code jsonrpc.request_id jsonrpc.version message.id message.type
+        """,
+        "rpc.",
+    )
+    + words(
+        """
+        system operation operation.name operation.type client.id client_id consumer.group.name destination
+        destination.name destination.kind destination.template destination.partition.id destination.subscription.name
+        batch.message_count message.id message.conversation_id message.body.size kafka.consumer.group kafka.offset
+        """,
+        "messaging.",
+    )
+    + words(
+        """
+        system system.name namespace name user instance.id collection.name sql.table mongodb.collection
+        cassandra.table cosmosdb.container stored_procedure.name operation operation.name operation.batch.size
+        response.status_code response.returned_rows redis.database_index client.connection.pool.name
+        """,
+        "db.",
+    )
+    + words(
+        "invocation_id invocation.id trigger coldstart name version invoked_name invoked_provider invoked_region",
+        "faas.",
+    )
+    + words(
+        """
+        request_id extended_request_id region s3.bucket dynamodb.table_names dynamodb.index_name lambda.invoked_arn
+        sqs.queue.url sns.topic.arn kinesis.stream_name
+        """,
+        "aws.",
+    )
+)
+"""They say where, how and with what outcome, and never what about."""
+
+ERROR_TYPE_KEYS = ("error.type", "exception.type")
+ERROR_MESSAGE_KEYS = words(
+    """
+    exception.message error.message error.msg otel.status_description rpc.jsonrpc.error_message
+    feature_flag.error.message feature_flag.evaluation.error.message
+    """
+)
+STACK_KEYS = ("exception.stacktrace", "error.stack")
+ERROR_TEXT_KEYS = frozenset((*ERROR_MESSAGE_KEYS, *STACK_KEYS, "exception.logfire.data"))
+
+URL_KEYS = frozenset(words("url.full url.original http.url db.connection_string"))
+STATEMENT_KEYS = frozenset(words("db.query.text db.query.summary db.statement"))
+
+CONTENT_PREFIXES = words(
+    """
+    url.path url.query url.fragment url.extension http.target http.request.header. http.response.header.
+    http.request.body.content http.response.body.content
+    db.query.parameter. db.operation.parameter. db.elasticsearch.path_parts. graphql.document
+    rpc.request.metadata. rpc.response.metadata. rpc.grpc.request.metadata. rpc.grpc.response.metadata.
+    messaging.kafka.message.key messaging.rabbitmq.destination.routing_key aws.s3.key aws.s3.copy_source
+    user.email user.full_name user.name user.roles enduser.role enduser.scope
+    process.command file.name file.path file.directory feature_flag.result.value cloudevents.event_subject
+    """
+)
+"""The other standard attributes. They are nothing to do with AI, but inside a run they may hold a tool's arguments."""
+
+
+def is_standard(key: str) -> bool:
+    """Return whether the general conventions define this attribute."""
+    return key in NON_CONTENT_KEYS or key in URL_KEYS or key in STATEMENT_KEYS or key.startswith(CONTENT_PREFIXES)
 
 
 class StandardReader(Reader):
     """OpenTelemetry's general conventions, Python's own exceptions, and the model clients' loggers."""
 
     loggers = words("openai anthropic google_genai google.genai litellm LiteLLM")
-    safe_keys = frozenset(
-        words(
-            """
-            error.type exception.type exception.escaped event.name otel.status_code log.record.uid
-            user.id enduser.id session.id session.previous_id
-            http.request.method http.method http.route http.response.status_code http.status_code http.scheme
-            http.request.resend_count http.request.body.size http.response.body.size url.scheme url.template
-            server.address server.port net.peer.name net.peer.port peer.service
-            network.transport network.type network.protocol.name network.protocol.version
-            network.peer.address network.peer.port
-            rpc.system rpc.system.name rpc.service rpc.method rpc.status_code rpc.response.status_code
-            rpc.grpc.status_code rpc.jsonrpc.error_code jsonrpc.request.id jsonrpc.protocol.version
-            messaging.system messaging.operation messaging.operation.name messaging.operation.type
-            messaging.destination messaging.destination.name messaging.message.id messaging.consumer.group.name
-            db.system db.system.name db.namespace db.collection.name db.operation db.operation.name
-            code.function code.function.name code.namespace code.filepath code.file.path code.lineno
-            code.line.number code.column.number thread.id thread.name
-            service.name service.version deployment.environment deployment.environment.name
-            cloud.provider cloud.region faas.invocation_id faas.trigger faas.coldstart aws.request_id
-            """
-        )
-    )
+    safe_keys = NON_CONTENT_KEYS
     user_keys = words("user.id enduser.id user_id userId")
     session_keys = words("session.id gen_ai.conversation.id session_id sessionId conversation_id")
     exceptions = MappingProxyType(

@@ -1,0 +1,210 @@
+"""Where each live span stands among the AI spans of this process, which decides its row in the guard.
+
+This is independent of capture and of the tracker, and is shared by all set-ups. It takes no lock: each change is one
+assignment, and makes the guard stricter.
+"""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+from opentelemetry.context import Context
+from opentelemetry.sdk.trace import Span
+from opentelemetry.trace import get_current_span
+
+from agent_capture.core.span import SpanKey
+from agent_capture.core.step import Step
+from agent_capture.guard.keys import Row
+from agent_capture.guard.run_errors import RunErrors
+from agent_capture.sdk.spans import RUN_NAMES, step_of
+
+if TYPE_CHECKING:
+    from agent_capture.sdk.engine import Engine
+
+RUN_ERRORS = RunErrors()
+"""The errors of every set-up's runs, so that each set-up's guard follows them all."""
+
+_POSITION_ATTRIBUTE = "_agent_capture_position"
+_MIN_PRUNE_AT = 4096
+_ENDED_PER_GENERATION = 8192
+# Spans that each start under the last would make an endless chain of positions, so it is cut at this depth.
+_MAX_DEPTH = 128
+
+
+class Position(Struct, eq=False):
+    """What is known of one span and its surroundings. It keeps no content alive."""
+
+    span: weakref.ref[Any]
+    engine: Engine
+    parent: Position | None
+    handling: int
+    """The `id` of the exception that was being handled at its start."""
+    handling_before_run: int
+    """The same for the outermost AI span around it. That exception is not the run's."""
+    judged_size: int
+    """How many attributes and events it had when `own_row` was worked out. It is -1 once the span has ended."""
+    depth: int = 0
+    own_row: Row = Row.OTHER
+    """What the span has shown by itself so far."""
+    in_ai: bool = False
+    """It is known to be AI telemetry, or to be under some."""
+    encloses_ai: bool = False
+
+    def show(self, own_row: Row) -> None:
+        """Take note of what the span shows. A sign of AI is never taken back."""
+        if own_row >= self.own_row:
+            return
+        self.own_row = own_row
+        if own_row < Row.PERHAPS_AI:
+            self.in_ai = True
+        outer = self.parent
+        while outer is not None and not outer.encloses_ai:
+            outer.encloses_ai = True
+            outer = outer.parent
+
+    def refresh(self) -> None:
+        """Judge an open span again if it has grown, since many say what they are only after their start."""
+        span = self.span()
+        if span is None or self.judged_size < 0 or self.own_row is Row.AI:
+            return
+        size = _size_of(span)
+        if size != self.judged_size:
+            self.judged_size = size
+            self.show(self.engine.guard.own_row(step_of(span)))
+
+    def row(self) -> Row:
+        """Return the span's row, by what it has shown and by all that the spans around it show now."""
+        near_ai = self.encloses_ai
+        outer = self.parent
+        while outer is not None and not self.in_ai:
+            outer.refresh()
+            if outer.in_ai:
+                self.in_ai = True
+            elif outer.own_row is Row.PERHAPS_AI:
+                near_ai = True
+            outer = outer.parent
+        return self.engine.guard.row(self.own_row, self.in_ai, near_ai)
+
+    def current_row(self) -> Row:
+        """Return the row of a span that may still be open, and may have grown."""
+        self.refresh()
+        return self.row()
+
+    def is_in_ai(self) -> bool:
+        """Return whether, by now, this span is AI telemetry or is under some."""
+        self.current_row()
+        return self.in_ai
+
+    def enclosing_attributes(self) -> list[Mapping[str, Any]]:
+        """Return the attributes of the spans around this one that are outside all AI spans, and so keep theirs."""
+        found: list[Mapping[str, Any]] = []
+        outer = self.parent
+        while outer is not None and not self.engine.guard.everywhere:
+            outer.refresh()
+            span = outer.span()
+            if outer.in_ai:
+                found.clear()
+            elif span is not None and outer.own_row is Row.OTHER:
+                found.append(span._attributes._dict)
+            outer = outer.parent
+        return found
+
+
+class Positions:
+    """The positions of the open spans, and of the latest that ended under AI, whose children may be yet to start."""
+
+    def __init__(self) -> None:
+        self._open: dict[SpanKey, Position] = {}
+        self._prune_at = _MIN_PRUNE_AT
+        self._ended: dict[SpanKey, Position] = {}
+        self._ended_earlier: dict[SpanKey, Position] = {}
+
+    def start(self, span: Any, context: Context | None, engine: Engine) -> Position:
+        """Give a live span its position."""
+        parent = None
+        if span._parent is not None:
+            key = span._parent[:2]
+            parent = self._open.get(key) or self.find(key, context, engine)
+        handling = id(sys.exc_info()[1])
+        position = Position(weakref.ref(span), engine, parent, handling, handling, _size_of(span))
+        if parent is not None:
+            if parent.depth >= _MAX_DEPTH:
+                parent.row()
+                parent.parent, parent.depth = None, 0
+            position.depth = parent.depth + 1
+            if parent.in_ai:
+                position.in_ai = True
+                position.handling_before_run = parent.handling_before_run
+        guard = engine.guard
+        if guard.is_ai_scope(span._instrumentation_scope._name):
+            position.show(Row.AI)
+        elif span._events._dq or span._links._dq:
+            position.show(guard.own_row(step_of(span)))
+        else:
+            position.show(guard.row_by_attributes(span._attributes._dict))
+        if not position.in_ai and span._name.startswith(RUN_NAMES):
+            position.show(Row.INSIDE_AI)
+        # A context keeps its span alive, and so this position, for however long a task outlives that span.
+        setattr(span, _POSITION_ATTRIBUTE, position)
+        self._open[span._context[:2]] = position
+        if len(self._open) > self._prune_at:
+            self._prune()
+        return position
+
+    def of(self, span: Any, engine: Engine) -> Position:
+        """Return a live span's position. One that started before the guard did gets it now."""
+        return getattr(span, _POSITION_ATTRIBUTE, None) or self._start_late(span, engine)
+
+    def find(self, key: SpanKey, context: Context | None, engine: Engine) -> Position | None:
+        """Return the position of a span of this process, which may be the current one in `context`."""
+        position = self._open.get(key) or self._ended.get(key) or self._ended_earlier.get(key)
+        if position is not None:
+            return position
+        # Wrappers, such as Logfire's, forward attribute reads.
+        span: Any = get_current_span(context)
+        if getattr(span, "_context", ())[:2] != key:
+            return None
+        if isinstance(span, Span):
+            return self.of(span, engine)
+        return getattr(span, _POSITION_ATTRIBUTE, None)
+
+    def end(self, span: Any, step: Step, engine: Engine) -> tuple[Position, Row]:
+        """Return the position and the row of a span that has ended, given its `ReadableSpan` and the view of that."""
+        key = span._context[:2]
+        position = self._open.get(key) or self._start_late(span, engine)
+        if position.own_row is not Row.AI:
+            position.show(engine.guard.own_row(step))
+        position.judged_size = -1
+        row = position.row()
+        if row <= Row.PERHAPS_AI:
+            # A job that it has queued may know its parent only by these ids.
+            self._ended[key] = position
+            if len(self._ended) > _ENDED_PER_GENERATION:
+                self._ended_earlier, self._ended = self._ended, {}
+        self._open.pop(key, None)
+        return position, row
+
+    def _start_late(self, span: Any, engine: Engine) -> Position:
+        position = self.start(span, Context(), engine)
+        # Nobody has seen what ran inside it so far.
+        position.encloses_ai = True
+        return position
+
+    def _prune(self) -> None:
+        """Forget the spans that were never ended and are gone."""
+        for key, position in self._open.copy().items():
+            if position.span() is None:
+                self._open.pop(key, None)
+        self._prune_at = max(_MIN_PRUNE_AT, 2 * len(self._open))
+
+
+def _size_of(span: Any) -> int:
+    size: int = len(span._attributes._dict) + len(span._events._dq) + span._events.dropped
+    return size
+
+
+POSITIONS = Positions()
