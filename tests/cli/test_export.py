@@ -291,5 +291,5 @@ def test_per_issue_takes_the_first_usable_runs_of_each(cli):
 
 
 def test_an_id_that_matches_nothing_is_named(cli):
-    result = cli("export", asking("a1", "b1"), "-f", "inspect", "--id", "a", "--id", "dead")
+    result = cli("export", asking("a1", "b1"), "-f", "inspect", "--id", "a1", "--id", "dead")
     assert result.ids == ["a1"] and re.findall("has the id (.*)", result.err) == ["dead"]
