@@ -197,5 +197,5 @@ def test_an_error_inside_the_guard_gives_a_bare_span(monkeypatch):
 
 def test_the_canary_passes_and_notices_a_guard_that_does_nothing(monkeypatch):
     assert self_test() == []
-    monkeypatch.setattr(span_gate.SpanGate, "_exported", lambda gate, span, edit: span)
+    monkeypatch.setattr(span_gate.SpanGate, "_exported", lambda gate, span, *where: span)
     assert self_test() == ["a payload is visible at span end"]

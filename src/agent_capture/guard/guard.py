@@ -14,7 +14,18 @@ from agent_capture.core.names import is_name
 from agent_capture.core.step import LogEntry, Step
 from agent_capture.guard import names, values
 from agent_capture.guard.edits import UNCHANGED, AttributeEdit, EventEdit, LogEdit, SpanEdit
-from agent_capture.guard.keys import KeyPolicy, Memo, Row, Treatment
+from agent_capture.guard.keys import (
+    AI,
+    INSIDE_AI,
+    MAX_CACHED_KEYS,
+    NEAR_AI,
+    OTHER,
+    PERHAPS_AI,
+    KeyPolicy,
+    Memo,
+    Row,
+    Treatment,
+)
 from agent_capture.guard.run_errors import (
     QuoteSearch,
     RunErrors,
@@ -42,7 +53,7 @@ _NUMBERS = (int, float)
 _FINISH_REASON = r"[A-Za-z_.-]{1,40}"
 # A longer list of numbers is an embedding, or a text as tokens.
 _MAX_NUMBERS = 32
-_MAX_SAFE_NAMES = 4096
+_MAX_REMEMBERED = 4096
 _MAX_REPORTED_SCOPES = 1024
 # How Micrometer spells a server span's route, method and outcome.
 _MICROMETER_KEYS = ("uri", "method", "status", "outcome", "exception")
@@ -66,6 +77,16 @@ class _Scope(Struct, frozen=True):
     """Span names that have passed the check before."""
 
 
+class _Precedent(Struct, frozen=True):
+    """The edit of an AI span that had no event, link or error, and what another such span must have in common."""
+
+    edit: SpanEdit
+    kind_key: str
+    kind: object
+    checked: tuple[tuple[str, object], ...]
+    """The values that were let through on inspection. A number would have been too."""
+
+
 class Guard:
     """Decides what a span or log record may keep. It changes neither, and reads a value only where it has to.
 
@@ -85,32 +106,33 @@ class Guard:
         self.keys = KeyPolicy(registry, keep_attributes)
         self._registry = registry
         self._keeps_names = KEEP_SPAN_NAMES in keep_attributes
-        self._scopes = Memo(self._read_scope)
+        self.scopes = Memo(self._read_scope)
+        self._precedents: dict[tuple[str, ...], _Precedent] = {}
         self._reported_scopes: set[str] = set()
 
     # Where a span stands
 
     def is_ai_scope(self, scope: str) -> bool:
         """Return whether this scope, logger or module is an AI library's."""
-        return self._scopes[scope].is_ai
+        return self.scopes[scope].is_ai
 
     def is_ai_log(self, log: LogEntry) -> bool:
         """Return whether a log record is AI telemetry."""
         return (
-            self._scopes[log.scope].is_ai
+            self.scopes[log.scope].is_ai
             or self.keys.signs[tuple(log.attributes)].is_ai
             or log.event_name.startswith(self._registry.key_prefixes)
         )
 
     def own_row(self, step: Step) -> Row:
         """Return what a span shows by itself: `Row.AI`, `Row.PERHAPS_AI` or `Row.OTHER`."""
-        if self._scopes[step.scope].is_ai:
-            return Row.AI
+        if self.scopes[step.scope].is_ai:
+            return AI
         row = self.row_by_attributes(step.attributes)
         span = step.span
         for event in span.events:
             if event.name.startswith(self._registry.key_prefixes):
-                return Row.AI
+                return AI
             row = min(row, self.row_by_attributes(event.attributes or {}))
         for link in span.links:
             row = min(row, self.row_by_attributes(link.attributes or {}))
@@ -120,20 +142,20 @@ class Guard:
         """Return what one set of attributes shows."""
         signs = self.keys.signs[tuple(attributes)]
         if signs.is_ai:
-            return Row.AI
+            return AI
         for key in signs.content_like:
             if _has_text(attributes[key]):
-                return Row.PERHAPS_AI
-        return Row.OTHER
+                return PERHAPS_AI
+        return OTHER
 
     def row(self, own_row: Row, inside_ai: bool = False, near_ai: bool = False) -> Row:
         """Return the first row that fits a span, given what the front end knows of the spans around and under it."""
-        if own_row is Row.AI:
+        if own_row is AI:
             return own_row
         if inside_ai or self.everywhere:
-            return Row.INSIDE_AI
-        if own_row is Row.OTHER and near_ai:
-            return Row.NEAR_AI
+            return INSIDE_AI
+        if own_row is OTHER and near_ai:
+            return NEAR_AI
         return own_row
 
     # Spans
@@ -141,6 +163,24 @@ class Guard:
     def note_errors(self, step: Step) -> None:
         """Remember a span's errors as a run's. `edit_span` does so too, but their quotes may be judged before that."""
         self.errors.note_messages(_error_messages(step), step.span.context.trace_id)
+
+    def passes_whole(self, attributes: Attributes, trace_id: int) -> bool:
+        """For a span of row 4 or 5 with no event, link or status text, return True if it surely needs no edit."""
+        return self.keys.signs[tuple(attributes)].is_innocent and not self.errors.may_show_in(trace_id)
+
+    def repeated_edit(self, scope: str, name: str, attributes: Attributes) -> SpanEdit | None:
+        """For a span with no event, link or status text, return the edit of an earlier AI span just like it, if any.
+
+        Most AI spans are such repeats. This takes 1 µs, and `edit_span` 8.
+        """
+        precedent = self._precedents.get((scope, name, *attributes))
+        if precedent is None or attributes.get(precedent.kind_key) != precedent.kind:
+            return None
+        for key, accepted in precedent.checked:
+            value = attributes[key]
+            if type(value) is not int and value != accepted and type(value) is not float:
+                return None
+        return precedent.edit
 
     def edit_span(
         self, step: Step, row: Row, enclosing: Sequence[Attributes] = (), exceptions: Sequence[BaseException] = ()
@@ -154,30 +194,30 @@ class Guard:
             exceptions: The exceptions that were recorded on it, where those are at hand.
         """
         span = step.span
-        if row is Row.AI:
+        if row is AI:
             return self._edit_ai_span(step)
         trace_id = span.context.trace_id
         messages = _error_messages(step)
         search = None
-        if row < Row.NEAR_AI:
+        if row < NEAR_AI:
             self.errors.note_messages(messages, trace_id)
-        if row is Row.OTHER:
+        if row is OTHER:
             if self._has_runs_error(messages, exceptions, trace_id):
-                row = Row.NEAR_AI
+                row = NEAR_AI
             elif self.errors.may_show_in(trace_id):
                 messages = []
             else:
                 return None
         if messages or self.errors.may_show_in(trace_id):
             search = self.errors.search(trace_id, messages, exceptions)
-        if row is Row.INSIDE_AI and "outcome" in step.attributes and span.kind.name == "SERVER":
+        if row is INSIDE_AI and "outcome" in step.attributes and span.kind.name == "SERVER":
             enclosing = [*enclosing, {key: step.attributes.get(key) for key in _MICROMETER_KEYS}]
         return self._edit_ordinary_span(step, row, enclosing, search)
 
     def _edit_ai_span(self, step: Step) -> SpanEdit:
         span = step.span
-        attributes = self._edit_attributes(step.attributes, Row.AI)
-        scope = self._scopes[step.scope]
+        attributes = self._edit_attributes(step.attributes, AI)
+        scope = self.scopes[step.scope]
         for reader in scope.key_removers:
             unsafe = [key for key in reader.unsafe_keys(step) if key in step.attributes]
             attributes = attributes.without(key for key in unsafe if not self.keys.is_kept(key))
@@ -187,14 +227,33 @@ class Guard:
         events = []
         for event in span.events:
             event_name = event.name if is_name(event.name) else "event"
-            events.append(EventEdit(event_name, self._edit_attributes(event.attributes or {}, Row.AI)))
-        links = [self._edit_attributes(link.attributes or {}, Row.AI) for link in span.links]
+            events.append(EventEdit(event_name, self._edit_attributes(event.attributes or {}, AI)))
+        links = [self._edit_attributes(link.attributes or {}, AI) for link in span.links]
         has_description = bool(span.status.description)
         if events or has_description or not standard.ERROR_TEXT_KEYS.isdisjoint(attributes.removed):
             self.note_errors(step)
         reader = self._registry.reader_for(step)
-        is_run = reader.kind(step) in ("agent", "workflow") or bool(reader.is_run(step, ()))
-        return SpanEdit(name, attributes, events, links, has_description, is_run)
+        kind = reader.kind(step)
+        is_run = kind in ("agent", "workflow") or bool(reader.is_run(step, ()))
+        edit = SpanEdit(name, attributes, events, links, has_description, is_run)
+        is_plain = not (events or links or has_description) and name == span.name and name in scope.safe_names
+        asks_readers = scope.value_cleaners or scope.key_removers or (scope.tool_judges and kind == "tool")
+        if is_plain and not asks_readers and not overriding([reader], "is_run"):
+            self._set_precedent(step, reader.kind_key, edit)
+        return edit
+
+    def _set_precedent(self, step: Step, kind_key: str, edit: SpanEdit) -> None:
+        attributes = step.attributes
+        keys = tuple(attributes)
+        plan = self.keys.plans[AI][keys]
+        depends_on_values = edit.attributes.replaced or edit.attributes.removed != plan.removed
+        if depends_on_values or self.keys.signs[keys].has_error_text or len(keys) > MAX_CACHED_KEYS:
+            return
+        if len(self._precedents) >= _MAX_REMEMBERED:
+            self._precedents.clear()
+        checked = tuple((key, attributes[key]) for key, _ in plan.checked)
+        precedent = _Precedent(edit, kind_key, attributes.get(kind_key), checked)
+        self._precedents[(step.scope, edit.name, *keys)] = precedent
 
     def _edit_ai_names(self, step: Step, scope: _Scope, edit: AttributeEdit) -> tuple[str, AttributeEdit]:
         """Return an AI span's name, and `edit` with the changes to names that stand in its allowed attributes."""
@@ -217,7 +276,7 @@ class Guard:
         safe_name, is_lasting = names.ai_span_name(name, edit.apply(attributes), _originals(attributes, edit))
         # A namer judges each span anew, and an open span may yet get the value that its name holds.
         if is_lasting and not scope.namers and step.span.end_time is not None:
-            if len(scope.safe_names) >= _MAX_SAFE_NAMES:
+            if len(scope.safe_names) >= _MAX_REMEMBERED:
                 scope.safe_names.clear()
             scope.safe_names.add(name)
         return safe_name, edit
@@ -229,14 +288,14 @@ class Guard:
         edit_attributes = functools.partial(self._edit_attributes, row=row, enclosing=enclosing, search=search)
         attributes = edit_attributes(step.attributes)
         name = span.name
-        if row < Row.NEAR_AI and not self._keeps_names and (attributes or "://" in name):
+        if row < NEAR_AI and not self._keeps_names and (attributes or "://" in name):
             name = names.ordinary_span_name(
                 name, attributes.apply(step.attributes), _originals(step.attributes, attributes)
             )
         events = []
         for event in span.events:
             event_name = event.name
-            if row < Row.NEAR_AI and not names.is_label(event_name):
+            if row < NEAR_AI and not names.is_label(event_name):
                 event_name = "event"
             if search is not None and not is_name(event_name):
                 event_name = search.cut(event_name)
@@ -244,14 +303,14 @@ class Guard:
         if search is not None and not is_name(name):
             name = search.cut(name)
         links = [edit_attributes(link.attributes or {}) for link in span.links]
-        removes_description = row is not Row.OTHER and bool(span.status.description)
+        removes_description = row is not OTHER and bool(span.status.description)
         parts = [attributes, *(event.attributes for event in events), *links]
         is_renamed = name != span.name or any(
             new.name != old.name for new, old in zip(events, span.events, strict=False)
         )
         if not (any(parts) or is_renamed or removes_description):
             return None
-        if row < Row.NEAR_AI and span.end_time is not None:
+        if row < NEAR_AI and span.end_time is not None:
             self._report(step.scope, parts)
         return SpanEdit(name, attributes, events, links, removes_description, False)
 
@@ -284,7 +343,7 @@ class Guard:
         if self.is_ai_log(log):
             self.errors.note_messages(messages, trace_id)
             event_name = log.event_name if not log.event_name or is_name(log.event_name) else "event"
-            return LogEdit(event_name, self._edit_attributes(attributes, Row.AI), True, None)
+            return LogEdit(event_name, self._edit_attributes(attributes, AI), True, None)
 
         if self.everywhere and isinstance(log.body, str) and values.has_frames(log.body):
             messages += stack_messages(log.body)
@@ -299,7 +358,7 @@ class Guard:
         edit, body = UNCHANGED, log.body
         if self.errors.may_show_in(trace_id) or (loses_error and (messages or exceptions or signs.has_error_text)):
             search = self.errors.search(trace_id, messages if loses_error else (), exceptions)
-            edit = self._edit_attributes(attributes, Row.NEAR_AI if loses_error else Row.OTHER, search=search)
+            edit = self._edit_attributes(attributes, NEAR_AI if loses_error else OTHER, search=search)
             body = search.cut(body)
         content_keys = [key for key in signs.content_like if _has_text(attributes[key])]
         if content_keys:
@@ -321,7 +380,7 @@ class Guard:
         plan = self.keys.plans[row][tuple(attributes)]
         removed, replaced = plan.removed, {}
         for key, treatment in plan.checked:
-            if treatment is Treatment.NO_QUOTES and search is None:
+            if search is None and treatment is Treatment.NO_QUOTES:
                 continue
             value = attributes[key]
             if value is None or isinstance(value, _NUMBERS):

@@ -30,7 +30,7 @@ _CONTENT_WORDS = frozenset(
 )
 _WORD_END = r"[._:-]|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])"
 _MAX_CACHED = 4096
-_MAX_CACHED_KEYS = 64
+MAX_CACHED_KEYS = 64
 
 Keys = tuple[str, ...]
 K = TypeVar("K")
@@ -50,6 +50,10 @@ class Row(IntEnum):
     """It is around a span of the rows above, or inside one of row 3. It loses only error text."""
     OTHER = 5
     """It keeps everything but a run's error."""
+
+
+# Looking up a member of an enum costs 0.1 µs on Python 3.11, and a span takes twenty such lookups.
+AI, INSIDE_AI, PERHAPS_AI, NEAR_AI, OTHER = Row
 
 
 class Treatment(Enum):
@@ -77,6 +81,8 @@ class Signs(Struct, frozen=True):
     content_like: Keys
     """Text under one of these suggests an AI library that we do not know."""
     has_error_text: bool
+    is_innocent: bool
+    """It has none of those, and no error's type."""
 
 
 class Plan(Struct, frozen=True):
@@ -95,7 +101,7 @@ class Memo(dict[K, V]):
     def __missing__(self, key: K) -> V:
         value = self._compute(key)
         # The keys of a flattened conversation are many, and seldom come twice.
-        if not isinstance(key, tuple) or len(key) <= _MAX_CACHED_KEYS:
+        if not isinstance(key, tuple) or len(key) <= MAX_CACHED_KEYS:
             if len(self) >= _MAX_CACHED:
                 self.clear()
             self[key] = value
@@ -183,7 +189,10 @@ class KeyPolicy:
             is_ai = is_ai or key_is_ai
             if is_content_like:
                 content_like.append(key)
-        return Signs(is_ai, tuple(content_like), not standard.ERROR_TEXT_KEYS.isdisjoint(keys))
+        has_error_text = not standard.ERROR_TEXT_KEYS.isdisjoint(keys)
+        has_error_type = any(key in keys for key in standard.ERROR_TYPE_KEYS)
+        is_innocent = not (is_ai or content_like or has_error_text or has_error_type)
+        return Signs(is_ai, tuple(content_like), has_error_text, is_innocent)
 
 
 def _plan(treatments: Memo[str, Treatment], keys: Keys) -> Plan:

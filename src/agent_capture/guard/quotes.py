@@ -114,18 +114,16 @@ class RecentStarts:
 
     def __init__(self) -> None:
         self._generations = [_Generation()]
-        self._expiry = 0.0
-
-    def __bool__(self) -> bool:
-        return self._expiry > 0 and time.monotonic() < self._expiry
+        self.expiry = 0.0
+        """When the latest is forgotten, by `time.monotonic`."""
 
     def add(self, start: str) -> None:
         """Remember one spelling of a message's start. It has at least `MIN_TELLING_LENGTH` characters."""
         newest = self._generations[0]
         if len(newest.expiries) >= _STARTS_PER_GENERATION:
             self._generations = [_Generation(), newest]
-        self._expiry = time.monotonic() + _REMEMBERED_SECONDS
-        self._generations[0].add(start, self._expiry)
+        self.expiry = time.monotonic() + _REMEMBERED_SECONDS
+        self._generations[0].add(start, self.expiry)
 
     def find(self, text: str) -> Iterator[tuple[int, str]]:
         """Yield each start that begins in the first 4 KiB of `text`, with its position."""

@@ -49,7 +49,7 @@ class RunErrors:
 
     def may_show_in(self, trace_id: int) -> bool:
         """Return whether any text of this trace could quote a known error."""
-        return trace_id in self._by_trace or bool(self._starts)
+        return trace_id in self._by_trace or time.monotonic() < self._starts.expiry
 
     def note_messages(self, messages: Iterable[str], trace_id: int) -> None:
         """Remember the messages of a run's error."""
@@ -160,7 +160,7 @@ class QuoteSearch:
             position = quotes.position_of(spelling, text)
             if position is not None:
                 yield position, spelling
-        if not self._recent:
+        if time.monotonic() >= self._recent.expiry:
             return
         yield from self._recent.find(text)
         if values.PYTHON_STACK_HEADER in text or "Caused by: " in text:

@@ -140,8 +140,10 @@ def _exceptions(record: Any, position: Position | None) -> list[BaseException]:
     if isinstance(carried, BaseException):
         found.append(carried)
     handled = sys.exc_info()[1]
-    began_before_run = position is not None and position.in_ai and id(handled) == position.handling_before_run
-    if handled is not None and handled is not carried and not began_before_run:
+    if handled is None or handled is carried:
+        return found
+    began_before_run = position is not None and position.in_ai and id(handled) == position.handling_before_run()
+    if not began_before_run:
         found.append(handled)
     return found
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -17,8 +17,7 @@ from opentelemetry.sdk.trace import Span
 from opentelemetry.trace import get_current_span
 
 from agent_capture.core.span import SpanKey
-from agent_capture.core.step import Step
-from agent_capture.guard.keys import Row
+from agent_capture.guard.keys import AI, INSIDE_AI, OTHER, PERHAPS_AI, Row
 from agent_capture.guard.run_errors import RunErrors
 from agent_capture.sdk.spans import RUN_NAMES, step_of
 
@@ -28,7 +27,6 @@ if TYPE_CHECKING:
 RUN_ERRORS = RunErrors()
 """The errors of every set-up's runs, so that each set-up's guard follows them all."""
 
-_POSITION_ATTRIBUTE = "_agent_capture_position"
 _MIN_PRUNE_AT = 4096
 _ENDED_PER_GENERATION = 8192
 # Spans that each start under the last would make an endless chain of positions, so it is cut at this depth.
@@ -38,17 +36,16 @@ _MAX_DEPTH = 128
 class Position(Struct, eq=False):
     """What is known of one span and its surroundings. It keeps no content alive."""
 
-    span: weakref.ref[Any]
+    span: Callable[[], Any]
+    """A weak reference to the live span."""
     engine: Engine
     parent: Position | None
     handling: int
     """The `id` of the exception that was being handled at its start."""
-    handling_before_run: int
-    """The same for the outermost AI span around it. That exception is not the run's."""
     judged_size: int
-    """How many attributes and events it had when `own_row` was worked out. It is -1 once the span has ended."""
+    """How many attributes and events it had when it was last judged."""
     depth: int = 0
-    own_row: Row = Row.OTHER
+    own_row: Row = OTHER
     """What the span has shown by itself so far."""
     in_ai: bool = False
     """It is known to be AI telemetry, or to be under some."""
@@ -59,7 +56,7 @@ class Position(Struct, eq=False):
         if own_row >= self.own_row:
             return
         self.own_row = own_row
-        if own_row < Row.PERHAPS_AI:
+        if own_row < PERHAPS_AI:
             self.in_ai = True
         outer = self.parent
         while outer is not None and not outer.encloses_ai:
@@ -67,11 +64,11 @@ class Position(Struct, eq=False):
             outer = outer.parent
 
     def refresh(self) -> None:
-        """Judge an open span again if it has grown, since many say what they are only after their start."""
+        """Judge the span again if it has grown, since many say what they are only after their start."""
         span = self.span()
-        if span is None or self.judged_size < 0 or self.own_row is Row.AI:
+        if span is None or self.own_row is AI:
             return
-        size = _size_of(span)
+        size = len(span._attributes._dict) + len(span._events._dq) + span._events.dropped
         if size != self.judged_size:
             self.judged_size = size
             self.show(self.engine.guard.own_row(step_of(span)))
@@ -84,7 +81,7 @@ class Position(Struct, eq=False):
             outer.refresh()
             if outer.in_ai:
                 self.in_ai = True
-            elif outer.own_row is Row.PERHAPS_AI:
+            elif outer.own_row is PERHAPS_AI:
                 near_ai = True
             outer = outer.parent
         return self.engine.guard.row(self.own_row, self.in_ai, near_ai)
@@ -99,6 +96,13 @@ class Position(Struct, eq=False):
         self.current_row()
         return self.in_ai
 
+    def handling_before_run(self) -> int:
+        """Return `handling` of the outermost AI span around this one. That exception is not the run's."""
+        outermost = self
+        while outermost.parent is not None and outermost.parent.in_ai:
+            outermost = outermost.parent
+        return outermost.handling
+
     def enclosing_attributes(self) -> list[Mapping[str, Any]]:
         """Return the attributes of the spans around this one that are outside all AI spans, and so keep theirs."""
         found: list[Mapping[str, Any]] = []
@@ -108,81 +112,80 @@ class Position(Struct, eq=False):
             span = outer.span()
             if outer.in_ai:
                 found.clear()
-            elif span is not None and outer.own_row is Row.OTHER:
+            elif span is not None and outer.own_row is OTHER:
                 found.append(span._attributes._dict)
             outer = outer.parent
         return found
 
 
 class Positions:
-    """The positions of the open spans, and of the latest that ended under AI, whose children may be yet to start."""
+    """The positions of the open spans, and the rows of the latest that ended in AI, whose children may come later."""
 
     def __init__(self) -> None:
         self._open: dict[SpanKey, Position] = {}
         self._prune_at = _MIN_PRUNE_AT
-        self._ended: dict[SpanKey, Position] = {}
-        self._ended_earlier: dict[SpanKey, Position] = {}
+        self._ended: dict[SpanKey, Row] = {}
+        self._ended_earlier: dict[SpanKey, Row] = {}
 
     def start(self, span: Any, context: Context | None, engine: Engine) -> Position:
         """Give a live span its position."""
-        parent = None
+        attributes, guard = span._attributes._dict, engine.guard
+        position = Position(weakref.ref(span), engine, None, id(sys.exc_info()[1]), len(attributes))
         if span._parent is not None:
             key = span._parent[:2]
-            parent = self._open.get(key) or self.find(key, context, engine)
-        handling = id(sys.exc_info()[1])
-        position = Position(weakref.ref(span), engine, parent, handling, handling, _size_of(span))
-        if parent is not None:
-            if parent.depth >= _MAX_DEPTH:
-                parent.row()
-                parent.parent, parent.depth = None, 0
-            position.depth = parent.depth + 1
-            if parent.in_ai:
-                position.in_ai = True
-                position.handling_before_run = parent.handling_before_run
-        guard = engine.guard
-        if guard.is_ai_scope(span._instrumentation_scope._name):
-            position.show(Row.AI)
-        elif span._events._dq or span._links._dq:
+            parent = position.parent = self._open.get(key) or self.find(key, context, engine)
+            if parent is not None:
+                if parent.depth >= _MAX_DEPTH:
+                    parent.row()
+                    parent.parent, parent.depth = None, 0
+                position.depth, position.in_ai = parent.depth + 1, parent.in_ai
+
+        signs = guard.keys.signs[tuple(attributes)]
+        if signs.is_ai or guard.scopes[span._instrumentation_scope._name].is_ai:
+            position.show(AI)
+        elif signs.content_like or span._links._dq:
             position.show(guard.own_row(step_of(span)))
-        else:
-            position.show(guard.row_by_attributes(span._attributes._dict))
         if not position.in_ai and span._name.startswith(RUN_NAMES):
-            position.show(Row.INSIDE_AI)
+            position.show(INSIDE_AI)
+
         # A context keeps its span alive, and so this position, for however long a task outlives that span.
-        setattr(span, _POSITION_ATTRIBUTE, position)
-        self._open[span._context[:2]] = position
+        span._agent_capture_position = self._open[span._context[:2]] = position
         if len(self._open) > self._prune_at:
             self._prune()
         return position
 
     def of(self, span: Any, engine: Engine) -> Position:
         """Return a live span's position. One that started before the guard did gets it now."""
-        return getattr(span, _POSITION_ATTRIBUTE, None) or self._start_late(span, engine)
+        return getattr(span, "_agent_capture_position", None) or self._start_late(span, engine)
 
     def find(self, key: SpanKey, context: Context | None, engine: Engine) -> Position | None:
         """Return the position of a span of this process, which may be the current one in `context`."""
-        position = self._open.get(key) or self._ended.get(key) or self._ended_earlier.get(key)
+        position = self._open.get(key)
         if position is not None:
             return position
         # Wrappers, such as Logfire's, forward attribute reads.
         span: Any = get_current_span(context)
-        if getattr(span, "_context", ())[:2] != key:
-            return None
-        if isinstance(span, Span):
+        is_current = getattr(span, "_context", ())[:2] == key
+        if is_current and (isinstance(span, Span) or hasattr(span, "_agent_capture_position")):
             return self.of(span, engine)
-        return getattr(span, _POSITION_ATTRIBUTE, None)
+        row = self._ended.get(key) or self._ended_earlier.get(key)
+        if row is None:
+            return None
+        return Position(lambda: None, engine, None, 0, 0, own_row=row, in_ai=row < PERHAPS_AI)
 
-    def end(self, span: Any, step: Step, engine: Engine) -> tuple[Position, Row]:
-        """Return the position and the row of a span that has ended, given its `ReadableSpan` and the view of that."""
+    def end(self, span: Any, engine: Engine) -> tuple[Position, Row]:
+        """Return the position and the row of a span that has ended, given its `ReadableSpan`."""
         key = span._context[:2]
         position = self._open.get(key) or self._start_late(span, engine)
-        if position.own_row is not Row.AI:
-            position.show(engine.guard.own_row(step))
-        position.judged_size = -1
-        row = position.row()
-        if row <= Row.PERHAPS_AI:
+        row = position.own_row
+        if row is not AI:
+            attributes = span._attributes._dict
+            if span._events._dq or span._links._dq or not engine.guard.keys.signs[tuple(attributes)].is_innocent:
+                position.show(engine.guard.own_row(step_of(span)))
+            row = position.row()
+        if position.in_ai or position.own_row is PERHAPS_AI:
             # A job that it has queued may know its parent only by these ids.
-            self._ended[key] = position
+            self._ended[key] = row
             if len(self._ended) > _ENDED_PER_GENERATION:
                 self._ended_earlier, self._ended = self._ended, {}
         self._open.pop(key, None)
@@ -200,11 +203,6 @@ class Positions:
             if position.span() is None:
                 self._open.pop(key, None)
         self._prune_at = max(_MIN_PRUNE_AT, 2 * len(self._open))
-
-
-def _size_of(span: Any) -> int:
-    size: int = len(span._attributes._dict) + len(span._events._dq) + span._events.dropped
-    return size
 
 
 POSITIONS = Positions()

@@ -14,14 +14,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from opentelemetry.context import Context
-from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
+from opentelemetry.sdk.trace import SpanProcessor
 
-from agent_capture.core.step import Step
 from agent_capture.guard.edits import SpanEdit
-from agent_capture.guard.keys import Row
+from agent_capture.guard.keys import AI, INSIDE_AI, NEAR_AI, OTHER, PERHAPS_AI, Row
 from agent_capture.guard.run_errors import described_messages
 from agent_capture.sdk import spans
-from agent_capture.sdk.copying import shallow_copy
 from agent_capture.sdk.positions import POSITIONS, Position
 from agent_capture.sdk.spans import GATE_ATTRIBUTE
 from agent_capture.sdk.trusted import HOOKS, recipients_of
@@ -136,18 +134,15 @@ class SpanGate:
         if self._multi._span_processors is not self._processors:
             self.refresh()
         engine, recipients = self.engine, self._recipients
-        row = Row.OTHER
+        row = OTHER
         try:
-            step = spans.step_of(span)
-            position, row = POSITIONS.end(span, step, engine)
-            exported = self._exported(span, self._edit(step, position, row))
-            # An exception refers to its frames, and those to the span.
-            getattr(position.span(), "__dict__", {}).pop(_EXCEPTIONS_ATTRIBUTE, None)
+            position, row = POSITIONS.end(span, engine)
+            exported = self._exported(span, position, row)
         except Exception as error:
             engine.fault("guard_error", error)
             exported = spans.bare(span)
         try:
-            engine.tracker.end(span, row is Row.AI)
+            engine.tracker.end(span, row is AI)
         except Exception as error:
             engine.fault("internal_error", error)
         recipients.on_end(exported)
@@ -172,7 +167,7 @@ class SpanGate:
         engine = self.engine
         try:
             position = POSITIONS.start(span, parent_context, engine)
-            engine.tracker.start(span, parent_context, position.own_row is Row.AI)
+            engine.tracker.start(span, parent_context, position.own_row is AI)
         except Exception as error:
             engine.fault("guard_error", error)
 
@@ -181,8 +176,8 @@ class SpanGate:
         engine = self.engine
         try:
             position = POSITIONS.of(span, engine)
-            if position.current_row() <= Row.PERHAPS_AI:
-                engine.guard.errors.note_exception(exception, span._context.trace_id, position.handling_before_run)
+            if position.current_row() <= PERHAPS_AI:
+                engine.guard.errors.note_exception(exception, span._context.trace_id, position.handling_before_run())
             elif span.is_recording():
                 earlier = getattr(span, _EXCEPTIONS_ATTRIBUTE, ())[1 - _MAX_EXCEPTIONS :]
                 setattr(span, _EXCEPTIONS_ATTRIBUTE, (*earlier, exception))
@@ -193,18 +188,18 @@ class SpanGate:
     def on_status_text(self, span: Any) -> None:
         """Take note of a span's status description, likewise."""
         try:
-            if POSITIONS.of(span, self.engine).current_row() <= Row.PERHAPS_AI:
+            if POSITIONS.of(span, self.engine).current_row() <= PERHAPS_AI:
                 self.engine.guard.errors.note_messages(
                     described_messages(span._status.description), span._context.trace_id
                 )
         except Exception as error:
             self.engine.fault("guard_error", error)
 
-    def guarded_copy(self, span: Any, at_least: Row = Row.OTHER) -> Any:
+    def guarded_copy(self, span: Any, at_least: Row = OTHER) -> Any:
         """Return a live span as it may be seen now: itself or a copy. It is guarded at least as that row is."""
         try:
             position = POSITIONS.of(span, self.engine)
-            edit = self._edit(spans.step_of(span), position, min(position.current_row(), at_least))
+            edit = self._edit(span, position, min(position.current_row(), at_least))
             return span if edit is None else spans.edited(span, edit)
         except Exception as error:
             self.engine.fault("guard_error", error)
@@ -221,28 +216,30 @@ class SpanGate:
 
     # The guard
 
-    def _edit(self, step: Step, position: Position, row: Row) -> SpanEdit | None:
+    def _exported(self, span: Any, position: Position, row: Row) -> Any:
+        """Return an ended span with the guard's changes, and within the team's own limit on attributes."""
+        guard, attributes, limit = self.engine.guard, span._attributes._dict, self._attribute_limit
+        # Most spans have no event, link or error. Deciding those from their keys takes 3 µs, not 15.
+        if not (span._events._dq or span._links._dq or span._status._description or sys.exc_info()[1]):
+            if row is AI:
+                edit = guard.repeated_edit(span._instrumentation_scope._name, span._name, attributes)
+                if edit is not None:
+                    return spans.edited(span, edit, limit)
+            elif row >= NEAR_AI and guard.passes_whole(attributes, span._context[0]):
+                return spans.within_limit(span, limit)
+        edit = self._edit(span, position, row)
+        # An exception refers to its frames, and those to the span.
+        getattr(position.span(), "__dict__", {}).pop(_EXCEPTIONS_ATTRIBUTE, None)
+        return spans.within_limit(span, limit) if edit is None else spans.edited(span, edit, limit)
+
+    def _edit(self, span: Any, position: Position, row: Row) -> SpanEdit | None:
         guard = self.engine.guard
         exceptions: Sequence[BaseException] = getattr(position.span(), _EXCEPTIONS_ATTRIBUTE, ())
         passing = sys.exc_info()[1]
-        if id(passing) == position.handling:
-            passing = None
-        if passing is not None and (row <= Row.PERHAPS_AI or not step.span.status.is_ok):
+        if passing is not None and id(passing) != position.handling and (row <= PERHAPS_AI or not span.status.is_ok):
             exceptions = (*exceptions, passing)
-        if row <= Row.PERHAPS_AI:
+        if row <= PERHAPS_AI:
             for exception in exceptions:
-                guard.errors.note_exception(exception, step.span.context.trace_id, position.handling_before_run)
-        enclosing = position.enclosing_attributes() if row is Row.INSIDE_AI else ()
-        return guard.edit_span(step, row, enclosing, exceptions)
-
-    def _exported(self, span: ReadableSpan, edit: SpanEdit | None) -> Any:
-        """Return the span with the guard's changes, and within the team's own limit on attributes."""
-        limit = self._attribute_limit
-        if edit is not None:
-            return spans.edited(span, edit, limit)
-        attributes: Any = span._attributes
-        if limit is None or len(attributes._dict) <= limit:
-            return span
-        limited = shallow_copy(span)
-        limited._attributes = spans.with_drop_count(attributes._dict, attributes.dropped, limit)
-        return limited
+                guard.errors.note_exception(exception, span._context.trace_id, position.handling_before_run())
+        enclosing = position.enclosing_attributes() if row is INSIDE_AI else ()
+        return guard.edit_span(spans.step_of(span), row, enclosing, exceptions)

@@ -103,6 +103,16 @@ def edited(span: Any, edit: SpanEdit, attribute_limit: int | None = None) -> Any
     return copy
 
 
+def within_limit(span: Any, attribute_limit: int | None) -> Any:
+    """Return the span, or a copy if it has more attributes than the limit."""
+    attributes = span._attributes
+    if attribute_limit is None or len(attributes._dict) <= attribute_limit:
+        return span
+    copy = shallow_copy(span)
+    copy._attributes = with_drop_count(attributes._dict, attributes.dropped, attribute_limit)
+    return copy
+
+
 def with_drop_count(attributes: dict[str, Any], dropped: int, limit: int | None = None) -> Mapping[str, Any]:
     """Return attributes that report the SDK's own drops, and hold at most `limit`."""
     if not dropped and (limit is None or len(attributes) <= limit):
