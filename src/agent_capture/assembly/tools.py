@@ -28,6 +28,9 @@ class ToolCalls:
         self._messages = ToolMessages(tree)
         # Some spans are made only after their calls, with the true times.
         traced = sorted(tree.tools, key=_start_time)
+        # JavaScript's clock ticks in milliseconds, so parallel calls often start together.
+        if len(traced) > 1 and len(set(map(_start_time, traced))) < len(traced):
+            traced.sort(key=lambda tool: (_start_time(tool), self._place_in_reply(tool)))
         if tree.stopped:
             traced = list(self._without_replays(traced))
         self.calls: list[AnyCall] = [*traced, *self._messages.untraced_calls(), *self._provider_calls()]
@@ -90,6 +93,12 @@ class ToolCalls:
             elif not self._is_run_by_provider(call):
                 calls.setdefault(call.turn, []).append(call)
         return calls
+
+    def _place_in_reply(self, tool: Call) -> int:
+        """Return how many calls the model asked for before this one in the same reply, or 0 if that is not known."""
+        turn, request = self._tree.turn_before(tool), self._messages.request_of(tool)
+        requests = turn.reply(self._tree.decode).calls[:MAX_PARALLEL_CALLS] if turn else []
+        return requests.index(request) if request in requests else 0
 
     def _traced_outcome(self, call: Call, decode: Decoder) -> tuple[bool, Any]:
         """Return whether a call has failed, and its result. That of a call that raised is the error's text."""

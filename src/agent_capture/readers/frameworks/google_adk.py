@@ -67,7 +67,11 @@ class GoogleADKReader(GoogleADKMixin, GenAIReader):
         return decode(step.attributes.get(f"{_ADK}llm_request")) or super().input(step, decode)
 
     def output(self, step: Step, decode: Decoder) -> Any:
-        return decode(step.attributes.get(f"{_ADK}llm_response")) or _with_whole_reply(super().output(step, decode))
+        response = decode(step.attributes.get(f"{_ADK}llm_response"))
+        # Each chunk of a stream overwrites the last, and in Java the final one may hold only the token counts.
+        if response and not member(response, "partial"):
+            return response
+        return _with_whole_reply(super().output(step, decode))
 
     def arguments(self, step: Step, decode: Decoder) -> Any:
         return None if _is_hidden(step) else super().arguments(step, decode)

@@ -57,12 +57,17 @@ class LiteLLMReader(GenAIReader):
 
     def kind(self, step: Step) -> Kind | None:
         if step.span.name == _RAW_REQUEST:
-            return "model" if _raw_field(step, "messages", "contents") else "other"
+            has_own_span = step.parent is not None and step.parent.scope == step.scope
+            is_chat = _raw_field(step, "messages", "contents") is not None
+            return "model" if is_chat and not has_own_span else "other"
         # On the application's span LiteLLM has overwritten the operation, but not the name.
         named = self.kinds.get(step.span.name.partition(" ")[0])
         if named or "llm.request.type" not in step.attributes:
             return named or super().kind(step)
         return "model" if step.attributes["llm.request.type"] in _MODEL_CALLS else "other"
+
+    def model_name(self, step: Step) -> str:
+        return super().model_name(step) or str(_raw_field(step, "model") or "")
 
     def tokens(self, step: Step) -> tuple[int | None, int | None]:
         if step.span.name != _RAW_REQUEST:

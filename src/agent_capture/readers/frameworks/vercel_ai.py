@@ -24,7 +24,7 @@ class VercelAIReader(Reader):
     Its scope, `ai`, is not listed: that would also cover an application's package of that name.
     """
 
-    key_prefixes = words("operationId prompt response. toolCall. usage. stream.", "ai.")
+    key_prefixes = words("model.provider prompt response. toolCall. usage. stream.", "ai.")
     safe_keys = frozenset(
         words(
             """
