@@ -1,7 +1,8 @@
 """Plays a recording through a real SDK as the instrumentation made it: late attributes late, logs in their spans.
 
 A recording is `<scenario>.traces.jsonl` and perhaps `<scenario>.logs.jsonl`: OTLP/JSON with one span or log record on
-each line, spans in the order in which they ended. `startAttributeKeys` and `startName` say how a span began.
+each line, spans in the order in which they ended. `startAttributeKeys` and `startName` say how a span began. Those of
+other languages have whole export requests on their lines, and do not say that.
 """
 
 import base64
@@ -85,10 +86,10 @@ def _read(path, signal, key):
     items = []
     for line in Path(path).read_bytes().splitlines() if Path(path).exists() else ():
         request = json.loads(line)
-        [resource] = request.pop(f"resource{signal}")
-        [scoped] = resource[f"scope{signal}"]
-        about = {"startAttributeKeys": (), **request, "scope": scoped["scope"].get("name", "")}
-        items += [{**item, **about, "attributes": _map(item)} for item in scoped[key]]
+        for resource in request.pop(f"resource{signal}"):
+            for scoped in resource[f"scope{signal}"]:
+                about = {"startAttributeKeys": (), **request, "scope": scoped["scope"].get("name", "")}
+                items += [{**item, **about, "attributes": _map(item)} for item in scoped[key]]
     return items
 
 

@@ -9,6 +9,6 @@ from tests.cli.test_recordings import (  # noqa: F401
 from tests.support.player import RECORDINGS
 
 
-@pytest.fixture(params=sorted(path.name for path in RECORDINGS.iterdir() if path.is_dir()))
+@pytest.fixture(params=sorted(path.parent.name for path in RECORDINGS.glob("*/expected.json")))
 def framework(request):
     return request.param
