@@ -6,7 +6,8 @@ import pytest
 
 from tests.frameworks.playing import leaks, play, recorded_expectations
 from tests.frameworks.rig.compare import differences
-from tests.frameworks.rig.setups import SETUPS
+from tests.frameworks.rig.setups import REQUEST_SPAN, SETUPS
+from tests.support.receivers import attributes
 
 # A recording cannot hold these: they leave spans open, and what happens then depends on the clock.
 ABANDONED_STREAMS = [
@@ -97,3 +98,33 @@ def test_a_long_chat_gives_the_same_event_as_a_short_one(name):
     [expected], [event] = recorded_expectations(name, "ok"), played(name).scenarios["long_chat"]["events"]
 
     assert differences(expected, event) == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "keys"),
+    [
+        case("langgraph-langsmith-modes", ["gen_ai.usage.input_tokens", "langsmith.metadata.usage_metadata"]),
+        case("langgraph-mlflow-modes", ["mlflow.chat.tokenUsage", "mlflow.llm.model"]),
+        case("litellm-spans-modes", ["gen_ai.usage.input_tokens", "gen_ai.cost.total_cost"]),
+        case("litellm-v2-modes", ["gen_ai.usage.input_tokens", "litellm.cost.total"]),
+        case("livekit-modes", ["gen_ai.usage.input_tokens", "lk.response.ttft", "lk.llm_metrics"]),
+        # Its tokens are only inside content, so the record has them and no span does.
+        case("haystack-modes", ["haystack.agent.steps_taken", "haystack.tool.name"]),
+    ],
+)
+def test_what_dashboards_need_is_exported(name, keys):
+    exported = {
+        key for span in played(name).telemetry.spans() for key, value in attributes(span.attributes).items() if value
+    }
+
+    assert [key for key in keys if key not in exported] == []
+
+
+def test_litellm_may_write_its_calls_onto_the_agents_span():
+    """Its default. Which of its writes come before that span ends is a race, so no recording can stand for it."""
+    result = play("litellm-spans-modes", ["ok", "tool_error", "model_error"], variables={REQUEST_SPAN: "false"})
+
+    assert leaks(result.telemetry) == []
+    for scenario in result.scenarios.values():
+        [expected], [event] = scenario["expected"], scenario["events"]
+        assert differences(expected, event) == {}

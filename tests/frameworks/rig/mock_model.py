@@ -94,6 +94,21 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
+class _Sink(_Handler):
+    def do_GET(self):
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self._send(200, "application/json", "{}")
+
+    do_POST = do_GET
+
+
+def start_sink():
+    """Returns the address of a server that accepts anything, for a vendor's client that must have one."""
+    server = ThreadingHTTPServer(("127.0.0.1", 0), _Sink)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return f"http://127.0.0.1:{server.server_port}"
+
+
 def _halves(text):
     return (text[: len(text) // 2], text[len(text) // 2 :]) if text else ()
 

@@ -20,6 +20,8 @@ class Scene:
         exchanges = {"ok": 1, "image": 1, "long_chat": 80}.get(name, 0)
         self.history = [*zip(("user", "assistant"), cast.history, strict=True)] * exchanges
         self.corrections = {}
+        self.earlier_runs = []
+        """The expected events of a session's earlier turns, where each is a run."""
         self.lookups = [Call(cast.tool.__name__, arguments, cast.tool(**arguments)) for arguments in cast.arguments]
         self.lookup, self.answer = Reply(calls=(self.lookups[0],)), Reply(cast.answer)
         self.refusal = Refusal(400, f"Invalid prompt CANARYERROR: {cast.question}")
@@ -46,6 +48,11 @@ class Scene:
     def expect(self, **values):
         """Set an expected value. `...` leaves it out."""
         self.corrections.update(values)
+
+    def end_earlier_run(self, question, answer):
+        self.earlier_runs.append(
+            self.expected(self.cast.answer, None) | {"input_text": question, "output_text": answer}
+        )
 
     async def read(self, stream):
         """A stream's items. In `abandoned` the reader leaves without closing it, once the model has been asked."""

@@ -6,6 +6,7 @@ from .casts import BILLING, SHOP, TRAVEL, Cast
 
 CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 OPT_IN = "OTEL_SEMCONV_STABILITY_OPT_IN"
+REQUEST_SPAN = "USE_OTEL_LITELLM_REQUEST_SPAN"
 HIDDEN = {"OPENINFERENCE_HIDE_INPUTS": "true", "OPENINFERENCE_HIDE_OUTPUTS": "true"}
 USUAL = "ok tool_error model_error parallel_stream"
 FEW = "ok tool_error model_error"
@@ -27,6 +28,8 @@ class Setup:
     lacks: dict = field(default_factory=dict)
     """By scenario: expected keys that the telemetry cannot give. `notes` says why."""
     notes: str = ""
+    has_requests: bool = True
+    """Whether some scenarios run inside a web server's span."""
 
     @property
     def scenarios(self):
@@ -56,6 +59,10 @@ def _openai_agents(by, api, cast, scenarios, **rest):
     )
 
 
+def _litellm(cast, scenarios, variables, **rest):
+    return Setup("google-adk", "litellm", cast, scenarios, variables=variables, **rest)
+
+
 def _pydantic_ai(cast, scenarios, environment="pydantic-ai", **settings):
     return Setup(environment, "pydantic_ai", cast, scenarios, settings, content=settings.get("include_content", True))
 
@@ -73,6 +80,27 @@ SETUPS = {
     "langgraph-openinference-modes": _langgraph("openinference", SHOP, f"{_GRAPHS} direct"),
     "langgraph-openinference-hidden": _langgraph("openinference", BILLING, FEW, variables=HIDDEN, content=False),
     "langgraph-openllmetry-modes": _langgraph("openllmetry", BILLING, f"{_GRAPHS} direct"),
+    "langgraph-langsmith-modes": _langgraph(
+        "langsmith", TRAVEL, "model_error parallel_stream nested approval graph graph_pause structured cancelled"
+    ),
+    "langgraph-mlflow-modes": _langgraph(
+        "mlflow",
+        BILLING,
+        "model_error parallel_stream nested approval graph graph_pause structured cancelled",
+        variables={"MLFLOW_USE_DEFAULT_TRACER_PROVIDER": "false"},
+        has_requests=False,
+        notes="MLflow cannot start a span under one that is not its own.",
+    ),
+    "haystack-modes": Setup(
+        "haystack",
+        "haystack",
+        TRAVEL,
+        f"{USUAL} nested pipeline rag cancelled",
+        variables={"HAYSTACK_CONTENT_TRACING_ENABLED": "true"},
+    ),
+    "litellm-spans-modes": _litellm(SHOP, USUAL, {REQUEST_SPAN: "true"}),
+    "litellm-v2-modes": _litellm(BILLING, USUAL, {"LITELLM_OTEL_V2": "true", CONTENT: "span_only"}),
+    "livekit-modes": Setup("livekit", "livekit", TRAVEL, USUAL),
     "strands-latest": _strands(
         SHOP, f"{USUAL} nested sequence retry image approval mcp mcp_error cancelled", "gen_ai_latest_experimental"
     ),

@@ -19,6 +19,7 @@ class Stage:
 
     def __init__(self, setup):
         self.cast, self.model = setup.cast, MockModel()
+        self.has_requests = setup.has_requests
         self.app = importlib.import_module(f".apps.{setup.app}", __package__)
         self.app.instrument(**setup.options)
 
@@ -26,21 +27,26 @@ class Stage:
         """Returns the expected events. A context that a framework leaves attached ends with the scenario."""
         memory = {}
         scenes = (Scene(name, self.cast, self.model, memory) for name in SEQUENCES.get(scenario, [scenario]))
-        served = scenario in ("model_error", "late_error", "parallel_stream", "cancelled")
-        return contextvars.copy_context().run(lambda: [self._play(scene, served) for scene in scenes])
+        served = self.has_requests and scenario in ("model_error", "late_error", "parallel_stream", "cancelled")
+        expected = contextvars.copy_context().run(
+            lambda: [run for scene in scenes for run in self._play(scene, served)]
+        )
+        if hasattr(self.app, "wait_for_spans"):
+            self.app.wait_for_spans()
+        return expected
 
     def _play(self, scene, served):
         try:
-            with _request() if served else contextlib.nullcontext():
+            with request() if served else contextlib.nullcontext():
                 answer = self.app.run(scene)
                 if inspect.iscoroutine(answer):
                     answer = asyncio.run(_supervise(answer, scene))
         except Exception as error:
-            return scene.expected(None, error)
-        return scene.expected(answer, None)
+            return [*scene.earlier_runs, scene.expected(None, error)]
+        return [*scene.earlier_runs, scene.expected(answer, None)]
 
 
-def _request():
+def request():
     attributes = {"http.request.method": "POST", "http.route": "/chat", "url.path": "/chat", "url.scheme": "http"}
     tracer = trace.get_tracer(WEB_SCOPE)
     return tracer.start_as_current_span("POST /chat", kind=trace.SpanKind.SERVER, attributes=attributes)

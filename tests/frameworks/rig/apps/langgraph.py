@@ -1,9 +1,11 @@
 import importlib
+import os
 
 from langchain import agents
 from langchain.agents.middleware import HumanInTheLoopMiddleware, ModelRetryMiddleware
 from langchain.agents.structured_output import ProviderStrategy
 from langchain.tools import tool
+from langchain_core.tracers.langchain import wait_for_all_tracers
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -11,6 +13,7 @@ from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command, interrupt
 
 from ..casts import API_KEY, MODEL, PIXEL, SESSION_ID, USER_ID, Verdict
+from ..mock_model import start_sink
 
 INSTRUMENTORS = {
     "openinference": ("openinference.instrumentation.langchain", "LangChainInstrumentor"),
@@ -20,8 +23,22 @@ INSTRUMENTORS = {
 
 
 def instrument(by):
-    module, name = INSTRUMENTORS[by]
-    getattr(importlib.import_module(module), name)().instrument()
+    if by == "langsmith":
+        os.environ |= {"LANGSMITH_TRACING": "true", "LANGSMITH_OTEL_ENABLED": "true", "LANGSMITH_OTEL_ONLY": "true"}
+        os.environ["LANGSMITH_ENDPOINT"] = start_sink()
+    elif by == "mlflow":
+        os.environ.setdefault("MLFLOW_TRACKING_URI", start_sink())
+        os.environ.setdefault("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", start_sink())
+        os.environ["OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"] = "http/protobuf"
+        importlib.import_module("mlflow.langchain").autolog()
+    else:
+        module, name = INSTRUMENTORS[by]
+        getattr(importlib.import_module(module), name)().instrument()
+
+
+def wait_for_spans():
+    """LangSmith makes its spans afterwards, on a thread of its own."""
+    wait_for_all_tracers()
 
 
 def run(scene):

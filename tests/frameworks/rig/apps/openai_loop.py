@@ -14,8 +14,11 @@ def instrument(module):
 
 
 def run(scene):
+    return loop(scene, OpenAI(base_url=scene.model.base_url, api_key=API_KEY).chat.completions.create)
+
+
+def loop(scene, create):
     cast = scene.cast
-    client = OpenAI(base_url=scene.model.base_url, api_key=API_KEY)
     content = cast.question
     if scene.name == "image":
         image = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{PIXEL}"}}
@@ -25,7 +28,7 @@ def run(scene):
     attributes = {"gen_ai.agent.name": cast.agent, "gen_ai.conversation.id": SESSION_ID, "user.id": USER_ID}
     with _span("invoke_agent", cast.agent, attributes):
         while True:
-            text, calls = _complete(client, messages, scene.streams)
+            text, calls = _complete(create, messages, scene.streams)
             if not calls:
                 return text
             messages.append({"role": "assistant", "content": text, "tool_calls": calls})
@@ -37,13 +40,13 @@ def _span(operation, target, attributes):
     return trace.get_tracer("example.agent").start_as_current_span(f"{operation} {target}", attributes=attributes)
 
 
-def _complete(client, messages, streams):
+def _complete(create, messages, streams):
     request = {"model": MODEL, "messages": messages}
     if streams:
-        chunks = client.chat.completions.create(**request, stream=True, stream_options={"include_usage": True})
+        chunks = create(**request, stream=True, stream_options={"include_usage": True})
         parts = [choice.delta for chunk in chunks for choice in chunk.choices]
     else:
-        parts = [client.chat.completions.create(**request).choices[0].message]
+        parts = [create(**request).choices[0].message]
     calls = [call.model_dump(exclude={"index"}) for part in parts for call in part.tool_calls or []]
     return "".join(part.content or "" for part in parts) or None, calls
 
