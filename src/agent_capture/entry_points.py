@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import logging
 import os
+import site
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from agent_capture.settings import read_declared, values
@@ -17,9 +19,26 @@ NAME = "agent_capture"
 _LOADER_ARGUMENTS = {"skip_dep_check", "raise_exception_on_conflict"}
 
 
+_has_started = False
+
+
 def pre_instrument() -> None:
-    """Runs before any instrumentor, so the guard is in even if one of them fails."""
+    """Start before any instrumentor does, so that the guard is in even if one of them fails."""
+    global _has_started
+    _has_started = True
     _install(_file_section())
+
+
+def after_launcher() -> None:
+    """Start now if the launcher gave up before it came to `pre_instrument`."""
+    if not _has_started:
+        pre_instrument()
+
+
+def follows_launcher() -> bool:
+    """Return whether Python calls `after_launcher`. It does not if this package is only on `PYTHONPATH`."""
+    directories = [*site.getsitepackages(), site.getusersitepackages()]
+    return any(Path(directory, "otel_agent_capture.pth").exists() for directory in directories)
 
 
 class AgentCaptureInstrumentor:
@@ -35,6 +54,7 @@ class AgentCaptureInstrumentor:
 
 
 def is_disabled() -> bool:
+    """Return whether the zero-code set-up has been switched off."""
     return NAME in values.names(os.environ.get("OTEL_PYTHON_DISABLED_INSTRUMENTATIONS", ""))
 
 

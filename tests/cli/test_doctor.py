@@ -93,3 +93,15 @@ def test_instrumentations_and_their_switches(doctor, tmp_path, monkeypatch):
 def test_a_guard_that_does_not_work_is_found(doctor, monkeypatch):
     monkeypatch.setattr(span_gate.SpanGate, "on_end", lambda gate, span: gate._recipients.on_end(span))
     assert doctor()["problem", "self-test"] == "a payload is visible at span end"
+
+
+def test_it_says_where_the_guard_cannot_start_early(doctor, monkeypatch, tmp_path):
+    assert ("warning", "start-up") not in doctor()
+    monkeypatch.setattr("site.getsitepackages", lambda: [str(tmp_path)])
+    monkeypatch.setattr("site.getusersitepackages", lambda: str(tmp_path))
+    assert "no guard after a mistake" in doctor()["warning", "start-up"]
+
+
+def test_it_names_an_upload_that_goes_round_the_guard(doctor):
+    variable = "OTEL_INSTRUMENTATION_GENAI_COMPLETION_HOOK"
+    assert "uploads" in doctor(**{variable: "upload"})["warning", variable]

@@ -19,9 +19,10 @@ from agent_capture.cli.output import FAILED, CommandError, counted, print_json_l
 from agent_capture.cli.settings import declared_options
 from agent_capture.core.json_values import json_safe
 from agent_capture.core.step import Step
-from agent_capture.entry_points import is_disabled
+from agent_capture.entry_points import follows_launcher, is_disabled
 from agent_capture.readers import registry
 from agent_capture.sdk.canary import self_test
+from agent_capture.sdk.vendors import open_bypasses
 from agent_capture.settings import TABLE, Options, describe, resolve
 from agent_capture.settings.values import names
 from agent_capture.version import __version__
@@ -177,6 +178,15 @@ def _guard() -> Iterator[Row]:
         yield Row(
             "problem", "OTEL_PYTHON_DISABLED_INSTRUMENTATIONS", "under opentelemetry-instrument there is no guard"
         )
+    elif not follows_launcher():
+        yield Row(
+            "warning",
+            "start-up",
+            "otel_agent_capture.pth is in no site-packages folder, so under opentelemetry-instrument there is no guard "
+            "after a mistake in the SDK's own settings",
+        )
+    for variable, effect in open_bypasses(os.environ).items():
+        yield Row("warning", variable, f"the guard cannot stop it: {effect}")
     if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
         yield Row("problem", "OTEL_SDK_DISABLED", "the SDK is off, so nothing is captured and no self-test can run")
     elif problems := self_test():

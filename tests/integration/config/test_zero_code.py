@@ -215,6 +215,14 @@ def test_a_vendors_distro_that_makes_no_logger_provider(launch, backend, tmp_pat
     assert_failure_kept_with_content(backend)
 
 
+@pytest.mark.parametrize("mistake", [{"OTEL_BLRP_MAX_QUEUE_SIZE": "256"}, {"OTEL_PYTHON_ID_GENERATOR": "absent"}])
+def test_a_mistake_in_the_sdks_own_settings_leaves_the_guard_on(mistake, launch, backend, vendor):
+    done = launch(f"opentelemetry-instrument python app.py phoenix {vendor.endpoint}", mistake)
+    assert "Failed to auto initialize" in done.stderr
+    assert_guarded(vendor)
+    assert CANARY not in backend.raw()
+
+
 NO_CONFIGURATOR = {"OTEL_PYTHON_CONFIGURATOR": "none"}
 
 
