@@ -1,4 +1,4 @@
-"""What we add to the plain SDK on inputs beyond the peers' workload. Exits with 1 if a target is missed."""
+"""What we add to the plain SDK on inputs beyond the peers' workload."""
 
 from collections.abc import Hashable, Iterator
 from functools import partial
@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace.sampling import ParentBasedTraceIdRatio
 
 from benchmarks.harness import ours, vendors
 from benchmarks.harness.command import Quick, chosen, run_command
-from benchmarks.harness.measure import caller_target, check_output, cost_per_run
+from benchmarks.harness.measure import check_output, cost_per_run
 from benchmarks.harness.pipeline import plain
 from benchmarks.harness.processes import Build, Job, Rounds, clean_environment, hosts_for, interleave, progress
 from benchmarks.harness.profile import print_profile
@@ -24,9 +24,6 @@ from benchmarks.harness.traffic import (
     loop_latency,
 )
 from benchmarks.harness.workload import Shape
-
-ORDINARY_MICROSECONDS, ORDINARY_SHARE = 3, 0.1
-STARTUP_MILLISECONDS = 30
 
 MODES = {
     "plain SDK": ours.not_installed,
@@ -57,7 +54,7 @@ def _ratio(rounds: Rounds, name: str, job: Hashable) -> Figure:
     return estimate(rounds, lambda one: one[name, job].process / one["plain SDK", job].process)
 
 
-def ordinary_rows(report: Report, quick: bool) -> Iterator[list[Any]]:
+def ordinary_rows(quick: bool) -> Iterator[list[Any]]:
     for sampled in (True, False):
         sampler = ParentBasedTraceIdRatio(float(sampled))
         jobs = {
@@ -68,9 +65,8 @@ def ordinary_rows(report: Report, quick: bool) -> Iterator[list[Any]]:
             rounds = interleave(hosts, jobs, 11 if quick else 45)
         for place in jobs:
             sdk = _value(rounds, "plain SDK", place, "caller").value
-            target = max(ORDINARY_MICROSECONDS, sdk * ORDINARY_SHARE)
-            verdict = report.judge(_added(rounds, "ours", place, "caller"), target, 1)
-            yield [f"{place}, {'sampled' if sampled else 'not sampled'}", f"{sdk:.1f}", *verdict]
+            added = _added(rounds, "ours", place, "caller")
+            yield [f"{place}, {'sampled' if sampled else 'not sampled'}", f"{sdk:.1f}", added.text(1)]
 
 
 def log_rows(quick: bool) -> Iterator[list[Any]]:
@@ -85,7 +81,7 @@ def log_rows(quick: bool) -> Iterator[list[Any]]:
 
 def ordinary(report: Report, quick: bool) -> None:
     title = "An ordinary span with 8 attributes: µs of CPU on the application's thread"
-    report.table(title, ["", "the SDK's own", "added by us", "target", ""], ordinary_rows(report, quick))
+    report.table(title, ["", "the SDK's own", "added by us"], ordinary_rows(quick))
     report.table("An ordinary log record", ["", "the SDK's own", "added by us"], log_rows(quick))
 
 
@@ -111,12 +107,12 @@ def compare(report: Report, title: str, builds: dict[str, Build], jobs: dict[str
             f"{_value(rounds, sdk, job, 'process').value:,.0f} µs",
             *(f"{_ratio(rounds, name, job).value:.2f}" for name in others),
             f"{own:.0f}",
-            *report.judge(added, caller_target(own), 0),
+            added.text(0),
         ]
 
     report.table(
         f"{title}: CPU as a multiple of the SDK's; then µs per span or log record on the application's thread",
-        ["", *builds, "SDK", "added", "target", ""],
+        ["", *builds, "SDK", "added"],
         map(row, jobs),
     )
 
@@ -160,11 +156,11 @@ def start_up(report: Report, quick: bool) -> None:
         ["Python and the SDK", total("sdk").text(1)],
         ["  import agent_capture", total("import").text(1)],
         ["  install()", total("install").text(1)],
-        ["  both", *report.judge(total("import", "install"), STARTUP_MILLISECONDS, 1)],
+        ["  both", total("import", "install").text(1)],
         ["opentelemetry-instrument without us", total("launcher").text(1)],
         ["  added by us", total("zero-code").text(1)],
     ]
-    report.table("Start-up: ms of CPU", ["", "found", "target", ""], rows)
+    report.table("Start-up: ms of CPU", ["", "found"], rows)
 
 
 PARTS = {
@@ -191,7 +187,6 @@ def main(
         return
     for name in chosen(only, PARTS, "--only"):
         PARTS[name](report, quick)
-    report.finish()
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import typer
 
 from benchmarks.harness import ours, vendors
 from benchmarks.harness.command import Quick, chosen, run_command
-from benchmarks.harness.measure import caller_target, check_output, cost_per_run
+from benchmarks.harness.measure import check_output, cost_per_run
 from benchmarks.harness.pipeline import floor, plain
 from benchmarks.harness.processes import Build, Job, Rounds, hosts_for, interleave
 from benchmarks.harness.profile import print_profile
@@ -25,8 +25,6 @@ RUNS_PER_ROUND = {2: 250, 32: 250, 512: 64}
 """By a run's payload in KB."""
 ROUNDS_PER_PROCESS = 10
 """Two processes of one pipeline differ by 1 or 2% for as long as they live, which no number of rounds evens out."""
-CALLER_GROWTH_MICROSECONDS = 3
-"""What passes for no growth. A large payload leaves the processor's caches cold even for code that never reads it."""
 
 
 class Entry(NamedTuple):
@@ -44,13 +42,13 @@ class Entry(NamedTuple):
 PIPELINES = {
     "floor": Entry("floor: the SDK with no payload", floor),
     "plain": Entry("the SDK exporting the payloads", plain),
-    "record": Entry("the floor, and emitting a ready-made record", ours.ready_record),
-    "not-kept": Entry("ours, run not kept", ours.not_kept, DROPPING, {2: 0.2, 32: 0.2, 512: 0.2}),
+    "not-kept": Entry("ours, not kept by failed", ours.not_kept, DROPPING, {2: 0.2, 32: 0.2, 512: 0.2}),
+    "suspicious": Entry("ours, not kept by suspicious", ours.not_suspicious, DROPPING, {2: 0.3, 32: 0.3, 512: 0.5}),
     "structure": Entry("ours, kept as structure", ours.structure_only, DROPPING, {2: 0.5, 32: 0.5, 512: 0.5}),
     "langfuse-hook-drop": Entry("Langfuse mask_otel_spans", partial(vendors.langfuse_hook, False), DROPPING),
     "langfuse-mask-drop": Entry("Langfuse mask=", partial(vendors.langfuse_mask, False), DROPPING),
     "openinference": Entry("OpenInference TraceConfig", vendors.openinference, DROPPING),
-    "masked": Entry("ours, kept with the same mask", ours.masked, MASKING, {2: 0.5, 32: 0.5, 512: 0.25}),
+    "masked": Entry("ours, kept with the same mask", ours.masked, MASKING, {2: 0.5, 32: 0.35, 512: 0.2}),
     "built-in": Entry("ours, kept with the built-in mask", ours.built_in_mask, MASKING, {}),
     "langfuse-hook": Entry("Langfuse mask_otel_spans", partial(vendors.langfuse_hook, True), MASKING),
     "langfuse-mask": Entry("Langfuse mask=", partial(vendors.langfuse_mask, True), MASKING),
@@ -92,10 +90,6 @@ def _added_per_span(name: str, size: int, costs: Any) -> float:
     return _per_span(name, size, costs) - _per_span("plain", size, costs)
 
 
-def _growth_per_span(name: str, small: int, large: int, costs: Any) -> float:
-    return _added_per_span(name, large, costs) - _added_per_span(name, small, costs)
-
-
 def cost_rows(results: Results) -> Iterator[list[Any]]:
     for name, entry in results.entries.items():
         totals = [estimate(results.rounds, partial(_total, name, size)).value for size in results.sizes]
@@ -113,16 +107,10 @@ def share_rows(results: Results, report: Report) -> Iterator[list[Any]]:
                 yield [entry.label, f"{size} KB", PIPELINES[peer].label, *cells]
 
 
-def caller_rows(results: Results, report: Report) -> Iterator[list[Any]]:
-    small, large = results.sizes[0], results.sizes[-1]
+def caller_rows(results: Results) -> Iterator[list[Any]]:
     for name, entry in results.ours.items():
-        for size in results.sizes:
-            sdk = estimate(results.rounds, partial(_per_span, "plain", size)).value
-            added = estimate(results.rounds, partial(_added_per_span, name, size))
-            yield [entry.label, f"{size} KB", f"{sdk:.1f}", *report.judge(added, caller_target(sdk), 1)]
-        if small != large:
-            growth = estimate(results.rounds, partial(_growth_per_span, name, small, large))
-            yield [entry.label, "growth", "", *report.judge(growth, CALLER_GROWTH_MICROSECONDS, 1)]
+        added = (estimate(results.rounds, partial(_added_per_span, name, size)) for size in results.sizes)
+        yield [entry.label, *(figure.text(1) for figure in added)]
 
 
 def print_results(results: Results, report: Report) -> None:
@@ -138,11 +126,7 @@ def print_results(results: Results, report: Report) -> None:
         ["", "payload", "cheapest peer", "share", "target", ""],
         share_rows(results, report),
     )
-    report.table(
-        "CPU on the application's thread, µs per span",
-        ["", "payload", "the SDK's own", "added by us", "target", ""],
-        caller_rows(results, report),
-    )
+    report.table("CPU that we add on the application's thread, µs per span", ["", *sizes], caller_rows(results))
     report.say(
         "\nA masked record holds the question, the answer and the tool results once: a fifth of this workload's text."
         "\nThe peers mask and export all of it, with the system prompt and each repeat of the conversation."

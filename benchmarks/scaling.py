@@ -15,12 +15,12 @@ from opentelemetry.trace import use_span
 from agent_capture import Limits
 from benchmarks.harness import ours
 from benchmarks.harness.command import run_parts
-from benchmarks.harness.measure import check_output, expect, nothing_lost, play_all, prepared, settle, timed
+from benchmarks.harness.measure import bytes_kept, check_output, expect, nothing_lost, play_all, prepared, settle, timed
 from benchmarks.harness.pipeline import Pipeline, plain
 from benchmarks.harness.processes import hosts_for, interleave
 from benchmarks.harness.report import Figure, Report, estimate
 from benchmarks.harness.spans import CONTENT_KEYS, Calls
-from benchmarks.harness.workload import Shape
+from benchmarks.harness.workload import EMAIL_DOMAIN, MARKER, Shape
 
 MEGABYTE = 1_000_000
 OFFERED_BYTES = 1024**3
@@ -243,5 +243,29 @@ def tenfold(report: Report, quick: bool) -> None:
     report.table("Ten times the size, every run kept and masked", columns, tenfold_rows(report, 2 if quick else 7))
 
 
+def check_history(pipeline: Pipeline, shape: Shape) -> None:
+    with bytes_kept(pipeline) as (_, logs):
+        cpu_ms(pipeline, Load(one_by_one, shape, 1))
+    expect("every earlier message in the record", logs.count(MARKER.encode()) > 2 * shape.earlier_turns, True)
+    expect("e-mail addresses in the record", logs.count(EMAIL_DOMAIN.encode()), 0)
+
+
+def conversation(report: Report, quick: bool) -> None:
+    """The longer chat has ten times the text, and should cost no more than ten times as much."""
+    short, long = (Load(one_by_one, Shape(4 * turns, earlier_turns=turns), 20) for turns in (10, 100))
+    with hosts_for({"without": ours.built_in_mask, "with": ours.with_conversation}) as hosts:
+        for load in (short, long):
+            hosts["with"].run(check_history, load.shape)
+        times = interleave(hosts, {load: (cpu_ms, load) for load in (short, long)}, 3 if quick else 11)
+
+    def row(name: str) -> list[Any]:
+        costs = (estimate(times, lambda one, load=load: one[name, load] / load.runs) for load in (short, long))
+        ratio = estimate(times, partial(_ratio, name, short, long))
+        return [f"{name} conversation=True", *(cost.text(2) for cost in costs), *report.judge(ratio, 10, 1)]
+
+    columns = ["", "10 turns, 40 KB", "100 turns, 400 KB", "ratio", "target", ""]
+    report.table("A chat with earlier turns, kept with the built-in mask: ms of CPU per run", columns, map(row, hosts))
+
+
 if __name__ == "__main__":
-    run_parts({"hung": hung_rule, "unended": unended, "tenfold": tenfold}, __doc__)
+    run_parts({"hung": hung_rule, "unended": unended, "tenfold": tenfold, "conversation": conversation}, __doc__)

@@ -1,14 +1,13 @@
 """Soak an agent service under gunicorn, through an outage of its Collector, and end it with SIGTERM under load.
 
+With a store, the service is restarted during the outage, and every record must arrive by itself. Without one, the
+records that arrive and those that are counted as dropped must add up to the selected runs.
 Everything listens on loopback. The Collector is built with Go on first use, unless OTELCOL names one.
 """
 
-import functools
 import http.client
 import itertools
 import json
-import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -26,7 +25,7 @@ import typer
 from benchmarks.harness.command import run_command
 from benchmarks.harness.report import Figure, Report
 from tests.collector import output
-from tests.collector.servers import Collector, Server, clean_environment, free_port, wait_until
+from tests.collector.servers import Collector, Server, free_port, wait_until
 from tests.frameworks.environments import python_with
 
 PACKAGES = [
@@ -39,18 +38,16 @@ PACKAGES = [
 # Content may be in a record and nowhere else. The address is masked there too.
 CANARY, ADDRESS = "CANARY", "yellow.bird@example.com"
 CLIENTS, WORKERS = 8, 2
-# Far longer than an exporter retries, so that records are really lost.
-OUTAGE_SECONDS = 30
 MAX_GROWTH_MB = 5
 MAX_RISE_MB = 100
 
 
 class Service(Server):
-    def __init__(self, directory: Path, collector: Collector) -> None:
-        self.port, self.store = free_port(), directory / "store"
+    def __init__(self, directory: Path, collector: Collector, with_store: bool) -> None:
+        self.port, self.store, self.with_store = free_port(), directory / "store", with_store
         options = [f"--bind=127.0.0.1:{self.port}", f"--workers={WORKERS}", "--preload", "--keep-alive=120"]
         options += ["--worker-class=uvicorn_worker.UvicornWorker", "--no-control-socket", "--timeout=120"]
-        variables = {"COLLECTOR": collector.endpoints["http/protobuf"], "STORE": self.store}
+        variables = {"COLLECTOR": collector.endpoints["http/protobuf"], "STORE": self.store if with_store else ""}
         variables |= {"PYDANTIC_AI_NO_VERSION_CHECK": 1, "PYDANTIC_AI_NO_BANNER": 1}
         gunicorn = python_with("soak", PACKAGES).with_name("gunicorn")
         super().__init__(directory, [gunicorn, *options, "benchmarks.services.shop:app"], variables)
@@ -61,34 +58,35 @@ class Service(Server):
     def connect(self) -> closing[http.client.HTTPConnection]:
         return closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=60))
 
-    @functools.cached_property
-    def workers(self) -> list[psutil.Process]:
-        return psutil.Process(self.process.pid).children()
+    def start(self) -> None:
+        super().start()
+        self.workers = psutil.Process(self.process.pid).children()
 
     def megabytes(self) -> list[float]:
         """This raises if a worker has died."""
         return [worker.memory_info().rss / 1e6 for worker in self.workers]
 
-    def books(self) -> list[dict[str, Any]]:
+    def counts(self) -> list[dict[str, Any]]:
         """Each worker's stats, once it has nothing left to do. Any worker may take a connection, so this asks often."""
         by_worker: dict[int, dict[str, Any]] = {}
 
         def ask() -> bool:
             with self.connect() as connection:
-                connection.request("GET", "/books")
+                connection.request("GET", "/stats")
                 stats = json.load(connection.getresponse())
             by_worker[stats["pid"]] = stats
             return len(by_worker) == WORKERS and not any(each["pending"] for each in by_worker.values())
 
-        wait_until(ask, "the workers' books to balance")
+        wait_until(ask, "the workers to have nothing pending")
         return list(by_worker.values())
 
 
 class Traffic:
     """Numbered requests. The number is the trace id, so that each record leads back to its request."""
 
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, pause: float) -> None:
         self._service = service
+        self._pause = pause
         self._numbers = itertools.count(1)
         self.answered: list[int] = []
         self.wrong: list[str] = []
@@ -111,7 +109,7 @@ class Traffic:
 
     def _client(self, over: threading.Event) -> None:
         with self._service.connect() as connection:
-            while not over.is_set():
+            while not over.wait(self._pause):
                 try:
                     self._request(connection, next(self._numbers))
                 except (OSError, http.client.HTTPException) as error:
@@ -148,11 +146,14 @@ def stored(service: Service) -> Counter[int]:
     return Counter(_number(json.loads(line)["invocationId"]) for line in lines)
 
 
-def collected(collector: Collector) -> dict[str, int]:
-    """The request's number for each record id. The Collector is restarted, to write out what it holds."""
+def collected(collector: Collector) -> Counter[int]:
+    """How many records each request has. The Collector is stopped, to write out what it holds."""
     collector.stop()
-    collector.start()
-    return {record.id: _number(record.invocation_id) for record in output.records(collector.records_file)}
+    return Counter(_number(record.invocation_id) for record in output.records(collector.records_file))
+
+
+def _surplus(records: Counter[int]) -> int:
+    return sum(count - _fails(number) for number, count in records.items())
 
 
 def lines_with(text: str, *paths: Path) -> int:
@@ -164,17 +165,18 @@ def lines_with(text: str, *paths: Path) -> int:
 
 
 class Soak:
-    def __init__(self, report: Report, collector: Collector, service: Service) -> None:
+    def __init__(self, report: Report, collector: Collector, service: Service, per_second: float) -> None:
         self._report, self._collector, self._service = report, collector, service
-        self._traffic = Traffic(service)
+        self._traffic = Traffic(service, CLIENTS / per_second)
+        self._before_restart = 0
+        """How many requests were answered by the workers that have since been replaced."""
         self._rows: list[list[Any]] = []
 
-    def run(self, runs: int, seconds: float) -> None:
-        memory = self._load(runs, time.monotonic() + seconds)
+    def run(self, runs: int, outage_seconds: float, seconds: float) -> None:
+        memory = self._load(runs, outage_seconds, time.monotonic() + seconds)
         self._check("runs short of the number asked for", max(0, runs - len(self._traffic.answered)))
         self._check_memory(memory)
-        self._check_books()
-        self._terminate_and_send()
+        self._terminate(dropped=self._check_counts())
         self._check("requests with an answer that was not planned", len(self._traffic.wrong))
         self._check_canaries()
         self._report.table("Soak", ["check", "found", "at most", ""], self._rows)
@@ -184,7 +186,7 @@ class Soak:
     def _check(self, what: str, found: float, limit: float = 0, digits: int = 0) -> None:
         self._rows.append([what, *self._report.judge(Figure(found), limit, digits)])
 
-    def _load(self, runs: int, deadline: float) -> list[tuple[float, list[float]]]:
+    def _load(self, runs: int, outage_seconds: float, deadline: float) -> list[tuple[float, list[float]]]:
         """The outage begins after a fifth of the runs. Returns the workers' memory by the share of runs done."""
         traffic, memory, started = self._traffic, [], time.monotonic()
 
@@ -199,8 +201,14 @@ class Soak:
 
         run_to("warm; the Collector stops", lambda: len(traffic.answered) >= runs / 5)
         self._collector.stop()
-        back_at = time.monotonic() + OUTAGE_SECONDS
-        run_to("the Collector starts", lambda: time.monotonic() > back_at)
+        stopped_at = time.monotonic()
+        run_to("half of the outage", lambda: time.monotonic() > stopped_at + outage_seconds / 2)
+        if self._service.with_store:
+            self._service.stop()
+            self._service.start()
+            self._before_restart = len(traffic.answered)
+            self._report.say("The service was restarted.")
+        run_to("the Collector starts", lambda: time.monotonic() > stopped_at + outage_seconds)
         self._collector.start()
         # However fast the machine, most of the runs come after the outage.
         total = max(runs, 2.5 * len(traffic.answered))
@@ -217,23 +225,29 @@ class Soak:
         rise = max(max(between(worker, 0, 1)) - idle for worker, idle in enumerate(memory[0][1]))
         self._check("a worker's peak above its size when idle, MB", rise, MAX_RISE_MB, 1)
 
-    def _check_books(self) -> None:
-        books, runs, failed = self._service.books(), len(self._traffic.answered), len(self._traffic.failed())
-        for stats in books:
-            self._report.say(f"books: {stats}")
+    def _check_counts(self) -> int:
+        """Returns how many records the present workers have dropped."""
+        counts, answered = self._service.counts(), self._traffic.answered[self._before_restart :]
+        runs, failed = len(answered), sum(map(_fails, answered))
+        for stats in counts:
+            self._report.say(f"stats: {stats}")
 
         def total(field: str) -> int:
-            return sum(stats[field] for stats in books)
+            return sum(stats[field] for stats in counts)
 
-        dropped = sum(sum(stats["dropped"].values()) for stats in books)
+        dropped = sum(sum(stats["dropped"].values()) for stats in counts)
         self._check(f"runs seen, off the {runs:,} requests by", abs(total("runs_seen") - runs))
         self._check("not selected, off the good requests by", abs(total("not_selected") - (runs - failed)))
         self._check(f"emitted and dropped, off the {failed:,} failures by", abs(total("emitted") + dropped - failed))
         self._check("runs still open and bytes still held", total("open_runs") + total("held_bytes"))
+        if self._service.with_store:
+            self._check("records dropped", dropped)
+            self._check("restarts that left nothing to resend, and so prove nothing", not total("resent"))
+        return dropped
 
-    def _terminate_and_send(self) -> None:
-        traffic, service, collector = self._traffic, self._service, self._collector
-        earlier, signal_at = traffic.failed(), len(traffic.answered) + 500
+    def _terminate(self, dropped: int) -> None:
+        traffic, service = self._traffic, self._service
+        signal_at = len(traffic.answered) + 200
 
         def signal_under_load() -> bool:
             if len(traffic.answered) >= signal_at or traffic.wrong:
@@ -242,19 +256,15 @@ class Soak:
             return traffic.server_is_ending
 
         traffic.run_until(signal_under_load)
-        failed, in_store, arrived = traffic.failed(), stored(service), set(collected(collector).values())
-        last = failed - earlier
-        self._check(f"of the {len(last)} failures before SIGTERM, not at the Collector", len(last - arrived))
-        self._check("failures not in the store", len(failed - in_store.keys()))
-        self._check("records in the store twice, or of a good run", sum(n - _fails(k) for k, n in in_store.items()))
-
-        self._report.say(f"The outage cost the Collector {len(earlier - arrived):,} records.")
-        self._check("outages that cost no record, and so prove nothing", not earlier - arrived)
-        send = [Path(sys.executable).with_name("agent-capture"), "send", service.store]
-        subprocess.run([*send, "--endpoint", collector.endpoints["http/protobuf"]], env=clean_environment(), check=True)
-        by_id = collected(collector)
-        self._check("failures not at the Collector after `send`", len(failed - set(by_id.values())))
-        self._check("runs with more than one id", len(by_id) - len(set(by_id.values())))
+        failed, arrived = traffic.failed(), collected(self._collector)
+        missing = len(failed - arrived.keys())
+        self._check(f"of {len(failed):,} failures, not at the Collector and not counted", abs(missing - dropped))
+        self._check("records at the Collector twice, or of a good run", _surplus(arrived))
+        if service.with_store:
+            in_store = stored(service)
+            self._check("failures not in the store", len(failed - in_store.keys()))
+            self._check("records in the store twice, or of a good run", _surplus(in_store))
+            self._check("batches left in the outbox", len(list(service.store.glob("outbox/*/*.jsonl"))))
 
     def _check_canaries(self) -> None:
         telemetry, records = self._collector.telemetry_file, self._collector.records_file
@@ -268,6 +278,9 @@ class Soak:
 def main(
     runs: Annotated[int, typer.Option(min=1000, help="A tenth of them fail.")] = 50_000,
     seconds: Annotated[int, typer.Option(min=60, help="The load ends after this long, done or not.")] = 1800,
+    per_second: Annotated[float, typer.Option(min=1, help="The most requests that the clients make.")] = 10_000,
+    outage: Annotated[int, typer.Option(min=1, help="How many seconds the Collector is down.")] = 120,
+    store: Annotated[bool, typer.Option(help="Give the service a store, and restart it in the outage.")] = True,
     keep: Annotated[Path | None, typer.Option(help="A new directory in which to leave the files and logs.")] = None,
 ) -> None:
     report = Report()
@@ -277,9 +290,9 @@ def main(
         directory.mkdir(parents=True, exist_ok=not keep)
         with (
             Collector(directory / "collector", "local.yaml") as collector,
-            Service(directory / "service", collector) as service,
+            Service(directory / "service", collector, store) as service,
         ):
-            Soak(report, collector, service).run(runs, seconds)
+            Soak(report, collector, service, per_second).run(runs, outage, seconds)
     report.finish()
 
 

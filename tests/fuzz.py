@@ -13,7 +13,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import atheris
-from opentelemetry.trace import INVALID_SPAN_CONTEXT
 
 with atheris.instrument_imports(include=["agent_capture"]):
     from agent_capture import CaptureRecord, Limits, ToolActivity
@@ -21,7 +20,7 @@ with atheris.instrument_imports(include=["agent_capture"]):
     from agent_capture.guard.known_errors import KnownErrors
     from agent_capture.otlp import formats
     from agent_capture.otlp.files import Source, SourceError
-    from agent_capture.pipeline.delivery import pack
+    from agent_capture.pipeline.truncate import log_form
     from agent_capture.readers.payloads import Decoder, unflatten
     from agent_capture.settings import values
     from agent_capture.stores.sources import Filter, RecordReader
@@ -134,12 +133,12 @@ def fitting(data):
         long_text(), tuple(calls), long_text(), "redacted",
     )  # fmt: skip
     limits = Limits(max_record_bytes=data.ConsumeIntInRange(4096, 9000), max_tool_calls=data.ConsumeIntInRange(1, 6))
-    parcel = pack(record, limits, INVALID_SPAN_CONTEXT, 0, {})
-    assert parcel.size <= limits.max_record_bytes
-    back = CaptureRecord.from_log_body(parcel.log_record.body)
-    assert back.truncated == parcel.cut
+    form = log_form(record, limits)
+    assert form.size <= limits.max_record_bytes
+    back = CaptureRecord.from_log_body(form.body)
+    assert back.truncated == form.cut
     assert len(back.tool_calls) <= limits.max_tool_calls
-    assert parcel.cut or back.to_json() == record.to_json()
+    assert form.cut or back.to_json() == record.to_json()
 
 
 def settings(data):

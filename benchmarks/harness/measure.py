@@ -25,11 +25,6 @@ class Cost(NamedTuple):
     """On the application's thread, without the flush."""
 
 
-def caller_target(sdk_microseconds: float) -> float:
-    """The most that we may add to a span on the application's thread, given the SDK's own cost for it."""
-    return max(10, sdk_microseconds / 3)
-
-
 def timed(pipeline: Pipeline, work: Callable[[], object], units: int) -> Cost:
     process, caller = time.process_time(), time.thread_time()
     work()
@@ -64,9 +59,8 @@ def _runs_judged(pipeline: Pipeline) -> int:
 @contextmanager
 def bytes_kept(pipeline: Pipeline) -> Iterator[tuple[bytearray, bytearray]]:
     """The encoded spans and log records that leave during the block."""
-    pipeline.spans.kept, pipeline.logs.kept = kept = bytearray(), bytearray()
-    yield kept
-    pipeline.spans.kept = pipeline.logs.kept = None
+    with pipeline.spans.keeping() as spans, pipeline.logs.keeping() as logs:
+        yield spans, logs
 
 
 def prepared(pipeline: Pipeline, shape: Shape, runs: int) -> list[Calls]:

@@ -5,7 +5,6 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from opentelemetry.exporter.otlp.proto.common._log_encoder import encode_logs
 from opentelemetry.sdk.trace.sampling import Sampler
 
 import agent_capture
@@ -13,21 +12,19 @@ from agent_capture import CaptureRecord, ToolActivity
 from agent_capture.redactors import mask
 from agent_capture.sdk.logs import (
     BatchLogRecordProcessor,
-    InMemoryLogRecordExporter,
     LoggerProvider,
-    LogRecordExportResult,
-    SimpleLogRecordProcessor,
     get_logger_provider,
+    otlp_exporter_class,
 )
-from benchmarks.harness.pipeline import Pipeline, Sink, exporting, floor, loopback_url, mask_emails, plain
-from benchmarks.harness.spans import Calls
-from benchmarks.harness.workload import Shape, runs_of
+from benchmarks.harness.pipeline import Pipeline, exporting, loopback_url, mask_emails, plain
+from benchmarks.harness.receiver import Receiver
 
 
 def with_logs(pipeline: Pipeline, provider: Any = None) -> Pipeline:
-    provider, sink = provider or LoggerProvider(), Sink(encode_logs, LogRecordExportResult.SUCCESS)
-    provider.add_log_record_processor(BatchLogRecordProcessor(sink))
-    return replace(pipeline, logger_provider=provider, logs=sink)
+    """Log records leave by the SDK's batch processor and its OTLP exporter, to a receiver in another process."""
+    provider, receiver = provider or LoggerProvider(), Receiver()
+    provider.add_log_record_processor(BatchLogRecordProcessor(otlp_exporter_class("http/protobuf")(receiver.url)))
+    return replace(pipeline, logger_provider=provider, logs=receiver)
 
 
 def not_installed(sampler: Sampler | None = None) -> Pipeline:
@@ -45,24 +42,12 @@ def not_kept(sampler: Sampler | None = None) -> Pipeline:
     return installed(None, sampler, rule=lambda event: event.failed)
 
 
+def not_suspicious() -> Pipeline:
+    return installed(None, rule="suspicious")
+
+
 def structure_only() -> Pipeline:
     return installed("omitted")
-
-
-def ready_record() -> Pipeline:
-    """The floor, with the SDK emitting one finished record for each run: what no way of making it can save."""
-    maker = structure_only()
-    maker.logger_provider.add_log_record_processor(SimpleLogRecordProcessor(exporter := InMemoryLogRecordExporter()))
-    maker.play(maker.prepare(runs_of(Shape(2))[0]))
-    maker.provider.shutdown()
-    record, base = exporter.get_finished_logs()[0].log_record, with_logs(floor())
-    logger, attributes = base.logger_provider.get_logger("agent_capture"), dict(record.attributes)
-
-    def play_and_emit(calls: Calls) -> None:
-        base.play(calls)
-        logger.emit(event_name=record.event_name, body=record.body, attributes=attributes)
-
-    return replace(base, play=play_and_emit, records="omitted")
 
 
 def masked() -> Pipeline:
@@ -71,6 +56,10 @@ def masked() -> Pipeline:
 
 def built_in_mask() -> Pipeline:
     return installed("redacted", redactor=mask)
+
+
+def with_conversation() -> Pipeline:
+    return installed("redacted", redactor=mask, conversation=True)
 
 
 def zero_code_environment() -> dict[str, str]:

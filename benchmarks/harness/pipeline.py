@@ -1,8 +1,9 @@
-"""A pipeline under test. Each ends in the SDK's batch processor and an exporter that encodes OTLP and discards it."""
+"""A pipeline under test. Its spans end in the SDK's batch processor, and are encoded as OTLP and discarded."""
 
 import re
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any
@@ -12,6 +13,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExportResult
 from opentelemetry.sdk.trace.sampling import Sampler
 
+from benchmarks.harness.receiver import Receiver
 from benchmarks.harness.spans import Calls, genai, play, without_payload
 from benchmarks.harness.workload import Step
 
@@ -23,18 +25,25 @@ mask_emails = partial(re.compile(r"[A-Za-z0-9._%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,
 
 
 class Sink:
-    """A span or log exporter. It counts what it encodes, and keeps the bytes only while `kept` is set."""
+    """A span or log exporter. It counts what it encodes, and keeps the bytes only when asked."""
 
     def __init__(self, encode: Callable[..., Any] = encode_spans, success: Any = SpanExportResult.SUCCESS) -> None:
         self._encode, self._success = encode, success
         self.count = 0
-        self.kept: bytearray | None = None
+        self._kept: bytearray | None = None
+
+    @contextmanager
+    def keeping(self) -> Iterator[bytearray]:
+        """What is exported during the block."""
+        self._kept = bytearray()
+        yield self._kept
+        self._kept = None
 
     def export(self, batch: Sequence[Any]) -> Any:
         request = self._encode(batch).SerializeToString()
         self.count += len(batch)
-        if self.kept is not None:
-            self.kept += request
+        if self._kept is not None:
+            self._kept += request
         return self._success
 
     def force_flush(self, timeout_millis: float = 0) -> bool:
@@ -48,7 +57,7 @@ class Sink:
 class Pipeline:
     provider: Any
     spans: Sink
-    logs: Sink = field(default_factory=Sink)
+    logs: Sink | Receiver = field(default_factory=Sink)
     prepare: Callable[[Step], Calls] = genai
     play: Callable[[Calls], None] | None = None
     """By default, through a tracer of `provider`."""

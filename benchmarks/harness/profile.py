@@ -18,7 +18,7 @@ from benchmarks.harness.report import Report
 _CPU_SECONDS = 6
 _ROWS = 35
 _OUR_FRAME = re.compile(r"(\S+) \(.*/agent_capture/(.+):(\d+)\)")
-_ENCODER = re.compile(r";(encode_spans|encode_logs) ")
+_ENCODER = re.compile(r";(encode_spans) ")
 _SPY = "py-spy record --gil --nonblocking --full-filenames --format raw --rate 500"
 
 

@@ -30,6 +30,8 @@ class Shape:
     """The UTF-8 size of all the payloads of one run."""
     tool_calls: int = 2
     script: str = "ascii"
+    earlier_turns: int = 0
+    """Pairs of a question and an answer that come before the new question."""
 
     @property
     def spans(self) -> int:
@@ -85,7 +87,8 @@ def _run(shape: Shape, seed: int, length: int) -> Step:
         return _prose(rng, shape.script, length * weight)
 
     question, answer = _said("user", text()), _said("assistant", text())
-    conversation = [_said("system", text(_SYSTEM_PROMPT_WEIGHT)), question]
+    history = [_said(role, text()) for role in ("user", "assistant") * shape.earlier_turns]
+    conversation = [_said("system", text(_SYSTEM_PROMPT_WEIGHT)), *history, question]
     children = []
     half = shape.tool_calls // 2
     for numbers in (range(half), range(half, shape.tool_calls)):

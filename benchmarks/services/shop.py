@@ -1,6 +1,6 @@
 """The soak's agent service. It is set up as the docs say, and does nothing of its own to flush or shut down.
 
-Its models are scripted, so it needs no key. `COLLECTOR` is an OTLP/HTTP base URL, and `STORE` a directory.
+Its models are scripted, so it needs no key. `COLLECTOR` is an OTLP/HTTP base URL, and `STORE` a directory or empty.
 """
 
 import asyncio
@@ -31,9 +31,8 @@ loggers.add_log_record_processor(logs.BatchLogRecordProcessor(log_exporter))
 trace.set_tracer_provider(tracers)
 logs.set_logger_provider(loggers)
 
-capture = agent_capture.install(
-    rule="unsuccessful", redactor="mask", store=agent_capture.LocalCaptureStore(os.environ["STORE"])
-)
+store = agent_capture.LocalCaptureStore(os.environ["STORE"]) if os.environ["STORE"] else None
+capture = agent_capture.install(rule="unsuccessful", redactor="mask", store=store)
 
 
 class ModelError(Exception):
@@ -92,8 +91,8 @@ async def pydantic_ai(chat: Chat) -> str:
     return (await pydantic_agent.run(chat.message)).output
 
 
-@app.get("/books")
-async def books() -> dict:
+@app.get("/stats")
+async def stats() -> dict:
     return {"pid": os.getpid(), **dataclasses.asdict(capture.stats)}
 
 

@@ -26,6 +26,10 @@ _FIRST_POLL_SECONDS = 0.001
 _LONGEST_POLL_SECONDS = 0.02
 
 
+class ThreadEnded(BaseException):
+    """Ends one of our green threads that a forked child has inherited. Whoever catches everything must let it pass."""
+
+
 def green_library() -> str | None:
     """`"gevent"` or `"eventlet"`, if one of them has replaced threads."""
     gevent = sys.modules.get("gevent.monkey")
@@ -35,6 +39,14 @@ def green_library() -> str | None:
     if eventlet is not None and eventlet.is_monkey_patched("thread"):
         return "eventlet"
     return None
+
+
+def computes_natively() -> bool:
+    """Whether long work that touches nothing of the application's should ask for a native thread.
+
+    Under gevent that keeps it from holding up the greenlets. Under eventlet a native thread can hang on a green lock.
+    """
+    return green_library() == "gevent"
 
 
 def _unpatched(name: str) -> Any:
@@ -73,10 +85,12 @@ class _Hub:
         self._thread_id = _thread.get_native_id()
         library = self.library()
         for thread in list(self._green_threads):
+            # A green thread is false until it has started, and can then be thrown only its library's own exception.
+            exception = (ThreadEnded,) if thread else ()
             if library.__name__ == "gevent":
-                library.kill(thread)
+                library.kill(thread, *exception)
             else:
-                library.hubs.get_hub().schedule_call_global(0, thread.throw)
+                library.hubs.get_hub().schedule_call_global(0, thread.throw, *exception)
         self._green_threads.clear()
 
 
@@ -92,7 +106,8 @@ def start_thread(name: str, function: Callable[[], None], *, native: bool = Fals
 
     def run() -> None:
         inside_capture.set(True)
-        function()
+        with suppress(ThreadEnded):
+            function()
 
     if green_library() is None:
         threading.Thread(target=run, name=name, daemon=True).start()

@@ -22,6 +22,11 @@ Wait = Callable[[float], bool]
 """Waits at most this many seconds for work that has begun. Returns whether it is done."""
 
 
+def nothing_to_wait_for(timeout: float) -> bool:
+    """The `Wait` for work that is already done."""
+    return True
+
+
 def wait_for_all(waits: Iterable[Wait], timeout: float) -> bool:
     """Wait for each in turn, within one time-out for all."""
     deadline = time.monotonic() + timeout

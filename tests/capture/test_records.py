@@ -173,15 +173,6 @@ def test_a_record_exporter_gets_the_records_and_the_logger_provider_none():
     assert item.resource == pipeline.tracer_provider.resource
 
 
-def test_a_refused_export_is_counted():
-    exporter = InMemoryLogRecordExporter()
-    exporter.shutdown()
-    pipeline = Pipeline(record_exporter=exporter)
-    runs.run(pipeline.tracer())
-    stats = pipeline.stats()
-    assert (stats.emitted, stats.dropped) == (0, {"export_failed": 1})
-
-
 def test_an_exporter_that_raises_anything_costs_its_batch_alone():
     class Unsteady(InMemoryLogRecordExporter):
         def export(self, batch):

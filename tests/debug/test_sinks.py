@@ -14,8 +14,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from agent_capture import DebugEvent
 from agent_capture.debug import ConsoleDebugCapture, FileDebugCapture, LogDebugCapture
 from agent_capture.debug.bodies import TRUNCATED_KEY
+from agent_capture.otlp.client import connect
 from agent_capture.sdk.logs import InMemoryLogRecordExporter, SimpleLogRecordProcessor, otlp_exporter_class
-from agent_capture.sdk.otlp import isolated_exporter
 from tests.debug import model_server
 from tests.debug.model_server import ModelServer
 from tests.debug.support import App, execution_of
@@ -85,7 +85,7 @@ def test_a_stuck_sink_costs_bounded_memory_and_no_record():
 
 def test_an_endpoint_that_refuses_is_counted():
     with HttpReceiver(status=400) as backend:
-        app = App(isolated_exporter(backend.endpoint))
+        app = App(connect(backend.endpoint))
         run_once(app)
         assert app.problems() == {"debug_export_failed": 2}
 
@@ -121,7 +121,7 @@ def test_raw_content_reaches_only_the_debug_receiver_and_no_normal_header_does(p
 
 def test_large_turns_fit_a_grpc_receiver():
     with receiver("grpc") as backend:
-        sink = LogDebugCapture(isolated_exporter(backend.endpoint, "grpc"))
+        sink = LogDebugCapture(connect(backend.endpoint, "grpc"))
         for index, size in enumerate([1_400_000, 1_400_000, 5_000_000], 1):
             sink.on_event("run", "", index, DebugEvent.response({"text": '"' * size}, "stop", "é" * size))
         assert sink.force_flush()

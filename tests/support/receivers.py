@@ -28,6 +28,8 @@ class Request(NamedTuple):
     """With names in lower case."""
     body: bytes
     """Decompressed."""
+    peer: object = None
+    """Tells one connection from another."""
 
 
 def plain(value):
@@ -45,10 +47,22 @@ def attributes(pairs):
 
 
 class Receiver:
+    """Set `refuse` to a function of a request. If that returns an answer, the request is put in `refused`, not taken.
+
+    Over HTTP an answer is `(status, headers, body)`. Over gRPC it is a reply's bytes, or `(code, details, trailers)`.
+    """
+
     endpoint: str
 
     def __init__(self):
         self.requests = []
+        self.refused = []
+        self.refuse = lambda request: None
+
+    def take(self, request):
+        answer = self.refuse(request)
+        (self.requests if answer is None else self.refused).append(request)
+        return answer
 
     def __enter__(self):
         return self
@@ -88,8 +102,9 @@ class Receiver:
 class HttpReceiver(Receiver):
     """Answers a POST to any path with `status`. `tls` is a server-side `ssl.SSLContext`."""
 
-    def __init__(self, status=200, tls=None):
+    def __init__(self, status=200, tls=None, keep_alive=False):
         super().__init__()
+        self.keep_alive = keep_alive
         self.status = status
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.receiver = self
@@ -105,14 +120,20 @@ class HttpReceiver(Receiver):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
+        # Persistent connections only where a test asks: they would outlive `close`.
+        if self.server.receiver.keep_alive:
+            self.protocol_version, self.close_connection = "HTTP/1.1", False
         headers = {name.lower(): value for name, value in self.headers.items()}
         body = self.rfile.read(int(headers.get("content-length", 0)))
         decompress = {"gzip": gzip.decompress, "deflate": zlib.decompress}.get(headers.get("content-encoding"), bytes)
-        self.server.receiver.requests.append(Request(self.path, headers, decompress(body)))
-        self.send_response(self.server.receiver.status)
-        self.send_header("Content-Type", "application/x-protobuf")
-        self.send_header("Content-Length", "0")
+        answer = self.server.receiver.take(Request(self.path, headers, decompress(body), self.client_address))
+        status, reply_headers, reply = answer or (self.server.receiver.status, {}, b"")
+        self.send_response(status)
+        for name, value in {"Content-Type": "application/x-protobuf", **reply_headers}.items():
+            self.send_header(name, value)
+        self.send_header("Content-Length", str(len(reply)))
         self.end_headers()
+        self.wfile.write(reply)
 
     def log_message(self, *arguments):
         pass
@@ -125,13 +146,17 @@ class GrpcReceiver(Receiver):
         import grpc
 
         super().__init__()
-        requests = self.requests
+        take = self.take
 
         class Handler(grpc.GenericRpcHandler):
             def service(self, call):
                 def export(body, context):
-                    requests.append(Request(call.method, dict(call.invocation_metadata), body))
-                    return b""
+                    answer = take(Request(call.method, dict(call.invocation_metadata), body, context.peer()))
+                    if isinstance(answer, tuple):
+                        code, details, trailers = answer
+                        context.set_trailing_metadata(trailers)
+                        context.abort(code, details)
+                    return answer or b""
 
                 return grpc.unary_unary_rpc_method_handler(export)
 

@@ -4,30 +4,31 @@ from __future__ import annotations
 
 import logging
 import os
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
 from typing import Annotated, Any
 
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.trace import SpanContext
 from typer import Option
 
 from agent_capture.cli.options import RecordSource, with_filters
 from agent_capture.cli.output import FAILED, CommandError, counted, note, reading
 from agent_capture.cli.settings import declared_options
 from agent_capture.core.limits import Limits
+from agent_capture.core.record import RECORD_EVENT_NAME
+from agent_capture.otlp.client import Client, GrpcClient, HttpClient, connect, export_all
+from agent_capture.otlp.encoding import LogData, PlainResource, span_ids
 from agent_capture.otlp.files import Source
 from agent_capture.otlp.spans import MAX_NANOSECONDS
-from agent_capture.pipeline.delivery import ExporterOutlet, pack
-from agent_capture.sdk.exporters import exporters_from_environment
-from agent_capture.sdk.otlp import isolated_exporter
-from agent_capture.sdk.replies import Replies, is_otlp
+from agent_capture.pipeline.truncate import log_form
+from agent_capture.sdk.exporters import clients_from_environment
 from agent_capture.settings import PREFIX, Options, values
+from agent_capture.stores.entries import Entry
 from agent_capture.stores.sources import Filter, RecordReader
 
 _STANDARD_ENDPOINTS = ("OTEL_EXPORTER_OTLP_LOGS_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")
+_RETRY_SECONDS = 10.0
 _SIZE_LIMITS = ("max_record_bytes", "max_tool_calls", "max_batch_bytes")
 
 
@@ -64,41 +65,62 @@ def send_records(
     options = _options()
     if endpoint is None and (protocol or headers):
         raise CommandError("--protocol and --header need --endpoint")
-    exporter = _configured_exporter(options) if endpoint is None else _given_exporter(endpoint, protocol, headers)
+    client = _configured_client(options) if endpoint is None else _given_client(endpoint, protocol, headers)
     limits = Limits(**{name: options[name] for name in _SIZE_LIMITS if name in options})
-    replies, outlet, own = Replies(exporter), ExporterOutlet([exporter]), Resource.create()
-    origin: Any = None
-    resource, cut, confirmed = own, 0, 0
-    with closing(outlet), _sdk_silenced(), reading(source):
-        for entry in RecordReader(source, wanted).unique():
-            if entry.resource != origin:
-                origin = entry.resource
-                resource = own if origin is None else Resource(origin)
-            record, measures = entry.record(), dict(entry.attributes)
-            parcel = pack(record, limits, _span_context(record.invocation_id), _nanoseconds(entry.time), measures)
-            outlet.send(parcel, limits, resource)
+    logs = _LogRecords(limits)
+    accepted = rejected = 0
+    with closing(client), reading(source):
+        for batch in _batches(map(logs.of, RecordReader(source, wanted).unique()), client, limits):
+            result = export_all(client, batch, _RETRY_SECONDS)
+            accepted += result.accepted
+            rejected += result.rejected
             # Each further batch would wait out its time-out too.
-            if outlet.refused or replies.failure:
-                break
-            cut, confirmed = cut + parcel.cut, outlet.accepted
-        else:
-            outlet.flush()
-    if outlet.refused or replies.failure:
-        before = f"after {counted(confirmed - replies.rejected, 'accepted record')}"
-        raise CommandError(f"records were not accepted ({replies.failure or 'no reply'}); stopped {before}", FAILED)
-    if replies.rejected:
-        raise CommandError(
-            f"the receiver rejected {replies.rejected:,} of {counted(outlet.accepted, 'record')}", FAILED
-        )
-    note(f"Sent {counted(outlet.accepted, 'record')}.")
-    if cut:
-        note(f"Cut {counted(cut, 'record')} to the size limit of a log record.")
+            if result.failure:
+                stopped = f"stopped after {counted(accepted, 'accepted record')}"
+                raise CommandError(f"records were not accepted ({result.failure}); {stopped}", FAILED)
+    if rejected:
+        raise CommandError(f"the receiver rejected {rejected:,} of {counted(accepted + rejected, 'record')}", FAILED)
+    note(f"Sent {counted(accepted, 'record')}.")
+    if logs.cut:
+        note(f"Cut {counted(logs.cut, 'record')} to the size limit of a log record.")
 
 
-def _span_context(invocation_id: str) -> SpanContext:
-    ids = re.fullmatch(r"([0-9a-fA-F]{32})-([0-9a-fA-F]{16})", invocation_id)
-    trace_id, span_id = (int(ids[1], 16), int(ids[2], 16)) if ids else (0, 0)
-    return SpanContext(trace_id, span_id, is_remote=False)
+class _LogRecords:
+    """Makes the log records of stored records. One that came from a Collector's file keeps its resource."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.cut = 0
+        """How many were cut to size."""
+        self._limits = limits
+        self._own_attributes = Resource.create().attributes
+        self._resource = PlainResource({})
+
+    def of(self, entry: Entry) -> LogData:
+        record = entry.record()
+        form = log_form(record, self._limits)
+        self.cut += form.cut
+        service = {"service.name": record.service, "service.version": record.release}
+        attributes = entry.resource or {**self._own_attributes, **{key: name for key, name in service.items() if name}}
+        # Neighbours share the object, so that it is sent once for them all.
+        if attributes != self._resource.attributes:
+            self._resource = PlainResource(attributes)
+        log_attributes = {**(entry.attributes or {}), **form.attributes}
+        log = LogData(RECORD_EVENT_NAME, form.body, log_attributes, self._resource, _nanoseconds(entry.time), form.size)
+        log.trace_id, log.span_id = span_ids(record.invocation_id)
+        return log
+
+
+def _batches(logs: Iterable[LogData], client: Client, limits: Limits) -> Iterator[list[LogData]]:
+    batch: list[LogData] = []
+    size = 0
+    for log in logs:
+        if batch and (len(batch) == client.max_records or size + log.size > limits.max_batch_bytes):
+            yield batch
+            batch, size = [], 0
+        batch.append(log)
+        size += log.size
+    if batch:
+        yield batch
 
 
 def _nanoseconds(moment: datetime) -> int:
@@ -123,38 +145,39 @@ def _options() -> dict[str, Any]:
     return options.values
 
 
-def _given_exporter(endpoint: str, protocol: str | None, headers: list[str] | None) -> Any:
+def _given_client(endpoint: str, protocol: str | None, headers: list[str] | None) -> Client:
     def checked(option: str, read: Any, value: Any) -> Any:
         try:
             return read(value)
         except ValueError as error:
             raise CommandError(f"{option} {error}") from None
 
-    return isolated_exporter(
+    return connect(
         checked("--endpoint", values.url, endpoint),
         checked("--protocol", values.protocol, protocol or "http/protobuf"),
         dict(pair for header in headers or () for pair in checked("--header", values.headers, header)),
     )
 
 
-def _configured_exporter(options: dict[str, Any]) -> Any:
+def _configured_client(options: dict[str, Any]) -> Client:
     """Where the application would have sent the records. No default address is dialled."""
     if "record_endpoint" in options:
         protocol = options.get("record_protocol", "http/protobuf")
-        return isolated_exporter(options["record_endpoint"], protocol, dict(options.get("record_headers", ())))
+        return connect(options["record_endpoint"], protocol, dict(options.get("record_headers", ())))
     if not any(os.environ.get(name, "").strip() for name in _STANDARD_ENDPOINTS):
         raise CommandError(
             f"no destination: give --endpoint, or set {PREFIX}RECORD_ENDPOINT or {_STANDARD_ENDPOINTS[1]}"
         )
     with _sdk_silenced():
-        for exporter in filter(is_otlp, exporters_from_environment()):
-            return exporter
+        for client in clients_from_environment():
+            if isinstance(client, (HttpClient, GrpcClient)):
+                return client
     raise CommandError("no destination: OTEL_LOGS_EXPORTER gives no OTLP exporter; give --endpoint")
 
 
 @contextmanager
 def _sdk_silenced() -> Iterator[None]:
-    """Its messages about retries and bad headers can quote a secret."""
+    """Its messages about bad headers can quote a secret."""
     logger, handler = logging.getLogger("opentelemetry"), logging.NullHandler()
     logger.addHandler(handler)
     try:

@@ -4,6 +4,10 @@ import sys
 from collections import OrderedDict
 from typing import IO
 
+from rich.segment import Segment, Segments
+from rich.style import Style
+
+from agent_capture.console import write
 from agent_capture.debug.bodies import decode
 from agent_capture.debug.conversation import Line, request_lines, response_lines
 from agent_capture.debug.queued import MAX_QUEUE_BYTES, Entry, QueuedSink
@@ -40,7 +44,8 @@ class ConsoleDebugCapture(QueuedSink):
         self._shown: OrderedDict[tuple[str, str], list[int]] = OrderedDict()
         self._last_turn: tuple[str, int] | None = None
 
-    def _write(self, entry: Entry) -> None:
+    def _write(self, entries: list[Entry]) -> None:
+        [entry] = entries
         lines = self._request(entry) if entry.kind == "request" else _response(entry)
         # Another run's turn may have come between a request and its response.
         turn, heading = (entry.execution, entry.turn_index), ""
@@ -62,12 +67,6 @@ class ConsoleDebugCapture(QueuedSink):
         return lines
 
     def _print(self, heading: str, lines: list[Line]) -> None:
-        # Rich is slow to import, so that happens here, on the sink's thread.
-        from rich.segment import Segment, Segments
-        from rich.style import Style
-
-        from agent_capture.console import write
-
         views = [Segment(heading, Style(bold=True)), Segment.line()] if heading else []
         for label, text in lines:
             head = text[: self._max_characters]

@@ -1,15 +1,16 @@
 """Raw turns as files: one folder for each execution."""
 
-import contextlib
 import hashlib
 import os
 import re
-import tempfile
 from pathlib import Path
 
 import msgspec
 
+from agent_capture import background
 from agent_capture.debug.queued import MAX_QUEUE_BYTES, Entry, QueuedSink
+from agent_capture.stores.files import append_lines, atomic_write, locked
+from agent_capture.stores.layout import make_directory
 
 _PLAIN_NAME = re.compile(r"[0-9A-Za-z][0-9A-Za-z_-]{0,99}")
 
@@ -29,29 +30,21 @@ class FileDebugCapture(QueuedSink):
         self.directory = Path(directory).expanduser().absolute()
         self.destination = f"files under {self.directory}"
 
-    def _write(self, entry: Entry) -> None:
+    def _needs_native_thread(self) -> bool:
+        return background.computes_natively()
+
+    def _write(self, entries: list[Entry]) -> None:
+        [entry] = entries
         folder = self.directory / _folder_name(entry.execution)
-        self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder.mkdir(mode=0o700, exist_ok=True)
-        _write_whole(folder / f"turn-{entry.turn_index}-{entry.kind}.json", msgspec.json.format(entry.body) + b"\n")
+        make_directory(folder)
+        with atomic_write(folder / f"turn-{entry.turn_index}-{entry.kind}.json") as file:
+            file.write(msgspec.json.format(entry.body) + b"\n")
         if entry.kind == "response":
             _add_to_index(folder / "index.jsonl", entry)
 
 
 def _folder_name(execution: str) -> str:
     return execution if _PLAIN_NAME.fullmatch(execution) else hashlib.sha256(execution.encode()).hexdigest()[:32]
-
-
-def _write_whole(path: Path, data: bytes) -> None:
-    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".tmp")
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(data)
-        os.replace(temporary, path)
-    except OSError:
-        with contextlib.suppress(OSError):
-            os.unlink(temporary)
-        raise
 
 
 def _add_to_index(path: Path, entry: Entry) -> None:
@@ -62,5 +55,5 @@ def _add_to_index(path: Path, entry: Entry) -> None:
         "finishReason": entry.finish_reason,
         "reasoningContent": entry.reasoning_content,
     }
-    with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(msgspec.json.encode(line) + b"\n")
+    with locked(path) as file:
+        append_lines(file, msgspec.json.encode(line) + b"\n")

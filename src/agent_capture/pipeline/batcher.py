@@ -1,88 +1,204 @@
-"""A queue and the thread that empties it in batches."""
+"""A queue that is bounded in bytes, and the thread that empties it in batches."""
 
-import threading
+from __future__ import annotations
+
+import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
-from agent_capture.background import inside_capture
+from agent_capture import background
+from agent_capture.lifecycle import Wait
+from agent_capture.pipeline.budget import Quota
 
-T = TypeVar("T")
+Item = TypeVar("Item")
 
-_HURRY_LENGTH = 256
-
-
-class _Signal:
-    """An event that clears itself. `threading.Event` deadlocks if garbage collection ends a span in its `wait`."""
-
-    def __init__(self) -> None:
-        self._unset = threading.Lock()
-        self._unset.acquire()
-
-    def set(self) -> None:
-        if self._unset.locked():
-            with suppress(RuntimeError):
-                self._unset.release()
-
-    def wait(self, timeout: float = -1) -> None:
-        self._unset.acquire(timeout=timeout)
+# With this many items waiting, the thread stops lingering.
+_HURRY_ITEMS = 512
+# A thread that has spent this long on one batch is not worth waiting for.
+_STALLED_SECONDS = 1.0
+_ROOM_POLL_SECONDS = 0.002
 
 
-class Pump(Generic[T]):
-    """Lingers before each batch, since waking a thread costs more than most items do. Callers bound the queue."""
+class _Call(NamedTuple):
+    """A function that waits its turn among the items."""
 
-    def __init__(self, name: str, handle: Callable[[T], None], after_batch: Callable[[], None], linger: float) -> None:
+    function: Callable[[], None]
+
+
+class Batcher(Generic[Item]):
+    """Hands queued items to `handle`, in order, on a thread of its own. An item counts until it has been handled.
+
+    In a forked child the owner must make a new one.
+
+    Args:
+        on_error: Is told of an exception from `handle`, and of the items that it was handling.
+        quota: Bounds the queue.
+        linger: Seconds to wait for more after the first item. Waking a thread costs more than most items do.
+        batch_items, batch_bytes: The most that one call of `handle` is given. One item may be larger.
+        native: See `background.start_thread`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        handle: Callable[[list[Item]], None],
+        on_error: Callable[[BaseException, list[Item]], None],
+        quota: Quota,
+        *,
+        linger: float,
+        batch_bytes: int,
+        batch_items: int = 512,
+        native: Callable[[], bool] = bool,
+    ) -> None:
+        self.quota = quota
+        self.linger = linger
+        self.batch_bytes = batch_bytes
         self._name = name
         self._handle = handle
-        self._after_batch = after_batch
-        self._linger = linger
-        self.queue: deque[T] = deque()
-        self._work = _Signal()
-        self._hurry = _Signal()
-        self._thread: threading.Thread | None = None
+        self._on_error = on_error
+        self._batch_items = batch_items
+        self._native = native
+        self._queue: deque[tuple[Item | _Call, int]] = deque()
+        self._queued_bytes = 0
+        self._bytes_in_hand = 0
+        self._busy_since: float | None = None
+        self._work = background.Signal()
+        self._hurry = background.Signal()
+        self._thread: object | None = None
+        """Stands for the thread in charge. Any other ends as soon as it sees that."""
+
+    def __len__(self) -> int:
+        return len(self._queue)
+
+    @property
+    def is_running(self) -> bool:
+        return self._thread is not None
 
     def start(self) -> None:
-        """Start the thread. One that is stuck is thereby replaced, and ends when it comes back."""
-        self._thread = threading.Thread(target=self._run, name=self._name, daemon=True)
-        self._thread.start()
-        if self.queue:
+        """Start the thread, in place of one that is stuck. Raises `RuntimeError` if no thread can be had."""
+        self.disown_thread()
+        thread = self._thread = object()
+        try:
+            background.start_thread(self._name, lambda: self._run(thread), native=self._native())
+        except RuntimeError:
+            self._thread = None
+            raise
+        if self._queue:
             self.hurry()
 
-    def stop(self) -> list[T]:
-        """End the thread, and return what it did not get to."""
-        self._thread = None
-        left = []
-        while (item := self._next()) is not None:
-            left.append(item)
+    def stop(self) -> list[Item]:
+        """End the thread, and return the items that it did not get to."""
+        self.disown_thread()
+        with self.quota.lock:
+            left, self._queue = self._queue, deque()
+            self.quota.release(self._queued_bytes)
+            self._queued_bytes = 0
         self.hurry()
-        return left
+        return [item for item, _ in left if not isinstance(item, _Call)]
 
-    def put(self, item: T) -> None:
-        self.queue.append(item)
-        self._work.set()
-        if len(self.queue) >= _HURRY_LENGTH:
+    def disown_thread(self) -> None:
+        """Stop counting on the thread, and on what it has in hand. If it is stuck, it ends when it comes back."""
+        with self.quota.lock:
+            self._release_bytes_in_hand(self._thread)
+            self._thread = None
+
+    def put(self, item: Item, size: int, *, force: bool = False) -> bool:
+        """Queue an item without blocking. Returns False if it does not fit, and is not forced in."""
+        return self._enqueue(item, size, force)
+
+    def put_when_room(self, item: Item, size: int) -> bool:
+        """Queue an item, and wait for room as long as the thread gets on. Never for the application's threads."""
+        while not self.put(item, size, force=self.quota.held == 0):
+            busy_since = self._busy_since
+            is_stalled = busy_since is not None and time.monotonic() - busy_since > _STALLED_SECONDS
+            if is_stalled or not self.is_running:
+                return False
             self.hurry()
+            background.sleep(_ROOM_POLL_SECONDS)
+        return True
+
+    def call(self, function: Callable[[], None], size: int = 0) -> bool:
+        """Call `function` on the thread, after all that is queued. One with a `size` may not fit."""
+        queued = self._enqueue(_Call(function), size, force=size == 0)
+        self.hurry()
+        return queued
+
+    def begin_flush(self) -> Wait:
+        """Handle all that is queued without lingering. The result waits for that."""
+        done = background.Signal()
+        self.call(done.set)
+        return done.wait
 
     def hurry(self) -> None:
         self._hurry.set()
         self._work.set()
 
-    def _next(self) -> T | None:
-        try:
-            return self.queue.popleft()
-        except IndexError:
-            return None
+    def drain_here(self) -> None:
+        """Handle what is queued on the caller's thread, where no other can be had."""
+        self._drain(None)
 
-    def _run(self) -> None:
-        inside_capture.set(True)
-        me = threading.current_thread()
-        while self._thread is me:
+    def _enqueue(self, item: Item | _Call, size: int, force: bool) -> bool:
+        with self.quota.lock:
+            if not self.quota.take(size, force=force):
+                return False
+            self._queued_bytes += size
+            self._queue.append((item, size))
+        self._work.set()
+        if len(self._queue) >= _HURRY_ITEMS or self._queued_bytes >= min(self.batch_bytes, self.quota.limit // 8):
+            self._hurry.set()
+        return True
+
+    def _run(self, thread: object) -> None:
+        while self._thread is thread:
             self._work.wait()
-            self._hurry.wait(self._linger)
+            self._hurry.wait(self.linger)
             self._work.wait(0)
-            while self._thread is me and (item := self._next()) is not None:
-                self._handle(item)
-                del item
-            if self._thread is me:
-                self._after_batch()
+            self._drain(thread)
+
+    def _drain(self, thread: object | None) -> None:
+        while self._queue and self._thread is thread:
+            self._handle_next(thread)
+            background.let_others_run()
+
+    def _handle_next(self, thread: object | None) -> None:
+        call, batch = self._take_next()
+        self._busy_since = time.monotonic()
+        try:
+            if call is not None:
+                call.function()
+            elif batch:
+                self._handle(batch)
+        except background.ThreadEnded:
+            raise
+        except BaseException as error:
+            if self._thread is thread:
+                self._on_error(error, batch)
+        self._busy_since = None
+        self._release_bytes_in_hand(thread)
+
+    def _take_next(self) -> tuple[_Call | None, list[Item]]:
+        """The call that is next in the queue, or else the next batch."""
+        call = None
+        batch: list[Item] = []
+        taken = 0
+        with self.quota.lock:
+            while self._queue and call is None and len(batch) < self._batch_items:
+                item, size = self._queue[0]
+                if batch and (isinstance(item, _Call) or taken + size > self.batch_bytes):
+                    break
+                self._queue.popleft()
+                taken += size
+                if isinstance(item, _Call):
+                    call = item
+                else:
+                    batch.append(item)
+            self._queued_bytes -= taken
+            self._bytes_in_hand += taken
+        return call, batch
+
+    def _release_bytes_in_hand(self, thread: object | None) -> None:
+        with self.quota.lock:
+            if self._thread is thread:
+                self.quota.release(self._bytes_in_hand)
+                self._bytes_in_hand = 0

@@ -1,49 +1,62 @@
-"""The memory that open and queued runs may hold."""
+"""Counting bytes against the memory limit."""
+
+from __future__ import annotations
 
 from agent_capture.background import Lock
 from agent_capture.core.limits import Limits
 
 
-class Budget:
-    """Content stops being taken at 7/8 of the limit. The rest is for the structure of queued runs."""
+class Quota:
+    """A number of bytes that may be held. What it holds also counts in the quota that it is `part_of`."""
+
+    def __init__(self, limit: int, lock: Lock | None = None, part_of: Quota | None = None) -> None:
+        self.limit = limit
+        self.held = 0
+        self.lock = lock or Lock()
+        self._part_of = part_of
+
+    def part(self, limit: int) -> Quota:
+        """A share of this quota, with a limit of its own."""
+        return Quota(limit, self.lock, self)
+
+    def take(self, size: int, *, force: bool = False) -> bool:
+        """Hold `size` more bytes if they fit, or if forced. Returns whether they are held."""
+        with self.lock:
+            if self.held + size > self.limit and not force:
+                return False
+            self.held += size
+            if self._part_of is not None:
+                self._part_of.held += size
+            return True
+
+    def release(self, size: int) -> None:
+        self.take(-size, force=True)
+
+
+class Budget(Quota):
+    """The memory of one set-up. Content gets 7/8 of it, and the rest is for the structure of queued runs."""
 
     STEP_BYTES = 1536
     """What a finished span holds besides its content."""
 
-    def __init__(self, limits: Limits, lock: Lock) -> None:
+    def __init__(self, limits: Limits, lock: Lock | None = None) -> None:
+        super().__init__(limits.max_memory_bytes, lock)
         self.set_limits(limits)
-        self.reset(lock)
-
-    def reset(self, lock: Lock) -> None:
-        self.lock = lock
-        self.held = 0
-        self.pressed = False
-        """Content was refused since the tracker last looked."""
 
     def set_limits(self, limits: Limits) -> None:
         self.limits = limits
-        self.spare_bytes = limits.max_memory_bytes // 8
-        self.content_limit = limits.max_memory_bytes - self.spare_bytes
+        self.limit = limits.max_memory_bytes
+        self.spare_bytes = self.limit // 8
+        self.content_limit = self.limit - self.spare_bytes
 
-    @property
-    def half_full(self) -> bool:
-        return self.held > self.limits.max_memory_bytes // 2
+    def reset(self) -> None:
+        """Hold nothing, as in a forked child."""
+        self.held = 0
 
     def take_content(self, size: int) -> bool:
+        """Hold `size` more bytes of content, if they fit."""
         with self.lock:
             if size > 0 and self.held + size > self.content_limit:
-                self.pressed = True
                 return False
             self.held += size
             return True
-
-    def take(self, size: int) -> bool:
-        with self.lock:
-            if self.held + size > self.limits.max_memory_bytes:
-                return False
-            self.held += size
-            return True
-
-    def release(self, size: int) -> None:
-        with self.lock:
-            self.held -= size

@@ -1,109 +1,211 @@
-"""Calling the team's code, which may be async, may raise and may hang."""
+"""Calling the application's rule, redactor and store, which may be async, may raise and may hang."""
 
 from __future__ import annotations
 
-import threading
+import inspect
 import time
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
-from agent_capture.background import inside_capture
+from agent_capture import background
+from agent_capture.core.record import CaptureRecord
+from agent_capture.core.store import CaptureStore
+from agent_capture.pipeline.counters import Counters
+from agent_capture.pipeline.decision import DroppedError
 
 if TYPE_CHECKING:
     import asyncio
 
+# A hung call's thread cannot be ended. With this many, runs queue up until one comes back.
+_MAX_STUCK_THREADS = 128
 _PROBE_SECONDS = 0.5
+# A store that keeps hanging would let through one log record for each time-out, so it is left alone for a while.
+_TIMEOUTS_BEFORE_REST = 3
+_REST_IN_TIMEOUTS = 10
 
 
-class TimedOutError(Exception):
+class _TimedOutError(Exception):
     """An awaited call took too long, and was cancelled."""
 
 
-class GivenUpError(Exception):
-    """A blocking call came back after the watchdog had closed its books and replaced its thread."""
-
-
-class Watchdog:
-    """Blocking calls run on the worker's own thread, as a hand-over would cost more than most rules do."""
-
-    def __init__(self) -> None:
-        self._calls: dict[tuple[float, str, Any], bool] = {}
-        self.stuck = 0
-        """Threads that were given up and have not come back."""
-
-    def call(self, stage: str, job: Any, function: Callable[[Any], Any], argument: Any) -> Any:
-        token = (time.monotonic(), stage, job)
-        self._calls[token] = True
-        try:
-            return function(argument)
-        finally:
-            # Whoever takes the token decides the outcome.
-            if not self._calls.pop(token, False):
-                self.stuck -= 1
-                raise GivenUpError
-
-    def give_up(self, timeout: float) -> list[tuple[str, Any]]:
-        """The stage and job of each call that has taken longer than `timeout`."""
-        started_before = time.monotonic() - timeout
-        overdue = [
-            token for token in self._calls.copy() if token[0] <= started_before and self._calls.pop(token, False)
-        ]
-        self.stuck += len(overdue)
-        return [(stage, job) for _, stage, job in overdue]
+class GivenUp(BaseException):
+    """A blocking call came back after it was counted as timed out and its thread was replaced."""
 
 
 class EventLoop:
-    """An asyncio loop on a thread of its own. asyncio is imported only once something async is to run."""
+    """An asyncio loop on a native thread. On a green one it would keep the application from running a loop itself."""
 
     def __init__(self, name: str) -> None:
         self._name = name
+        self._started: background.Signal | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
 
-    def start(self) -> asyncio.AbstractEventLoop:
-        import asyncio
-
-        if self._loop is None:
-            self._loop = asyncio.new_event_loop()
-            threading.Thread(target=_serve, args=(self._loop,), name=self._name, daemon=True).start()
-        return self._loop
+    def start(self) -> None:
+        if self._started is None:
+            started = background.Signal()
+            background.start_thread(self._name, lambda: self._serve(started), native=True)
+            self._started = started
 
     def stop(self) -> None:
-        loop, self._loop = self._loop, None
-        if loop is not None:
+        if self._started is not None:
+            loop = self._running_loop()
+            self._started = self._loop = None
             loop.call_soon_threadsafe(loop.stop)
 
     def wait_for(self, awaitable: Awaitable[Any], timeout: float) -> Any:
-        import asyncio
-        import concurrent.futures
+        """Run `awaitable` on the loop, and return its result or raise its exception."""
+        loop = self._running_loop()
+        done = background.Signal()
+        tasks: list[asyncio.Task[None]] = []
+        results: list[Any] = []
+        errors: list[BaseException] = []
 
-        future = asyncio.run_coroutine_threadsafe(_outcome(awaitable), self.start())
-        try:
-            result, error = future.result(timeout)
-        except concurrent.futures.TimeoutError:
-            future.cancel()
-            raise TimedOutError from None
-        if error is not None:
-            raise error
-        return result
+        async def run() -> None:
+            # asyncio would log a late exception with its text, and SystemExit would stop the loop.
+            try:
+                results.append(await awaitable)
+            except BaseException as error:
+                errors.append(error)
+            done.set()
+
+        loop.call_soon_threadsafe(lambda: tasks.append(loop.create_task(run())))
+        if not done.wait(timeout):
+            loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+            raise _TimedOutError
+        if errors:
+            raise errors.pop()
+        return results.pop()
 
     def is_blocked(self) -> bool:
         """Whether something is holding the loop's thread."""
-        answered = threading.Event()
-        self.start().call_soon_threadsafe(answered.set)
+        answered = background.Signal()
+        self._running_loop().call_soon_threadsafe(answered.set)
         return not answered.wait(_PROBE_SECONDS)
 
+    def _running_loop(self) -> asyncio.AbstractEventLoop:
+        self.start()
+        if self._loop is None and self._started is not None:
+            self._started.wait()
+            self._started.set()  # For any other thread that waits.
+        if self._loop is None:
+            self._started = None
+            raise RuntimeError("no event loop could be made")
+        return self._loop
 
-def _serve(loop: asyncio.AbstractEventLoop) -> None:
-    inside_capture.set(True)
-    try:
-        loop.run_forever()
-    finally:
-        loop.close()
+    def _serve(self, started: background.Signal) -> None:
+        import asyncio
+
+        try:
+            loop = self._loop = asyncio.new_event_loop()
+        finally:
+            started.set()
+        try:
+            loop.run_forever()
+            # asyncio logs each task that is left unfinished.
+            for task in asyncio.all_tasks(loop):
+                task.cancel()
+            loop.run_until_complete(asyncio.sleep(0))
+        finally:
+            loop.close()
 
 
-async def _outcome(awaitable: Awaitable[Any]) -> tuple[Any, BaseException | None]:
-    # asyncio would log a late exception with its text, and SystemExit would stop the loop.
-    try:
-        return await awaitable, None
-    except BaseException as error:
-        return None, error
+class Caller:
+    """Calls rules and redactors with a time-out.
+
+    A blocking one runs on the worker's own thread, as a hand-over would cost more than most rules do. If it hangs,
+    `give_up` says so, and the worker goes on with a new thread.
+    """
+
+    def __init__(self) -> None:
+        self.loop = EventLoop("agent-capture-loop")
+        self._calls: dict[tuple[float, str], bool] = {}
+        self._stuck_threads = 0
+
+    @property
+    def may_replace_thread(self) -> bool:
+        return self._stuck_threads < _MAX_STUCK_THREADS
+
+    def call(self, stage: str, function: Callable[[Any], Any], argument: Any, timeout: float) -> Any:
+        """Return the function's result, awaited if need be. Raises `DroppedError` or `GivenUp`."""
+        try:
+            result = self._watched(stage, function, argument)
+            if isinstance(result, (bool, CaptureRecord)) or not inspect.isawaitable(result):
+                return result
+            return self.loop.wait_for(result, timeout)
+        except (GivenUp, background.ThreadEnded):
+            raise
+        except _TimedOutError:
+            if self.may_replace_thread and self.loop.is_blocked():
+                self._stuck_threads += 1
+                self.loop.stop()
+            raise DroppedError(f"{stage}_timeout") from None
+        except BaseException as error:
+            # Its text may quote the content.
+            raise DroppedError(f"{stage}_error", type(error).__name__) from None
+
+    def give_up(self, timeout: float) -> str | None:
+        """Give up the blocking call in progress if it has taken longer than `timeout`, and return its stage."""
+        for call in self._calls.copy():
+            began, stage = call
+            if time.monotonic() - began >= timeout and self._calls.pop(call, False):
+                self._stuck_threads += 1
+                return stage
+        return None
+
+    def _watched(self, stage: str, function: Callable[[Any], Any], argument: Any) -> Any:
+        call = (time.monotonic(), stage)
+        self._calls[call] = True
+        try:
+            return function(argument)
+        finally:
+            # Whoever takes the call out decides its outcome.
+            if not self._calls.pop(call, False):
+                self._stuck_threads -= 1
+                raise GivenUp
+
+
+class StoreCaller:
+    """Calls one store: started once, given time-outs, and never in the way of the log record."""
+
+    def __init__(self, store: CaptureStore, counters: Counters) -> None:
+        self.store = store
+        self.loop = EventLoop("agent-capture-store")
+        self._counters = counters
+        self._started = False
+        self._timeouts = 0
+        self._resting_until = 0.0
+
+    def append(self, record: CaptureRecord, timeout: float) -> bool:
+        """Return whether the store has taken the record."""
+        if time.monotonic() < self._resting_until:
+            self._counters.problem("store_skipped", "after repeated time-outs")
+            return False
+        if not self._started:
+            self._started = self._call(self.store.start, timeout)
+        return self._started and self._call(lambda: self.store.append(record), timeout)
+
+    def close(self, timeout: float) -> None:
+        if self._started:
+            self._started = False
+            self._call(self.store.close, timeout)
+        self.loop.stop()
+
+    def _call(self, method: Callable[[], Awaitable[None]], timeout: float) -> bool:
+        async def on_loop() -> None:
+            await method()
+
+        try:
+            self.loop.wait_for(on_loop(), timeout)
+        except _TimedOutError:
+            self._counters.problem("store_timeout")
+            self._timeouts += 1
+            if self._timeouts >= _TIMEOUTS_BEFORE_REST:
+                self._resting_until = time.monotonic() + timeout * _REST_IN_TIMEOUTS
+            return False
+        except background.ThreadEnded:
+            raise
+        except BaseException as error:
+            self._counters.problem("store_error", type(error).__name__)
+            return False
+        self._timeouts = 0
+        return True

@@ -1,149 +1,193 @@
-"""The thread that sends records. It is not the worker's, so that a dead endpoint holds up neither rule nor store."""
+"""Finds each log record's destinations, and queues it for them.
+
+This has a thread of its own, because finding them may run the application's log processors. Those may be slow, and
+under gevent they must be called from a greenlet.
+"""
 
 from __future__ import annotations
 
+import itertools
 import time
-from collections.abc import Callable
-from typing import Any
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from msgspec import Struct
-from opentelemetry.sdk.resources import Resource
-
-from agent_capture.pipeline.batcher import Pump
+from agent_capture.background import Lock
+from agent_capture.lifecycle import Wait
+from agent_capture.otlp.client import Client
+from agent_capture.otlp.encoding import LogData
+from agent_capture.pipeline.batcher import Batcher
 from agent_capture.pipeline.budget import Budget
-from agent_capture.pipeline.counters import Counters
-from agent_capture.pipeline.delivery import ExporterOutlet, Parcel, ProviderOutlet
-from agent_capture.sdk.log_gate import is_shut_down, takes_records
+from agent_capture.pipeline.counters import Counters, Loss
+from agent_capture.pipeline.destination import LOG_BYTES, Destination, PendingLog, Receipt
+from agent_capture.settings import Settings
+from agent_capture.stores import outbox
+from agent_capture.stores.local import LocalCaptureStore
 
-_LINGER_SECONDS = 0.1
-_BACKLOG_WAIT_SECONDS = 0.01
-# What a log record holds in memory beyond its encoded size.
-_PARCEL_BYTES = 2048
+NO_DESTINATION = Loss("no_destination", "no live log record processor or exporter takes records, and there is no store")
 
-
-class Destinations(Struct, frozen=True):
-    """Where records go without a `record_exporter`. Both are asked late, as providers come and go."""
-
-    logger_provider: Callable[[], Any]
-    fallback_exporters: Callable[[], list[Any]]
+_LINGER_SECONDS = 0.02
+_EXPIRY_INTERVAL_SECONDS = 60.0
 
 
-class _Outgoing(Struct, frozen=True):
-    parcel: Parcel
-    resource: Resource
-    exporter: Any
+class Route(NamedTuple):
+    """Where one log record is to go, each time in the form that this destination gets.
+
+    With neither deliveries nor a loss, it was handed to something whose exporter cannot be seen.
+    """
+
+    deliveries: Sequence[tuple[Client, LogData]] = ()
+    loss: Loss | None = None
+
+
+class Router:
+    """Sends records to the setting `record_exporter`, which is a `Client` or None. A front end may know more ways."""
+
+    def clients(self, record_exporter: Any) -> Sequence[Client]:
+        """The destinations that can be seen without sending anything."""
+        return () if record_exporter is None else (record_exporter,)
+
+    def route(self, logs: Sequence[LogData], record_exporter: Any, /) -> list[Route]:
+        """One route for each log record."""
+        clients = self.clients(record_exporter)
+        if not clients:
+            return [Route(loss=NO_DESTINATION)] * len(logs)
+        return [Route([(client, log) for client in clients]) for log in logs]
+
+    def flush(self) -> None:
+        """Flush whatever was handed records that no client will send."""
+
+
+class _Outgoing(NamedTuple):
+    pending: PendingLog
+    settings: Settings
     stored: bool
 
 
+class _JointReceipt:
+    """Calls `receipt` when all of a record's destinations have answered: with the first loss, if there was one."""
+
+    __slots__ = ("_lock", "_loss", "_receipt", "_remaining")
+
+    def __init__(self, receipt: Receipt, answers: int, lock: Lock) -> None:
+        self._receipt = receipt
+        self._remaining = answers
+        self._lock = lock
+        self._loss: Loss | None = None
+
+    def __call__(self, loss: Loss | None) -> None:
+        with self._lock:
+            self._loss = self._loss or loss
+            self._remaining -= 1
+            if self._remaining == 0:
+                self._receipt(self._loss)
+
+
+def local_store(settings: Settings) -> LocalCaptureStore | None:
+    """The store, if it is of the kind that has an outbox."""
+    return settings.store if isinstance(settings.store, LocalCaptureStore) else None
+
+
 class Sender:
-    def __init__(self, ledger: Counters, budget: Budget, destinations: Destinations) -> None:
-        self._ledger = ledger
+    """Its own queue gets a quarter of the memory limit, and the destinations' queues share half."""
+
+    def __init__(self, counters: Counters, budget: Budget, router: Router) -> None:
+        self._counters = counters
         self._budget = budget
-        self._destinations = destinations
-        self._through_provider: ProviderOutlet | None = None
-        self._to_exporter: ExporterOutlet | None = None
-        self._to_fallback: ExporterOutlet | None = None
-        self._usual_outlet: ProviderOutlet | ExporterOutlet | None = None
-        """Looked for once in each batch."""
-        self._backlog = 0
-        self.pump: Pump[_Outgoing | Callable[[], None]] = Pump(
-            "agent-capture-sender", self._handle, self._end_batch, _LINGER_SECONDS
+        self._router = router
+        self._destinations: dict[tuple[Client, object], Destination] = {}
+        self._next_expiry = 0.0
+        self.batcher: Batcher[_Outgoing] = Batcher(
+            "agent-capture-sender",
+            self._route_batch,
+            self._on_error,
+            budget.part(budget.limit // 4),
+            linger=_LINGER_SECONDS,
+            batch_bytes=budget.limits.max_batch_bytes,
         )
 
-    def put(self, parcel: Parcel, resource: Resource, exporter: Any, stored: bool) -> None:
-        """Queue a record, on the worker's thread. The backlog gets half the memory limit."""
-        size = parcel.size + _PARCEL_BYTES
-        while self._backlog and self._backlog + size > self._budget.limits.max_memory_bytes // 2:
-            if stored:
-                # It can be sent later. Waiting out an outage would keep the runs that follow from the store.
-                self._ledger.drop("send_backlog")
-                return
-            self.pump.hurry()
-            time.sleep(_BACKLOG_WAIT_SECONDS)
-        with self._budget.lock:
-            self._backlog += size
-            self._budget.held += size
-        self.pump.put(_Outgoing(parcel, resource, exporter, stored))
-        if self._backlog > self._budget.limits.max_batch_bytes:
-            self.pump.hurry()
+    @property
+    def in_outbox(self) -> int:
+        """How many of this process's records wait in the outbox."""
+        return max((each.in_outbox for each in list(self._destinations.values())), default=0)
 
-    def flush(self) -> None:
-        """Push out all that was sent so far. To be run on the pump."""
-        self._end_batch()
-        if self._through_provider is not None:
-            self._through_provider.flush()
+    def follow_limits(self) -> None:
+        """Share the memory limit out anew."""
+        destinations = list(self._destinations.values())
+        self.batcher.quota.limit = self._budget.limit // 4
+        self.batcher.batch_bytes = self._budget.limits.max_batch_bytes
+        for destination in destinations:
+            destination.batcher.quota.limit = self._budget.limit // 2 // len(destinations)
+            destination.batcher.batch_bytes = self._budget.limits.max_batch_bytes
 
-    def close(self) -> None:
-        for outlet in (self._to_exporter, self._to_fallback):
-            if outlet is not None:
-                outlet.close()
+    def put(self, pending: PendingLog, settings: Settings, stored: bool) -> None:
+        """Queue a log record. One that is `stored` counts as delivered if it has no destination."""
+        if not self.batcher.put_when_room(_Outgoing(pending, settings, stored), pending.log.size + LOG_BYTES):
+            pending.receipt(Loss("send_backlog"))
 
     def stop(self) -> None:
-        for item in self.pump.stop():
-            if isinstance(item, _Outgoing):
-                self._release(item)
+        self.batcher.stop()
+        for destination in list(self._destinations.values()):
+            destination.stop()
 
-    def _handle(self, item: _Outgoing | Callable[[], None]) -> None:
-        try:
-            if isinstance(item, _Outgoing):
-                self._release(item)
-                self._send(item)
-            else:
-                item()
-        except BaseException as error:
-            if isinstance(item, _Outgoing):
-                self._ledger.drop("emit_error", type(error).__name__)
-            else:
-                self._ledger.problem("flush_error", type(error).__name__)
+    # These run on the sender's thread.
 
-    def _release(self, item: _Outgoing) -> None:
-        size = item.parcel.size + _PARCEL_BYTES
-        with self._budget.lock:
-            self._backlog -= size
-            self._budget.held -= size
-
-    def _send(self, item: _Outgoing) -> None:
-        limits = self._budget.limits
-        if item.exporter is not None:
-            self._outlet_for(item.exporter).send(item.parcel, limits, item.resource)
+    def check_outbox(self, settings: Settings) -> None:
+        """Take over what ended processes have left for our destinations, and delete what is past retention."""
+        store = local_store(settings)
+        if store is None or not settings.enabled or not outbox.has_batches(store.directory):
             return
-        outlet = self._usual_outlet = self._usual_outlet or self._find_outlet()
-        if isinstance(outlet, ExporterOutlet):
-            outlet.send(item.parcel, limits, item.resource)
-        elif outlet is not None and not is_shut_down(outlet.provider):
-            outlet.send(item.parcel, limits)
-            self._ledger.emitted()
-        elif item.stored:
-            self._ledger.emitted()
-        else:
-            self._ledger.drop(
-                "no_destination", "no live log record processor takes INFO records, and there is no store"
-            )
+        if time.monotonic() >= self._next_expiry:
+            self._next_expiry = time.monotonic() + _EXPIRY_INTERVAL_SECONDS
+            expired = outbox.delete_expired(store.directory, store.retention_days)
+            if expired:
+                self._counters.problem("outbox_expired", count=expired)
+        for client in self._router.clients(settings.record_exporter):
+            self._destination(client, settings).take_over()
 
-    def _find_outlet(self) -> ProviderOutlet | ExporterOutlet | None:
-        provider = self._destinations.logger_provider()
-        if provider is None:
-            self._to_fallback = self._to_fallback or ExporterOutlet(self._destinations.fallback_exporters())
-            return self._to_fallback if self._to_fallback.exporters else None
-        if not takes_records(provider):
-            return None
-        if self._through_provider is None or self._through_provider.provider is not provider:
-            self.flush()
-            self._through_provider = ProviderOutlet(provider)
-        return self._through_provider
+    def begin_flush(self, then_close: bool) -> list[Wait]:
+        """Have each destination send what it has."""
+        waits = [destination.begin_flush(then_close) for destination in list(self._destinations.values())]
+        try:
+            self._router.flush()
+        except Exception as error:
+            self._counters.problem("flush_error", type(error).__name__)
+        return waits
 
-    def _outlet_for(self, exporter: Any) -> ExporterOutlet:
-        if self._to_exporter is None or self._to_exporter.exporters[0] is not exporter:
-            self._end_batch()
-            self._to_exporter = ExporterOutlet([exporter])
-        return self._to_exporter
+    def _route_batch(self, batch: list[_Outgoing]) -> None:
+        queues: defaultdict[Destination, list[PendingLog]] = defaultdict(list)
+        for _, alike in itertools.groupby(batch, key=lambda outgoing: id(outgoing.settings)):
+            group = list(alike)
+            routes = self._router.route([each.pending.log for each in group], group[0].settings.record_exporter)
+            for outgoing, route in zip(group, routes, strict=True):
+                self._follow(outgoing, route, queues)
+        for destination, logs in queues.items():
+            destination.put(logs)
 
-    def _end_batch(self) -> None:
-        self._usual_outlet = None
-        for outlet in (self._to_exporter, self._to_fallback):
-            if outlet is not None:
-                outlet.flush()
-                self._ledger.emitted(outlet.accepted)
-                if outlet.refused:
-                    self._ledger.drop("export_failed", count=outlet.refused)
-                outlet.accepted = outlet.refused = 0
+    def _follow(self, outgoing: _Outgoing, route: Route, queues: defaultdict[Destination, list[PendingLog]]) -> None:
+        pending = outgoing.pending
+        receipt = pending.receipt
+        if not route.deliveries:
+            is_only_stored = route.loss is NO_DESTINATION and outgoing.stored
+            receipt(None if is_only_stored else route.loss)
+            return
+        if len(route.deliveries) > 1 or route.loss is not None:
+            receipt = _JointReceipt(receipt, len(route.deliveries) + 1, self._counters.lock)
+            receipt(route.loss)
+        for client, log in route.deliveries:
+            destination = self._destination(client, outgoing.settings)
+            queues[destination].append(PendingLog(log, receipt, pending.user_hash, pending.invocation_id))
+
+    def _destination(self, client: Client, settings: Settings) -> Destination:
+        store = local_store(settings)
+        key = (client, store and store.directory)
+        destination = self._destinations.get(key)
+        if destination is None:
+            destination = Destination(client, store, self._counters, self._budget.part(0), self.batcher.batch_bytes)
+            self._destinations[key] = destination
+            self.follow_limits()
+        return destination
+
+    def _on_error(self, error: BaseException, batch: list[_Outgoing]) -> None:
+        # Their runs stay pending, and count as lost at shutdown.
+        self._counters.problem("internal_error", type(error).__name__)

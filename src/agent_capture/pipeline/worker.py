@@ -1,195 +1,192 @@
-"""What happens to a finished run, off the application's thread: rule, redactor, store, and on to the sender."""
+"""What happens to a finished run, off the application's thread: the decision, the store, and on to the sender."""
 
 from __future__ import annotations
 
 import inspect
-import threading
 from collections.abc import Callable
 from typing import Any
 
-from agent_capture.assembly.event import read_event
-from agent_capture.core.record import CaptureRecord
+from agent_capture import background
+from agent_capture.assembly.event import RunEvent, read_event
+from agent_capture.core.record import RECORD_EVENT_NAME, CaptureRecord
+from agent_capture.core.span import ResourceView
 from agent_capture.core.step import Run
-from agent_capture.pipeline.batcher import Pump
+from agent_capture.otlp.encoding import LogData
+from agent_capture.pipeline.batcher import Batcher
 from agent_capture.pipeline.budget import Budget
-from agent_capture.pipeline.calls import EventLoop, GivenUpError, TimedOutError, Watchdog
-from agent_capture.pipeline.counters import Counters, logger
-from agent_capture.pipeline.decision import Decider, DroppedError
-from agent_capture.pipeline.delivery import pack
+from agent_capture.pipeline.calls import Caller, GivenUp, StoreCaller
+from agent_capture.pipeline.counters import Counters
+from agent_capture.pipeline.decision import Decider, Decision, DroppedError
+from agent_capture.pipeline.destination import PendingLog
 from agent_capture.pipeline.sender import Sender
-from agent_capture.pipeline.storing import StoreRunner
-from agent_capture.readers import registry
+from agent_capture.pipeline.truncate import log_form
+from agent_capture.readers.registry import Registry, follow_registrations, registered
 from agent_capture.settings import Settings
 
 _LINGER_SECONDS = 0.1
-# A hung call's thread cannot be ended. With this many, runs queue up until one comes back.
-_MAX_STUCK_THREADS = 128
-
-_PLAIN_RESULTS = (bool, CaptureRecord)
 
 _Job = tuple[Run, Settings]
 
 
+def awaits_anything(settings: Settings) -> bool:
+    """Whether these settings need an event loop."""
+    return settings.store is not None or _has_async_function(settings)
+
+
+def _has_async_function(settings: Settings) -> bool:
+    return inspect.iscoroutinefunction(settings.rule) or inspect.iscoroutinefunction(settings.redactor)
+
+
 class Worker:
-    def __init__(self, ledger: Counters, budget: Budget, sender: Sender) -> None:
-        self._ledger = ledger
+    """Handles one run at a time, with the settings that were in effect when it ended."""
+
+    def __init__(self, counters: Counters, budget: Budget, sender: Sender) -> None:
+        self._counters = counters
         self._budget = budget
         self._sender = sender
         self._decider = Decider()
-        self._watchdog = Watchdog()
-        self._loop = EventLoop("agent-capture-loop")
-        self._store: StoreRunner | None = None
+        self._caller = Caller()
+        self._store: StoreCaller | None = None
+        self._registry = registered()
+        self._run_in_hand: Run | None = None
         self._needs_thread = False
         self._scopes_checked: set[str] = set()
-        self._pump: Pump[_Job | Callable[[], None]] = Pump(
-            "agent-capture-worker", self._handle, lambda: None, _LINGER_SECONDS
+        self.batcher: Batcher[_Job] = Batcher(
+            "agent-capture-worker",
+            self._handle,
+            self._on_error,
+            budget,
+            linger=_LINGER_SECONDS,
+            batch_bytes=budget.limit,
+            batch_items=1,
+            native=background.computes_natively,
         )
-
-    def start(self) -> None:
-        self._pump.start()
-        self._sender.pump.start()
+        follow_registrations(self._use_registry)
 
     def prepare(self, settings: Settings) -> None:
         """Start the event loops early: Python 3.12 starts no thread at exit, when a short program first needs them."""
+        # A store is there to outlive the process, which may be killed at any moment.
+        self.batcher.linger = _LINGER_SECONDS if settings.store is None else 0
         if settings.store is not None and self._store is None:
-            self._runner_for(settings).loop.start()
-        if any(map(inspect.iscoroutinefunction, (settings.rule, settings.redactor))):
-            self._loop.start()
+            self._store = StoreCaller(settings.store, self._counters)
+            self._store.loop.start()
+        if _has_async_function(settings):
+            self._caller.loop.start()
 
     def submit(self, run: Run, settings: Settings) -> None:
-        """Queue a run. This is the one method that the application's thread calls for each run."""
-        self._ledger.seen()
-        structure = len(run.steps) * Budget.STEP_BYTES
-        if self._budget.take(structure):
-            run.size += structure
+        """Queue a run, whose content is already charged to the budget. It never blocks."""
         # One huge run, or all open ones abandoned at once, take no more memory in the queue than they did before.
-        elif len(self._pump.queue) >= (settings.limits.max_open_runs if run.abandoned else 1):
+        always_room_for = settings.limits.max_open_runs if run.abandoned else 1
+        size = run.size + len(run.steps) * Budget.STEP_BYTES
+        with self._budget.lock:
+            self._counters.seen()
             self._budget.release(run.size)
-            self._ledger.drop("memory_limit")
-            return
-        self._pump.put((run, settings))
-        if self._budget.held > self._budget.spare_bytes:
-            self._pump.hurry()
+            if not self.batcher.put((run, settings), size, force=len(self.batcher) < always_room_for):
+                self._counters.drop("memory_limit")
 
-    def begin_flush(self, then_close: bool = False) -> Callable[[float], bool]:
-        """Send a marker after all that is queued. The result waits for it to come out."""
-        done = threading.Event()
+    def call(self, stage: str, function: Callable[[Any], Any], argument: Any) -> Any:
+        """Run a rule or redactor with its time-out. For the worker's thread."""
+        return self._caller.call(stage, function, argument, self._budget.limits.call_timeout_seconds)
 
-        def at_sender() -> None:
-            try:
-                self._sender.flush()
-                if then_close:
-                    self._sender.close()
-                self._ledger.report()
-            finally:
-                done.set()
+    def store(self, record: CaptureRecord, settings: Settings) -> bool:
+        """Return whether a store has taken the record. For the worker's thread."""
+        if settings.store is None:
+            return False
+        if self._store is None or self._store.store is not settings.store:
+            self.close_store()
+            self._store = StoreCaller(settings.store, self._counters)
+        return self._store.append(record, settings.limits.call_timeout_seconds)
 
-        def at_worker() -> None:
-            try:
-                if then_close and self._store is not None:
-                    self._store.close(self._budget.limits.call_timeout_seconds)
-            finally:
-                self._sender.pump.put(at_sender)
-                self._sender.pump.hurry()
+    def close_store(self) -> None:
+        if self._store is not None:
+            self._store.close(self._budget.limits.call_timeout_seconds)
 
-        self._pump.put(at_worker)
-        self._pump.hurry()
-        return lambda timeout: done.wait(max(0.0, timeout))
-
-    def watch(self, timeout: float) -> None:
+    def watch(self) -> None:
         """Give up a rule or redactor that has hung, and go on with a new thread."""
-        for stage, run in self._watchdog.give_up(timeout):
-            self._ledger.drop(f"{stage}_timeout")
-            self._let_go(run)
+        stage = self._caller.give_up(self._budget.limits.call_timeout_seconds)
+        if stage is not None:
+            count = self._counters.problem if self._run_in_hand is None else self._counters.drop
+            count(f"{stage}_timeout")
+            self._let_go_of_run()
             self._needs_thread = True
-        if self._needs_thread and self._watchdog.stuck < _MAX_STUCK_THREADS:
-            self._pump.start()
+        if self._needs_thread and self._caller.may_replace_thread:
+            self.batcher.start()
             self._needs_thread = False
 
     def stop(self) -> None:
-        unfinished = [job[0] for job in self._pump.stop() if isinstance(job, tuple)]
-        for run in unfinished + [run for _, run in self._watchdog.give_up(0)]:
-            self._let_go(run)
         self._needs_thread = False
-        self._sender.stop()
-        self._loop.stop()
+        self.batcher.stop()
+        if self._caller.give_up(0):
+            self._let_go_of_run()
+        self._caller.loop.stop()
 
-    def _let_go(self, run: Run) -> None:
-        self._budget.release(run.size)
-        run.size = 0
-        # A thread that hangs still refers to the run.
-        for step in run.steps:
+    def _use_registry(self, registry: Registry) -> None:
+        self._registry = registry
+
+    def _let_go_of_run(self) -> None:
+        """Free the content of the run in hand, to which a thread that hangs still refers."""
+        run, self._run_in_hand = self._run_in_hand, None
+        self.batcher.disown_thread()
+        for step in run.steps if run is not None else ():
             step.attributes, step.logs = {}, ()
 
-    def _handle(self, job: _Job | Callable[[], None]) -> None:
-        if not isinstance(job, tuple):
-            job()
-            return
-        run, settings = job
+    def _handle(self, jobs: list[_Job]) -> None:
+        [(run, settings)] = jobs
+        self._run_in_hand = run
         try:
             self._capture(run, settings)
-        except GivenUpError:
-            return
         except DroppedError as dropped:
-            self._ledger.drop(*dropped.args)
-        except Exception as error:
-            self._ledger.drop("internal_error", type(error).__name__)
-        self._budget.release(run.size)
+            self._counters.drop(dropped.reason, dropped.detail)
+        self._run_in_hand = None
+
+    def _on_error(self, error: BaseException, jobs: list[_Job]) -> None:
+        if isinstance(error, GivenUp):
+            return
+        self._run_in_hand = None
+        count = self._counters.drop if jobs else self._counters.problem
+        count("internal_error", type(error).__name__)
 
     def _capture(self, run: Run, settings: Settings) -> None:
-        event = read_event(run, settings.limits)
+        event = read_event(run, settings.limits, self._registry)
         if settings.needs_content and run.root.scope not in self._scopes_checked:
             self._check_content(run, event)
-        decision = self._decider.decide(
-            run, event, settings, lambda stage, f, argument: self._call(stage, f, argument, run)
-        )
+        decision = self._decider.decide(run, event, settings, self.call)
         if decision is None or decision.held:
-            self._ledger.not_selected()
-            return
-        record = decision.record
-        span: Any = run.root.span
-        measures = {"agent_capture.model_turns": decision.model_turns}
-        parcel = pack(record, settings.limits, span.context, run.end_time, measures)
-        if parcel.cut:
-            self._ledger.problem("record_cut")
-        timeout = settings.limits.call_timeout_seconds
-        stored = settings.store is not None and self._runner_for(settings).append(record, timeout)
-        self._sender.put(parcel, span.resource, settings.record_exporter, stored)
+            self._counters.not_selected()
+        else:
+            self._deliver(run, decision, settings)
 
-    def _call(self, stage: str, function: Callable[[Any], Any], argument: Any, run: Run) -> Any:
-        try:
-            result = self._watchdog.call(stage, run, function, argument)
-            if type(result) in _PLAIN_RESULTS or not inspect.isawaitable(result):
-                return result
-            return self._loop.wait_for(result, self._budget.limits.call_timeout_seconds)
-        except GivenUpError:
-            raise
-        except TimedOutError:
-            if self._loop.is_blocked() and self._watchdog.stuck < _MAX_STUCK_THREADS:
-                self._watchdog.stuck += 1
-                self._loop.stop()
-            raise DroppedError(f"{stage}_timeout") from None
-        except BaseException as error:
-            # Its text may quote the content.
-            raise DroppedError(f"{stage}_error", type(error).__name__) from None
+    def _deliver(self, run: Run, decision: Decision, settings: Settings) -> None:
+        record, span = decision.record, run.root.span
+        log = self.log_of(record, span.resource, run.end_time, settings, decision.model_turns)
+        log.trace_id, log.span_id = span.context.trace_id, span.context.span_id
+        log.trace_flags = int(getattr(span.context, "trace_flags", 0))
+        stored = self.store(record, settings)
+        pending = PendingLog(log, self._counters.count_run, record.user_hash, record.invocation_id)
+        self._sender.put(pending, settings, stored)
 
-    def _runner_for(self, settings: Settings) -> StoreRunner:
-        assert settings.store is not None
-        if self._store is None or self._store.store is not settings.store:
-            if self._store is not None:
-                self._store.close(settings.limits.call_timeout_seconds)
-            self._store = StoreRunner(settings.store, self._ledger)
-        return self._store
+    def log_of(
+        self,
+        record: CaptureRecord,
+        resource: ResourceView,
+        timestamp: int,
+        settings: Settings,
+        model_turns: int | None = None,
+    ) -> LogData:
+        """A record's log record, cut to size, and as yet in no span."""
+        form = log_form(record, settings.limits, model_turns)
+        if form.cut:
+            self._counters.problem("record_cut")
+        return LogData(RECORD_EVENT_NAME, form.body, form.attributes, resource, timestamp, form.size)
 
-    def _check_content(self, run: Run, event: Any) -> None:
+    def _check_content(self, run: Run, event: RunEvent) -> None:
         """Say once for each instrumentation that its content is switched off."""
         # Some instrumentations record nothing of a first request that is refused.
         if run.truncated or (event.status != "completed" and event.usage.input_tokens is None):
             return
         self._scopes_checked.add(run.root.scope)
         if not event.has_content:
-            logger.warning(
-                "agent_capture: runs from %r arrive without content, so rules and redactors see none. The switch: %s",
-                run.root.scope,
-                registry.content_switch(run),
+            self._counters.warn_later(
+                f"runs from {run.root.scope!r} arrive without content, so rules and redactors see none. "
+                f"The switch: {self._registry.reader_for(run.root).content_switch}"
             )

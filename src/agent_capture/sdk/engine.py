@@ -9,26 +9,22 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from agent_capture import background, lifecycle
-from agent_capture.core.step import Run
 from agent_capture.guard.guard import Guard
 from agent_capture.guard.run_errors import RunErrors
-from agent_capture.lifecycle import GRACE_SECONDS, Wait, wait_for_all
+from agent_capture.lifecycle import GRACE_SECONDS, Wait, nothing_to_wait_for, wait_for_all
 from agent_capture.pipeline.budget import Budget
 from agent_capture.pipeline.counters import Counters, Stats
-from agent_capture.pipeline.sender import Destinations, Sender
-from agent_capture.pipeline.worker import Worker
+from agent_capture.pipeline.pipeline import Pipeline
 from agent_capture.readers.registry import Registry, follow_registrations, registered
 from agent_capture.sdk import patches, providers
-from agent_capture.sdk.exporters import exporters_from_environment
 from agent_capture.sdk.log_gate import open_log_gate, takes_records
 from agent_capture.sdk.positions import RUN_ERRORS
+from agent_capture.sdk.routing import SdkRouter
 from agent_capture.sdk.tracker import Tracker
 from agent_capture.settings import Settings
 
 if TYPE_CHECKING:
     from agent_capture.processor import CaptureSpanProcessor
-
-_MAX_TICK_SECONDS = 1.0
 
 _engines: weakref.WeakSet[Engine] = weakref.WeakSet()
 
@@ -55,22 +51,27 @@ class Engine:
         self.guard = Guard(registered(), RunErrors() if processor is None else RUN_ERRORS)
         follow_registrations(self._renew_guard)
         self.counters = Counters()
-        self.closed = False
         self.turns: Any = None
         """Debug capture's turn tracker, if it is on."""
         self._budget = Budget(self.settings.limits, self.counters.lock)
-        self.tracker: Tracker = Tracker(self._budget, self.counters, self._start, self._take)
+        self._router = SdkRouter(self._find_logger_provider)
+        self.pipeline = Pipeline(self.counters, self._budget, self._router, on_tick=self._sweep)
+        self.tracker: Tracker = Tracker(self._budget, self.counters, self._start, self.pipeline.submit)
         self._gates: weakref.WeakSet[Any] = weakref.WeakSet()
         self._logger_provider: Any = None
         self._found_logger_providers: weakref.WeakKeyDictionary[Any, None] = weakref.WeakKeyDictionary()
-        self._prepare_threads()
         if processor is not None:
             _engines.add(self)
             lifecycle.on_fork(self._after_fork)
-            lifecycle.before_exit(self.begin_flush)
+            lifecycle.before_exit(self._begin_storing)
             lifecycle.on_exit(self.begin_shutdown)
             patches.RAISE_SIGNAL.apply(_finishing_before_sigterm)
             patches.EXIT.apply(_finishing_in_a_child)
+
+    @property
+    def closed(self) -> bool:
+        """It has been shut down, and only guards."""
+        return self.pipeline.closed
 
     @property
     def trusted(self) -> tuple[object, ...]:
@@ -88,15 +89,14 @@ class Engine:
     def apply(self, settings: Settings) -> None:
         """Put these settings into effect."""
         before = self.settings
-        self._budget.set_limits(settings.limits)
         self.settings = self.tracker.settings = settings
         if (settings.keep_attributes, settings.guard) != (before.keep_attributes, before.guard):
             self._renew_guard(registered())
         for gate in list(self._gates):
             gate.refresh()
-        if self._running:
-            self._worker.prepare(settings)
-            self._wake.set()
+        if settings.enabled and not self.closed:
+            self._router.prepare(settings.record_exporter)
+        self.pipeline.configure(settings)
 
     def fault(self, reason: str, error: BaseException) -> None:
         """Count an error that was kept from the application."""
@@ -161,92 +161,55 @@ class Engine:
     def begin_flush(self) -> Wait:
         """Send every run that has ended. The result waits for that."""
         self.tracker.flush()
-        return self._begin_flush(then_close=False)
+        return self._with_debug_flush(self.pipeline.begin_flush())
 
     def begin_shutdown(self) -> Wait:
         """Close the open runs and drain the queues. The result waits for that, and then ends the threads."""
         if self.closed:
-            return lambda timeout: True
+            return nothing_to_wait_for
         self.tracker.abandon_all()
         self.tracker.warn_if_no_runs(at_exit=True)
-        wait = self._begin_flush(then_close=True)
-        self.closed = True
+        wait = self._with_debug_flush(self.pipeline.begin_shutdown())
 
-        def wait_and_stop(timeout: float) -> bool:
+        def wait_and_tidy_up(timeout: float) -> bool:
             drained = wait(timeout)
-            self._running = False
-            self._wake.set()
-            self._worker.stop()
             turns, self.turns, self.tracker.turns = self.turns, None, None
             if turns is not None:
                 turns.close()
-            self.counters.settle()
             self.counters.report(everything=True)
             if not live_engines():
                 patches.undo_all()
             return drained
 
-        return wait_and_stop
+        return wait_and_tidy_up
 
-    def _begin_flush(self, then_close: bool) -> Wait:
-        # Our sender flushes the LoggerProvider, whose gate asks us in turn.
-        if not self._running or background.inside_capture.get():
-            return lambda timeout: True
-        waits, turns = [self._worker.begin_flush(then_close)], self.turns
-        if turns is not None:
-            waits.append(turns.force_flush)
-        return lambda timeout: wait_for_all(waits, timeout)
+    def _with_debug_flush(self, wait: Wait) -> Wait:
+        turns = self.turns
+        if turns is None or background.inside_capture.get():
+            return wait
+        return lambda timeout: wait_for_all([wait, turns.force_flush], timeout)
+
+    def _begin_storing(self) -> Wait:
+        self.tracker.flush()
+        return self.pipeline.begin_storing()
 
     def _start(self) -> None:
         """Start the threads. That waits for the first AI span, so that a pre-forking server's parent has none."""
-        if self.closed or self.processor is None:
+        if self.processor is None or self.closed:
             return
-        try:
-            self._worker.start()
-            self._worker.prepare(self.settings)
-            background.start_thread("agent-capture-supervisor", self._supervise)
-            self._running = True
-        except RuntimeError as error:
-            # No thread can be had. Runs queue up, and are counted as lost.
-            self.fault("internal_error", error)
+        if self.settings.enabled:
+            # The application may have loaded its variables after `install()`.
+            self._router.prepare(self.settings.record_exporter)
+        self.pipeline.start()
+
+    def _sweep(self) -> None:
+        self.tracker.sweep()
 
     def _after_fork(self) -> None:
-        """The child has none of our threads, and what was open or queued is the parent's to record."""
+        """What was open or counted is the parent's."""
         self.counters.reset()
-        self._budget.reset(self.counters.lock)
+        self._budget.reset()
         self.tracker.reset()
-        self._prepare_threads()
-
-    def _prepare_threads(self) -> None:
-        self._running = False
-        self._wake = background.Signal()
-        destinations = Destinations(self._find_logger_provider, exporters_from_environment)
-        self._worker = Worker(self.counters, self._budget, Sender(self.counters, self._budget, destinations))
-
-    def _take(self, run: Run) -> None:
-        if self.settings.enabled and not self.closed:
-            with self.counters.lock:
-                self._worker.submit(run, self.settings)
-            return
-        self._budget.release(run.size)
-        if self.settings.enabled:
-            with self.counters.lock:
-                self.counters.seen()
-            if not self._running:
-                self.counters.settle()
-                # No thread is left to say so.
-                self.counters.report()
-
-    def _supervise(self) -> None:
-        while not self.closed:
-            limits = self.settings.limits
-            self._wake.wait(min(_MAX_TICK_SECONDS, limits.call_timeout_seconds / 4, limits.run_timeout_seconds / 4))
-            try:
-                self._worker.watch(self.settings.limits.call_timeout_seconds)
-                self.tracker.sweep()
-                self.counters.report()
-            except Exception as error:
-                self.fault("internal_error", error)
 
 
 def _finishing_before_sigterm(raise_signal: Callable[[int], None]) -> Callable[[int], None]:

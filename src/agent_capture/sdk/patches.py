@@ -189,6 +189,17 @@ EXIT = Patch(
     "os:_exit",
     "A forked or pool process ends with this, which skips every exit hook. There, queued records are flushed first.",
 )
+LOG_PROCESSOR_EMITS = {
+    # The module lost its underscore in SDK 1.46.
+    module: tuple(
+        Patch(
+            f"{module}:{processor}.on_emit",
+            "Records are taken off here, after the application's filters, and sent from a queue of their own.",
+        )
+        for processor in ("BatchLogRecordProcessor", "SimpleLogRecordProcessor")
+    )
+    for module in ("opentelemetry.sdk.logs.export", "opentelemetry.sdk._logs.export")
+}
 
 # Debug capture
 

@@ -258,9 +258,9 @@ def _local_store(directory: str, retention_days: int) -> Any:
 
 
 def _otlp_exporter(endpoint: str, protocol: str, headers: values.Headers) -> Any:
-    from agent_capture.sdk.otlp import isolated_exporter
+    from agent_capture.otlp.client import connect
 
-    return isolated_exporter(endpoint, protocol, dict(headers))
+    return connect(endpoint, protocol, dict(headers))
 
 
 def _log_sink(exporter: Any) -> Any:

@@ -1,8 +1,4 @@
 import signal
-import subprocess
-import sys
-import textwrap
-from pathlib import Path
 
 import pytest
 from opentelemetry.sdk.trace import SpanProcessor, SynchronousMultiSpanProcessor, TracerProvider
@@ -13,41 +9,8 @@ from agent_capture import CaptureSpanProcessor
 from agent_capture.sdk.logs import BatchLogRecordProcessor, InMemoryLogRecordExporter, LoggerProvider
 from tests.support import runs
 from tests.support.pipeline import Pipeline
+from tests.support.programs import program
 from tests.support.runs import SECRET, keep_all
-
-PRELUDE = """
-import os, sys, time
-from opentelemetry import trace
-from opentelemetry.sdk.trace import TracerProvider
-import agent_capture
-from agent_capture.sdk import logs
-from tests.support import runs
-
-class Printing(logs.InMemoryLogRecordExporter):
-    def export(self, batch):
-        os.write(1, "".join("{agentName}:{status}\\n".format(**item.log_record.body) for item in batch).encode())
-
-def set_providers():
-    trace.set_tracer_provider(TracerProvider())
-    logger_provider = logs.LoggerProvider()
-    logger_provider.add_log_record_processor(logs.BatchLogRecordProcessor(Printing(), schedule_delay_millis=60_000))
-    logs.set_logger_provider(logger_provider)
-
-def slow(event):
-    time.sleep(0.02)
-    return True
-
-tracer = trace.get_tracer("app")
-"""
-
-
-def program(source, returncode=0):
-    """The lines that a fresh process prints: `agent:status` for each exported record."""
-    command = [sys.executable, "-c", PRELUDE + textwrap.dedent(source)]
-    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=60)
-    assert done.returncode == returncode, done.stderr
-    assert "Traceback" not in done.stderr
-    return done.stdout.split()
 
 
 @pytest.mark.parametrize(
@@ -106,6 +69,51 @@ def test_a_pools_workers_flush_as_they_end():
     assert sorted(program(source)) == ["a:completed", "b:completed", "c:completed"]
 
 
+def test_a_child_that_ends_by_itself_records_its_open_run_and_that_of_a_late_thread():
+    source = """
+        import multiprocessing, threading
+        set_providers(); agent_capture.install()
+        def work():
+            work.span = tracer.start_span("invoke_agent open", attributes=runs.agent_attributes("open"))
+            threading.Thread(target=lambda: (threading.main_thread().join(), runs.run(tracer, "late"))).start()
+        child = multiprocessing.get_context("fork").Process(target=work)
+        child.start(); child.join()
+    """
+    assert program(source) == ["late:completed", "open:abandoned"]
+
+
+def test_no_signal_handler_is_installed_and_the_main_process_exits_at_once_when_it_says_so():
+    source = """
+        import multiprocessing, signal
+        set_providers(); agent_capture.install(rule=lambda event: os.getpid() != parent or time.sleep(60))
+        parent = os.getpid()
+        def work():
+            handlers = [signal.getsignal(number) for number in signal.valid_signals()]
+            runs.run(tracer, "child")
+            assert handlers == [signal.getsignal(number) for number in signal.valid_signals()]
+        child = multiprocessing.get_context("fork").Process(target=work)
+        child.start(); child.join()
+        runs.run(tracer)
+        agent_capture.lifecycle.finish = lambda: print("waited", flush=True)
+        os._exit(0)
+    """
+    assert program(source) == ["child:completed"]
+
+
+def test_the_last_shutdown_undoes_our_patches():
+    source = """
+        import signal
+        def patched():
+            return os._exit, signal.raise_signal, logs.BatchLogRecordProcessor.on_emit
+        before = patched()
+        set_providers(); processor = agent_capture.install()
+        assert not set(patched()) & set(before)
+        processor.shutdown()
+        assert patched() == before
+    """
+    assert program(source) == []
+
+
 def test_a_record_has_left_when_flush_returns():
     source = """
         set_providers(); agent_capture.install(rule=slow)
@@ -116,7 +124,7 @@ def test_a_record_has_left_when_flush_returns():
     assert program(source) == ["helper:completed"]
 
 
-def test_the_books_are_metrics():
+def test_the_counters_are_metrics():
     source = """
         from opentelemetry import metrics
         from opentelemetry.sdk.metrics import MeterProvider
@@ -234,7 +242,7 @@ def test_records_that_the_log_processors_refuse_are_counted():
     runs.run(provider.get_tracer("app"))
     provider.shutdown()
     logger_provider.shutdown()
-    assert processor.stats.dropped == {"no_destination": 1}
+    assert processor.stats.dropped == {"filtered": 1}
 
 
 def test_a_processor_inside_another_one_still_guards_and_captures():

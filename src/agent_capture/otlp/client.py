@@ -1,0 +1,367 @@
+"""Sends log records over OTLP, by HTTP or gRPC, and says truly what the receiver made of them.
+
+The SDK's exporters take a redirect or a partial success for a success, and cannot say whether a retry may help.
+requests, gRPC and protobuf are slow to import, so that happens when a client is made, on its maker's thread.
+"""
+
+from __future__ import annotations
+
+import copy
+import encodings.idna  # noqa: F401  Python would import it at the first request, on our thread.
+import gzip
+import netrc  # noqa: F401  And so would requests.
+import time
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from email.utils import mktime_tz, parsedate_tz
+from enum import Enum
+from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import urlsplit
+
+import msgspec
+from opentelemetry import context
+
+from agent_capture import background, lifecycle
+from agent_capture.otlp.encoding import LogData, encode_logs
+from agent_capture.version import __version__
+
+if TYPE_CHECKING:
+    import grpc
+    import requests
+
+_TIMEOUT_SECONDS = 10.0
+_FIRST_RETRY_SECONDS = 0.25
+_LOGS_PATH = "/v1/logs"
+_LOGS_METHOD = "/opentelemetry.proto.collector.logs.v1.LogsService/Export"
+
+# The OTLP specification's lists, and HTTP's own time-out.
+_RETRY_STATUSES = {408, 429, 502, 503, 504}
+_RETRY_CODES = {
+    "ABORTED",
+    "CANCELLED",
+    "DATA_LOSS",
+    "DEADLINE_EXCEEDED",
+    "OUT_OF_RANGE",
+    "RESOURCE_EXHAUSTED",
+    "UNAVAILABLE",
+}
+_COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {"gzip": gzip.compress, "deflate": zlib.compress}
+# These say nothing about who receives a request.
+_PLAIN_HEADERS = {"accept", "accept-encoding", "connection", "content-encoding", "content-type", "user-agent"}
+
+
+class Outcome(Enum):
+    """What is to be done after one request."""
+
+    ACCEPTED = "accepted"
+    RETRY = "retry"
+    TOO_LARGE = "too large"
+    REFUSED = "refused"
+
+
+class Reply(NamedTuple):
+    """The answer to one request."""
+
+    outcome: Outcome
+    reason: str = ""
+    """Why it was not accepted. It quotes nothing: a reply may echo content, and a URL may hold a password."""
+    rejected: int = 0
+    """How many items of an accepted request were turned down. The receiver does not say which."""
+    retry_after: float | None = None
+    """The seconds that the receiver asks us to wait."""
+    answered: bool = True
+    """False if no receiver said why. A proxy that closes the connection on a large request looks like this."""
+
+
+class Client(ABC):
+    """A way to one destination."""
+
+    blocks_green_threads = False
+    max_records = 512
+    """The most that one request should hold."""
+
+    def __init__(self, name: str, identity: str) -> None:
+        self.__name__ = name
+        """For log lines. It holds no secret."""
+        self.identity = identity
+        """Equal for one destination in every process. It may hold secrets."""
+
+    @abstractmethod
+    def export(self, logs: Sequence[LogData], /) -> Reply:
+        """Make one attempt."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Let go of the connection."""
+
+
+class Exported(NamedTuple):
+    """What became of a list of log records. Those that were neither accepted nor rejected met the `failure`."""
+
+    accepted: int
+    rejected: int
+    failure: str
+
+
+def export_all(client: Client, logs: Sequence[LogData], retry_seconds: float) -> Exported:
+    """Send log records while the caller waits. Requests are split if need be, and retried for `retry_seconds`."""
+    deadline = time.monotonic() + retry_seconds
+    sent = rejected = 0
+    count = client.max_records
+    pause = _FIRST_RETRY_SECONDS
+    while sent < len(logs):
+        part = logs[sent : sent + count]
+        reply = client.export(part)
+        if reply.outcome is Outcome.ACCEPTED:
+            sent += len(part)
+            rejected += min(reply.rejected, len(part))
+        elif reply.outcome is Outcome.TOO_LARGE and len(part) > 1:
+            count = (len(part) + 1) // 2
+        elif reply.outcome is Outcome.RETRY and time.monotonic() + (reply.retry_after or pause) < deadline:
+            background.sleep(reply.retry_after or pause)
+            pause *= 2
+        else:
+            return Exported(sent - rejected, rejected, reply.reason)
+    return Exported(sent - rejected, rejected, "")
+
+
+def connect(endpoint: str, protocol: str = "http/protobuf", headers: Mapping[str, str] | None = None) -> Client:
+    """A client for the base URL `endpoint`. It takes no address, header or certificate from `OTEL_*` variables."""
+    if protocol not in ("grpc", "http/protobuf"):
+        raise ValueError(f"protocol must be 'grpc' or 'http/protobuf', not {protocol!r}")
+    url = urlsplit(endpoint)
+    if url.scheme not in ("http", "https"):
+        raise ValueError("endpoint must be a URL that starts with http:// or https://")
+    lowered = {name.lower(): value for name, value in (headers or {}).items()}
+    if protocol == "grpc":
+        import grpc
+
+        credentials = grpc.ssl_channel_credentials() if url.scheme == "https" else None
+        return GrpcClient(url.netloc, tuple(lowered.items()), credentials)
+
+    import requests
+
+    path = url.path.rstrip("/").removesuffix(_LOGS_PATH) + _LOGS_PATH
+    own = {"content-type": "application/x-protobuf", "user-agent": f"otel-agent-capture/{__version__}"}
+    return HttpClient(url._replace(path=path).geturl(), requests.Session(), own | lowered)
+
+
+class HttpClient(Client):
+    """OTLP over HTTP. It uses the settings of `session`, and connections of its own in each process."""
+
+    def __init__(
+        self,
+        url: str,
+        session: requests.Session,
+        headers: Mapping[str, str],
+        timeout: float | None = _TIMEOUT_SECONDS,
+        **tls: Any,
+    ) -> None:
+        import opentelemetry.proto.collector.logs.v1.logs_service_pb2  # noqa: F401
+
+        all_headers = {name.lower(): value for name, value in (*session.headers.items(), *headers.items())}
+        super().__init__(f"OTLP at {urlsplit(url).netloc.rpartition('@')[2]}", _identity(url, all_headers))
+        self._url = url
+        self._template = session
+        self._options = {"headers": dict(headers), "timeout": timeout, "allow_redirects": False, **tls}
+        self._compress = _COMPRESSORS.get(str(all_headers.get("content-encoding")), bytes)
+        self._session: requests.Session | None = None
+        lifecycle.on_fork(self._forget_connections)
+
+    def export(self, logs: Sequence[LogData]) -> Reply:
+        body = self._compress(encode_logs(logs))
+        session = self._session = self._session or _with_own_connections(self._template)
+        try:
+            with instrumentation_suppressed():
+                response = session.post(self._url, data=body, **self._options)
+        except ValueError as error:  # A URL or header that cannot be sent.
+            return Reply(Outcome.REFUSED, type(error).__name__)
+        except Exception as error:
+            return Reply(Outcome.RETRY, type(error).__name__, answered=False)
+        return read_http_reply(response.status_code, response.headers, response.content)
+
+    def close(self) -> None:
+        session, self._session = self._session, None
+        if session is not None:
+            for adapter in session.adapters.values():
+                if _is_pooling(adapter):
+                    adapter.close()
+
+    def _forget_connections(self) -> None:
+        self._session = None
+
+
+def _with_own_connections(session: requests.Session) -> requests.Session:
+    """A copy of a session that has its credentials, and shares no connection with it."""
+    clone: requests.Session = _copy_with_all_attributes(session)
+    clone.adapters = copy.copy(session.adapters)
+    for prefix, shared in session.adapters.items():
+        if _is_pooling(shared):
+            adapter = clone.adapters[prefix] = _copy_with_all_attributes(shared)
+            adapter.proxy_manager = {}
+            adapter.init_poolmanager(1, 1)
+    return clone
+
+
+def _is_pooling(adapter: object) -> bool:
+    return hasattr(adapter, "init_poolmanager")
+
+
+def _copy_with_all_attributes(original: object) -> Any:
+    """`copy.copy` would follow requests' pickling, which leaves out what a subclass has added."""
+    clone = object.__new__(type(original))
+    vars(clone).update(vars(original))
+    return clone
+
+
+class GrpcClient(Client):
+    """OTLP over gRPC, on a channel of its own in each process. Without `credentials` the channel is not encrypted."""
+
+    blocks_green_threads = True
+
+    def __init__(
+        self,
+        target: str,
+        headers: Sequence[tuple[str, str]],
+        credentials: grpc.ChannelCredentials | None,
+        timeout: float | None = _TIMEOUT_SECONDS,
+        compression: grpc.Compression | None = None,
+        options: Sequence[tuple[str, Any]] = (),
+    ) -> None:
+        import google.rpc.error_details_pb2  # type: ignore[import-untyped,unused-ignore]
+        import google.rpc.status_pb2  # type: ignore[import-untyped,unused-ignore]  # noqa: F401
+        import grpc._channel  # type: ignore[import-not-found,import-untyped,unused-ignore]  # noqa: F401
+        import opentelemetry.proto.collector.logs.v1.logs_service_pb2  # noqa: F401
+
+        super().__init__(f"OTLP at {target.rpartition('@')[2]}", _identity(f"grpc {target}", dict(headers)))
+        self._target = target
+        self._headers = tuple(headers)
+        self._credentials = credentials
+        self._timeout = timeout
+        self._compression = compression
+        # By default all channels to one address share a connection, even across a fork.
+        self._options = (*options, ("grpc.use_local_subchannel_pool", 1))
+        self._channel: grpc.Channel | None = None
+        self._channels_of_parents: list[grpc.Channel | None] = []
+        lifecycle.on_fork(self._forget_channel)
+
+    def export(self, logs: Sequence[LogData]) -> Reply:
+        import grpc
+
+        body = encode_logs(logs)
+        try:
+            with instrumentation_suppressed():
+                channel = self._channel = self._channel or self._open_channel()
+                call: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(_LOGS_METHOD)
+                answer = call(body, self._timeout, self._headers)
+        except grpc.RpcError as error:
+            # A channel that has failed waits for up to two minutes before it dials again.
+            self.close()
+            return _read_grpc_error(error)
+        return _read_success(answer)
+
+    def close(self) -> None:
+        channel, self._channel = self._channel, None
+        if channel is not None:
+            channel.close()
+
+    def _open_channel(self) -> grpc.Channel:
+        import grpc
+
+        if self._credentials is None:
+            return grpc.insecure_channel(self._target, self._options, self._compression)
+        return grpc.secure_channel(self._target, self._credentials, self._options, self._compression)
+
+    def _forget_channel(self) -> None:
+        # Closing or collecting it here would end the parent's connection.
+        self._channels_of_parents.append(self._channel)
+        self._channel = None
+
+
+def _identity(address: str, headers: Mapping[str, object]) -> str:
+    """Headers are part of it, since a key or a tenant's name decides whose records these become."""
+    telling = sorted(f"{name}={value}" for name, value in headers.items() if name not in _PLAIN_HEADERS)
+    return "\n".join([address, *telling])
+
+
+@contextmanager
+def instrumentation_suppressed() -> Iterator[None]:
+    """Keep an export's own network calls from being traced."""
+    token = context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
+    try:
+        yield
+    finally:
+        context.detach(token)
+
+
+# Replies
+
+
+def read_http_reply(status: int, headers: Mapping[str, str], body: bytes) -> Reply:
+    """Read the answer to an OTLP/HTTP request of any signal. `headers` must ignore case, as HTTP clients' do."""
+    reason = f"HTTP {status}"
+    if status in _RETRY_STATUSES:
+        return Reply(Outcome.RETRY, reason, retry_after=_retry_after(headers.get("retry-after", "")))
+    # The Collector answers 400 past its max_request_body_size.
+    if status == 413 or (status == 400 and b"request body too large" in body):
+        return Reply(Outcome.TOO_LARGE, reason)
+    if not 200 <= status < 300:
+        return Reply(Outcome.REFUSED, reason)
+    if "html" in headers.get("content-type", "") and body.lstrip().startswith(b"<"):
+        # A log-in form, or the wrong port.
+        return Reply(Outcome.REFUSED, "a web page in place of an OTLP reply")
+    return _read_success(body)
+
+
+def _read_success(body: bytes) -> Reply:
+    """Read an export response. The three signals' have one shape, and some back ends answer in plain text."""
+    from google.protobuf.message import DecodeError
+    from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
+
+    rejected = 0
+    with suppress(DecodeError, ValueError, TypeError, AttributeError):
+        if body.startswith(b"{"):
+            answer = msgspec.json.decode(body)
+            partial = answer.get("partialSuccess") or answer.get("partial_success") or {}
+            rejected = sum(int(count) for key, count in partial.items() if key.startswith("rejected"))
+        else:
+            rejected = ExportLogsServiceResponse.FromString(body).partial_success.rejected_log_records
+    return Reply(Outcome.ACCEPTED, rejected=max(rejected, 0))
+
+
+def _retry_after(header: str) -> float | None:
+    """The seconds that a `Retry-After` header asks for, as a number or as a date."""
+    if header.strip().replace(".", "", 1).isdecimal():
+        return float(header)
+    with suppress(ValueError, OverflowError):
+        date = parsedate_tz(header)
+        if date is not None:
+            return max(0.0, mktime_tz(date) - time.time())
+    return None
+
+
+def _read_grpc_error(error: grpc.RpcError) -> Reply:
+    from google.rpc.error_details_pb2 import RetryInfo
+
+    code = error.code().name
+    reason = f"gRPC {code}"
+    if code == "RESOURCE_EXHAUSTED" and "larger than max" in (error.details() or ""):
+        return Reply(Outcome.TOO_LARGE, reason)
+    if code not in _RETRY_CODES:
+        return Reply(Outcome.REFUSED, reason)
+    advice = _retry_info(dict(error.trailing_metadata() or ()))  # type: ignore[arg-type,unused-ignore]
+    if advice is None:
+        return Reply(Outcome.RETRY, reason)
+    return Reply(Outcome.RETRY, reason, retry_after=RetryInfo.FromString(advice).retry_delay.ToMilliseconds() / 1000)
+
+
+def _retry_info(trailers: Mapping[str, Any]) -> bytes | None:
+    """The encoded `RetryInfo` of a failed call. The Collector puts it in the status, and other servers beside it."""
+    from google.rpc.status_pb2 import Status  # type: ignore[import-untyped,unused-ignore]
+
+    for detail in Status.FromString(trailers.get("grpc-status-details-bin", b"")).details:
+        if detail.type_url.endswith("/google.rpc.RetryInfo"):
+            return bytes(detail.value)
+    return trailers.get("google.rpc.retryinfo-bin")
