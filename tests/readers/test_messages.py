@@ -1,11 +1,12 @@
 import json
+import tracemalloc
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from opentelemetry.sdk.trace import SpanLimits
 
-from agent_capture import ToolActivity
+from agent_capture import Limits, ToolActivity
 from agent_capture.readers.payloads import Decoder
 from agent_capture.readers.registry import BUILT_IN_READERS
 from agent_capture.sdk.logs import LogRecord
@@ -267,3 +268,67 @@ def test_a_streamed_request_has_its_arguments_beside_its_content():
     with capture.agent():
         done(capture.chat("q", [request]), capture.tool(call_id="1"))
     assert [call.arguments for call in capture.event().tool_calls] == [{"page": 2}]
+
+
+LANGCHAIN_FIELDS = "additional_kwargs={}, response_metadata={}"
+
+
+@pytest.mark.parametrize("mime_type", ["text/plain", ""])
+@pytest.mark.parametrize(
+    "recorded",
+    [
+        "[{'role': 'user', 'content': 'old'}, {'role': 'user', 'content': \"it's a=1\"}]",
+        f"{{'messages': [AIMessage(content='old'), HumanMessage(content=\"it's a=1\", {LANGCHAIN_FIELDS})]}}",
+        f'HumanMessage(content="it\'s a=1", {LANGCHAIN_FIELDS})',
+        "content=\"it's a=1\" additional_kwargs={} response_metadata={} id='7'",
+        "[ChatMessage(role=<MessageRole.USER: 'user'>, blocks=[TextBlock(block_type='text', text=\"it's a=1\")])]",
+        'parts=[Part(\n  text="""it\'s a=1"""\n)] role=\'user\'',
+        "{'messages': [('user', \"it's a=1\")], 'db': <Pool object at 0x7f>, 'at': datetime.date(2026, 1, 2)}",
+    ],
+    ids=range(7),
+)
+def test_the_question_in_a_repr_of_messages(recorded, mime_type):
+    capture = Capture()
+    done(capture.start("a", AGENT | {"input.value": recorded, "input.mime_type": mime_type}))
+    assert capture.event().input_text == "it's a=1"
+
+
+def test_the_question_among_printed_messages_in_json():
+    printed = ["content='old' additional_kwargs={} tool_calls=[]", "content='new' additional_kwargs={}"]
+    capture = Capture()
+    done(capture.start("a", AGENT | {"input.value": json.dumps({"messages": printed})}))
+    assert capture.event().input_text == "new"
+
+
+def test_a_repr_that_is_too_long_to_read_gives_way_to_the_models_input():
+    capture = Capture()
+    with capture.start("a", AGENT | {"input.value": f"[HumanMessage(content='{'old ' * 30_000}')]"}):
+        done(capture.chat("new"))
+    assert capture.event().input_text == "new"
+
+
+@pytest.mark.parametrize("text", ["[print(1)]", "content=king", "role='admin' fails", "['a'] is a list", "f(x='1')"])
+def test_a_question_that_looks_like_python_stays_as_it_was_typed(text):
+    capture = Capture()
+    done(capture.start("a", AGENT | {"input.value": text, "input.mime_type": "text/plain"}))
+    assert capture.event().input_text == text
+
+
+def test_dense_json_is_parsed_only_as_far_as_the_memory_limit_allows():
+    rows = [{"id": number, "email": f"u{number}@example.com"} for number in range(20_000)]
+    text, decode = json.dumps(rows), Decoder(Limits(max_memory_bytes=2**20))
+    tracemalloc.start()
+    heads = [decode.value(text) for _ in range(5)]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**20 < 2 * len(text)
+    assert decode.cuts == 5
+    *whole, last = heads[0]
+    assert whole and whole == rows[: len(whole)] and last.items() <= rows[len(whole)].items()
+    assert decode.value('{"small": true}') == {"small": True}
+
+
+def test_a_long_text_takes_no_more_once_parsed_and_is_not_cut():
+    decode = Decoder(Limits(max_memory_bytes=2**20))
+    assert len(decode.value(json.dumps({"text": "word " * 100_000}))["text"]) == 500_000
+    assert decode.cuts == 0

@@ -61,7 +61,7 @@ class Call(Struct, eq=False, gc=False):
             cuts = decode.cuts
             for reader, step in self.spans:
                 reply = whole_reply(reader.output(step, decode))
-                if reply.texts or reply.calls or reply.provider_calls:
+                if not reply.is_blank:
                     break
             self._reply = reply
             self.reply_is_cut = decode.cuts > cuts

@@ -191,7 +191,7 @@ def _turn(tree: CallTree, turn: Call, tools: ToolCalls, made: Sequence[Call | Un
     """`made` are the tool calls that followed, for the instrumentations that leave requests out of a reply."""
     reply = turn.reply(tree.decode)
     calls = [_tool_call(tree, request) for request in reply.calls]
-    if not calls and not reply.texts:
+    if reply.is_blank:
         calls = [ToolCall(tools.outline(call).name, tools.arguments(call)) for call in made]
     elif not calls:
         calls = [_tool_call(tree, call.request) for call in made if isinstance(call, UntracedCall)]

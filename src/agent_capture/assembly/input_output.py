@@ -197,7 +197,7 @@ def _agents_answer(output: Any, tree: CallTree) -> str:
 def _is_earlier_answer(text: str, tree: CallTree) -> bool:
     """Some leave an empty reply out of an agent's messages, which then end with an answer from the history."""
     turn = tree.last_turn
-    if turn is None or turn.reply(tree.decode).texts or turn.reply(tree.decode).calls:
+    if turn is None or not turn.reply(tree.decode).is_blank:
         return False
     history = newest_first(tree.main_turns[0].input(tree.decode), "user")
     return any(message.role == "assistant" and message.text == text for message in history)

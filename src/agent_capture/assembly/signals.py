@@ -37,7 +37,7 @@ def is_refused(tree: CallTree) -> bool:
     if turn is None:
         return False
     reply = turn.reply(tree.decode)
-    if reply.texts or reply.calls:
+    if not reply.is_blank:
         return reply.is_refusal
     # Some record a refusal as an empty reply, and only the agent's own output has the mark.
     return tree.newest_output().is_refusal

@@ -61,7 +61,7 @@ def is_paused(tree: CallTree) -> bool:
     if reply.asks_for_approval:
         return True
     requested = len(reply.calls)
-    if requested == 0 and not reply.provider_calls and finish_reason(tree, turn) == "tool_call":
+    if reply.is_blank and finish_reason(tree, turn) == "tool_call":
         requested = 1  # Content is off, but the finish reason shows that a tool was requested.
     if requested <= len(tree.tools_after(turn)):
         return False

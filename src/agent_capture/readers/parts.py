@@ -34,6 +34,8 @@ RESULT_TYPES = (
 )
 CALL_TYPES = (*_LOCAL_CALL_TYPES, *_HOSTED_ITEM_TYPES, *_PROVIDER_CALL_TYPES, "mcp_approval_request")
 
+# Anthropic's.
+_PROVIDER_CALL_IDS = ("srvtoolu_", "mcptoolu_")
 _ID_KEYS = words("call_id tool_call_id tool_use_id toolUseId toolCallId id")
 _NAME_KEYS = words("name tool_name toolName")
 _ARGUMENT_KEYS = words("arguments args input action operation")
@@ -91,6 +93,11 @@ class Message(Struct, eq=False, gc=False):
             pieces.append(text if goes_on else f"\n{text}")
         return "".join(pieces)
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether it has neither a text nor a call, as when content is not recorded."""
+        return not (self.texts or self.calls or self.provider_calls)
+
     def add(self, content: Any) -> None:
         """Take in a text, a part or a list of them."""
         if not isinstance(content, (list, tuple)):
@@ -123,7 +130,7 @@ class Message(Struct, eq=False, gc=False):
 
     def add_call(self, part: Part) -> None:
         call = _call_in(part)
-        if part.get("builtin") or part.get("providerExecuted"):
+        if part.get("builtin") or part.get("providerExecuted") or call.id.startswith(_PROVIDER_CALL_IDS):
             self.provider_calls.append(call)
         elif call.name in _HOSTED_ITEM_TYPES:
             # Some instrumentations record a hosted tool's item as a function of that name.
@@ -182,14 +189,21 @@ def _add_hosted_item(message: Message, part: Part) -> None:
         result = "[image]"
     failed = bool(part.get("error")) or part.get("status") == "failed"
     message.provider_calls.append(call)
-    message.results.append(ToolPart(call.id, call.name, result, failed))
+    if result or failed:
+        message.results.append(ToolPart(call.id, call.name, result, failed))
 
 
 def _add_server_call(message: Message, part: Part) -> None:
     """The GenAI conventions keep the provider's own fields inside. LangChain's part of this type has `args`."""
+    fields = _inner(part, ("server_tool_call",)) or {}
+    if fields.get("type") == "mcp_list_tools":
+        return
+    if "status" in fields or "error" in fields:
+        _add_hosted_item(message, {**fields, **part})
+        return
     call = _call_in(part)
     if call.value is None:
-        call.value = _own_fields(part.get("server_tool_call"), _ARGUMENT_KEYS)
+        call.value = _own_fields(fields, _ARGUMENT_KEYS)
     message.provider_calls.append(call)
 
 
@@ -199,10 +213,8 @@ def _add_server_result(message: Message, part: Part) -> None:
     message.results.append(ToolPart(first_text(part, _ID_KEYS), "", _own_fields(fields, _RESULT_KEYS), failed))
 
 
-def _own_fields(fields: Any, usual_keys: tuple[str, ...]) -> Any:
+def _own_fields(fields: Part, usual_keys: tuple[str, ...]) -> Any:
     """Return the value under one of the usual keys, or else all fields but the type."""
-    if not isinstance(fields, dict):
-        return fields
     for key in usual_keys:
         if fields.get(key) is not None:
             return fields[key]

@@ -14,6 +14,8 @@ from agent_capture.readers.payloads import Decoder, as_object, call_arguments, u
 _WRAPPERS = ("message", "message_content", "tool_call")
 # A text completion has these in the place of messages.
 _COMPLETION_KEYS = {"input": ("llm.prompts.0.prompt.text",), "output": ("llm.choices.0.completion.text",)}
+# Of the Responses API, and of Anthropic's own tools.
+_RICH_REPLY_MARKS = ('"object":"response"', '"type":"server_tool_use"', '"type":"mcp_tool_use"')
 # Inside a JSON string the quotes would be escaped.
 _FINISH_REASON = re.compile(r'"finish_reason": ?"(\w+)"')
 
@@ -85,10 +87,10 @@ class OpenInferenceReader(Reader):
         kind = self.kind(step)
         if kind == "retriever":
             return unflatten(step.attributes, "retrieval.documents.")
-        if kind == "model" and _whole_response(step):
-            return decode(_whole_response(step))
-        output = self._content(step, "output", decode)
-        if kind == "model" and "llm.finish_reason" not in step.attributes:
+        if kind != "model":
+            return self._content(step, "output", decode)
+        output = decode(_whole_response(step)) or self._content(step, "output", decode)
+        if "llm.finish_reason" not in step.attributes:
             _add_finish_reason(output, step)
         return output
 
@@ -123,7 +125,8 @@ def _add_finish_reason(messages: Any, step: Step) -> None:
 
 
 def _whole_response(step: Step) -> str:
-    """Return a whole body of the Responses API. Its flattened messages lack refusals and most of the hosted tools."""
+    """Return the provider's own reply where the flattened messages would lack a refusal or a hosted tool's result."""
     body = first_text(step.attributes, ("output.value",))
-    is_response = body.startswith('{"id":') and '"object":"response"' in body
-    return body if is_response and len(body) != step.length_limit else ""
+    if not body.startswith('{"id":') or len(body) == step.length_limit:
+        return ""
+    return body if any(mark in body for mark in _RICH_REPLY_MARKS) else ""

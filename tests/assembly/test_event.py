@@ -1,6 +1,7 @@
 import copy
 import dataclasses
 import pickle
+from contextlib import nullcontext
 
 import pytest
 from msgspec.structs import astuple
@@ -197,3 +198,39 @@ def test_metadata_takes_a_vocabularys_unknown_texts_for_content():
     metadata = capture.event().metadata
     assert own.items() <= metadata.items()
     assert "words" not in metadata.values()
+
+
+def test_labels_come_from_attributes_and_metadata_in_and_around_the_run():
+    keys = ("tenant", "plan", "variant", "tags", "absent")
+    capture = Capture(redactor=None, labels=keys)
+    agent = {"openinference.span.kind": "AGENT", "metadata": '{"plan": "free", "tags": ["a"]}'}
+    with capture.start("POST", {"tenant": "acme", "plan": "unknown"}), capture.start("helper", agent):
+        done(capture.chat(attributes={"variant": 2}))
+    assert capture.record().labels == {"tenant": "acme", "plan": "free", "variant": 2}
+
+
+@pytest.mark.parametrize(
+    ("name", "attributes", "is_kept"),
+    [
+        ("POST /chat", {"http.request.method": "POST", "http.route": "/chat"}, True),
+        ("handle_ticket", {}, True),
+        ("POST /users/ann", {"http.request.method": "POST"}, False),
+        ("answer where is my order", {}, False),
+    ],
+)
+def test_a_bare_run_has_its_spans_name_or_else_the_services(name, attributes, is_kept):
+    capture = Capture(bare_calls=True)
+    with capture.start(name, attributes):
+        done(capture.chat("q", "a"))
+    event = capture.event()
+    assert (event.agent_name, event.input_text, event.output_text) == (name if is_kept else event.service, "q", "a")
+
+
+@pytest.mark.parametrize("outer", [None, {}, {"error.type": "502"}], ids=["alone", "caught", "error status"])
+def test_a_bare_run_fails_with_its_last_model_call(outer):
+    capture = Capture(bare_calls=True)
+    with nullcontext() if outer is None else capture.start("handle", outer):
+        done(capture.chat("q", error=OSError()))
+    event = capture.event()
+    assert (event.status, event.error_type, event.finish_reason) == ("failed", "OSError", "error")
+    assert (event.input_text, event.usage.model_turns) == ("q", 1)

@@ -16,6 +16,10 @@ class ParentCommand(Exception):
     pass
 
 
+class AgentGenerationError(Exception):
+    pass
+
+
 def outcome(capture):
     event = capture.event()
     assert event.failed == (event.status == "failed")
@@ -206,15 +210,16 @@ def test_a_failed_sub_agent_fails_only_its_tool_call():
     assert capture.event().tool_error
 
 
-def test_a_run_that_never_ends_is_closed_by_the_next_one_on_its_thread():
+@pytest.mark.parametrize(("error", "status"), [(OSError, "abandoned"), (AgentGenerationError, "failed")])
+def test_a_run_that_never_ends_is_closed_by_the_next_one_on_its_thread(error, status):
     capture = Capture("openinference.instrumentation.smolagents")
     agent = {"openinference.span.kind": "AGENT", "input.value": '{"task": "q"}'}
     with capture.start("broken.run", agent, end_on_exit=False):
-        with capture.start("Step 1", {"openinference.span.kind": "CHAIN"}, error=OSError("refused")):
+        with capture.start("Step 1", {"openinference.span.kind": "CHAIN"}, error=error("refused")):
             done(capture.start("managed.run", agent))
         done(capture.start("later.run", agent | {"output.value": "a"}))
     assert [(e.agent_name, e.status, e.error_type, e.input_text, e.output_text) for e in capture.events()] == [
-        ("broken", "abandoned", "OSError", "q", ""),
+        ("broken", status, error.__name__, "q", ""),
         ("later", "completed", None, "q", "a"),
     ]
 
