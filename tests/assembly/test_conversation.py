@@ -56,11 +56,12 @@ def test_each_recording_with_earlier_turns_gives_its_history_and_instructions(sc
     capture = Capture(conversation=True, redactor="keep_all")
     play(scenario, capture.tracer_provider, capture.logger_provider)
     if not capture.records():
-        pytest.skip("it has no run")
+        pytest.skip("it has no agent span")
     record = capture.records()[-1]
     history = record.conversation.history
-    assert (record.history_length, history[0].role, history[-1].role) == (1, "user", "assistant")
-    assert "CANARYHISTORY" in history[0].text and "CANARYINPUT" not in str([each.text for each in history])
+    [question] = [each.text for each in history if each.role == "user"]
+    assert (record.history_length, history[-1].role) == (1, "assistant")
+    assert "CANARYHISTORY" in question and "CANARYINPUT" not in str([each.text for each in history])
     instructions = record.conversation.instructions or ""
     assert instructions.count("CANARYSYSTEM") == ("CANARYSYSTEM" in str(load(scenario)))
 

@@ -39,7 +39,7 @@ _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 _MAX_STACK_TRACE = 256 * 1024
 _TRACEBACK = "Traceback (most recent call last):\n"
 _PYTHON_FRAME = re.compile(r'  File "([^"]+)", line \d+, in (\S+)')
-_INSTALLED_PATH = re.compile(r"/(?:(?:site|dist)-packages|lib/python3[.\d]*t?|Lib)/")
+_INSTALLED_PATH = re.compile(r"/(?:(?:site|dist)-packages|lib/python3[.\d]*t?|Lib)(?=/)")
 _JAVA_FRAME = re.compile(r"\tat (?:\S*/)?([\w.$]+)\.([\w$<>]+)\([^()]*\)")
 _JAVASCRIPT_FRAME = re.compile(r" +at (?:async |new )?(?:(\S+)(?: \[as \w+\])? \()?([^()\s]+?):\d+:\d+\)?")
 
@@ -88,7 +88,7 @@ def _recorded_frames(step: Step) -> list[Frame]:
 def _python_frames(text: str, message: str) -> list[Frame]:
     """Of a chain, only the first traceback, the root cause's, and the last, the exception's own, are certain."""
     first = _traceback_frames(text.removeprefix(_TRACEBACK))
-    before_message, found, _ = text.rpartition(f": {message}\n")
+    before_message, found, _ = text.rpartition(f": {message}\n" if message else "\n")
     _, is_chained, last = before_message.removeprefix(_TRACEBACK).rpartition(_TRACEBACK)
     if not found or not is_chained:
         return first
@@ -111,7 +111,7 @@ def _traceback_frames(text: str) -> list[Frame]:
 def _module_at(path: str) -> str:
     """A path shows the package only of what is installed. The application's own modules get their files' names."""
     *roots, rest = _INSTALLED_PATH.split(path.replace("\\", "/"))
-    parts = rest.removesuffix(".py").removesuffix("/__init__").split("/")
+    parts = rest.lstrip("/").removesuffix(".py").removesuffix("/__init__").split("/")
     return ".".join(parts) if roots else parts[-1]
 
 

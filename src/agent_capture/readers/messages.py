@@ -208,7 +208,7 @@ def _add_fields(raw: dict[str, Any], message: Message) -> None:
 def _is_message(value: Any) -> bool:
     if not isinstance(value, dict):
         return _is_pair(value) or _is_printed_message(value)
-    if "parts" in value:
+    if "parts" in value or ("content" in value and "additional_kwargs" in value):
         return True
     kind = value.get("type")
     if isinstance(kind, str) and (kind.lower() in _ROLES or kind in _ITEM_ROLES or kind == "constructor"):

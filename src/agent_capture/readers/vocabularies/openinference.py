@@ -121,7 +121,7 @@ def _add_finish_reason(messages: Any, step: Step) -> None:
     if isinstance(messages, list) and len(messages) == 1 and isinstance(messages[0], dict):
         found = _FINISH_REASON.search(first_text(step.attributes, ("output.value",)))
         if found:
-            messages[0].setdefault("finish_reason", found[1])
+            messages[0] = {"role": "assistant", "finish_reason": found[1], **messages[0]}
 
 
 def _whole_response(step: Step) -> str:
