@@ -1,7 +1,10 @@
 """Vendors' own clients, exporting to loopback, get every span and no payload."""
 
+import json
+
 import pytest
 
+from tests.frameworks.launch import launch
 from tests.frameworks.playing import leaks, play, recorded_expectations
 from tests.frameworks.rig.compare import differences
 
@@ -28,3 +31,13 @@ def test_without_capture_the_same_vendor_gets_payloads(vendor):
     played = play(SETUP, ["ok"], "--backend", vendor, "--install", "never", environment=vendor)
 
     assert leaks(played.telemetry)
+
+
+@pytest.mark.parametrize("trusted", [(), ("MlflowV3SpanProcessor",)])
+def test_mlflows_tracking_server_gets_payloads_only_if_it_is_trusted(trusted):
+    received = json.loads(launch("langgraph", "-m", "rig.mlflow_tracking", *trusted).splitlines()[-1])
+
+    for path in ("/api/3.0/mlflow/traces", "/v1/traces", "/api/2.0/mlflow-artifacts/artifacts/1/traces.json"):
+        assert "input_tokens" in received[path]
+        assert ("CANARYINPUT" in received[path]) == bool(trusted)
+    assert ("CANARYERROR" in str(received)) == any("attachments" in path for path in received) == bool(trusted)

@@ -173,6 +173,16 @@ LANGFUSE_MEDIA = Patch(
     "Langfuse uploads the images, audio and files in an input or output by itself, past every processor.",
     lasting=True,
 )
+MLFLOW_FINISHED_SPAN = Patch(
+    "mlflow.entities.span:LiveSpan.to_immutable_span",
+    "MLflow keeps each live span from its start, and sends that to its tracking server, not the one that it is given.",
+    lasting=True,
+)
+MLFLOW_LOG_SPANS = Patch(
+    "mlflow.tracing.client:TracingClient.log_spans",
+    "It also sends those live spans one by one.",
+    lasting=True,
+)
 CREWAI_ROLES = Patch(
     "crewai.agents.agent_builder.base_agent:BaseAgent.interpolate_inputs",
     "CrewAI fills a user's input into an agent's role, and no span has the role as it was written.",

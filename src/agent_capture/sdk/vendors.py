@@ -18,6 +18,7 @@ from agent_capture.sdk.spans import GATE_ATTRIBUTE
 # What each of them adds to a provider. A team that trusts it wants the content there.
 _LOGFIRE_PROCESSOR = "CheckSuppressInstrumentationProcessorWrapper"
 _LANGFUSE_PROCESSOR = "LangfuseSpanProcessor"
+_MLFLOW_PROCESSOR = "MlflowV3SpanProcessor"
 
 
 def patch_vendors() -> None:
@@ -28,6 +29,9 @@ def patch_vendors() -> None:
         patches.LOGFIRE_PENDING_SPAN.apply(_guarding_pending_span)
         patches.LANGFUSE_MEDIA.apply(_withholding_media)
         patches.CREWAI_ROLES.apply(_noting_role)
+    if "mlflow" in sys.modules:
+        patches.MLFLOW_FINISHED_SPAN.apply(_guarding_mlflow_span)
+        patches.MLFLOW_LOG_SPANS.apply(_finishing_mlflow_spans)
 
 
 def open_bypasses(environ: Mapping[str, str]) -> dict[str, str]:
@@ -72,6 +76,26 @@ def _withholding_media(upload_media: Callable[..., Any]) -> Callable[..., Any]:
         return data
 
     return upload_if_trusted
+
+
+def _guarding_mlflow_span(to_immutable: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def to_guarded(live: Any) -> Any:
+        finished = to_immutable(live)
+        gate = _gate_of(live._span)
+        if gate is None or gate.trusts(_MLFLOW_PROCESSOR):
+            return finished
+        # An ended span no longer knows where it stood. The new one also lacks the attached images and files.
+        return type(finished)(gate.guarded_copy(live._span, at_least=Row.INSIDE_AI))
+
+    return to_guarded
+
+
+def _finishing_mlflow_spans(log_spans: Callable[..., Any]) -> Callable[..., Any]:
+    def log_finished(client: Any, location: Any, spans: Any, *args: Any, **kwargs: Any) -> Any:
+        finished = [span.to_immutable_span() if hasattr(span, "to_immutable_span") else span for span in spans]
+        return log_spans(client, location, finished, *args, **kwargs)
+
+    return log_finished
 
 
 def _noting_role(fill: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,7 +1,6 @@
 """Where an application's normal telemetry goes. Each sets the global providers up, and sends to `url`."""
 
 import logging
-import os
 
 from opentelemetry import _logs, trace
 from opentelemetry.exporter.otlp.proto.http._log_exporter import OTLPLogExporter
@@ -36,9 +35,3 @@ def langfuse(url):
     from langfuse import Langfuse
 
     Langfuse(public_key="not-a-real-key", secret_key="not-a-real-key", base_url=url)
-
-
-def mlflow(url):
-    """MLflow makes a provider of its own, with an OTLP exporter."""
-    os.environ["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"] = f"{url}/v1/traces"
-    os.environ["MLFLOW_USE_DEFAULT_TRACER_PROVIDER"] = "true"
