@@ -16,8 +16,8 @@ import atheris
 
 with atheris.instrument_imports(include=["agent_capture"]):
     from agent_capture import CaptureRecord, Limits, ToolActivity
-    from agent_capture.guard import errors, names
-    from agent_capture.guard.known_errors import KnownErrors
+    from agent_capture.guard import names, quotes, run_errors
+    from agent_capture.guard.values import frames_only, sql_without_literals, url_origin
     from agent_capture.otlp import formats
     from agent_capture.otlp.files import Source, SourceError
     from agent_capture.pipeline.truncate import log_form
@@ -99,24 +99,29 @@ def payloads(data):
 
 def error_quotes(data):
     before, message, after = text(data), text(data), text(data)
-    known = KnownErrors()
-    texts = errors.exception_texts(ValueError(message)) + errors.description_texts(message)
-    known.remember(texts)
+    errors = run_errors.RunErrors()
+    errors.note_exception(ValueError(message), 1)
+    search = errors.search(1, run_errors.described_messages(message), ())
     line = before + message + after
-    kept = errors.without_quotes(line, texts, [known]).removesuffix(errors.OMITTED)
+    kept = search.cut(line).removesuffix(run_errors.OMITTED)
     assert line.startswith(kept)
-    # A short message inside a longer word is no quote.
-    assert len(message) < 10 or message not in kept
-    errors.stack_texts(line)
-    errors.without_quotes(value(data), texts, [known])
-    errors.shows_any(value(data), [known])
+    is_telling = len(message.strip()) >= 40 and not quotes.is_everyday(message) and len(before) < 4000
+    assert not is_telling or message not in kept
+    search.cut(value(data))
+
+
+def safe_parts(data):
+    sample = text(data)
+    for safe_part in (frames_only, url_origin, lambda each: sql_without_literals(each, "postgresql")):
+        part = safe_part(sample)
+        assert part is None or isinstance(part, str)
 
 
 def span_names(data):
     keys = ("gen_ai.operation.name", "gen_ai.agent.name", "gen_ai.tool.name", "gen_ai.request.model")
     kept = {key: value(data, 0) for key in keys if data.ConsumeBool()}
     prose = "Zq Wx"
-    safe, _ = names.payload_free_name(f"{text(data)} {prose} {text(data)}", kept)
+    safe, _ = names.ai_span_name(f"{text(data)} {prose} {text(data)}", kept, {})
     assert safe
     assert prose not in safe or any(word in str(kept) for word in prose.split())
 
@@ -169,7 +174,10 @@ def sources(data):
         list(Source([path]).read(lambda text: formats.read_json(text, lambda noun, cause: None)))
 
 
-TARGETS = {each.__name__: each for each in (records, payloads, error_quotes, span_names, fitting, settings, sources)}
+TARGETS = {
+    each.__name__: each
+    for each in (records, payloads, error_quotes, safe_parts, span_names, fitting, settings, sources)
+}
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or sys.argv[1] not in TARGETS:

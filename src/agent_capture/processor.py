@@ -49,6 +49,8 @@ class CaptureSpanProcessor(EngineProcessor):
         self._code: Mapping[str, Any] = {}
         self._announced = ""
         _start_up()
+        for variable, effect in vendors.open_bypasses(os.environ).items():
+            logger.warning("agent_capture: %s is set, and the guard cannot stop it: %s.", variable, effect)
 
     @property
     def stats(self) -> Stats:
@@ -103,8 +105,6 @@ class CaptureSpanProcessor(EngineProcessor):
 @functools.cache
 def _start_up() -> None:
     providers.patch_tracing()
-    for variable, effect in vendors.open_bypasses(os.environ).items():
-        logger.warning("agent_capture: %s is set, and the guard cannot stop it: %s.", variable, effect)
     problems = canary.self_test()
     if problems:
         logger.critical(

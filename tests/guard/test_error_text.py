@@ -1,9 +1,12 @@
 import builtins
 import contextvars
+import json
 import logging
+import pickle
 import sys
+import time
 import traceback
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import pytest
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
@@ -72,7 +75,7 @@ def test_a_chained_error_keeps_type_and_status_through_the_server_and_its_log(pi
     assert (entry.body, entry.attributes["exception.type"]) == ("Exception in ASGI application", "RuntimeError")
 
 
-def test_stack_frames_come_from_the_real_traceback_only(pipeline):
+def test_a_stack_keeps_its_frames_and_nothing_that_only_resembles_one(pipeline):
     tracer = pipeline.tracer()
     with suppress(ProviderError):
         fail(tracer)
@@ -253,3 +256,149 @@ def test_errors_that_have_nothing_to_do_with_ai_keep_their_text(pipeline, log):
     assert "no such order" in pipeline.span("GET /orders").status.description
     [entry] = pipeline.logs()
     assert (entry.body, entry.attributes["exception.message"]) == ("lookup failed for order 7", "'no such order'")
+
+
+def failed_run(pipeline, error):
+    """Returns the error once its handler has ended."""
+    with suppress(type(error)), runs.agent(pipeline.tracer()):
+        raise error
+    return error
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        f"Ungültige Eingabe: {SECRET}",
+        f"入力が正しくありませんでした: {SECRET}",
+        f"Tool 'lookup' has run out of retries with the input \"{SECRET}\"",
+        f"C:\\users\tand\nmore: {SECRET}",
+    ],
+)
+@pytest.mark.parametrize(
+    "spell",
+    [
+        str,
+        repr,
+        lambda error: json.dumps({"error": str(error)}),
+        lambda error: json.dumps({"error": repr(error)}, ensure_ascii=False),
+        lambda error: json.dumps(f"{'x' * 4000}\n{error}"),
+        lambda error: {"job": 7, "errors": [str(error)]},
+    ],
+)
+def test_a_runs_error_is_cut_in_any_ordinary_spelling(pipeline, message, spell):
+    quote = spell(failed_run(pipeline, ValueError(message)))
+    pipeline.logger().emit(body=quote, attributes={"detail": str(quote) if isinstance(quote, str) else "none"})
+    pipeline.assert_no_leak("private words")
+
+
+def quoting(error):
+    return RuntimeError(f"job failed: {error}")
+
+
+def caused_by(error):
+    outer = RuntimeError("job failed")
+    outer.__cause__ = error
+    return outer
+
+
+@pytest.mark.parametrize("report", [lambda error: error, quoting, caused_by, lambda e: pickle.loads(pickle.dumps(e))])
+def test_a_runs_error_goes_from_a_span_of_another_trace_and_set_up(pipeline, report):
+    error, other = failed_run(pipeline, ValueError(SECRET)), Pipeline()
+    with other.tracer().start_as_current_span("GET /job", attributes={"job.error": str(error)}) as span:
+        span.record_exception(report(error))
+    other.assert_no_leak("private words")
+    assert other.spans()[0].events[0].attributes["exception.type"].endswith("Error")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: KeyError("id"),
+        lambda: TimeoutError("timed out"),
+        lambda: ConnectionRefusedError(111, "Connection refused"),
+        lambda: ValueError("the order database is not available"),
+    ],
+)
+def test_another_exception_just_like_a_runs_is_independent(pipeline, log, make):
+    failed_run(pipeline, make())
+    error = make()
+    with suppress(type(error)), pipeline.tracer().start_as_current_span("POST /checkout"):
+        raise error
+    log.error("checkout failed: %s", error, exc_info=error)
+    assert str(error) in pipeline.span("POST /checkout").status.description
+    [entry] = pipeline.logs()
+    assert (entry.body, entry.attributes["exception.message"]) == (f"checkout failed: {error}", str(error))
+
+
+@pytest.mark.parametrize("message", ["Connection reset by peer", "503 Service Unavailable", "Request timed out."])
+def test_everyday_messages_never_count(pipeline, log, message):
+    failed_run(pipeline, OSError(message))
+    log.error("payments: %s", message)
+    assert pipeline.logs()[0].body == f"payments: {message}"
+
+
+def test_a_short_message_counts_only_in_its_trace_or_with_its_exception(pipeline, log):
+    with pipeline.tracer().start_as_current_span("POST /chat"):
+        error = failed_run(pipeline, KeyError("kim"))
+        log.error("no entry for kim")
+    log.error("no entry for kim")
+    log.error("no entry for kim", exc_info=error)
+    cut = "no entry for <error text omitted>"
+    assert [entry.body for entry in pipeline.logs()] == [cut, "no entry for kim", cut]
+    assert "kim" not in str(dict(pipeline.logs()[2].attributes))
+
+
+def test_a_quote_counts_for_ten_minutes_and_the_exception_for_ever(pipeline, log, monkeypatch):
+    error = failed_run(pipeline, ValueError(SECRET))
+    now = time.monotonic
+    monkeypatch.setattr(time, "monotonic", lambda: now() + 601)
+    log.error("%s", SECRET)
+    log.error("%s", SECRET, exc_info=error)
+    assert [entry.body for entry in pipeline.logs()] == [SECRET, "<error text omitted>"]
+
+
+def test_the_error_that_a_run_is_a_fallback_for_keeps_its_text(pipeline, log):
+    try:
+        raise LookupError("the search index is being rebuilt")
+    except LookupError as error:
+        with suppress(ValueError), runs.agent(pipeline.tracer()):
+            log.info("asking the agent: %s", error)
+            raise ValueError(SECRET)  # noqa: B904
+        log.exception("no answer")
+    asking, no_answer = pipeline.logs()
+    assert asking.body.endswith("being rebuilt") and no_answer.attributes["exception.message"].endswith("being rebuilt")
+
+
+def test_frames_stay_on_a_log_record_and_where_no_exception_is_being_handled(pipeline, log):
+    def read_estimate():
+        raise KeyError(SECRET)
+
+    with runs.agent(pipeline.tracer()), runs.tool(pipeline.tracer()) as span:
+        try:
+            read_estimate()
+        except KeyError as error:
+            log.exception("lookup failed")
+            kept = error
+        span.record_exception(kept)
+    pipeline.assert_no_leak("private words")
+    for part in (pipeline.logs()[0], pipeline.span("execute_tool lookup").events[0]):
+        assert part.attributes["exception.stacktrace"].endswith("in read_estimate\nKeyError")
+
+
+@pytest.mark.parametrize("in_run", [False, True])
+def test_logging_in_a_handler_does_not_write_the_exceptions_message_each_time(pipeline, log, in_run):
+    written = []
+
+    class Invalid(Exception):
+        def __str__(self):
+            written.append(1)
+            return "2,000 rows are not valid"
+
+    failed_run(pipeline, ValueError(SECRET))
+    with runs.agent(pipeline.tracer()) if in_run else nullcontext():
+        try:
+            raise Invalid
+        except Invalid:
+            for row in range(20):
+                log.warning("bad row %s", row)
+    assert len(written) == in_run

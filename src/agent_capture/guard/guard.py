@@ -232,9 +232,13 @@ class Guard:
         has_description = bool(span.status.description)
         if events or has_description or not standard.ERROR_TEXT_KEYS.isdisjoint(attributes.removed):
             self.note_errors(step)
-        reader = self._registry.reader_for(step)
-        kind = reader.kind(step)
-        is_run = kind in ("agent", "workflow") or bool(reader.is_run(step, ()))
+        try:
+            reader = self._registry.reader_for(step)
+            kind = reader.kind(step)
+            is_run = kind in ("agent", "workflow") or bool(reader.is_run(step, ()))
+        except Exception:
+            # Capture reports a team's broken reader. Here it only decides a mark, and must not cost the span.
+            return SpanEdit(name, attributes, events, links, has_description, False)
         edit = SpanEdit(name, attributes, events, links, has_description, is_run)
         is_plain = not (events or links or has_description) and name == span.name and name in scope.safe_names
         asks_readers = scope.value_cleaners or scope.key_removers or (scope.tool_judges and kind == "tool")

@@ -72,6 +72,10 @@ class RunErrors:
         """
         for each in _relatives(exception, outside):
             self._mark(each, trace_id)
+            earlier = each.__context__
+            if earlier is not None and id(earlier) == outside:
+                # Its message will be learnt from the run's stack traces, but it is independent.
+                _remember(self._signatures, _signature(earlier, _messages_of(earlier)), None)
 
     def is_runs(self, exception: BaseException, trace_id: int, is_ai_module: Callable[[str], bool]) -> bool:
         """Return whether it, a cause or a member is marked or has been in an AI library. Remember it if so."""

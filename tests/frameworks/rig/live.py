@@ -65,7 +65,7 @@ def main():
     for scenario in options.scenarios:
         expected = [each for _ in range(options.times) for each in stage.play(scenario)]
         results[scenario] = {"expected": expected, **(capture.take(len(expected)) if capture else {})}
-    print("\n" + json.dumps(results))
+    print("\n" + json.dumps(results, default=dataclasses.asdict))
 
 
 if __name__ == "__main__":
