@@ -53,10 +53,8 @@ def recordings_with(canary):
 
 @pytest.mark.parametrize("scenario", recordings_with("CANARYHISTORY"))
 def test_each_recording_with_earlier_turns_gives_its_history_and_instructions(scenario):
-    capture = Capture(conversation=True, redactor="keep_all")
+    capture = Capture(conversation=True, redactor="keep_all", bare_calls=True)
     play(scenario, capture.tracer_provider, capture.logger_provider)
-    if not capture.records():
-        pytest.skip("it has no agent span")
     record = capture.records()[-1]
     history = record.conversation.history
     [question] = [each.text for each in history if each.role == "user"]

@@ -8,8 +8,9 @@ from msgspec.structs import astuple
 from opentelemetry import baggage, context
 
 from agent_capture import CaptureEvent
-from agent_capture.assembly.turns import agent_name, is_model_turn, turn_content
+from agent_capture.assembly.turns import turn_content
 from agent_capture.readers import payloads
+from agent_capture.readers.registry import Registry
 from tests.readers.spans import Capture, asks, done, said
 from tests.support.pipeline import Pipeline
 from tests.support.player import RECORDINGS, play
@@ -146,9 +147,8 @@ def test_turn_content_in_each_vocabulary(setup):
     pipeline = Pipeline(rule=events.append)
     play(RECORDINGS / setup / "ok", pipeline.tracer_provider, pipeline.logger_provider)
     pipeline.flush()
-    steps = events[0]._run.steps
-    assert "support_agent" in map(agent_name, steps)
-    turn = turn_content([step for step in steps if is_model_turn(step)][-1])
+    _, step = events[0]._tree.turns[-1].spans[-1]
+    turn = turn_content(step, Registry())
     assert all(f"CANARY{word}" in str(turn.request) for word in ("SYSTEM", "INPUT", "RESULT"))
     assert "CANARYOUTPUT" in str(turn.response)
     assert turn.finish_reason in ("stop", "end_turn") or setup == "langfuse-observe"
@@ -158,7 +158,7 @@ def test_turn_content_has_the_reasoning():
     capture = Capture()
     with capture.agent():
         done(capture.chat("q", [said("assistant", {"type": "reasoning", "content": "hmm"}, "a")]), capture.chat())
-    with_content, without = map(turn_content, capture.event()._run.steps[1:])
+    with_content, without = (turn_content(step, Registry()) for step in capture.event()._run.steps[1:])
     assert with_content.reasoning_content == "hmm"
     assert without == (None, None, None, None)
 

@@ -229,3 +229,11 @@ def test_a_workflow_inside_the_root_does_not_hide_its_agents_failure():
     with capture.workflow(), capture.workflow("stage"):
         done(capture.agent("q", error=KeyError()))
     assert (capture.event().status, capture.event().error_type) == ("failed", "KeyError")
+
+
+def test_a_flow_whose_span_never_ends_fails_with_its_method():
+    capture, chain = Capture("openinference.instrumentation.crewai"), {"openinference.span.kind": "CHAIN"}
+    with capture.start("Desk.kickoff", chain, end_on_exit=False):
+        with capture.start("Desk.answer", chain | {"flow.node.name": "answer"}) as method:
+            method.set_status(StatusCode.ERROR, "no such order")
+    assert (capture.event().status, capture.event().error_message) == ("failed", "no such order")

@@ -86,9 +86,8 @@ def test_an_abandoned_stream_still_gives_one_event(name):
 def test_an_agent_span_that_never_ends_does_not_swallow_later_runs(name):
     result = played(name).scenarios["after_error"]
 
-    broken, *later = result["expected"]
     events = sorted(result["events"], key=lambda event: len(event["tool_calls"]))
-    pairs = zip([{**broken, "status": "abandoned"}, *later], events, strict=True)
+    pairs = zip(result["expected"], events, strict=True)
     assert [differences(expected, event) for expected, event in pairs] == [{}, {}, {}]
     assert result["timed_out"] <= 1, "a later run waited for the broken one"
 

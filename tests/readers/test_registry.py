@@ -1,4 +1,6 @@
 import logging
+import re
+from pathlib import Path
 from types import MappingProxyType
 
 import pytest
@@ -113,3 +115,16 @@ def test_a_task_of_one_word_is_taken_out_of_its_spans_name(scope, name, attribut
     done(capture.start(name, attributes))
     assert capture.record().status == "completed"
     capture.assert_no_leak("secret")
+
+
+def test_a_registry_is_a_value():
+    built_in = registry.Registry()
+    extended = built_in.with_reader(AcmeReader())
+    assert "acme.kind" in extended.safe_keys
+    assert "acme.kind" not in built_in.safe_keys | registry.registered().safe_keys
+
+
+def test_the_page_on_readers_names_every_public_member():
+    page = (Path(__file__).parents[2] / "docs" / "readers.md").read_text()
+    members = {name for name in vars(Reader) if not name.startswith("_")}
+    assert members - set(re.findall(r"`(\w+)[`(]", page)) == set()

@@ -18,7 +18,7 @@ from agent_capture.core.event import CaptureEvent, ToolActivity
 from agent_capture.core.limits import Limits
 from agent_capture.core.step import Run, invocation_id
 from agent_capture.readers.payloads import Decoder
-from agent_capture.readers.registry import Registry, registered
+from agent_capture.readers.registry import Registry
 
 T = TypeVar("T")
 
@@ -250,8 +250,8 @@ def _values(event: CaptureEvent) -> tuple[Any, ...]:
     return tuple(getattr(event, field.name) for field in fields(CaptureEvent))
 
 
-def read_event(run: Run, limits: Limits, registry: Registry | None = None) -> RunEvent:
+def read_event(run: Run, limits: Limits, registry: Registry) -> RunEvent:
     """Return the event of a finished run. Nothing is read yet."""
     event = object.__new__(RunEvent)
-    event.__dict__.update(_run=run, _registry=registry or registered(), _decode=Decoder(limits, run.root.length_limit))
+    event.__dict__.update(_run=run, _registry=registry, _decode=Decoder(limits, run.root.length_limit))
     return event

@@ -1,4 +1,4 @@
-"""One model turn, read from its span as that ends."""
+"""One model call, read from its span alone, for debug capture."""
 
 from __future__ import annotations
 
@@ -11,58 +11,54 @@ from agent_capture.core.json_values import json_safe
 from agent_capture.core.step import Step
 from agent_capture.readers.base import first, in_events
 from agent_capture.readers.payloads import Decoder
-from agent_capture.readers.registry import Registry, registered
+from agent_capture.readers.registry import Registry
 
-# What a model request holds besides its messages.
-_REQUEST_KEYS = {
-    "system_instructions": ("gen_ai.system_instructions",),
-    "tools": ("gen_ai.tool.definitions",),
-    "parameters": ("llm.invocation_parameters", "langfuse.observation.model.parameters"),
-}
+_TOOL_KEYS = ("gen_ai.tool.definitions",)
+_PARAMETER_KEYS = ("llm.invocation_parameters", "langfuse.observation.model.parameters")
 
 
 class TurnContent(NamedTuple):
+    """What a model span holds. The bodies are JSON-safe, and None where the instrumentation recorded none."""
+
     request: Any
-    """JSON-safe. None if the instrumentation recorded no request."""
     response: Any
     finish_reason: str | None
     reasoning_content: str | None
 
 
-def is_model_turn(step: Step, registry: Registry | None = None) -> bool:
-    """Whether `step` is a request to a model. An open span may not have said yet, and two nested spans may both be."""
-    return (registry or registered()).reader_for(step).kind(step) == "model"
-
-
-def agent_name(step: Step, registry: Registry | None = None) -> str:
-    """The agent that `step` is, or says that it works for. Else ""."""
-    return (registry or registered()).reader_for(step).agent_name(step)
-
-
-def has_completed(step: Step, registry: Registry | None = None) -> bool:
+def has_completed(step: Step, registry: Registry) -> bool:
     """Return whether an ended span neither failed, nor was cancelled or paused."""
-    registry = registry or registered()
     return span_ending(registry.reader_for(step), step, registry) == "completed"
 
 
-def turn_content(step: Step, registry: Registry | None = None) -> TurnContent:
-    """What an ended model span, or its log records, hold of the turn."""
-    reader, decode = (registry or registered()).reader_for(step), Decoder()
-    request = _body(reader.input(step, decode))
-    if request is not None:
-        extras = {"model": reader.model_name(step)}
-        for name, keys in _REQUEST_KEYS.items():
-            extras[name] = decode(first(step.attributes, keys) or next(iter(in_events(step, keys)), None))
-        request = {name: value for name, value in extras.items() if value} | request
+def turn_content(step: Step, registry: Registry) -> TurnContent:
+    """Return what an ended model span, or its log records, hold of the call."""
+    reader, decode = registry.reader_for(step), Decoder()
     turn = Call("model", reader, step, ((reader, step),))
-    reasoning = "\n".join(turn.reply(decode).reasoning)
-    response = _body(reader.output(step, decode))
+    request = _body(turn.input(decode))
+    if request is not None:
+        settings = {
+            "model": reader.model_name(step),
+            "system_instructions": decode(_recorded(step, reader.instruction_keys)),
+            "tools": decode(_recorded(step, _TOOL_KEYS)),
+            "parameters": decode(_recorded(step, _PARAMETER_KEYS)),
+        }
+        request = {name: value for name, value in settings.items() if value} | request
     return TurnContent(
-        json_safe(request), json_safe(response), recorded_finish_reason(turn, decode) or None, reasoning or None
+        request=json_safe(request),
+        response=json_safe(_body(turn.output(decode))),
+        finish_reason=recorded_finish_reason(turn, decode) or None,
+        reasoning_content="\n".join(turn.reply(decode).reasoning) or None,
     )
+
+
+def _recorded(step: Step, keys: tuple[str, ...]) -> Any:
+    return first(step.attributes, keys) or next(iter(in_events(step, keys)), None)
 
 
 def _body(value: Any) -> dict[str, Any] | None:
     if not value:
         return None
-    return value if isinstance(value, dict) else {"text" if isinstance(value, str) else "messages": value}
+    if isinstance(value, dict):
+        return value
+    return {"text": value} if isinstance(value, str) else {"messages": value}

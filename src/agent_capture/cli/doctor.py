@@ -20,7 +20,7 @@ from agent_capture.cli.settings import declared_options
 from agent_capture.core.json_values import json_safe
 from agent_capture.core.step import Step
 from agent_capture.entry_points import follows_launcher, is_disabled
-from agent_capture.readers import registry
+from agent_capture.readers.registry import registered
 from agent_capture.sdk.canary import self_test
 from agent_capture.sdk.vendors import open_bypasses
 from agent_capture.settings import TABLE, Options, describe, resolve
@@ -151,6 +151,7 @@ def _can_write_in(directory: Path) -> bool:
 
 def _instrumentations() -> list[Row]:
     rows = set()
+    registry = registered()
     for package in distributions():
         name = re.sub(r"[-_.]+", "-", package.name or "").lower()
         scope = _scope_of(name)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
 
-from agent_capture.core.step import Run, Step
+from agent_capture.core.step import Step
 from agent_capture.readers.base import Ending, Reader, overriding, words
 from agent_capture.readers.frameworks import (
     a2a,
@@ -230,37 +230,9 @@ def register_reader(reader: Reader) -> None:
 
 def use_registry(registry: Registry) -> None:
     """Put `registry` in effect for this process, and for the set-ups that are already running."""
-    global _registered, readers
+    global _registered
     _registered = registry
-    readers = registry.readers
-    for callback in on_change:
-        callback()
     for follower in list(_followers):
         method = follower()
         if method is not None:
             method(registry)
-
-
-# The entry points below go once their callers take a `Registry`.
-readers = _registered.readers
-on_change: list[Callable[[], None]] = []
-
-
-def watch_frameworks() -> None:
-    _registered.watch_frameworks()
-
-
-def scope_readers(scope: str) -> tuple[Reader, ...]:
-    return _registered.scope_readers(scope)
-
-
-def reader_for(step: Step) -> Reader:
-    return _registered.reader_for(step)
-
-
-def is_run(step: Step, below: Iterable[Step]) -> bool | None:
-    return _registered.is_run(step, below)
-
-
-def content_switch(run: Run) -> str:
-    return _registered.reader_for(run.root).content_switch

@@ -29,7 +29,14 @@ def _task_in(prompt: str) -> str:
     return text.removeprefix(_TASK_START).partition(_TASK_END)[0]
 
 
+def _is_failed_flow_method(step: Step) -> bool:
+    """The event listener, which records no exceptions, never ends the span of a flow that fails."""
+    return "flow.node.name" in step.attributes and not step.span.status.is_ok and not step.span.events
+
+
 class _CrewAI(Reader):
+    """What holds of CrewAI under any instrumentation."""
+
     loggers = words("crewai crewai_tools")
     exceptions = MappingProxyType({"HumanFeedbackPending": "interrupted"})
 
@@ -38,8 +45,10 @@ class _CrewAI(Reader):
         is_kickoff = self.kind(step) == "workflow" or step.span.name == "crewai.workflow"
         if not is_kickoff or any(True for _ in below):
             return super().is_run(step, below)
+        if step.span.end_time is None:
+            return None
         result = first_text(step.attributes, ("output.value", "crewai.crew.result"))
-        return None if step.span.end_time is None else not result.startswith("<crewai.types.streaming.")
+        return not result.startswith("<crewai.types.streaming.")
 
     def is_planner(self, step: Step) -> bool:
         """With `planning=True`, an agent of CrewAI's own goes first. Under the wrappers its span names no role."""
@@ -54,6 +63,8 @@ class _CrewAI(Reader):
 
 
 class CrewAIReader(_CrewAI, OpenInferenceReader):
+    """An agent span is one task, and its name quotes that."""
+
     scopes = ("openinference.instrumentation.crewai",)
     safe_keys = frozenset(
         words("crew_id crew_key task_id task_key agent_id agent_key flow_id flow.node.name flow.node.type")
@@ -68,13 +79,15 @@ class CrewAIReader(_CrewAI, OpenInferenceReader):
 
     agent_name_keys = ("graph.node.id", "tool.agent_role")
     traces_unknown_tools = True
-    quirks = Quirks(traces_tools=True, plain_question=_task_in)
+    quirks = Quirks(traces_tools=True, is_fatal=_is_failed_flow_method, plain_question=_task_in)
 
     def kind(self, step: Step) -> Kind | None:
         kind = super().kind(step)
         if kind == "agent" and self.is_planner(step):
             return "aside"
-        return "workflow" if kind == "other" and ".kickoff" in step.span.name else kind
+        if kind == "other" and ".kickoff" in step.span.name:
+            return "workflow"
+        return kind
 
     def is_unknown_tool(self, step: Step, failed: bool = False) -> bool:
         return step.attributes.get("output.value") == "Tool not found" and self.kind(step) == "tool"
@@ -87,8 +100,10 @@ class CrewAIReader(_CrewAI, OpenInferenceReader):
             return None
         # `<role>.<the task's first words>.<method>`
         name = step.span.name
-        # As the span starts, nothing says where in its name a filled role ends.
-        role = self.agent_name(step) or ("agent" if crewai_roles.templates else name.partition(".")[0])
+        role = self.agent_name(step)
+        if not role:
+            # As the span starts, nothing says where in its name a filled role ends.
+            role = "agent" if crewai_roles.templates else name.partition(".")[0]
         return f"{role}.{name.rpartition('.')[2]}"
 
     def workflow_name(self, step: Step) -> str:
@@ -109,6 +124,8 @@ class CrewAIReader(_CrewAI, OpenInferenceReader):
 
 
 class CrewAIOpenLLMetryReader(_CrewAI, OpenLLMetryReader):
+    """A task and its agent have a span each, with all their fields under `crewai.`."""
+
     scopes = ("opentelemetry.instrumentation.crewai",)
     safe_keys = frozenset(words("crew.id crew.name crew.process task.id task.agent agent.id agent.role", "crewai."))
     content_prefixes = ("crewai.",)
