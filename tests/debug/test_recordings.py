@@ -30,8 +30,6 @@ LABELLED = sorted(filter(counts_every_turn, RECORDINGS.glob("*/expected.json")))
 
 @pytest.mark.parametrize("expected", LABELLED, ids=lambda path: path.parent.name)
 def test_each_successful_turn_is_delivered_once(expected):
-    if expected.parent.name in ("anthropic-openllmetry", "haystack-modes"):
-        pytest.xfail("a twin span without content is a second turn, and a pipeline's turn has no section")
     found, wanted = {}, {}
     for name, scenario in json.loads(expected.read_text())["scenarios"].items():
         with App() as app:

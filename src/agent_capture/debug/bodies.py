@@ -1,6 +1,5 @@
-"""Bodies as JSON values and as JSON text, and the size past which one is cut."""
+"""Bodies as JSON text, and the size past which one is cut."""
 
-import json
 from typing import Any
 
 import msgspec
@@ -11,20 +10,8 @@ MAX_BODY_BYTES = 8 * 1024 * 1024
 TRUNCATED_KEY = "agent_capture.truncated"
 
 
-def decode(data: bytes | str) -> Any:
-    """Parse JSON. Raises `ValueError` for anything else."""
-    try:
-        return msgspec.json.decode(data)
-    except (ValueError, RecursionError):
-        pass
-    # Python's clients and servers also write NaN and lone surrogates, which only Python's parser reads.
-    try:
-        return json_safe(json.loads(data))
-    except RecursionError:
-        raise ValueError("nested too deeply") from None
-
-
 def encode(body: Any) -> bytes:
+    """Return a body as JSON. Most are JSON-safe already, and need no copy for that."""
     try:
         return msgspec.json.encode(body)
     except (TypeError, ValueError, RecursionError):

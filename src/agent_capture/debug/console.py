@@ -8,7 +8,7 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 
 from agent_capture.console import write
-from agent_capture.debug.bodies import decode
+from agent_capture.core.json_values import load_json
 from agent_capture.debug.conversation import Line, request_lines, response_lines
 from agent_capture.debug.queued import MAX_QUEUE_BYTES, Entry, QueuedSink
 from agent_capture.terminal import one_line, printable
@@ -56,7 +56,7 @@ class ConsoleDebugCapture(QueuedSink):
         self._print(heading, lines)
 
     def _request(self, entry: Entry) -> list[Line]:
-        lines = request_lines(decode(entry.body))
+        lines = request_lines(load_json(entry.body))
         key, marks = (entry.execution, entry.section), [hash(line) for line in lines]
         earlier = self._shown.pop(key, [])
         self._shown[key] = marks
@@ -79,6 +79,6 @@ class ConsoleDebugCapture(QueuedSink):
 
 
 def _response(entry: Entry) -> list[Line]:
-    lines = response_lines(decode(entry.body))
+    lines = response_lines(load_json(entry.body))
     around = [Line("reasoning", entry.reasoning_content or ""), *lines, Line("finish", entry.finish_reason or "")]
     return [line for line in around if line.text]

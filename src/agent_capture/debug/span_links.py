@@ -29,6 +29,8 @@ class Notes:
     def __init__(self) -> None:
         self.runs_in: Step | None = None
         """Another instrumentation's span in which this one runs, without being its child."""
+        self.started_in_model_call = False
+        """Another instrumentation's model span was open in its context, and may report the same call."""
         self.has_open_sibling = False
         """It started while another span of its instrumentation was open in the same context."""
         self.open_children: set[SpanKey] = set()
@@ -69,6 +71,8 @@ class SpanLinks:
                 self.notes(step).has_open_sibling = True
             elif registered().is_run(previous) is None:
                 self.notes(step).runs_in = previous
+            else:
+                self.notes(step).started_in_model_call = is_model_call(previous)
         parent = _nearest_ai(step.parent)
         if parent is not None and step.scope != _MANUAL_SCOPE:
             self.notes(parent).open_children.add(step.key)
@@ -130,7 +134,7 @@ class SpanLinks:
             if name:
                 return Place(root, name)
         named = [each for each in steps if is_agent(each)] or [each for each in steps[1:] if each.is_ai]
-        return Place(root, named[0].span.name if named else "")
+        return Place(root, (named or [root])[0].span.name)
 
     def _running_in_langchain(self) -> Step | None:
         """Return the running node's span, or its one child. OpenInference may have started them on other threads."""

@@ -162,11 +162,15 @@ class TurnTracker:
         if response is None:
             # A cancelled span can end without an error, and a bare one may sit in one that has the content.
             _, output_tokens = registered().reader_for(step).tokens(step)
-            is_wrapped = request is None and step.parent is not None and is_model_call(step.parent)
+            is_wrapped = request is None and self._is_inside_model_call(step)
             if after_failure or is_wrapped or not (finish_reason or output_tokens):
                 return
         answer = DebugResponse(bounded(response), finish_reason, reasoning)
         self._deliver(step, turn, DebugRequest(bounded(request)), answer)
+
+    def _is_inside_model_call(self, step: Step) -> bool:
+        has_model_parent = step.parent is not None and is_model_call(step.parent)
+        return has_model_parent or self._links.notes(step).started_in_model_call
 
     def _claim_wire_turn(self, step: Step, turn: TurnKey) -> bool:
         """Return whether this span's turn has come from the wire already, under a span around it."""
