@@ -33,6 +33,17 @@ _STATUSES = {
     503: "Unavailable",
     529: "Overloaded",
 }
+# What frameworks raise when an answer is empty, or is not of the agent's output type.
+_UNUSABLE_ANSWER_ERRORS = frozenset(
+    {
+        "ModelBehaviorError",
+        "ModelEmptyResponseError",
+        "OutputParserException",
+        "OutputRetriesExceeded",
+        "StructuredOutputValidationError",
+        "UnexpectedModelBehavior",
+    }
+)
 
 
 class RecordedModel:
@@ -76,13 +87,19 @@ class RecordedModel:
             media_type, content = "application/json", encode(api.whole(turn, model, self.requests))
         return httpx.Response(200, headers={"content-type": media_type}, content=content, request=request)
 
+    def has_caused(self, error_type: str | None) -> bool:
+        """Whether an error of this class only means that the framework wanted more than our empty answer."""
+        return self.ran_out and (error_type or "").rpartition(".")[2] in _UNUSABLE_ANSWER_ERRORS
+
     def _next_turn(self, tools: RecordedTools | None) -> Turn:
         if tools is not None and tools.answered.total() > self._tool_answers:
             self._tool_answers = tools.answered.total()
             self._skip_sub_agent()
         if not self._turns:
+            # Pydantic AI asks again after an answer with no text at all, and takes a space.
+            text = " " if self.ran_out else ""
             self.ran_out = True
-            return Turn(finish_reason="stop")
+            return Turn(text=text, finish_reason="stop")
         turn = self._turns.pop(0)
         is_final_answer = not self._turns and not turn.tool_calls
         if is_final_answer and "refusal" in (self._original.signals or ()) and turn.finish_reason != "content_filter":

@@ -26,8 +26,8 @@ _NO_RUN = (
 class Replay:
     """The context manager of `AgentCase.replay`. It acts on all threads of the process, until the block ends.
 
-    The agent's own exception passes through. If the replay had to refuse a call, it raises `CaseError` at the end of
-    the block, whatever the framework made of that refusal.
+    The agent's exception passes through, unless a recorded model's empty answer caused it. If the replay had to refuse a
+    call, it raises `CaseError` at the end of the block, whatever the framework made of that refusal.
     """
 
     def __init__(
@@ -72,22 +72,25 @@ class Replay:
             self._undo = stack.pop_all()
         return self
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         __tracebackhide__ = True
         self._undo.close()
         if error is not None and not isinstance(error, Exception):
-            return
+            return False
         self._check_escapes()
         self._raise_refusals()
-        if error is not None and self.records and sys.version_info >= (3, 11):
+        if error is None:
+            return False
+        if self.records and sys.version_info >= (3, 11):
             error.add_note(verdict.comparison(self.case.record, self.record))
+        return self.model is not None and self.model.has_caused(type(error).__name__)
 
     async def __aenter__(self) -> Replay:
         return self.__enter__()
 
-    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         __tracebackhide__ = True
-        self.__exit__(kind, error, traceback)
+        return self.__exit__(kind, error, traceback)
 
     @property
     def records(self) -> list[CaptureRecord]:

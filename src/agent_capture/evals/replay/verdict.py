@@ -30,8 +30,8 @@ _MAX_CELL_CHARACTERS = 600
 def faults(replay: Replay) -> list[str]:
     """What is wrong with the new run, in a sentence each."""
     new, expected = replay.record, replay.case.expected
-    if new.status in UNSUCCESSFUL:
-        return [f"the run is {_status(new)}"]
+    if _is_unsuccessful(replay):
+        return [f"the run ended as {_status(new)}"]
     found = [f"it has the signal {signal} again" for signal in _checked_signals(replay) if _has_signal(replay, signal)]
     if expected.tool_calls is not None:
         wanted = [Call(each) if isinstance(each, str) else each for each in expected.tool_calls]
@@ -74,7 +74,7 @@ def why_not_reproduced(case: AgentCase, error: BaseException | None, is_assertio
             return None
         return "the test failed before the agent had run"
     new = replay.record
-    if new.status not in UNSUCCESSFUL:
+    if not _is_unsuccessful(replay):
         return None if is_assertion else f"the test raised {type(error).__name__} outside the agent's run"
     replayed_error = replay.model is not None and replay.model.gave_error
     same_class = original.error_type is None or _short_name(original.error_type) == _short_name(new.error_type)
@@ -97,6 +97,12 @@ def comparison(original: CaptureRecord, new: CaptureRecord) -> str:
     text = StringIO()
     Console(file=text, width=_WIDTH, markup=False, emoji=False, highlight=False, color_system=None).print(table)
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+
+def _is_unsuccessful(replay: Replay) -> bool:
+    if replay.model is not None and replay.model.has_caused(replay.record.error_type):
+        return False
+    return replay.record.status in UNSUCCESSFUL
 
 
 def _has_own_answer(replay: Replay) -> bool:
