@@ -26,8 +26,8 @@ _NO_RUN = (
 class Replay:
     """The context manager of `AgentCase.replay`. It acts on all threads of the process, until the block ends.
 
-    The agent's exception passes through, unless a recorded model's empty answer caused it. If the replay had to refuse a
-    call, it raises `CaseError` at the end of the block, whatever the framework made of that refusal.
+    The agent's exception passes through, unless a recorded model's empty answer caused it. If the replay had to refuse
+    a call, it raises `CaseError` at the end of the block, whatever the framework made of that refusal.
     """
 
     def __init__(
