@@ -1,6 +1,8 @@
 import datetime
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.sdk.resources import Resource
 
@@ -20,6 +22,21 @@ def test_it_gives_what_the_sdks_encoder_gives():
     first, other = log(body), log("text", Resource({"service.name": "other"}))
     logs = [first, other, log(body, first.resource)]
     assert ExportLogsServiceRequest.FromString(encode_logs(logs)) == pipeline.encode_logs(readable_log_records(logs))
+
+
+scalars = st.none() | st.booleans() | st.sampled_from([0, 1, 1.0, "", "a"])
+values = scalars | st.lists(st.sampled_from("ab"), max_size=2) | st.dictionaries(st.sampled_from("xy"), scalars)
+
+
+@given(st.lists(st.tuples(st.dictionaries(st.sampled_from("ab"), values), st.integers(0, 1)), max_size=8))
+def test_a_record_takes_nothing_from_its_neighbours(bodies):
+    def encoded(logs):
+        groups = ExportLogsServiceRequest.FromString(encode_logs(logs)).resource_logs
+        return [message for group in groups for message in group.scope_logs[0].log_records]
+
+    resource = Resource({})
+    logs = [LogData("e", body, {"n": number}, resource, 5, 0, number, number) for body, number in bodies]
+    assert encoded(logs) == [encoded([each])[0] for each in logs]
 
 
 @pytest.mark.parametrize(

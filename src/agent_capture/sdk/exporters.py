@@ -78,7 +78,8 @@ class ExporterClient(Client):
 
     def export(self, logs_to_send: Sequence[LogData], /) -> Reply:
         if self._processor is not None and logs.is_shut_down(self._processor):
-            return Reply(Outcome.REFUSED, "its processor was shut down")
+            # Not a refusal: what is in the outbox is for the next process to send.
+            return Reply(Outcome.RETRY, "its processor was shut down")
         batch = logs.readable_log_records(logs_to_send)
         try:
             with self._export_lock(), instrumentation_suppressed():
