@@ -156,7 +156,6 @@ def test_a_bad_line_of_feedback_is_named_and_costs_only_itself(cli, store):
     assert len(result.json) == 4 and "skipped 1 bad line" in result.err and path.name in result.err
 
 
-@pytest.mark.xfail(reason="a directory with only folders is refused")
 def test_a_store_that_only_holds_runs_is_empty(cli):
     write("store/held/1.jsonl", {"expires": 2e9, "record": run(1, status="failed")})
     assert cli("issues", "store") == (0, "", "No records.\n")

@@ -22,6 +22,7 @@ FEEDBACK_REASON = "feedback"
 _NAME_KEY = "gen_ai.evaluation.name"
 _LABEL_KEY = "gen_ai.evaluation.score.label"
 _VALUE_KEY = "gen_ai.evaluation.score.value"
+_ANY_SPAN_KEY = "agent_capture.any_span"
 _LABELS = {"good": True, "bad": False}
 _VALUES = {1: True, 0: False}
 _RUN_ID = re.compile(r"(?!0{32})[0-9a-f]{32}(-(?!0{16})[0-9a-f]{16})?")
@@ -45,14 +46,24 @@ class Feedback(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, 
     def trace_id(self) -> str:
         return trace_of(self.run_id)
 
-    def attributes(self) -> dict[str, str | float]:
+    @property
+    def span_ids(self) -> tuple[int, int]:
+        """Its trace id and span id as numbers. The second is 0 for a whole trace."""
+        trace_id, _, span_id = self.run_id.partition("-")
+        return int(trace_id, 16), int(span_id or "0", 16)
+
+    def attributes(self) -> dict[str, str | float | bool]:
         """The attributes of its log record."""
-        return {
+        attributes: dict[str, str | float | bool] = {
             _NAME_KEY: EVALUATION_NAME,
             _LABEL_KEY: "good" if self.good else "bad",
             _VALUE_KEY: float(self.good),
-            "log.record.uid": f"{self.run_id}@{self.time.isoformat()}",
+            # A back end that merges repeats must not take the copy with the comment for one.
+            "log.record.uid": f"{self.run_id}-{self.time.timestamp():.6f}-{int(self.comment is not None)}",
         }
+        if self.any_span:
+            attributes[_ANY_SPAN_KEY] = True
+        return attributes
 
 
 def trace_of(run_id: str) -> str:
@@ -89,7 +100,8 @@ def read_feedback(
     # Any other body or explanation has passed no redactor.
     comment = body if event_name == FEEDBACK_EVENT_NAME and isinstance(body, str) else None
     time = EPOCH + timedelta(microseconds=time_ns // 1000)
-    return Feedback(run_id, good, time, comment or None, any_span=has_span and scope != RECORD_SCOPE_NAME)
+    is_foreign = scope != RECORD_SCOPE_NAME or _ANY_SPAN_KEY in attributes
+    return Feedback(run_id, good, time, comment or None, any_span=has_span and is_foreign)
 
 
 class FeedbackIndex:
@@ -121,9 +133,11 @@ class FeedbackIndex:
 
     def for_run(self, run_id: str) -> Feedback | None:
         trace_id = run_id[:_TRACE_ID_DIGITS]
-        by_run = self._by_trace.get(trace_id)
-        if by_run is None:
+        if trace_id not in self._by_trace:
             return None
+        by_run = self._by_trace[trace_id]
+        if len(by_run) == 1 and run_id in by_run:
+            return by_run[run_id]
         fitting = [each for each in by_run.values() if each.run_id in (run_id, trace_id) or self._means_trace(each)]
         return max(fitting, key=_recency, default=None)
 

@@ -1,7 +1,7 @@
 """Three runs of a support agent against a scripted model, with no key and no network."""
 
 from agent_capture.demo.display import present
-from agent_capture.demo.loop import hand_written_agent
+from agent_capture.demo.script import hand_written_agent
 
 __all__ = ["present", "run"]
 

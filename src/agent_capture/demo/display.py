@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from typing import Any
 from unittest import mock
 
@@ -42,24 +41,27 @@ _OF_INTEREST = (
 def present(
     subject: str, make_agent: Callable[[TracerProvider], Callable[[str], object]], console: Console | None = None
 ) -> None:
-    """`make_agent` gets the guarded provider, and returns a function that answers one question."""
+    """Play and show each scene. `make_agent` gets the provider, and returns a function that answers a question."""
     console = console or Console()
     console.width = min(console.width, _MAX_WIDTH)
     originals = InMemorySpanExporter()
-    witness = SimpleSpanProcessor(originals)
+    unguarded = SimpleSpanProcessor(originals)
     # The shell's own settings must not send made-up runs to a real store or endpoint.
     environment = {name: value for name, value in os.environ.items() if not name.upper().startswith("OTEL_")}
     with (
         mock.patch.dict(os.environ, environment, clear=True),
-        InMemoryCapture(trusted_processors=[witness], **_SETTINGS) as capture,
+        InMemoryCapture(trusted_processors=[unguarded], **_SETTINGS) as capture,
     ):
-        capture.tracer_provider.add_span_processor(witness)
+        capture.tracer_provider.add_span_processor(unguarded)
         ask = make_agent(capture.tracer_provider)
         console.print(_introduction(subject))
         for number, scene in enumerate(SCENES, 1):
             first = len(capture.spans)
-            with suppress(*([Exception] if scene.answer is None else [])):
+            try:
                 ask(scene.question)
+            except Exception:
+                if scene.answer is not None:
+                    raise
             console.print(_heading(number, scene))
             console.print(_comparison(originals.get_finished_spans()[first:], capture.spans[first:], console.width))
             console.print(_record(capture.record_logs[number - 1].log_record))
@@ -80,6 +82,7 @@ def _heading(number: int, scene: Scene) -> RenderableType:
 
 
 def _comparison(sent: Sequence[ReadableSpan], exported: Sequence[ReadableSpan], width: int) -> RenderableType:
+    """A table with each span before and after the guard."""
     table = Table(box=box.ROUNDED, border_style="dim", expand=True)
     for title in ("What the agent sent", "What your telemetry now holds"):
         table.add_column(title, ratio=1, no_wrap=True, overflow="crop")
@@ -95,19 +98,23 @@ def _cell(span: ReadableSpan, lines: Iterator[Text]) -> Text:
 
 
 def _fields(span: ReadableSpan) -> dict[str, Any]:
+    """The attributes of a span and of its events, and its status text."""
     fields = {key: value for event in span.events for key, value in (event.attributes or {}).items()}
     return {**fields, **(span.attributes or {}), "status description": span.status.description}
 
 
 def _private_fields(span: ReadableSpan, room: int) -> Iterator[Text]:
     """The first few fields that hold a customer's details, each cut to the words around them."""
-    values = ((key, one_line(str(value))) for key, value in _fields(span).items() if key != "exception.stacktrace")
-    phrases = [(key, found.groups()) for key, value in values if (found := _PHRASE.search(value))]
+    fields = _fields(span)
+    fields.pop("exception.stacktrace", None)
+    matches = {key: _PHRASE.search(one_line(str(value))) for key, value in fields.items()}
+    phrases = [(key, match.groups()) for key, match in matches.items() if match]
     for key, (before, detail, after) in phrases[:_MAX_FIELDS]:
         label = Text(f"  {key}: ", "dim")
         if len(label) + len(f"...{detail}...") > room:
             label.append("\n    ")
-        excerpt = Text(_excerpt(before, detail, after, room - len(label.plain.rpartition("\n")[2])))
+        used = len(label.plain.splitlines()[-1])
+        excerpt = Text(_excerpt(before, detail, after, room - used))
         excerpt.highlight_regex(_PRIVATE, "bold red")
         yield Text.assemble(label, excerpt)
 
@@ -122,7 +129,7 @@ def _excerpt(before: str, detail: str, after: str, room: int) -> str:
 
 
 def _kept_fields(span: ReadableSpan, room: int) -> Iterator[Text]:
-    # Were anything private left, it would show here too.
+    """A few of the fields that dashboards need. Were anything private left, it would show here too."""
     yield from _private_fields(span, room)
     fields = _fields(span)
     for key in [key for key in _OF_INTEREST if key in fields][:_MAX_FIELDS]:
@@ -136,6 +143,7 @@ def _record(log: Any) -> RenderableType:
 
 
 def _tally(sent: Sequence[ReadableSpan], capture: InMemoryCapture) -> RenderableType:
+    """How often the customers' details occur in what was sent, what was exported and what was recorded."""
     groups: dict[str, Sequence[Any]] = {
         f"the {len(sent)} spans that the agent sent": sent,
         f"the {len(capture.spans)} spans in your telemetry": capture.spans + capture.logs,

@@ -1,14 +1,22 @@
-"""The demo's customers, its one tool, and what its scripted model says."""
+"""The demo's customers, its one tool, what its scripted model says, and an agent that plays all that."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
+
+from opentelemetry.trace import Tracer, TracerProvider
+
+from agent_capture.manual import invocation, tool
 
 AGENT = "support_agent"
 MODEL = "scripted-model"
 
 
 class Scene(NamedTuple):
+    """One run of the demo."""
+
     title: str
     question: str
     email: str
@@ -41,7 +49,7 @@ def scene_for(question: str) -> Scene:
 
 
 def refusal(scene: Scene) -> str:
-    """Providers quote the prompt in their errors."""
+    """The text of the model's error. Providers quote the prompt in their errors."""
     return f"request refused: {scene.question}"
 
 
@@ -50,3 +58,39 @@ def find_order(email: str) -> dict[str, str]:
     if email not in _ORDERS:
         raise LookupError(f"no order for {email}")
     return _ORDERS[email]
+
+
+class ModelError(Exception):
+    """The scripted provider refused a request."""
+
+
+def hand_written_agent(provider: TracerProvider) -> Callable[[str], object]:
+    """Return an agent without a framework: a function that plays the scene of its question."""
+    tracer = provider.get_tracer("demo")
+    traced_find_order = tool(find_order)
+
+    @invocation(AGENT, tracer_provider=provider)
+    def answer(question: str) -> str:
+        scene = scene_for(question)
+        with _model_call(tracer, question):
+            if scene.answer is None:
+                raise ModelError(refusal(scene))
+        with suppress(LookupError):
+            traced_find_order(scene.email)
+        with _model_call(tracer, question):
+            return scene.answer
+
+    return answer
+
+
+@contextmanager
+def _model_call(tracer: Tracer, question: str) -> Iterator[None]:
+    """The span that a model client's instrumentation would make."""
+    attributes = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.request.model": MODEL,
+        "gen_ai.input.messages": f'[{{"role": "user", "parts": [{{"type": "text", "content": "{question}"}}]}}]',
+    }
+    with tracer.start_as_current_span(f"chat {MODEL}", attributes=attributes) as span:
+        yield
+        span.set_attributes({"gen_ai.usage.input_tokens": len(question), "gen_ai.usage.output_tokens": 12})

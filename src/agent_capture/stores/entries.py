@@ -1,15 +1,16 @@
 """Records as the commands read them: decoded straight from JSON, with their feedback and their issue.
 
-The classes are made from the table of record fields. A line decodes into one about eight times as fast as into a
-`CaptureRecord`.
+The classes are made from the table of record fields. A line decodes into an entry in 4 µs, into an outline in 2, and
+into a `CaptureRecord` in 35.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import MISSING
 from datetime import datetime, timezone
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 
@@ -18,6 +19,21 @@ from agent_capture.core.event import UNSUCCESSFUL, ToolActivity
 from agent_capture.core.feedback import FEEDBACK_REASON, Feedback
 from agent_capture.core.issues import issue_id, issue_of
 from agent_capture.core.record import CAPTURE_SCHEMA_VERSION, CaptureRecord
+
+_NOT_IN_OUTLINE = (
+    "captured_at",
+    "service",
+    "duration_ms",
+    "input_tokens",
+    "output_tokens",
+    "models",
+    "labels",
+    "session_hash",
+)
+_NARROW_TYPES = {
+    "schema_version": Annotated[int, msgspec.Meta(ge=1, le=CAPTURE_SCHEMA_VERSION)],
+    "content": Literal["omitted", "redacted"],
+}
 
 if TYPE_CHECKING:
 
@@ -42,8 +58,6 @@ class Entry(_Attributes):
 
     def __post_init__(self) -> None:
         self.time = parse_time(self.captured_at)
-        if not 1 <= self.schema_version <= CAPTURE_SCHEMA_VERSION or self.content not in ("omitted", "redacted"):
-            raise ValueError("a record of an unknown kind")
 
     def record(self) -> CaptureRecord:
         return CaptureRecord.from_json(msgspec.to_builtins(self))
@@ -60,8 +74,9 @@ class Entry(_Attributes):
         """Its signals. A record of release 0.1 has none, but does show a tool's error."""
         if self.signals is not None:
             return self.signals
-        if any(call.error for call in self.tool_calls):
-            return ("tool_error",)
+        for call in self.tool_calls:
+            if call.error:
+                return ("tool_error",)
         return ()
 
     @property
@@ -69,9 +84,11 @@ class Entry(_Attributes):
         """The issue that it belongs to whatever its feedback. It is worked out for a record that does not say."""
         if self.issue is not None:
             return self.issue
-        if self.signals is None and self.status not in UNSUCCESSFUL and self.known_signals:
+        if self.signals or self.status in UNSUCCESSFUL:
+            return issue_of(self)
+        if self.signals is None and self.known_signals:
             return issue_of(msgspec.structs.replace(self, signals=self.known_signals))  # type: ignore[type-var]
-        return issue_of(self)
+        return None
 
     @property
     def issue_id(self) -> str | None:
@@ -93,33 +110,39 @@ def feedback_issue_id(agent_name: str) -> str:
     return issue_id(agent_name, FEEDBACK_REASON)
 
 
+class _Outline(Entry):
+    """An entry with only the structure that is filtered on and counted. Its `capturedAt` is decoded as `time`."""
+
+    def __post_init__(self) -> None:
+        if self.time.tzinfo is not timezone.utc:
+            self.time = _in_utc(self.time)
+
+
 def parse_time(text: str) -> datetime:
     """Return an ISO 8601 time in UTC. One without a zone is taken to be in UTC."""
     try:
-        moment = msgspec.convert(text, datetime)
-        if moment.tzinfo is timezone.utc:
-            return moment
-        if moment.tzinfo is None:
-            return moment.replace(tzinfo=timezone.utc)
-        return moment.astimezone(timezone.utc)
-    except (ValueError, OverflowError):
+        return _in_utc(msgspec.convert(text, datetime))
+    except ValueError:
         raise ValueError("the record's 'capturedAt' is no ISO 8601 time") from None
 
 
+def _in_utc(moment: datetime) -> datetime:
+    if moment.tzinfo is None:
+        return moment.replace(tzinfo=timezone.utc)
+    try:
+        return moment.astimezone(timezone.utc)
+    except OverflowError:
+        raise ValueError("the time is out of range") from None
+
+
 class EntryDecoder:
-    """Makes entries. Without `with_content` it skips all content unread, and the entries have none."""
+    """Makes entries. Without `with_content` they are outlines: good for counting, and no use as records."""
 
     def __init__(self, with_content: bool) -> None:
-        self._class = _struct_for(CaptureRecord, with_content)
+        self._class = _entry_class(with_content)
         self._decode = msgspec.json.Decoder(self._class).decode
-        self._with_content = with_content
-
-    def from_line(self, line: bytes) -> Entry:
-        """Raises `msgspec.ValidationError` for other JSON, which `CaptureRecord.from_json` may still accept."""
-        entry: Entry = self._decode(line)
-        if self._with_content and entry.content != "redacted":
-            _clear_content(entry)
-        return entry
+        self.from_line: Callable[[bytes], Entry] = self._decode_content if with_content else self._decode
+        """Raises `msgspec.ValidationError` for other JSON, which `from_json` may still accept."""
 
     def from_json(self, data: Any) -> Entry:
         """`CaptureRecord` has the last word on what a record is, and its `ValueError` names what is wrong with one."""
@@ -129,38 +152,45 @@ class EntryDecoder:
         entry: Entry = msgspec.convert(record.to_json(), self._class)
         return entry
 
+    def _decode_content(self, line: bytes) -> Entry:
+        entry: Entry = self._decode(line)
+        if entry.content != "redacted":
+            _clear_content(entry)
+        return entry
 
-def _struct_for(part: type, with_content: bool) -> type[Any]:
-    """Make the struct for a record, or for a part of one. A field that is skipped is a class attribute."""
-    declared: list[tuple[Any, ...]] = []
-    skipped = {}
-    for field in fields.table(part):
-        if field.needs_content and not with_content:
-            skipped[field.name] = field.default
-        else:
-            declared.append((field.name, _type_of(field, with_content), _default_of(field)))
-    is_record = part is CaptureRecord
-    if is_record:
-        declared.append(("feedback", Feedback | None, None))
-    return msgspec.defstruct(
-        part.__name__,
-        declared,
-        bases=(Entry,) if is_record else (),
-        namespace=skipped,
-        rename="camel",
-        kw_only=True,
-        omit_defaults=True,
-        gc=is_record,
-    )
+
+@functools.cache
+def _entry_class(with_content: bool) -> type[Any]:
+    members = _members(CaptureRecord, with_content)
+    members["feedback"] = (Feedback | None, None)
+    if with_content:
+        return _struct("Entry", members, bases=(Entry,))
+    members["time"] = (datetime, msgspec.field(name="capturedAt"))
+    for name in _NOT_IN_OUTLINE:
+        del members[name]
+    return _struct("Outline", members, bases=(_Outline,))
+
+
+def _members(part: type, with_content: bool) -> dict[str, tuple[Any, Any]]:
+    """The type and default of each field of a record, or of a part of one."""
+    read = [field for field in fields.table(part) if with_content or not field.needs_content]
+    return {field.name: (_type_of(field, with_content), _default_of(field)) for field in read}
+
+
+def _struct(name: str, members: dict[str, tuple[Any, Any]], **options: Any) -> type[Any]:
+    declared = [(member, kind, default) for member, (kind, default) in members.items()]
+    return msgspec.defstruct(name, declared, rename="camel", kw_only=True, omit_defaults=True, **options)
 
 
 def _type_of(field: fields.Field, with_content: bool) -> Any:
     shape = field.shape
+    if field.name in _NARROW_TYPES:
+        return _NARROW_TYPES[field.name]
     if shape is fields.ANY:
         return Any
     kind: Any = shape.types[0]
     if shape.part is not None:
-        kind = _struct_for(shape.part, with_content)
+        kind = _struct(shape.part.__name__, _members(shape.part, with_content), gc=False)
     elif shape.is_list:
         kind = str
     elif float in shape.types:

@@ -117,11 +117,14 @@ def count_issues(entries: Iterable[Entry]) -> list[Issue]:
     """Group runs into issues, largest first."""
     issues: dict[str, Issue] = {}
     for entry in entries:
-        issue_id = entry.issue_id
-        if issue_id is not None:
-            if issue_id not in issues:
-                issues[issue_id] = Issue(issue_id, title_of(entry))
-            issues[issue_id].add(entry.time.timestamp(), entry.release, entry.user_hash)
+        # Most runs that are counted have their issue written on them, and the property is a tenth of their time.
+        issue_id = entry.issue or entry.issue_id
+        if issue_id is None:
+            continue
+        issue = issues.get(issue_id)
+        if issue is None:
+            issue = issues[issue_id] = Issue(issue_id, title_of(entry))
+        issue.add(entry.time.timestamp(), entry.release, entry.user_hash)
     return largest_first(issues.values())
 
 

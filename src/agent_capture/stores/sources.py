@@ -77,34 +77,29 @@ class LineDecoder:
         self, with_content: bool, add_feedback: Callable[[Feedback], None], skip_part: Callable[[str, str], None]
     ) -> None:
         self.entries = EntryDecoder(with_content)
-        self.has_seen_logs_or_records = False
+        self.requests_without_logs = 0
         self._add_feedback = add_feedback
         self._skip_part = skip_part
 
     def decode(self, text: bytes) -> Entry | list[Entry]:
         """Return a record, or the list of those in a request. Raises `ValueError` for anything else."""
-        if not text.startswith(b'{"resource'):
-            try:
-                entry = self.entries.from_line(text)
-            except msgspec.ValidationError:
-                pass
-            else:
-                self.has_seen_logs_or_records = True
-                return entry
+        try:
+            return self.entries.from_line(text)
+        except msgspec.ValidationError:
+            pass
         try:
             batch = formats.read_json(text, self._skip_part)
         except formats.NotTelemetryError:
-            entry = self.entries.from_json(msgspec.json.decode(text))
-            self.has_seen_logs_or_records = True
-            return entry
+            return self.entries.from_json(msgspec.json.decode(text))
         return list(self._entries_in(batch))
 
     def decode_protobuf(self, data: bytes) -> Entry | list[Entry]:
         return list(self._entries_in(formats.read_protobuf(data)))
 
     def _entries_in(self, batch: Batch) -> Iterator[Entry]:
+        if not batch.logs:
+            self.requests_without_logs += 1
         for log in batch.logs:
-            self.has_seen_logs_or_records = True
             if log.event_name != RECORD_EVENT_NAME and not log.is_record:
                 feedback = log.feedback()
                 if feedback is not None:
@@ -172,32 +167,36 @@ class RecordReader:
                 self._feedback.note_run(entry.invocation_id)
 
     def _read(self, files: Sequence[Path]) -> Iterator[Entry]:
-        is_filtered = self._wanted != Filter()
-        for entry in self._in_joinable_order(files):
-            entry.feedback = self._feedback.for_run(entry.invocation_id) or entry.feedback
-            if not is_filtered or self._wanted.passes(entry):
-                yield entry
+        entries = self._joined(files)
+        if self._wanted == Filter():
+            return entries
+        return filter(self._wanted.passes, entries)
 
-    def _in_joinable_order(self, files: Sequence[Path]) -> Iterator[Entry]:
+    def _joined(self, files: Sequence[Path]) -> Iterator[Entry]:
         """Feedback can stand anywhere in the Collector's output, so the records from there wait until all is read."""
+        feedback_for = self._feedback.for_run
         with tempfile.SpooledTemporaryFile(_SPOOL_MEMORY_BYTES) as spool:
-            for decoded in self._source.read(self._decoder.decode, files, self._decoder.decode_protobuf):
-                if isinstance(decoded, list):
-                    spool.writelines(map(pack, decoded))
+            decoded = self._source.read(self._decoder.decode, files, self._decoder.decode_protobuf)
+            for entry in chain(decoded, self._replay(spool)):
+                if isinstance(entry, list):
+                    spool.writelines(map(_pack, entry))
                 else:
-                    yield decoded
-            if self._feedback.has_any_span:
-                for entry in self._spooled(spool):
-                    self._feedback.note_run(entry.invocation_id)
-            yield from self._spooled(spool)
+                    entry.feedback = feedback_for(entry.invocation_id) or entry.feedback
+                    yield entry
+
+    def _replay(self, spool: IO[bytes]) -> Iterator[Entry]:
+        if self._feedback.has_any_span:
+            for entry in self._spooled(spool):
+                self._feedback.note_run(entry.invocation_id)
+        yield from self._spooled(spool)
 
     def _spooled(self, spool: IO[bytes]) -> Iterator[Entry]:
         spool.seek(0)
-        return (unpack(line, self._decoder.entries) for line in spool)
+        return (_unpack(line, self._decoder.entries) for line in spool)
 
     def _check_kind(self) -> None:
         self._source.require("capture records")
-        if self._source.objects and not self._decoder.has_seen_logs_or_records:
+        if 0 < self._source.objects == self._decoder.requests_without_logs:
             raise SourceError(f"{self._source.name} holds OTLP traces or metrics, not capture records: try `replay`")
 
 
@@ -234,7 +233,7 @@ def stores_of(source: Source) -> set[Path]:
     return {file.parent for file in source.files if layout.day_of(file)}
 
 
-def pack(entry: Entry) -> bytes:
+def _pack(entry: Entry) -> bytes:
     """One line with an entry and what its log record added."""
     return msgspec.json.encode([entry, entry.attributes, entry.resource]) + b"\n"
 
@@ -242,7 +241,7 @@ def pack(entry: Entry) -> bytes:
 _split_packed = msgspec.json.Decoder(tuple[msgspec.Raw, dict[str, Any], dict[str, Any] | None]).decode
 
 
-def unpack(line: bytes, decoder: EntryDecoder) -> Entry:
+def _unpack(line: bytes, decoder: EntryDecoder) -> Entry:
     record, attributes, resource = _split_packed(line)
     entry = decoder.from_line(bytes(record))
     entry.attributes, entry.resource = attributes, resource
