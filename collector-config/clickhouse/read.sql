@@ -1,21 +1,26 @@
--- The last week's records as a record file, which `agent-capture` reads:
+-- The last week's records with their feedback, as a record file, which `agent-capture` reads:
 --   clickhouse-client --queries-file collector-config/clickhouse/read.sql > records.jsonl
--- A log body holds tool arguments and results as JSON text, and a record file holds them as JSON.
+-- A log body holds tool arguments, results and the conversation as JSON text, and a record file holds them as JSON.
 WITH
-    (call, key) -> coalesce(JSONExtract(call, key, 'Nullable(String)'), 'null') AS json_in,
+    (object, left_out, as_text) -> arrayMap(
+        field -> concat('"', field.1, '":', if(has(as_text, field.1) AND field.2 != 'null', JSONExtractString(field.2), field.2)),
+        arrayFilter(field -> field.1 != left_out, JSONExtractKeysAndValuesRaw(object))
+    ) AS members_of,
     arrayMap(
-        call -> concat(
-            '{"name":', JSONExtractRaw(call, 'name'), ',"error":', JSONExtractRaw(call, 'error'),
-            ',"arguments":', json_in(call, 'arguments'), ',"result":', json_in(call, 'result'), '}'
-        ),
-        JSONExtractArrayRaw(Body, 'toolCalls')
+        call -> concat('{', arrayStringConcat(members_of(call, '', ['arguments', 'result']), ','), '}'),
+        JSONExtractArrayRaw(body, 'toolCalls')
     ) AS calls,
-    arrayMap(
-        field -> concat('"', field.1, '":', field.2),
-        arrayFilter(field -> field.1 != 'toolCalls', JSONExtractKeysAndValuesRaw(Body))
-    ) AS other_fields
-SELECT concat('{', arrayStringConcat(other_fields, ','), ',"toolCalls":[', arrayStringConcat(calls, ','), ']}')
-FROM agent_capture.records FINAL  -- FINAL hides the repeats that have not been merged yet.
-WHERE Timestamp >= now() - INTERVAL 7 DAY
-ORDER BY Timestamp
+    if(good IS NULL, '', concat(
+        ',"feedback":{"runId":', JSONExtractRaw(body, 'invocationId'),
+        ',"good":', if(good, 'true', 'false'),
+        ',"time":"', formatDateTime(feedback_time, '%Y-%m-%dT%H:%i:%S.%fZ'), '"',
+        if(comment = '', '', concat(',"comment":', toJSONString(comment))), '}'
+    )) AS feedback
+SELECT concat(
+    '{', arrayStringConcat(members_of(body, 'toolCalls', ['conversation']), ','),
+    ',"toolCalls":[', arrayStringConcat(calls, ','), ']', feedback, '}'
+)
+FROM agent_capture.runs
+WHERE time >= now() - INTERVAL 7 DAY
+ORDER BY time
 FORMAT TSVRaw

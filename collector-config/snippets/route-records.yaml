@@ -11,11 +11,19 @@ extensions:
     fsync: true
 
 processors:
-  # A filter drops what matches.
+  # A filter drops what matches. Users' feedback goes with the records, and its standard event stays in your logs too.
   filter/only_records:
-    log_conditions: [log.event_name != "agent_capture.record"]
+    log_conditions:
+      - log.event_name != "agent_capture.record" and log.attributes["gen_ai.evaluation.name"] != "user_feedback"
   filter/no_records:
-    log_conditions: [log.event_name == "agent_capture.record"]
+    log_conditions: [log.event_name == "agent_capture.record", log.event_name == "agent_capture.feedback"]
+  # Other libraries may put a user's words on that event, and those have passed no redactor.
+  transform/verdicts_only:
+    log_statements:
+      - conditions: [scope.name != "agent_capture" and log.attributes["gen_ai.evaluation.name"] == "user_feedback"]
+        statements:
+          - keep_matching_keys(log.attributes, "^(event[.]name|gen_ai[.]evaluation[.](name|score[.](label|value)))$")
+          - set(log.body, "")
 
 exporters:
   otlp_http/agent_capture:
@@ -32,5 +40,5 @@ service:
     logs/agent_capture:
       receivers: [otlp]
       # No batch processor: it would answer the sender while the records are still only in memory.
-      processors: [filter/only_records]
+      processors: [filter/only_records, transform/verdicts_only]
       exporters: [otlp_http/agent_capture]

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from agent_capture.processor import CaptureSpanProcessor
     from agent_capture.readers.base import Reader
     from agent_capture.readers.registry import register_reader
+    from agent_capture.sdk.feedback import current_run_id, feedback
     from agent_capture.stores.local import LocalCaptureStore
 
 __all__ = [
@@ -37,7 +38,9 @@ __all__ = [
     "Stats",
     "ToolActivity",
     "__version__",
+    "current_run_id",
     "default_redactor",
+    "feedback",
     "install",
     "invocation",
     "redact_text",
@@ -55,6 +58,8 @@ _HOMES = {
     "LocalCaptureStore": "stores.local",
     "Reader": "readers.base",
     "Stats": "pipeline.counters",
+    "current_run_id": "sdk.feedback",
+    "feedback": "sdk.feedback",
     "install": "installation",
     "invocation": "manual",
     "register_reader": "readers.registry",

@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 from agent_capture import CaptureRecord, LocalCaptureStore
+from agent_capture.otlp.encoding import LogData, PlainResource
 from agent_capture.stores import forgetting
+from agent_capture.stores.outbox import encode_line
 from tests.cli.samples import lines, run, verdict, write
 
 ANN, BEN = "a" * 16, "b" * 16
@@ -21,6 +23,11 @@ def ben(number):
     return run(number, userHash=BEN)
 
 
+def unsent(number, kind, body, user_hash=None):
+    log = LogData(f"agent_capture.{kind}", body, {}, PlainResource({}), 0, 0)
+    return encode_line(number, log, user_hash, run(number)["invocationId"])
+
+
 def all_bytes():
     files = [path for path in Path("store").rglob("*") if path.is_file()]
     return b"".join(gzip.decompress(p.read_bytes()) if p.suffix == ".gz" else p.read_bytes() for p in files)
@@ -32,7 +39,9 @@ def test_every_part_of_a_store_loses_that_user_and_nothing_else(cli):
         file.write(json.dumps(ann(3)).partition("userHash")[0] + "\n" + json.dumps(ann(4)))
     Path("store/2027-01-09.jsonl.gz").write_bytes(gzip.compress(("\ufeff" + lines(ann(5), ben(6))).encode()))
     held = write("store/held/1.jsonl", *({"expires": 2e9, "record": each} for each in (ann(7), ben(8))))
-    outbox = write("store/outbox/a/1.jsonl", ann(9), ben(10))
+    outbox = write("store/outbox/a/1.jsonl")
+    bens_unsent = unsent(10, "record", ben(10), BEN) + unsent(2, "feedback", "Ben's")
+    outbox.write_bytes(unsent(9, "feedback", "ANN'S COMMENT") + unsent(9, "record", ann(9), ANN) + bens_unsent)
     write("store/.draft-killed.tmp", ann(1))
     feedback = write(
         "store/feedback/2027-01-10.jsonl",
@@ -44,7 +53,7 @@ def test_every_part_of_a_store_loses_that_user_and_nothing_else(cli):
     assert result.code == 0 and "3 records" in result.err and "4 verdicts" in result.err
     assert ANN.encode() not in all_bytes() and b"ANN'S" not in all_bytes()
     assert day.read_text() == lines(ben(2) | {"laterKey": 1})
-    assert (held.read_text(), outbox.read_text()) == (lines({"expires": 2e9, "record": ben(8)}), lines(ben(10)))
+    assert (held.read_text(), outbox.read_bytes()) == (lines({"expires": 2e9, "record": ben(8)}), bens_unsent)
     assert [json.loads(line).get("comment") for line in feedback.read_text().splitlines()] == [None, "Ben's", "Ben's"]
     assert cli("list", "store", "--json").ids == [ben(6)["id"], ben(2)["id"]]
     assert cli("forget", "store", "--user-hash", ANN) == (0, "", "store has nothing of that user.\n")

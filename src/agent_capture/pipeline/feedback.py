@@ -1,132 +1,169 @@
-"""What feedback does to a store: it is noted, and if it is bad it makes a held run a record.
-
-Processes that share a store need no other link. One notes feedback and then looks for the held run. Another holds a
-run and then looks for its feedback. Whichever comes second finds the other's line.
-"""
+"""Feedback in the background: redact its comment, note and send the verdict, and deliver the runs that it promotes."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from datetime import timedelta
-from pathlib import Path
+import dataclasses
+import time
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from functools import partial
 
 import msgspec
 
-from agent_capture.core.feedback import Feedback, FeedbackIndex, trace_of
+from agent_capture.core.feedback import EPOCH, EVALUATION_EVENT_NAME, FEEDBACK_EVENT_NAME, FEEDBACK_REASON, Feedback
+from agent_capture.core.json_values import as_text
 from agent_capture.core.record import CaptureRecord
-from agent_capture.stores import layout
-from agent_capture.stores.feedback import FeedbackLog
-from agent_capture.stores.files import lines_backwards
-from agent_capture.stores.held import HeldRun, HeldRuns
+from agent_capture.core.span import ResourceView
+from agent_capture.otlp.encoding import LogData, PlainResource, span_ids
+from agent_capture.pipeline.building import record_id
+from agent_capture.pipeline.counters import Counters, Loss
+from agent_capture.pipeline.decision import DroppedError, redact
+from agent_capture.pipeline.destination import PendingLog
+from agent_capture.pipeline.hold import Hold
+from agent_capture.pipeline.sender import Router, Sender, local_store
+from agent_capture.pipeline.worker import Worker
+from agent_capture.settings import Settings
 
-# Only feedback that comes before its run has to be remembered, so the latest is enough.
-_REMEMBERED_TRACES = 10_000
-# How far back the records are searched for a run, which decides no more than whether a problem is counted.
-_SEARCHED_RECORDS = 20_000
+_FEEDBACK_BYTES = 1024
+_MAX_EXPIRY_INTERVAL_SECONDS = 10.0
 
 
-class Hold:
-    """Holds runs in the store at `directory`, and hands back those that bad feedback has made records.
+@dataclasses.dataclass
+class _Job:
+    """One piece of feedback on its way through the worker."""
 
-    Its methods block on the disk and raise no `OSError`. Call them from one thread. `count_problem` is given a reason,
-    a detail without content, and a number.
-    """
+    feedback: Feedback
+    settings: Settings
+    is_own: bool
+    is_early: bool
 
-    def __init__(self, directory: Path, count_problem: Callable[[str, str, int], None]) -> None:
-        self.directory = directory
-        self._count_problem = count_problem
-        self._held = HeldRuns(directory)
-        self._log = FeedbackLog(directory)
-        self._index = FeedbackIndex()
 
-    def add_run(self, record: CaptureRecord, seconds: float, max_bytes: int) -> list[CaptureRecord]:
-        """Hold a redacted run. Return the records to deliver: this one, if its bad feedback came first."""
+class FeedbackStage:
+    """The part of a pipeline that takes feedback, and holds the runs that wait for it."""
+
+    def __init__(self, counters: Counters, worker: Worker, sender: Sender, router: Router) -> None:
+        self._counters = counters
+        self._worker = worker
+        self._sender = sender
+        self._router = router
+        self._hold: Hold | None = None
+        self._next_expiry = 0.0
+
+    def submit(self, feedback: Feedback, settings: Settings, comment: str | None, is_own: bool, is_early: bool) -> None:
+        """Queue feedback behind the runs that have ended. It never blocks. See `Pipeline.feedback`."""
+        job = _Job(feedback, settings, is_own, is_early)
+        queue = self._worker.batcher.call
+        # A call of its own, so that the verdict outlives a redactor that hangs.
+        if comment and settings.redactor and not queue(partial(self._redact, job, comment), 4 * len(comment)):
+            self._counters.problem("comment_dropped", "the queue is full")
+        if not queue(partial(self._handle, job), _FEEDBACK_BYTES):
+            self._counters.problem("feedback_backlog")
+
+    def tick(self, settings: Settings) -> None:
+        """Have expired runs deleted now and then. For the supervisor's thread."""
+        if local_store(settings) is not None and time.monotonic() >= self._next_expiry:
+            interval = _MAX_EXPIRY_INTERVAL_SECONDS
+            self._next_expiry = time.monotonic() + min(interval, (settings.hold or interval) / 32)
+            self._worker.batcher.call(partial(self._delete_expired, settings), _FEEDBACK_BYTES)
+
+    # These run on the worker's thread.
+
+    def hold(self, record: CaptureRecord, settings: Settings) -> None:
+        """Hold the record of a run that was not selected."""
+        hold = self._hold_for(settings)
+        if hold is not None and settings.hold:
+            self._deliver(hold.add_run(record, settings.hold, settings.max_held_bytes), settings)
+
+    def _redact(self, job: _Job, comment: str) -> None:
+        if local_store(job.settings) is None and job.settings.record_exporter is None:
+            self._counters.problem("comment_dropped", "it needs a LocalCaptureStore or a record exporter")
+            return
+        feedback = job.feedback
+        raw = CaptureRecord(
+            id=record_id(feedback.run_id),
+            captured_at=feedback.time.isoformat(),
+            agent_name="",
+            invocation_id=feedback.run_id,
+            reasons=(FEEDBACK_REASON,),
+            status="completed",
+            input_text=as_text(comment),
+            output_text="",
+            content="redacted",
+        )
         try:
-            given_up = self._held.add(record, seconds, max_bytes)
-            if given_up:
-                self._count_problem("hold_full", "", given_up)
-            self._catch_up()
-        except OSError as error:
-            self._count_problem("hold_error", type(error).__name__, 1)
-            return [record] if self._is_disliked(record.invocation_id) else []
-        self._index.note_run(record.invocation_id)
-        if not self._is_disliked(record.invocation_id):
-            return []
-        return self._promote(self._find(trace_of(record.invocation_id)))
+            redacted = redact(raw, job.settings.redactor, self._worker.call)
+        except DroppedError as dropped:
+            self._counters.problem("comment_dropped", dropped.reason)
+        else:
+            job.feedback = msgspec.structs.replace(feedback, comment=as_text(redacted.input_text) or None)
 
-    def add_feedback(self, feedback: Feedback, *, is_early: bool = False) -> list[CaptureRecord]:
-        """Note feedback, whose comment is already redacted. Return the held runs that it makes records.
+    def _handle(self, job: _Job) -> None:
+        feedback, settings = job.feedback, job.settings
+        hold = self._hold_for(settings)
+        if hold is not None:
+            self._deliver(hold.add_feedback(feedback, is_early=job.is_early), settings)
+        if settings.record_exporter is not None:
+            self._send(FEEDBACK_EVENT_NAME, feedback, job)
+        if not job.is_own:
+            return
+        without_comment = msgspec.structs.replace(feedback, comment=None)
+        if settings.record_exporter is None:
+            # Records go with the application's logs, and so this route leads there.
+            self._send(EVALUATION_EVENT_NAME, without_comment, job)
+        elif not self._sender.batcher.call(partial(self._emit, without_comment), _FEEDBACK_BYTES):
+            self._counters.problem("feedback_backlog")
 
-        With `is_early` its run may still be open, so it is no problem that the store does not have it.
-        """
-        if feedback.any_span and self._has_run(feedback.run_id):
-            feedback = msgspec.structs.replace(feedback, any_span=False)
+    def _send(self, event_name: str, feedback: Feedback, job: _Job) -> None:
+        receipt = partial(self._count_loss, "feedback_not_sent")
+        pending = PendingLog(log_of(event_name, feedback, self._worker.resource), receipt, None, feedback.run_id)
+        self._sender.put(pending, job.settings, stored=local_store(job.settings) is not None)
+
+    def _deliver(self, promoted: Iterable[CaptureRecord], settings: Settings) -> None:
+        """Store and send promoted runs. They were counted as not selected, and perhaps by another process."""
+        for record in promoted:
+            service = {"service.name": record.service, "service.version": record.release}
+            known = {key: value for key, value in service.items() if value}
+            resource = PlainResource({**self._worker.resource.attributes, **known})
+            time_ns = _nanoseconds(datetime.fromisoformat(record.captured_at))
+            stored = self._worker.store(record, settings)
+            log = self._worker.log_of(record, resource, time_ns, settings)
+            log.trace_id, log.span_id = span_ids(record.invocation_id)
+            receipt = partial(self._count_loss, "promoted_not_sent")
+            self._sender.put(PendingLog(log, receipt, record.user_hash, record.invocation_id), settings, stored)
+
+    def _delete_expired(self, settings: Settings) -> None:
+        hold = self._hold_for(settings)
+        if hold is not None:
+            hold.delete_expired()
+
+    def _hold_for(self, settings: Settings) -> Hold | None:
+        store = local_store(settings)
+        if store is None:
+            return None
+        if self._hold is None or self._hold.directory != store.directory:
+            self._hold = Hold(store.directory, self._counters.problem)
+        return self._hold
+
+    # These run on other threads.
+
+    def _emit(self, feedback: Feedback) -> None:
         try:
-            self._log.append(feedback)
-            self._catch_up()
-        except OSError as error:
-            self._count_problem("feedback_not_stored", type(error).__name__, 1)
-            self._index.add(feedback)
-        if feedback.good:
-            return []
-        named = feedback.trace_id if feedback.any_span else feedback.run_id
-        runs = self._find(named)
-        if any(run.has_expired for run in runs):
-            self._count_problem("feedback_expired", "", 1)
-        elif not runs and not is_early and not self._has_record(named):
-            self._count_problem("feedback_unmatched", "", 1)
-        return self._promote(runs)
+            self._router.emit(log_of(EVALUATION_EVENT_NAME, feedback, self._worker.resource))
+        except Exception as error:
+            self._counters.problem("feedback_not_sent", type(error).__name__)
 
-    def delete_expired(self) -> None:
-        try:
-            self._held.delete_expired()
-        except OSError as error:
-            self._count_problem("hold_error", type(error).__name__, 1)
+    def _count_loss(self, reason: str, loss: Loss | None) -> None:
+        if loss is not None:
+            self._counters.problem(reason, loss.reason)
 
-    def _catch_up(self) -> None:
-        """Learn of the feedback that any process has noted since yesterday."""
-        today = layout.today()
-        for feedback in self._log.read_new([today - timedelta(days=1), today]):
-            self._index.add(feedback)
-            if len(self._index) > 2 * _REMEMBERED_TRACES:
-                self._index.keep_newest(_REMEMBERED_TRACES)
 
-    def _is_disliked(self, run_id: str) -> bool:
-        feedback = self._index.for_run(run_id)
-        return feedback is not None and not feedback.good
+def log_of(event_name: str, feedback: Feedback, resource: ResourceView) -> LogData:
+    """The log record of a verdict, in its run's trace. Its body is the comment."""
+    size = _FEEDBACK_BYTES + 4 * len(feedback.comment or "")
+    log = LogData(event_name, feedback.comment, feedback.attributes(), resource, _nanoseconds(feedback.time), size)
+    log.trace_id, log.span_id = feedback.span_ids
+    return log
 
-    def _find(self, id_start: str) -> list[HeldRun]:
-        try:
-            return self._held.find(id_start)
-        except OSError as error:
-            self._count_problem("hold_error", type(error).__name__, 1)
-            return []
 
-    def _promote(self, runs: Iterable[HeldRun]) -> list[CaptureRecord]:
-        records = []
-        for run in runs:
-            if run.has_expired or not self._is_disliked(run.run_id):
-                continue
-            try:
-                record = self._held.take(run)
-            except (OSError, ValueError) as error:
-                self._count_problem("hold_error", type(error).__name__, 1)
-            else:
-                if record is not None:
-                    records.append(record)
-        return records
-
-    def _has_run(self, run_id: str) -> bool:
-        return bool(self._find(run_id)) or self._has_record(run_id)
-
-    def _has_record(self, id_start: str) -> bool:
-        """Whether a run whose id starts so is among the latest records."""
-        wanted = f'"invocationId":"{id_start}'.encode()
-        with suppress(OSError):
-            for _, path in reversed(layout.day_files(self.directory)[-2:]):
-                with path.open("rb") as file:
-                    if any(wanted in line for line in itertools.islice(lines_backwards(file), _SEARCHED_RECORDS)):
-                        return True
-        return False
+def _nanoseconds(moment: datetime) -> int:
+    return (moment - EPOCH) // timedelta(microseconds=1) * 1000

@@ -12,10 +12,12 @@ import time
 from collections.abc import Callable
 
 from agent_capture import background, lifecycle
+from agent_capture.core.feedback import Feedback
 from agent_capture.core.step import Run
 from agent_capture.lifecycle import Wait, nothing_to_wait_for, wait_for_all
 from agent_capture.pipeline.budget import Budget
 from agent_capture.pipeline.counters import Counters
+from agent_capture.pipeline.feedback import FeedbackStage
 from agent_capture.pipeline.sender import Router, Sender, local_store
 from agent_capture.pipeline.worker import Worker, awaits_anything
 from agent_capture.settings import Settings
@@ -37,6 +39,7 @@ class Pipeline:
     _wake: background.Signal
     _sender: Sender
     _worker: Worker
+    _feedback: FeedbackStage
 
     def __init__(
         self, counters: Counters, budget: Budget, router: Router | None = None, on_tick: Callable[[], object] = tuple
@@ -91,6 +94,21 @@ class Pipeline:
                 # No thread is left to say that it is lost.
                 self._counters.report()
 
+    def feedback(
+        self, feedback: Feedback, *, comment: str | None = None, is_own: bool = False, is_early: bool = True
+    ) -> None:
+        """Queue a user's verdict: to be noted in the store, sent to a record exporter, and to promote held runs.
+
+        Args:
+            comment: Raw text, for the redactor. One that is already in `feedback` is taken as redacted.
+            is_own: It came as no event, so the standard event is still to be emitted.
+            is_early: Its run may not have ended, so it is no problem if the store does not have it.
+        """
+        if self.closed:
+            self._counters.problem("feedback_backlog", "capture was shut down")
+        elif self.settings.enabled:
+            self._feedback.submit(feedback, self.settings, comment, is_own, is_early)
+
     def begin_storing(self) -> Wait:
         """Take every submitted run as far as the store. The result waits for that."""
         if not self._can_be_waited_for():
@@ -128,6 +146,8 @@ class Pipeline:
         self._wake = background.Signal()
         self._sender = Sender(self._counters, self._budget, self._router)
         self._worker = Worker(self._counters, self._budget, self._sender)
+        self._feedback = FeedbackStage(self._counters, self._worker, self._sender, self._router)
+        self._worker.on_held = self._feedback.hold
 
     def _can_be_waited_for(self) -> bool:
         # A rule or a log processor may flush, and would then wait for its own thread.
@@ -173,6 +193,7 @@ class Pipeline:
         self._worker.watch()
         if not self.closed:
             self._on_tick()
+            self._feedback.tick(self.settings)
             if local_store(self.settings) is not None:
                 self._sender.batcher.call(self._check_outbox, size=256)
         self._counters.report()

@@ -54,6 +54,9 @@ class Router:
             return [Route(loss=NO_DESTINATION)] * len(logs)
         return [Route([(client, log) for client in clients]) for log in logs]
 
+    def emit(self, log: LogData) -> None:
+        """Put a log record among the application's own logs, if the front end has those."""
+
     def flush(self) -> None:
         """Flush whatever was handed records that no client will send."""
 

@@ -11,7 +11,7 @@ from agent_capture.assembly.event import RunEvent, read_event
 from agent_capture.core.record import RECORD_EVENT_NAME, CaptureRecord
 from agent_capture.core.span import ResourceView
 from agent_capture.core.step import Run
-from agent_capture.otlp.encoding import LogData
+from agent_capture.otlp.encoding import LogData, PlainResource
 from agent_capture.pipeline.batcher import Batcher
 from agent_capture.pipeline.budget import Budget
 from agent_capture.pipeline.calls import Caller, GivenUp, StoreCaller
@@ -41,6 +41,10 @@ class Worker:
     """Handles one run at a time, with the settings that were in effect when it ended."""
 
     def __init__(self, counters: Counters, budget: Budget, sender: Sender) -> None:
+        self.on_held: Callable[[CaptureRecord, Settings], None] | None = None
+        """Takes the record of a run that was not selected, if the settings hold those."""
+        self.resource: ResourceView = PlainResource({})
+        """That of the latest run. It stands in for log records that have no run at hand."""
         self._counters = counters
         self._budget = budget
         self._sender = sender
@@ -151,10 +155,13 @@ class Worker:
         if settings.needs_content and run.root.scope not in self._scopes_checked:
             self._check_content(run, event)
         decision = self._decider.decide(run, event, settings, self.call)
-        if decision is None or decision.held:
-            self._counters.not_selected()
-        else:
+        self.resource = run.root.span.resource
+        if decision is not None and not decision.held:
             self._deliver(run, decision, settings)
+            return
+        if decision is not None and self.on_held is not None:
+            self.on_held(decision.record, settings)
+        self._counters.not_selected()
 
     def _deliver(self, run: Run, decision: Decision, settings: Settings) -> None:
         record, span = decision.record, run.root.span

@@ -54,9 +54,9 @@ class Engine:
         self.turns: Any = None
         """Debug capture's turn tracker, if it is on."""
         self._budget = Budget(self.settings.limits, self.counters.lock)
-        self._router = SdkRouter(self._find_logger_provider)
+        self._router = SdkRouter(self.find_logger_provider)
         self.pipeline = Pipeline(self.counters, self._budget, self._router, on_tick=self._sweep)
-        self.tracker: Tracker = Tracker(self._budget, self.counters, self._start, self.pipeline.submit)
+        self.tracker: Tracker = Tracker(self._budget, self.counters, self.start, self.pipeline.submit)
         self._gates: weakref.WeakSet[Any] = weakref.WeakSet()
         self._logger_provider: Any = None
         self._found_logger_providers: weakref.WeakKeyDictionary[Any, None] = weakref.WeakKeyDictionary()
@@ -149,7 +149,8 @@ class Engine:
         if self.processor is not None:
             lifecycle.on_exit(self.begin_shutdown)
 
-    def _find_logger_provider(self) -> Any:
+    def find_logger_provider(self) -> Any:
+        """The provider that takes this set-up's log records, or None."""
         chosen = self._logger_provider or providers.global_logger_provider()
         if chosen is not None:
             return chosen
@@ -193,7 +194,7 @@ class Engine:
         self.tracker.flush()
         return self.pipeline.begin_storing()
 
-    def _start(self) -> None:
+    def start(self) -> None:
         """Start the threads. That waits for the first AI span, so that a pre-forking server's parent has none."""
         if self.processor is None or self.closed:
             return

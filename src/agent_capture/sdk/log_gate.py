@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
+from agent_capture.core.feedback import EVALUATION_EVENT_NAME, read_feedback
 from agent_capture.core.record import RECORD_EVENT_NAME, RECORD_SCOPE_NAME
 from agent_capture.core.step import LogEntry
 from agent_capture.lifecycle import GRACE_SECONDS, wait_for_all
@@ -118,7 +119,10 @@ class LogGate:
         if position is not None and position.engine in self.engines:
             engine = position.engine
         attributes = spans.attribute_dict(record.attributes)
-        entry = LogEntry(str(record.event_name or attributes.get("event.name") or ""), scope, record.body, attributes)
+        event_name = str(record.event_name or attributes.get("event.name") or "")
+        entry = LogEntry(event_name, scope, record.body, attributes)
+        if event_name == EVALUATION_EVENT_NAME and scope != RECORD_SCOPE_NAME:
+            self._take_feedback(record, scope, attributes)
         inside_ai = position is not None and position.is_in_ai()
         edit = engine.guard.edit_log(entry, record.trace_id or 0, inside_ai, _exceptions(record, position))
         if edit is None:
@@ -129,6 +133,21 @@ class LogGate:
         if record.event_name:
             guarded.log_record.event_name = edit.event_name
         return guarded
+
+    def _take_feedback(self, record: Any, scope: str, attributes: dict[str, Any]) -> None:
+        """Let another library's evaluation event count as feedback."""
+        feedback = read_feedback(
+            scope=scope,
+            event_name=EVALUATION_EVENT_NAME,
+            attributes=attributes,
+            trace_id=f"{record.trace_id or 0:032x}",
+            span_id=f"{record.span_id or 0:016x}",
+            time_ns=record.timestamp or time.time_ns(),
+        )
+        if feedback is not None:
+            for engine in self.engines:
+                engine.start()
+                engine.pipeline.feedback(feedback)
 
 
 def _exceptions(record: Any, position: Position | None) -> list[BaseException]:

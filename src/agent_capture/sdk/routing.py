@@ -89,6 +89,11 @@ class SdkRouter(Router):
         sees_exporter = bool(self.clients(None))
         return [self._emit(emitter, log, sees_exporter) for log in logs_to_send]
 
+    def emit(self, log: LogData) -> None:
+        provider = self._find_provider()
+        if provider is not None:
+            logs.Emitter(provider).emit(log)
+
     def flush(self) -> None:
         provider, self._unflushed_provider = self._unflushed_provider, None
         if provider is None:

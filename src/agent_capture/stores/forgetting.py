@@ -17,24 +17,32 @@ from typing import IO, cast
 
 import msgspec
 
-from agent_capture.core.feedback import trace_of
+from agent_capture.core.feedback import FEEDBACK_EVENT_NAME, trace_of
 from agent_capture.core.json_values import load_json
+from agent_capture.core.record import RECORD_EVENT_NAME
 from agent_capture.stores import layout
 from agent_capture.stores.feedback import FeedbackLog, decode_feedback
 from agent_capture.stores.files import DRAFT_PATTERN, atomic_write, locked
 
+_NULL = msgspec.Raw(b"null")
 _STALE_DRAFT_SECONDS = 60
 
 _Edit = Callable[[bytes], tuple[bytes, str]]
 """Returns what to write in place of a line, and under which name to count that change."""
 
 
+class _Log(msgspec.Struct):
+    event_name: str = ""
+    body: msgspec.Raw = _NULL
+
+
 class _Line(msgspec.Struct, rename="camel"):
     """What matters here of a record or an outbox line. A held run has it one level down."""
 
     user_hash: str | None = None
-    invocation_id: str = ""
+    invocation_id: str | None = None
     record: _Line | None = None
+    log: _Log | None = None
 
 
 _decode_line = msgspec.json.Decoder(_Line).decode
@@ -72,8 +80,9 @@ class _Forgetting:
         self._directory = directory
         self._user_hash = user_hash
         self._users_ids: set[str] = set()
-        self._users_traces: set[str] = set()
+        """The run ids and trace ids of the user's runs."""
         self._others_ids: set[str] = set()
+        """The same for other users' runs that may have feedback."""
         self._traces_with_feedback: set[str] = set()
 
     def run(self) -> Counter[str]:
@@ -90,6 +99,8 @@ class _Forgetting:
                 removed += _edit_file(path, partial(self._edit_run, noun))
         for path in self._files_in(layout.FEEDBACK):
             removed += _edit_file(path, partial(self._edit_feedback, started))
+        for path in self._files_in(layout.OUTBOX):
+            removed += _edit_file(path, self._edit_unsent_comment)
         self._delete_drafts()
         return removed
 
@@ -108,13 +119,25 @@ class _Forgetting:
             run = _read_run(line)
         except ValueError:
             return _without_torn(line)
-        trace_id = trace_of(run.invocation_id)
+        if run.log is not None and run.log.event_name != RECORD_EVENT_NAME:
+            return line, ""
+        run_id = run.invocation_id or ""
+        trace_id = trace_of(run_id)
         if run.user_hash == self._user_hash:
-            self._users_ids.add(run.invocation_id)
-            self._users_traces.add(trace_id)
+            self._users_ids.update((run_id, trace_id))
             return b"", noun
         if trace_id in self._traces_with_feedback:
-            self._others_ids.update((run.invocation_id, trace_id))
+            self._others_ids.update((run_id, trace_id))
+        return line, ""
+
+    def _edit_unsent_comment(self, line: bytes) -> tuple[bytes, str]:
+        """A comment waits in the outbox as a log record of its own, which names its run and not its user."""
+        with suppress(ValueError):
+            unsent = _read_run(line)
+            has_comment = unsent.log and unsent.log.event_name == FEEDBACK_EVENT_NAME and unsent.log.body != _NULL
+            is_only_others = unsent.invocation_id in self._others_ids and unsent.invocation_id not in self._users_ids
+            if has_comment and not is_only_others:
+                return b"", "unsent comment"
         return line, ""
 
     def _edit_feedback(self, started: datetime, line: bytes) -> tuple[bytes, str]:
@@ -124,7 +147,7 @@ class _Forgetting:
             return _without_torn(line)
         is_for_one_run = not feedback.any_span and feedback.run_id != feedback.trace_id
         named = feedback.run_id if is_for_one_run else feedback.trace_id
-        is_users = named in self._users_ids or named in self._users_traces
+        is_users = named in self._users_ids
         is_others = named in self._others_ids
         if is_users and not is_others:
             return b"", "verdict"
@@ -138,12 +161,15 @@ def _read_run(line: bytes) -> _Line:
     try:
         run = _decode_line(line)
     except (ValueError, RecursionError):
-        run = msgspec.convert(load_json(line.removeprefix(codecs.BOM_UTF8)), _Line)
+        run = _decode_line(msgspec.json.encode(load_json(line.removeprefix(codecs.BOM_UTF8))))
     return run.record or run
 
 
 def _without_torn(line: bytes) -> tuple[bytes, str]:
     """Remove an unreadable line if it is what is left of one write. Anything else was put there by hand, and stays."""
+    with suppress(ValueError):
+        load_json(line)
+        return line, ""
     if line.startswith((b'{"', b"\0")) and line.count(b'"capturedAt"') <= 1:
         return b"", "torn line"
     return line, ""

@@ -11,7 +11,7 @@ import pytest
 
 from agent_capture import CaptureRecord, LocalCaptureStore
 from agent_capture.core.feedback import Feedback, read_feedback
-from agent_capture.pipeline.feedback import Hold
+from agent_capture.pipeline.hold import Hold
 
 HOUR, MEGABYTE = 3600, 1 << 20
 NOON = datetime(2027, 1, 10, 12, tzinfo=timezone.utc)
