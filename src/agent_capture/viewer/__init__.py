@@ -1,0 +1,1 @@
+"""`agent-capture view`: pages for reviewing issues and saving runs as cases. It needs the extra `view`."""

@@ -1,0 +1,266 @@
+"""The viewer's web application: who may ask, and its three screens."""
+
+from __future__ import annotations
+
+import json
+import re
+import secrets
+import threading
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from flask import Flask, Response, abort, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import HTTPException
+
+from agent_capture.core.event import SIGNALS
+from agent_capture.core.json_values import as_text
+from agent_capture.core.record import CaptureRecord
+from agent_capture.evals.case_file import CaseError, file_name, why_unfit
+from agent_capture.evals.case_folder import CaseConflictError, SavedCase, read_case, save_case
+from agent_capture.evals.fictional import fill_placeholders
+from agent_capture.otlp.files import SourceError
+from agent_capture.stores.issues import largest_first, utc
+from agent_capture.terminal import format_duration, printable
+from agent_capture.viewer import charts
+from agent_capture.viewer.index import PAGE_SIZE, Group, Index, Row
+from agent_capture.viewer.transcript import steps_of
+
+_LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
+_SIGNAL = re.compile(rf"(?<!in )\b({'|'.join(SIGNALS)})\b")
+_MAX_FORM_BYTES = 4 << 20
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+class Review(NamedTuple):
+    """What the form of a run holds."""
+
+    output: str = ""
+    contains: str = ""
+    note: str = ""
+
+    @classmethod
+    def of(cls, case: SavedCase | None) -> Review:
+        if case is None:
+            return cls()
+        expected = case.expected
+        output = "" if expected.output is None else as_text(expected.output)
+        return cls(output, "\n".join(expected.texts), expected.note or "")
+
+    def changes_from(self, earlier: Review) -> dict[str, Any]:
+        """The keys of `expected` to set. An untouched field is left out, as the file can hold more than text."""
+        values = {
+            "output": fill_placeholders(self.output) or None,
+            "contains": [fill_placeholders(line.strip()) for line in self.contains.splitlines() if line.strip()],
+            "note": self.note,
+        }
+        return {key: value for key, value in values.items() if getattr(self, key) != getattr(earlier, key).strip()}
+
+
+class Screens:
+    """The pages of one source. Cases are saved in `cases`, or not at all."""
+
+    def __init__(self, index: Index, cases: Path | None) -> None:
+        self._index = index
+        self._cases = cases
+
+    def issues(self) -> str:
+        index = self._index
+        ranked = largest_first(index.issues.values())
+        if not ranked:
+            return render_template("empty.html")
+        period = charts.Period(index.all_runs)
+        start = min(max(request.args.get("start", 0, type=int), 0), len(ranked) - 1)
+        return render_template(
+            "issues.html",
+            issues=ranked[start : start + PAGE_SIZE],
+            start=start,
+            issue_count=len(ranked),
+            period=period,
+            series=charts.time_by_issue(ranked, index.with_issue, period),
+            releases=charts.releases_by_issue(ranked, index.with_issue),
+        )
+
+    def runs(self, issue_id: str) -> str:
+        if not self._index.all_runs.runs:
+            return render_template("empty.html")
+        group = self._group(issue_id)
+        query = request.args.get("q", "").strip()
+        release = request.args.get("release")
+        before = self._index.row(request.args.get("before", ""))
+        page = self._index.page(group, before, query, release)
+        period = charts.Period(self._index.all_runs)
+        return render_template(
+            "runs.html",
+            issue=group,
+            page=page,
+            query=query,
+            release=release,
+            is_first_page=before is None,
+            saved_ids={entry.id for entry in page.entries if self._has_case(entry.id)},
+            period=period,
+            series=charts.time_by_release(group, period),
+            releases=charts.releases_of(group),
+        )
+
+    def run(self) -> ResponseReturnValue:
+        """Show a run, and on a POST save it as a case."""
+        # The id is no part of the path, as a record file may have any text for one.
+        row = self._index.row(request.args.get("id", ""))
+        entry = None if row is None else self._index.entry(row)
+        if row is None or entry is None:
+            abort(404, "This run is not in the source. It may have expired or been deleted.")
+        record = entry.record()
+        group = self._index.issues.get(entry.issue_id or "", self._index.all_runs)
+        if request.args.get("list") == self._index.all_runs.id:
+            group = self._index.all_runs
+        review, status = self._review(record)
+        if request.method == "POST" and status == 200:
+            return redirect(url_for("run", id=record.id, list=request.args.get("list"), saved=1), 303)
+        page = render_template(
+            "run.html",
+            entry=entry,
+            record=record,
+            steps=steps_of(record),
+            issue=self._index.issues.get(entry.issue_id or ""),
+            group=group,
+            why_unfit=why_unfit(record),
+            **_neighbours(group, row),
+            **review,
+        )
+        return page, status
+
+    def version(self) -> str:
+        return str(self._index.version)
+
+    def _group(self, issue_id: str) -> Group:
+        if issue_id == self._index.all_runs.id:
+            return self._index.all_runs
+        if issue_id not in self._index.issues:
+            abort(404, "This issue has no runs in the source. They may have expired or been deleted.")
+        return self._index.issues[issue_id]
+
+    def _has_case(self, record_id: str) -> bool:
+        return self._cases is not None and (self._cases / file_name(record_id)).exists()
+
+    def _review(self, record: CaptureRecord) -> tuple[dict[str, Any], int]:
+        """Save what was posted, if anything. Return the form's part of the page, and the HTTP status."""
+        is_post = request.method == "POST"
+        if self._cases is None:
+            return {}, 403 if is_post else 200
+        typed = Review(*(request.form.get(name, "").replace("\r\n", "\n").strip() for name in Review._fields))
+        seen_version = request.form.get("version") or None
+        try:
+            case = read_case(self._cases, record.id)
+            if not is_post:
+                return {"case": case, "review": Review.of(case), "version": case and case.version}, 200
+            try:
+                save_case(self._cases, record, typed.changes_from(Review.of(case)), seen_version)
+            except CaseConflictError:
+                # The form now carries the other person's version, so a second save is a knowing one.
+                case = read_case(self._cases, record.id)
+                return {"case": case, "review": typed, "version": case and case.version, "theirs": Review.of(case)}, 409
+        except (CaseError, OSError) as error:
+            return {"review": typed, "version": seen_version, "error": str(error)}, 422 if is_post else 200
+        return {}, 200
+
+
+def _neighbours(group: Group, row: Row) -> dict[str, Any]:
+    rows = group.rows()
+    position = group.position(row)
+    return {
+        "number": len(rows) - position,
+        "older": rows[position - 1] if position > 0 else None,
+        "newer": rows[position + 1] if position + 1 < len(rows) else None,
+    }
+
+
+def create_app(index: Index, cases: Path | None, token: str) -> Flask:
+    """Return the WSGI application. It answers only requests that have `token` and a loopback `Host`."""
+    app = Flask(__name__)
+    app.config.update(MAX_CONTENT_LENGTH=_MAX_FORM_BYTES, MAX_FORM_MEMORY_SIZE=_MAX_FORM_BYTES)
+    app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True}
+    app.jinja_env.globals.update(index=index, cases=cases, charts=charts, page_size=PAGE_SIZE)
+    app.jinja_env.filters.update(
+        number="{:,}".format,
+        moment=_moment,
+        duration=format_duration,
+        pretty=_pretty,
+        headline=_headline,
+        text=printable,
+    )
+
+    screens = Screens(index, cases)
+    app.add_url_rule("/", view_func=screens.issues)
+    app.add_url_rule("/issues/<path:issue_id>", view_func=screens.runs)
+    app.add_url_rule("/run", view_func=screens.run, methods=["GET", "POST"])
+    app.add_url_rule("/version", view_func=screens.version)
+
+    @app.url_defaults
+    def add_token(endpoint: str, values: dict[str, Any]) -> None:
+        # A cookie would be sent to every other server on this machine too.
+        values["token"] = token
+
+    @app.before_request
+    def admit() -> Response | None:
+        host = request.headers.get("Host", "").lower()
+        is_loopback = host in _LOOPBACK_NAMES or host.rpartition(":")[0] in _LOOPBACK_NAMES
+        has_token = secrets.compare_digest(request.args.get("token", "").encode(), token.encode())
+        if not (is_loopback and has_token):
+            # No template, as its links have the token.
+            return Response("Open the whole address that `agent-capture view` printed.\n", 403, mimetype="text/plain")
+        if request.endpoint != "static":
+            index.refresh()
+        return None
+
+    @app.after_request
+    def add_headers(response: Response) -> Response:
+        response.headers.update(_HEADERS)
+        return response
+
+    @app.errorhandler(HTTPException)
+    def explain_refusal(error: HTTPException) -> ResponseReturnValue:
+        return render_template("error.html", title=error.name, message=error.description), error.code or 500
+
+    @app.errorhandler(SourceError)
+    @app.errorhandler(OSError)
+    def explain_bad_source(error: Exception) -> ResponseReturnValue:
+        return render_template("error.html", title="The source cannot be read", message=str(error)), 503
+
+    _serve_one_at_a_time(app)
+    return app
+
+
+def _serve_one_at_a_time(app: Flask) -> None:
+    """The server needs threads for browsers' idle connections, but the index is for one thread."""
+    lock, handle = threading.Lock(), app.wsgi_app
+
+    def locked(environ: Any, start_response: Any) -> Any:
+        with lock:
+            return handle(environ, start_response)
+
+    app.wsgi_app = locked  # type: ignore[method-assign]
+
+
+def _headline(summary: str) -> str:
+    """An issue's summary in plain words: "Tool loop" for `tool_loop`."""
+    plain = _SIGNAL.sub(lambda signal: signal[0].replace("_", " "), summary)
+    return plain[:1].upper() + plain[1:]
+
+
+def _moment(seconds: float) -> str:
+    moment = utc(seconds)
+    return f"{moment:%b} {moment.day}, {moment:%H:%M}"
+
+
+def _pretty(value: Any) -> str:
+    """A text as it is, and any other JSON value indented."""
+    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)

@@ -1,0 +1,357 @@
+"""What the viewer keeps of a source: a small row for each run, grouped by issue, and kept up to date."""
+
+from __future__ import annotations
+
+import bisect
+import os
+import re
+import sys
+import time
+from contextlib import ExitStack, suppress
+from operator import attrgetter
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import msgspec
+
+from agent_capture.core.feedback import Feedback, FeedbackIndex, trace_of
+from agent_capture.core.json_values import load_json
+from agent_capture.otlp.files import Source
+from agent_capture.stores.entries import Entry, EntryDecoder, feedback_issue_id
+from agent_capture.stores.feedback import FeedbackLog
+from agent_capture.stores.files import Tail
+from agent_capture.stores.issues import Issue, Title, feedback_title, title_of
+from agent_capture.stores.sources import Filter, LineDecoder, stores_of
+
+PAGE_SIZE = 50
+_SEARCH_SECONDS = 0.1
+# Up to this many new rows are put in their places one by one. For more, sorting all is faster.
+_FEW_ROWS = 200
+_MAX_FIRST_LINE_BYTES = 16 << 20
+_PLAIN_WORD = re.compile(r"[0-9a-z]+")
+
+
+class Row(msgspec.Struct, gc=False):
+    """One run. Its record is read again when a page shows it."""
+
+    id: str
+    run_id: str
+    seconds: float
+    agent: str
+    release: str | None
+    user_hash: str | None
+    fault_id: str | None
+    is_disliked: bool
+    place: Path | bytes
+    """The file in which its line starts at `offset`, or its JSON if it has no line to itself."""
+    offset: int
+
+
+_row_order = attrgetter("seconds", "id")
+
+
+class Group(Issue):
+    """An issue with its runs."""
+
+    def __init__(self, issue_id: str, title: Title) -> None:
+        super().__init__(issue_id, title)
+        self._rows: list[Row] = []
+        self._new_rows: list[Row] = []
+
+    def add_row(self, row: Row) -> None:
+        self.add(row.seconds, row.release, row.user_hash)
+        self._new_rows.append(row)
+
+    def rows(self) -> list[Row]:
+        """Oldest first."""
+        if len(self._new_rows) <= _FEW_ROWS:
+            for row in self._new_rows:
+                bisect.insort(self._rows, row, key=_row_order)
+        else:
+            self._rows = sorted(self._rows + self._new_rows, key=_row_order)
+        self._new_rows.clear()
+        return self._rows
+
+    def position(self, row: Row) -> int:
+        """How many of its runs are older than `row`."""
+        return bisect.bisect_left(self.rows(), _row_order(row), key=_row_order)
+
+
+class Page(NamedTuple):
+    """Some of a group's runs, newest first."""
+
+    entries: list[Entry]
+    continue_before: str | None
+    """The id of the last run that was looked at, if there are older ones."""
+
+
+class Index:
+    """The runs of a source. Call `refresh` first, and use it from one thread at a time."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.version = 0
+        """It goes up with every change."""
+        self._content_decoder = EntryDecoder(with_content=True)
+        self._clear()
+
+    def _clear(self) -> None:
+        self.issues: dict[str, Group] = {}
+        self.all_runs = Group("all", Title("", "All runs"))
+        self.has_content = False
+        self.bad_lines = 0
+        self.version += 1
+        self._faults = Issue("", Title("", ""))
+        self._feedback_issue_ids: set[str] = set()
+        self._rows: dict[str, Row] = {}
+        self._rows_by_trace: dict[str, list[Row]] = {}
+        self._feedback = FeedbackIndex()
+        self._changed_traces: set[str] = set()
+        self._feedback_logs: dict[Path, FeedbackLog] = {}
+        self._stamps: dict[Path, tuple[int, ...]] = {}
+        self._tails: dict[Path, Tail] = {}
+
+    @property
+    def with_issue(self) -> list[Issue]:
+        """A few groups that together have each run with an issue once."""
+        groups = [self._faults, *(self.issues[issue_id] for issue_id in self._feedback_issue_ids)]
+        return [group for group in groups if group.runs]
+
+    def refresh(self) -> None:
+        """Read what was appended. If anything was rewritten or deleted, as by `forget`, read all again."""
+        source = Source([self.path])
+        stamps = {file: _stamp(file) for file in source.files}
+        if self._was_rewritten(stamps):
+            self._clear()
+        try:
+            for file, stamp in stamps.items():
+                if stamp != self._stamps.get(file):
+                    self._read(file)
+                    self._stamps[file] = stamp
+            for directory in stores_of(source):
+                log = self._feedback_logs.setdefault(directory, FeedbackLog(directory))
+                for feedback in log.read_new():
+                    self._add_feedback(feedback)
+        finally:
+            self._apply_feedback()
+
+    def sort(self) -> None:
+        """Do now the sorting that the first page would otherwise wait for."""
+        for group in (self.all_runs, *self.issues.values()):
+            group.rows()
+        for issue in (self.all_runs, self._faults, *self.issues.values()):
+            issue.trend(())
+
+    def row(self, record_id: str) -> Row | None:
+        return self._rows.get(record_id)
+
+    def entry(self, row: Row) -> Entry | None:
+        """Return a run's whole record with its feedback, or None if its file has just changed."""
+        with _Lines() as lines:
+            return self._decode(row, lines.read(row))
+
+    def page(self, group: Group, before: Row | None, query: str, release: str | None) -> Page:
+        """Find a page of runs. A search that takes long stops early, and says where to go on."""
+        rows = group.rows()
+        end = len(rows) if before is None else group.position(before)
+        search = _Search(query)
+        deadline = time.monotonic() + _SEARCH_SECONDS
+        entries: list[Entry] = []
+        with _Lines() as lines:
+            for position in reversed(range(end)):
+                row = rows[position]
+                if release is None or row.release == release:
+                    line = lines.read(row)
+                    if search.may_match(line) or self._has_comment(row):
+                        entry = self._decode(row, line)
+                        if entry is not None and search.matches(entry):
+                            entries.append(entry)
+                if position > 0 and (len(entries) == PAGE_SIZE or time.monotonic() > deadline):
+                    return Page(entries, row.id)
+        return Page(entries, None)
+
+    def _has_comment(self, row: Row) -> bool:
+        feedback = self._feedback.for_run(row.run_id)
+        return feedback is not None and feedback.comment is not None
+
+    def _decode(self, row: Row, line: bytes) -> Entry | None:
+        try:
+            entry = self._content_decoder.from_line(line)
+        except (ValueError, RecursionError):
+            try:
+                entry = self._content_decoder.from_json(load_json(line))
+            except ValueError:
+                return None
+        if entry.id != row.id:
+            return None
+        entry.feedback = self._feedback.for_run(row.run_id) or entry.feedback
+        return entry
+
+    def _was_rewritten(self, stamps: dict[Path, tuple[int, ...]]) -> bool:
+        for file, stamp in self._stamps.items():
+            if stamps.get(file) != stamp:
+                # Only a followed file may change, and only by growing.
+                has_same_inode = stamps.get(file, ())[:1] == stamp[:1]
+                if not has_same_inode or file not in self._tails or self._tails[file].was_rewritten():
+                    return True
+        return any(log.was_rewritten() for log in self._feedback_logs.values())
+
+    def _read(self, file: Path) -> None:
+        if file not in self._tails and _has_object_on_each_line(file):
+            self._tails[file] = Tail(file)
+        whole = LineDecoder(True, self._add_feedback, self._skip_part)
+        if file not in self._tails:
+            source = Source([file])
+            for decoded in source.read(whole.decode, decode_protobuf=whole.decode_protobuf):
+                self._add_in_memory(decoded)
+            source.require("capture records")
+            self.bad_lines += sum(skipped.count for skipped in source.skipped.values())
+            return
+        structure = EntryDecoder(with_content=False)
+        for offset, line in self._tails[file].new_lines():
+            try:
+                self._add(structure.from_line(line), file, offset)
+            except (ValueError, RecursionError):
+                self._add_other_line(line, whole)
+
+    def _add_other_line(self, line: bytes, decoder: LineDecoder) -> None:
+        """Read an OTLP request, or a record as a less strict writer has spelt it."""
+        with suppress(ValueError, RecursionError):
+            return self._add_in_memory(decoder.decode(line))
+        try:
+            self._add_in_memory(decoder.decode(msgspec.json.encode(load_json(line))))
+        except (ValueError, RecursionError):
+            self.bad_lines += not line.isspace()
+
+    def _skip_part(self, noun: str, cause: str) -> None:
+        self.bad_lines += 1
+
+    def _add_in_memory(self, decoded: Entry | list[Entry]) -> None:
+        for entry in decoded if isinstance(decoded, list) else [decoded]:
+            self._add(entry, msgspec.json.encode(entry), 0)
+
+    def _add(self, entry: Entry, place: Path | bytes, offset: int) -> None:
+        if entry.id in self._rows:
+            return
+        fault_id = entry.fault_id
+        row = Row(
+            id=entry.id,
+            run_id=entry.invocation_id,
+            seconds=entry.time.timestamp(),
+            agent=sys.intern(entry.agent_name),
+            release=entry.release and sys.intern(entry.release),
+            user_hash=entry.user_hash and sys.intern(entry.user_hash),
+            fault_id=fault_id and sys.intern(fault_id),
+            is_disliked=False,
+            place=place,
+            offset=offset,
+        )
+        self.version += 1
+        self.has_content |= entry.content == "redacted"
+        self._rows[row.id] = row
+        self.all_runs.add_row(row)
+        trace_id = trace_of(row.run_id)
+        self._rows_by_trace.setdefault(trace_id, []).append(row)
+        if self._feedback.has_trace(trace_id):
+            self._changed_traces.add(trace_id)
+        if fault_id is not None:
+            if fault_id not in self.issues:
+                self.issues[fault_id] = Group(fault_id, title_of(entry))
+            self.issues[fault_id].add_row(row)
+            self._faults.add(row.seconds, row.release, row.user_hash)
+        elif entry.is_disliked:
+            self._dislike(row)
+
+    def _add_feedback(self, feedback: Feedback) -> None:
+        self.version += 1
+        self._feedback.add(feedback)
+        self._changed_traces.add(feedback.trace_id)
+
+    def _apply_feedback(self) -> None:
+        """Move runs into and out of their agent's issue for bad feedback."""
+        rows = [row for trace_id in self._changed_traces for row in self._rows_by_trace.get(trace_id, ())]
+        self._changed_traces.clear()
+        for row in rows:
+            self._feedback.note_run(row.run_id)
+        forgiven = []
+        for row in rows:
+            feedback = self._feedback.for_run(row.run_id)
+            is_disliked = feedback is not None and not feedback.good
+            if row.fault_id is None and is_disliked and not row.is_disliked:
+                self._dislike(row)
+            elif row.is_disliked and not is_disliked:
+                row.is_disliked = False
+                forgiven.append(row)
+        for issue_id in {feedback_issue_id(row.agent) for row in forgiven}:
+            self._feedback_issue_ids.remove(issue_id)
+            for row in self.issues.pop(issue_id).rows():
+                if row.is_disliked:
+                    self._dislike(row)
+
+    def _dislike(self, row: Row) -> None:
+        row.is_disliked = True
+        issue_id = feedback_issue_id(row.agent)
+        if issue_id not in self.issues:
+            self.issues[issue_id] = Group(issue_id, feedback_title(row.agent))
+        self._feedback_issue_ids.add(issue_id)
+        self.issues[issue_id].add_row(row)
+
+
+class _Search:
+    """What someone typed: a piece of content in any case, or the start of an id or of a user's hash."""
+
+    def __init__(self, query: str) -> None:
+        self._query = query
+        self._by_text = Filter(texts=[query])
+        self._longest_word = max(_PLAIN_WORD.findall(query.lower()), key=len, default="").encode()
+
+    def may_match(self, line: bytes) -> bool:
+        """Rule out most lines without decoding them, which makes a search ten times as fast."""
+        return self._longest_word in line.lower()
+
+    def matches(self, entry: Entry) -> bool:
+        ids = (entry.id, entry.invocation_id, entry.user_hash or "")
+        # Short words such as "bad" are hex too.
+        is_id = len(self._query) >= 8 and any(each.startswith(self._query) for each in ids)
+        return not self._query or is_id or self._by_text.passes(entry)
+
+
+class _Lines(ExitStack):
+    """Reads rows' lines, and keeps their files open until its block ends."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._files: dict[Path, IO[bytes]] = {}
+
+    def read(self, row: Row) -> bytes:
+        if isinstance(row.place, bytes):
+            return row.place
+        file = self._files.get(row.place)
+        if file is None:
+            file = self._files[row.place] = self.enter_context(row.place.open("rb"))
+        file.seek(row.offset)
+        return file.readline()
+
+
+def _stamp(file: Path) -> tuple[int, ...]:
+    """Something that changes with a file, and starts with its inode. A pipe can be read once, so it never changes."""
+    if not file.is_file():
+        return ()
+    status = file.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _has_object_on_each_line(file: Path) -> bool:
+    """Whether a file is plain JSON Lines, as a store and the Collector write. Any other is read whole."""
+    if not file.is_file():
+        return False
+    with file.open("rb") as lines:
+        first = lines.readline(_MAX_FIRST_LINE_BYTES)
+        if not first:
+            return True
+        lines.seek(-1, os.SEEK_END)
+        is_finished = lines.read() == b"\n"
+    with suppress(ValueError, RecursionError):
+        msgspec.json.decode(first, type=dict[str, msgspec.Raw])
+        return is_finished
+    return False
