@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from agent_capture import Limits
+from agent_capture.core.feedback import FEEDBACK_EVENT_NAME
 from agent_capture.core.record import RECORD_EVENT_NAME
 from agent_capture.readers import registry
 from agent_capture.readers.base import Reader
@@ -31,8 +32,8 @@ def test_it_follows_each_of_a_readers_lists(monkeypatch, field):
 
 @pytest.mark.parametrize("name", ["local.yaml", "snippets/route-records.yaml"])
 def test_records_are_routed_by_their_event_name(name):
-    conditions = re.findall(r'log\.event_name (..) "(.*)"', (CONFIGS / name).read_text())
-    assert conditions == [("!=", RECORD_EVENT_NAME), ("==", RECORD_EVENT_NAME)]
+    conditions = re.findall(r'log\.event_name (..) "(.*?)"', (CONFIGS / name).read_text())
+    assert conditions == [("!=", RECORD_EVENT_NAME), ("==", RECORD_EVENT_NAME), ("==", FEEDBACK_EVENT_NAME)]
 
 
 def test_a_kafka_message_has_room_for_the_largest_record():
