@@ -20,7 +20,8 @@ processors:
   # Other libraries may put a user's words on that event, and those have passed no redactor.
   transform/verdicts_only:
     log_statements:
-      - conditions: [scope.name != "agent_capture" and log.attributes["gen_ai.evaluation.name"] == "user_feedback"]
+      - conditions:
+          - scope.name != "agent_capture" and log.attributes["gen_ai.evaluation.name"] == "user_feedback"
         statements:
           - keep_matching_keys(log.attributes, "^(event[.]name|gen_ai[.]evaluation[.](name|score[.](label|value)))$")
           - set(log.body, "")

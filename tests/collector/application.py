@@ -7,6 +7,7 @@ from pydoc_data.topics import topics
 
 from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter as GrpcSpanExporter
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter as HttpSpanExporter
+from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
@@ -44,8 +45,9 @@ def span_exporter(collector, protocol):
 class Application:
     """Its redactor changes nothing, so records hold the canary, and nothing else may."""
 
-    def __init__(self, collector, protocol="grpc", **settings):
-        self.tracers, self.loggers = TracerProvider(), logs.LoggerProvider()
+    def __init__(self, collector, protocol="grpc", version="1", **settings):
+        resource = Resource.create({"service.version": version})
+        self.tracers, self.loggers = TracerProvider(resource=resource), logs.LoggerProvider()
         self.tracers.add_span_processor(BatchSpanProcessor(span_exporter(collector, protocol), max_queue_size=50_000))
         self.loggers.add_log_record_processor(logs.BatchLogRecordProcessor(log_exporter(collector, protocol)))
         self._emitted = logs.InMemoryLogRecordExporter()

@@ -30,20 +30,21 @@ def _rows(request):
         resource = _texts(group["resource"])
         for scope in group["scopeLogs"]:
             for log in scope["logRecords"]:
+                time = log.get("timeUnixNano") or log["observedTimeUnixNano"]
                 yield {
-                    "Timestamp": f"{log['timeUnixNano'][:-9]}.{log['timeUnixNano'][-9:]}",
+                    "Timestamp": f"{time[:-9]}.{time[-9:]}",
                     "TraceId": log["traceId"],
-                    "SpanId": log["spanId"],
+                    "SpanId": log.get("spanId", ""),
                     "TraceFlags": log.get("flags", 0),
-                    "SeverityText": log["severityText"],
-                    "SeverityNumber": log["severityNumber"],
+                    "SeverityText": log.get("severityText", ""),
+                    "SeverityNumber": log.get("severityNumber", 0),
                     "ServiceName": resource["service.name"],
-                    "Body": _text(output.plain(log["body"])),
+                    "Body": _text(output.plain(log.get("body", {})) or ""),
                     "ResourceSchemaUrl": group.get("schemaUrl", ""),
                     "ResourceAttributes": resource,
                     "ScopeSchemaUrl": scope.get("schemaUrl", ""),
                     "ScopeName": scope["scope"]["name"],
-                    "ScopeVersion": scope["scope"]["version"],
+                    "ScopeVersion": scope["scope"].get("version", ""),
                     "ScopeAttributes": _texts(scope["scope"]),
                     "LogAttributes": _texts(log),
                 }
