@@ -60,6 +60,7 @@ def test_each_recording_with_earlier_turns_gives_its_history_and_instructions(sc
     [question] = [each.text for each in history if each.role == "user"]
     assert (record.history_length, history[-1].role) == (1, "assistant")
     assert "CANARYHISTORY" in question and "CANARYINPUT" not in str([each.text for each in history])
+    assert not record.conversation.history_cut
     instructions = record.conversation.instructions or ""
     assert instructions.count("CANARYSYSTEM") == ("CANARYSYSTEM" in str(load(scenario)))
 

@@ -171,15 +171,18 @@ def test_json_can_be_cut_anywhere():
             assert whole.startswith(message["parts"][0].get("content", "") if message.get("parts") else "")
 
 
-def test_a_long_chat_past_the_attribute_limit():
+@pytest.mark.parametrize(("oldest_left", "is_cut"), [(0, False), (20, True)])
+def test_a_long_chat_past_the_attribute_limit(oldest_left, is_cut):
     capture = Capture()
     flat = {}
-    for n in range(201):
+    for n in range(oldest_left, 201):
         flat[f"llm.input_messages.{n}.message.role"] = "assistant" if n % 2 else "user"
         flat[f"llm.input_messages.{n}.message.content"] = f"text {n}"
     with capture.start("helper", AGENT), capture.start("model", LLM | {"llm.token_count.prompt": 9}) as span:
         span.set_attributes({"llm.output_messages.0.message.content": "answer"} | flat)
     assert texts(capture) == ("text 200", "answer")
+    conversation = capture.event().conversation
+    assert (conversation.history[-1].text, conversation.history_cut) == ("text 199", is_cut)
     assert dict(capture.span("model").attributes) == LLM | {"llm.token_count.prompt": 9}
 
 

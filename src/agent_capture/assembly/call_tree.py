@@ -108,6 +108,8 @@ class CallTree:
         """Every span in start order, with the call that it is or is part of."""
         self.stopped: dict[Step, Ending] = {}
         """The spans of calls and steps below the root that did not complete."""
+        self.agent_name = ""
+        """The run's own agent, once `metadata.agent_name` has found it."""
 
         self._has_several_scopes = False
         for step in run.steps[1:]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from agent_capture.assembly.call_tree import Call, CallTree
-from agent_capture.assembly.metadata import sub_agent_name
+from agent_capture.assembly.metadata import agent_name, sub_agent_name
 from agent_capture.assembly.pairing import UntracedCall, pair
 from agent_capture.assembly.results import unwrapped, without_media
 from agent_capture.assembly.status import finish_reason
@@ -16,7 +16,7 @@ from agent_capture.core.conversation import Conversation, ToolCall, Turn
 from agent_capture.core.json_values import clean_text
 from agent_capture.core.names import as_name
 from agent_capture.readers.base import UNNAMED_TOOL, first, first_text, in_events, words
-from agent_capture.readers.messages import listed, newest_first, read_message
+from agent_capture.readers.messages import lacks_first_message, listed, newest_first, read_message
 from agent_capture.readers.parts import Message, ToolPart, without_data_urls
 from agent_capture.readers.payloads import Decoder, member
 
@@ -98,12 +98,13 @@ def _continues_on_server(tree: CallTree) -> bool:
     return turn.reply(tree.decode).follows_response or "gen_ai.request.previous_response.id" in turn.step.attributes
 
 
-def read_conversation(tree: CallTree, context: Context, tools: ToolCalls, agent_name: str) -> Conversation:
+def read_conversation(tree: CallTree, context: Context, tools: ToolCalls) -> Conversation:
     history = () if context.is_cut else tuple(_history(tree, context.earlier))
     requested = tools.by_turn()
-    turns = tuple(_turn(tree, turn, tools, requested.get(turn, ()), agent_name) for turn in tree.turns)
+    turns = tuple(_turn(tree, turn, tools, requested.get(turn, ())) for turn in tree.turns)
     documents = tuple(dict.fromkeys(_documents(tree)))
-    return Conversation(_instructions(tree, context) or None, history, turns, documents, context.is_cut)
+    is_cut = context.is_cut or any(lacks_first_message(turn.step.attributes) for turn in tree.main_turns[:1])
+    return Conversation(_instructions(tree, context) or None, history, turns, documents, is_cut)
 
 
 def _instructions(tree: CallTree, context: Context) -> str:
@@ -187,7 +188,7 @@ def _tool_call(tree: CallTree, request: ToolPart, told: ToolPart | None = None) 
     return ToolCall(as_name(request.name) or UNNAMED_TOOL, decode.value(request.value), without_media(result))
 
 
-def _turn(tree: CallTree, turn: Call, tools: ToolCalls, made: Sequence[Call | UntracedCall], own_agent: str) -> Turn:
+def _turn(tree: CallTree, turn: Call, tools: ToolCalls, made: Sequence[Call | UntracedCall]) -> Turn:
     """`made` are the tool calls that followed, for the instrumentations that leave requests out of a reply."""
     reply = turn.reply(tree.decode)
     calls = [_tool_call(tree, request) for request in reply.calls]
@@ -195,7 +196,7 @@ def _turn(tree: CallTree, turn: Call, tools: ToolCalls, made: Sequence[Call | Un
         calls = [ToolCall(tools.outline(call).name, tools.arguments(call)) for call in made]
     elif not calls:
         calls = [_tool_call(tree, call.request) for call in made if isinstance(call, UntracedCall)]
-    agent = sub_agent_name(tree, turn) or own_agent
+    agent = sub_agent_name(tree, turn) or agent_name(tree)
     return Turn(agent, _cleaned(reply.text), tuple(calls), finish_reason(tree, turn), tree.error_type(turn))
 
 

@@ -210,7 +210,7 @@ class RunEvent(CaptureEvent):
 
     @_lazy(None, is_content=True)
     def conversation(self) -> Conversation | None:
-        return conversation.read_conversation(self._tree, self._context, self._tools, self.agent_name)
+        return conversation.read_conversation(self._tree, self._context, self._tools)
 
     @_lazy(True)
     def has_content(self) -> bool:

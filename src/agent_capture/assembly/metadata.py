@@ -36,19 +36,25 @@ class Usage(Struct, gc=False):
 
 def agent_name(tree: CallTree) -> str:
     """Return the name of the first real agent. A workflow's own name is the last resort."""
+    if not tree.agent_name:
+        tree.agent_name = clean_text(_find_agent_name(tree)) or UNNAMED_AGENT
+    return tree.agent_name
+
+
+def _find_agent_name(tree: CallTree) -> str:
     if tree.run.bare:
-        return clean_text(_bare_name(tree))
+        return _bare_name(tree)
     # Only an agent says who it is: an inner workflow may carry the name of the agent that started it.
     agents = (agent for agent in tree.agents if agent.kind == "agent" or agent is tree.root)
     for agent in agents:
         name = agent.reader.agent_name(agent.step)
         if name:
-            return clean_text(name)
+            return name
     for step in tree.run.steps:
         name = tree.registry.reader_for(step).agent_name(step)
         if name and tree.call_of[step].branch is None:
-            return clean_text(name)
-    return clean_text(tree.root.reader.workflow_name(tree.root.step)) or UNNAMED_AGENT
+            return name
+    return tree.root.reader.workflow_name(tree.root.step)
 
 
 def _bare_name(tree: CallTree) -> str:
@@ -59,7 +65,7 @@ def _bare_name(tree: CallTree) -> str:
     exported_name, _ = ai_span_name(root.span.name, kept, others)
     if exported_name == root.span.name:
         return exported_name
-    return resource_text(tree.run, "service.name") or UNNAMED_AGENT
+    return resource_text(tree.run, "service.name") or ""
 
 
 def sub_agent_name(tree: CallTree, call: Call) -> str | None:

@@ -23,6 +23,7 @@ class UntracedCall(NamedTuple):
     result: ToolPart | None
     after: Call
     """The turn, or the traced call that was requested before this one."""
+    is_run_by_provider: bool = False
 
 
 class _Parts:

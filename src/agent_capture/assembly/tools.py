@@ -90,7 +90,7 @@ class ToolCalls:
         for call in self.calls:
             if not isinstance(call, UntracedCall):
                 calls.setdefault(self._tree.turn_before(call), []).append(call)
-            elif not self._is_run_by_provider(call):
+            elif not call.is_run_by_provider:
                 calls.setdefault(call.turn, []).append(call)
         return calls
 
@@ -130,7 +130,7 @@ class ToolCalls:
         if call.result is None:
             return False, None
         is_flagged, result = unwrapped(decode.value(call.result.value), self._tree.root.reader, decode)
-        if self._is_run_by_provider(call):
+        if call.is_run_by_provider:
             is_flagged = is_flagged or provider_call_failed(call.result.value)
         elif _was_offered(call) is False:
             is_flagged = True
@@ -147,17 +147,14 @@ class ToolCalls:
                 traced_ids = {tool.call_id() for tool in self._tree.tools} - {""}
             for request, result in pair(reply.provider_calls, reply.results).items():
                 if request.id not in traced_ids:
-                    yield UntracedCall(turn, request, result, turn)
-
-    def _is_run_by_provider(self, call: UntracedCall) -> bool:
-        return call.request in call.turn.reply(self._tree.decode).provider_calls
+                    yield UntracedCall(turn, request, result, turn, is_run_by_provider=True)
 
     def _is_made_up(self, call: Call, failed: bool) -> bool:
         return call.reader.traces_unknown_tools and call.reader.is_unknown_tool(call.step, failed)
 
     def _is_real_tool(self, call: UntracedCall) -> bool:
         """The model wrote the name, and it goes into every record. So it must be that of a tool that exists."""
-        if self._is_run_by_provider(call):
+        if call.is_run_by_provider:
             return True
         was_offered = _was_offered(call)
         if was_offered is not None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from agent_capture.readers.base import first_text, words
@@ -23,6 +23,8 @@ _LIST_KEYS = words("messages contents choices candidates generations replies out
 _BODY_KEYS = frozenset(words("content contents blocks tool_calls"))
 _FINISH_KEYS = words("finish_reason finishReason stop_reason stopReason")
 _FINISH_HOLDERS = words("response_metadata generation_info meta")
+# These vocabularies have an attribute for each field of each message.
+_FLAT_INPUT_PREFIXES = ("llm.input_messages.", "gen_ai.prompt.")
 _MAX_WRAPPING = 6
 
 
@@ -71,6 +73,16 @@ def last_question(value: Any) -> str:
         elif said_nothing and message.role == "assistant" and message.texts and not message.calls:
             break  # The new message is empty, and what came before this answer is history.
     return ""
+
+
+def lacks_first_message(attributes: Mapping[str, Any]) -> bool:
+    """Return whether a span has lost its oldest messages, as it does past the SDK's limit on attributes."""
+    for prefix in _FLAT_INPUT_PREFIXES:
+        keys = [key for key in attributes if key.startswith(prefix) and key.endswith(".role")]
+        # Some keep the first place for a system prompt, whether there is one or not.
+        if keys and not any(key.startswith((f"{prefix}0.", f"{prefix}1.")) for key in keys):
+            return True
+    return False
 
 
 def whole_reply(value: Any) -> Message:
