@@ -1,6 +1,7 @@
 """Each recorded set-up, live: the real framework, the real SDK and OTLP exporters, and Python's logging bridged."""
 
 import functools
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -26,8 +27,15 @@ LIVE_ONLY = {"after_error": ["smolagents-code"], "long_chat": LONG_CHATS, "aband
 
 
 @functools.cache
+def _play_once(name):
+    """A future keeps a failure too, so that a broken set-up is not played again for each of its tests."""
+    scenarios = SETUPS[name].scenarios + [scenario for scenario, names in LIVE_ONLY.items() if name in names]
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(play, name, scenarios)
+
+
 def played(name):
-    return play(name, SETUPS[name].scenarios + [scenario for scenario, names in LIVE_ONLY.items() if name in names])
+    return _play_once(name).result()
 
 
 def case(name, *values):

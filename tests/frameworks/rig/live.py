@@ -39,6 +39,7 @@ class Capture:
 
     def _keep(self, event):
         fields = {field.name: getattr(event, field.name) for field in dataclasses.fields(event)}
+        del fields["conversation"]
         calls = [call.to_json() for call in event.tool_calls]
         self.events.append({**fields.pop("metadata"), **fields, "tool_calls": calls})
         return True
