@@ -83,3 +83,43 @@ def test_prose_is_in_no_record_when_the_call_fails_without_an_error_status(name,
     with capture.agent(), capture.tool(name) as span:
         span.set_attributes(failure)
     assert names_and_errors(capture) == [("tool", True)]
+
+
+@pytest.mark.parametrize("name", [MADE_UP, "refund Jane Doe"])
+def test_the_tools_on_offer_tell_where_the_telemetry_does_not(name):
+    capture, peeked = Capture(redactor=None), []
+    peeker = Peeker()
+    peeker.on_start = lambda span, parent_context=None: peeked.append(span.to_json())
+    capture.tracer_provider.add_span_processor(peeker)
+    request = said("assistant", asks("1", "返金"), asks("2", name))
+    with capture.agent():
+        done(capture.chat("q", [request], {"gen_ai.tool.definitions": json.dumps([{"name": "返金"}])}))
+        for each in ("返金", name, "run_by_the_application"):
+            with capture.tool(each) as span:
+                span.set_attribute("error.type", "KeyError")
+    assert [call.name for call in capture.record().tool_calls][:3] == ["返金", "tool", "run_by_the_application"]
+    assert capture.span("execute_tool 返金") and capture.span("execute_tool run_by_the_application")
+    capture.assert_no_leak(name)
+    assert name not in "".join(peeked)
+
+
+def test_an_open_span_does_not_show_a_name_that_may_turn_out_to_be_made_up():
+    capture, names = Capture("strands.telemetry.tracer", redactor=None), []
+    peeker = Peeker()
+    peeker.on_start = lambda span, parent_context=None: names.append(span.name)
+    capture.tracer_provider.add_span_processor(peeker)
+    for _ in range(2):
+        done(capture.tool("refund"))
+    assert names == ["execute_tool tool", "execute_tool refund"]
+
+
+@pytest.mark.parametrize("name", ["look up order", "注文を検索"])
+@pytest.mark.parametrize("scope", ["pydantic-ai", "autogen-core", "gcp.vertex.agent", "strands.telemetry.tracer"])
+def test_a_real_tool_keeps_its_name_when_it_fails(name, scope):
+    capture = Capture(scope, redactor=None)
+    with capture.agent(), capture.tool(name) as span:
+        span.set_attribute("error.type", "KeyError")
+        if scope != "pydantic-ai":
+            span.set_attribute("gen_ai.tool.description", "")
+    assert names_and_errors(capture) == [(name, True)]
+    assert capture.span(f"execute_tool {name}").attributes["gen_ai.tool.name"] == name

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
@@ -132,7 +133,7 @@ class ToolCalls:
         is_flagged, result = unwrapped(decode.value(call.result.value), self._tree.root.reader, decode)
         if call.is_run_by_provider:
             is_flagged = is_flagged or provider_call_failed(call.result.value)
-        elif _was_offered(call) is False:
+        elif _was_offered(call.request.name, call.turn) is False:
             is_flagged = True
         return is_flagged or call.result.failed, result
 
@@ -150,13 +151,22 @@ class ToolCalls:
                     yield UntracedCall(turn, request, result, turn, is_run_by_provider=True)
 
     def _is_made_up(self, call: Call, failed: bool) -> bool:
-        return call.reader.traces_unknown_tools and call.reader.is_unknown_tool(call.step, failed)
+        """Return whether the telemetry says that there is no such tool, or the model asked for one not on offer."""
+        if call.reader.traces_unknown_tools and call.reader.is_unknown_tool(call.step, failed):
+            return True
+        turn = self._tree.turn_before(call) if failed else None
+        if turn is None:
+            return False
+        name = call.reader.tool_name(call.step)
+        if _was_offered(name, turn) is not False:
+            return False
+        return any(request.name == name for request in turn.reply(self._tree.decode).calls)
 
     def _is_real_tool(self, call: UntracedCall) -> bool:
         """The model wrote the name, and it goes into every record. So it must be that of a tool that exists."""
         if call.is_run_by_provider:
             return True
-        was_offered = _was_offered(call)
+        was_offered = _was_offered(call.request.name, call.turn)
         if was_offered is not None:
             return was_offered
         # Where all real calls are traced, the usual reason for a missing span is that there is no such tool.
@@ -185,15 +195,15 @@ class ToolCalls:
         return tool.reader.tool_name(tool.step), tool.call_id(), recorded_arguments(tool, self._tree)
 
 
-def _was_offered(call: UntracedCall) -> bool | None:
+def _was_offered(name: str, turn: Call) -> bool | None:
     """Return whether the tool is among those that the model was offered, or None if they are not listed in full."""
     definitions = [
         (str(value), step.length_limit)
-        for reader, step in call.turn.spans
+        for reader, step in turn.spans
         for key, value in step.attributes.items()
         if key.startswith(reader.definition_prefixes) and value and value not in HIDDEN
     ]
-    if any(call.request.name in text for text, _ in definitions):
+    if any(name in text or json.dumps(name) in text for text, _ in definitions):
         return True
     is_whole = bool(definitions) and all(len(text) != length_limit for text, length_limit in definitions)
     return False if is_whole else None

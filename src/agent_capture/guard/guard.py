@@ -24,6 +24,7 @@ from agent_capture.guard.keys import (
     KeyPolicy,
     Memo,
     Row,
+    Signs,
     Treatment,
 )
 from agent_capture.guard.run_errors import (
@@ -33,7 +34,8 @@ from agent_capture.guard.run_errors import (
     recorded_messages,
     stack_messages,
 )
-from agent_capture.readers.base import UNNAMED_TOOL, Reader, overriding
+from agent_capture.guard.tool_names import MadeUpNames
+from agent_capture.readers.base import UNNAMED_TOOL, Reader, first_text, overriding
 from agent_capture.readers.registry import Registry
 from agent_capture.readers.vocabularies import standard
 
@@ -50,6 +52,7 @@ NUMBER_PATTERN = r"-?\d{1,9}(?:\.\d{1,24})?(?:[eE]-\d{1,2})?"
 Attributes = Mapping[str, Any]
 
 _NUMBERS = (int, float)
+_TOOL_NAME_KEYS = ("gen_ai.tool.name", "tool.name")
 _FINISH_REASON = r"[A-Za-z_.-]{1,40}"
 # A longer list of numbers is an embedding, or a text as tokens.
 _MAX_NUMBERS = 32
@@ -81,6 +84,7 @@ class _Precedent(Struct, frozen=True):
     """The edit of an AI span that had no event, link or error, and what another such span must have in common."""
 
     edit: SpanEdit
+    signs: Signs
     kind_key: str
     kind: object
     checked: tuple[tuple[str, object], ...]
@@ -108,6 +112,7 @@ class Guard:
         self._keeps_names = KEEP_SPAN_NAMES in keep_attributes
         self.scopes = Memo(self._read_scope)
         self._precedents: dict[tuple[str, ...], _Precedent] = {}
+        self._made_up = MadeUpNames()
         self._reported_scopes: set[str] = set()
 
     # Where a span stands
@@ -165,11 +170,11 @@ class Guard:
         self.errors.note_messages(_error_messages(step), step.span.context.trace_id)
 
     def passes_whole(self, attributes: Attributes, trace_id: int) -> bool:
-        """For a span of row 4 or 5 with no event, link or status text, return True if it surely needs no edit."""
+        """For a span of row 4 or 5 with no event, link or error, return True if it surely needs no edit."""
         return self.keys.signs[tuple(attributes)].is_innocent and not self.errors.may_show_in(trace_id)
 
     def repeated_edit(self, scope: str, name: str, attributes: Attributes) -> SpanEdit | None:
-        """For a span with no event, link or status text, return the edit of an earlier AI span just like it, if any.
+        """For a span with no event, link or error, return the edit of an earlier AI span just like it, if any.
 
         Most AI spans are such repeats. This takes 1 µs, and `edit_span` 8.
         """
@@ -180,6 +185,8 @@ class Guard:
             value = attributes[key]
             if type(value) is not int and value != accepted and type(value) is not float:
                 return None
+        if precedent.signs.reply_keys:
+            self._made_up.note(attributes, precedent.signs.definition_keys, precedent.signs.reply_keys)
         return precedent.edit
 
     def edit_span(
@@ -222,15 +229,20 @@ class Guard:
             unsafe = [key for key in reader.unsafe_keys(step) if key in step.attributes]
             attributes = attributes.without(key for key in unsafe if not self.keys.is_kept(key))
         name = span.name
-        if name not in scope.safe_names or scope.tool_judges:
+        if self._has_made_up_name(step, scope):
+            name, attributes = f"execute_tool {UNNAMED_TOOL}", _without_tool_name(step.attributes, attributes)
+        elif name not in scope.safe_names or scope.value_cleaners:
             name, attributes = self._edit_ai_names(step, scope, attributes)
+        signs = self.keys.signs[tuple(step.attributes)]
+        if signs.reply_keys:
+            self._made_up.note(step.attributes, signs.definition_keys, signs.reply_keys)
         events = []
         for event in span.events:
             event_name = event.name if is_name(event.name) else "event"
             events.append(EventEdit(event_name, self._edit_attributes(event.attributes or {}, AI)))
         links = [self._edit_attributes(link.attributes or {}, AI) for link in span.links]
         has_description = bool(span.status.description)
-        if events or has_description or not standard.ERROR_TEXT_KEYS.isdisjoint(attributes.removed):
+        if events or has_description or signs.has_error_text:
             self.note_errors(step)
         try:
             reader = self._registry.reader_for(step)
@@ -242,7 +254,7 @@ class Guard:
         edit = SpanEdit(name, attributes, events, links, has_description, is_run)
         is_plain = not (events or links or has_description) and name == span.name and name in scope.safe_names
         asks_readers = scope.value_cleaners or scope.key_removers or (scope.tool_judges and kind == "tool")
-        if is_plain and not asks_readers and not overriding([reader], "is_run"):
+        if is_plain and span.status.is_ok and not asks_readers and not overriding([reader], "is_run"):
             self._set_precedent(step, reader.kind_key, edit)
         return edit
 
@@ -250,14 +262,33 @@ class Guard:
         attributes = step.attributes
         keys = tuple(attributes)
         plan = self.keys.plans[AI][keys]
+        signs = self.keys.signs[keys]
         depends_on_values = edit.attributes.replaced or edit.attributes.removed != plan.removed
-        if depends_on_values or self.keys.signs[keys].has_error_text or len(keys) > MAX_CACHED_KEYS:
+        has_error = signs.has_error_text or "error.type" in attributes
+        if depends_on_values or has_error or len(keys) > MAX_CACHED_KEYS:
             return
         if len(self._precedents) >= _MAX_REMEMBERED:
             self._precedents.clear()
-        checked = tuple((key, attributes[key]) for key, _ in plan.checked)
-        precedent = _Precedent(edit, kind_key, attributes.get(kind_key), checked)
+        inspected = [*(key for key, _ in plan.checked), *filter(attributes.__contains__, _TOOL_NAME_KEYS)]
+        checked = tuple((key, attributes[key]) for key in inspected)
+        precedent = _Precedent(edit, signs, kind_key, attributes.get(kind_key), checked)
         self._precedents[(step.scope, edit.name, *keys)] = precedent
+
+    def _has_made_up_name(self, step: Step, scope: _Scope) -> bool:
+        """Return whether this is a call to a tool that does not exist, or an open one that may turn out to be."""
+        if any(reader.is_unknown_tool(step) for reader in scope.tool_judges):
+            return True
+        span = step.span
+        name = first_text(step.attributes, _TOOL_NAME_KEYS)
+        if not name and span.name.startswith("execute_tool "):
+            name = span.name.removeprefix("execute_tool ")
+        if not name:
+            return False
+        if span.end_time is None:
+            return name in self._made_up or (bool(scope.tool_judges) and span.name not in scope.safe_names)
+        # A tool that works may be one that the application runs for the model under another name.
+        has_failed = not span.status.is_ok or "error.type" in step.attributes
+        return name in self._made_up and (has_failed or not is_name(name))
 
     def _edit_ai_names(self, step: Step, scope: _Scope, edit: AttributeEdit) -> tuple[str, AttributeEdit]:
         """Return an AI span's name, and `edit` with the changes to names that stand in its allowed attributes."""
@@ -266,11 +297,6 @@ class Guard:
             texts = {key: value for key, value in edit.apply(attributes).items() if isinstance(value, str)}
             cleaned = {key: reader.safe_value(text) for key, text in texts.items() if reader.safe_value(text) != text}
             edit = AttributeEdit(edit.removed, {**edit.replaced, **cleaned})
-        for reader in scope.tool_judges:
-            if reader.is_unknown_tool(step):
-                keys = {"gen_ai.tool.name", *reader.tool_name_keys}.intersection(attributes).difference(edit.removed)
-                unnamed = {key: UNNAMED_TOOL for key in keys if attributes[key] != UNNAMED_TOOL}
-                return f"execute_tool {UNNAMED_TOOL}", AttributeEdit(edit.removed, {**edit.replaced, **unnamed})
         if self._keeps_names or name in scope.safe_names:
             return name, edit
         for reader in scope.namers:
@@ -441,6 +467,15 @@ def _safe_part(treatment: Treatment, value: Any, attributes: Attributes) -> Any:
     if treatment is Treatment.STATEMENT:
         return values.sql_without_literals(value, attributes.get("db.system.name") or attributes.get("db.system"))
     return values.frames_only(value, attributes.get("exception.message"), attributes.get("exception.type"))
+
+
+def _without_tool_name(attributes: Attributes, edit: AttributeEdit) -> AttributeEdit:
+    """Return `edit`, with the tool's name replaced in every attribute that holds it."""
+    name = first_text(attributes, _TOOL_NAME_KEYS)
+    if not name or name == UNNAMED_TOOL:
+        return edit
+    kept = edit.apply(attributes)
+    return AttributeEdit(edit.removed, {**edit.replaced, **{key: UNNAMED_TOOL for key in kept if kept[key] == name}})
 
 
 def _has_text(value: object) -> bool:

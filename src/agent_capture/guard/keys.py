@@ -29,6 +29,10 @@ _CONTENT_WORDS = frozenset(
     {"input", "inputs", "output", "outputs", "prompt", "prompts", "completion", "completions", "messages", "transcript"}
 )
 _WORD_END = r"[._:-]|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])"
+# A model's whole reply as JSON, or the name of one tool that it asks for.
+_REPLY_KEY = re.compile(
+    r"gen_ai\.output\.messages|(?:llm\.output_messages|gen_ai\.completion)\..*\.tool_calls\..*\.name"
+)
 _MAX_CACHED = 4096
 MAX_CACHED_KEYS = 64
 
@@ -83,6 +87,10 @@ class Signs(Struct, frozen=True):
     has_error_text: bool
     is_innocent: bool
     """It has none of those, and no error's type."""
+    definition_keys: Keys
+    """They list the tools that a model was offered."""
+    reply_keys: Keys
+    """With those: these say which tools it asked for."""
 
 
 class Plan(Struct, frozen=True):
@@ -114,6 +122,7 @@ class KeyPolicy:
     def __init__(self, registry: Registry, keep_attributes: Iterable[str] = ()) -> None:
         self._registry = registry
         self._kept_globs = [re.compile(fnmatch.translate(glob)) for glob in keep_attributes]
+        self._definition_prefixes = tuple({each for reader in registry.readers for each in reader.definition_prefixes})
         self._key_signs = Memo(self._signs_of_key)
         self.signs: Memo[Keys, Signs] = Memo(self._signs_of_keys)
         self.plans: dict[Row, Memo[Keys, Plan]] = {}
@@ -192,7 +201,9 @@ class KeyPolicy:
         has_error_text = not standard.ERROR_TEXT_KEYS.isdisjoint(keys)
         has_error_type = any(key in keys for key in standard.ERROR_TYPE_KEYS)
         is_innocent = not (is_ai or content_like or has_error_text or has_error_type)
-        return Signs(is_ai, tuple(content_like), has_error_text, is_innocent)
+        definition_keys = tuple(key for key in keys if key.startswith(self._definition_prefixes))
+        reply_keys = tuple(filter(_REPLY_KEY.fullmatch, keys)) if definition_keys else ()
+        return Signs(is_ai, tuple(content_like), has_error_text, is_innocent, definition_keys, reply_keys)
 
 
 def _plan(treatments: Memo[str, Treatment], keys: Keys) -> Plan:

@@ -21,6 +21,7 @@ UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 # The last words of names like `Support agent`.
 _TITLES = ("agent", "assistant", "workflow", "team", "crew", "tool")
+_TOOL_DESCRIPTION_KEYS = ("gen_ai.tool.description", "gen_ai.tool.json_schema", "tool.description")
 _MAX_COUNT_DIGITS = 18
 
 
@@ -143,9 +144,9 @@ class Reader:
         name = first_text(step.attributes, self.tool_name_keys)
         if not name and span.name.startswith("execute_tool "):
             name = span.name.partition(" ")[2]
-        # No model provider takes a tool with prose for a name.
-        if not name or is_name(name):
+        if not name or is_name(name) or any(key in step.attributes for key in _TOOL_DESCRIPTION_KEYS):
             return False
+        # The name is prose, and the framework has nothing to say about such a tool.
         has_succeeded = span.end_time is not None and span.status.is_ok and "error.type" not in step.attributes
         return failed or not has_succeeded
 

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import SpanProcessor
+from opentelemetry.trace import StatusCode
 
 from agent_capture.guard.edits import SpanEdit
 from agent_capture.guard.keys import AI, INSIDE_AI, NEAR_AI, OTHER, PERHAPS_AI, Row
@@ -33,6 +34,7 @@ _LIFTED_ATTRIBUTE_LIMIT = 20_000
 # An open span keeps its latest exceptions under this name, as it may turn out to be AI telemetry only at its end.
 _EXCEPTIONS_ATTRIBUTE = "_agent_capture_exceptions"
 _MAX_EXCEPTIONS = 8
+_ERROR = StatusCode.ERROR
 
 
 class EngineProcessor(SpanProcessor):
@@ -220,7 +222,7 @@ class SpanGate:
         """Return an ended span with the guard's changes, and within the team's own limit on attributes."""
         guard, attributes, limit = self.engine.guard, span._attributes._dict, self._attribute_limit
         # Most spans have no event, link or error. Deciding those from their keys takes 3 µs, not 15.
-        if not (span._events._dq or span._links._dq or span._status._description or sys.exc_info()[1]):
+        if not (span._events._dq or span._links._dq or span._status._status_code is _ERROR or sys.exc_info()[1]):
             if row is AI:
                 edit = guard.repeated_edit(span._instrumentation_scope._name, span._name, attributes)
                 if edit is not None:

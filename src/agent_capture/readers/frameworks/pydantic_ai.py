@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import Any
 
 from agent_capture.core.step import Step
-from agent_capture.readers.base import Ending, first, first_count, words
+from agent_capture.readers.base import Ending, exception_text, first, first_count, words
 from agent_capture.readers.messages import listed, read_message
 from agent_capture.readers.payloads import Decoder, as_object, member
 from agent_capture.readers.quirks import Quirks
@@ -48,6 +48,10 @@ class PydanticAIReader(GenAIReader):
     content_switch = "InstrumentationSettings(include_content=True)"
     traces_unknown_tools = True
     quirks = Quirks(traces_tools=True, history_of=_history)
+
+    def is_unknown_tool(self, step: Step, failed: bool = False) -> bool:
+        # Only early versions give such a call a span.
+        return self.kind(step) == "tool" and exception_text(step).startswith("Unknown tool name: ")
 
     def ending(self, step: Step) -> Ending | None:
         result = step.attributes.get("final_result")
