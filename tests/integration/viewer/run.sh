@@ -1,5 +1,5 @@
 #!/bin/sh
-# The viewer in real Chromium, from the list of issues to a case that pytest runs. Needs uv, python3 and Chromium.
+# Issues from the support example, and the viewer in real Chromium up to a case that pytest runs. Needs uv and python3.
 # CHROMIUM names the browser. If there is none, root on Debian, as in CI, installs the package.
 set -eu
 cd "$(dirname "$0")/../../.."
@@ -18,6 +18,6 @@ python=$(python3 -c '
 import sys
 from tests.frameworks.environments import python_with
 print(python_with("viewer", sys.argv[1:]))
-' flask playwright pytest)
+' flask playwright pydantic-ai-slim==2.85.0 pytest)
 unset PYTHONDONTWRITEBYTECODE
 exec "$python" -m pytest -q tests/integration/viewer "$@"
