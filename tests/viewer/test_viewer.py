@@ -153,6 +153,14 @@ def test_runs_are_paged_newest_first_and_searched(tmp_path, monkeypatch):
     assert f"before={59:032x}" in browser.get("/issues/all?q=rude")
 
 
+def test_runs_without_text_do_not_hide_those_that_can_be_reviewed(tmp_path):
+    runs = [run(n, **FAULT, content="omitted" if n % 2 == 0 else "redacted") for n in range(1, 5)]
+    browser = Browser(write(tmp_path / "f", *runs), None)
+    assert browser.listed(f"/issues/{FAULT['issue']}") == [3, 1]
+    assert browser.listed(f"/issues/{FAULT['issue']}?every=1") == [4, 3, 2, 1]
+    assert re.search(r"id=(\w+)[^>]*>Newer", browser.get(RUN))[1] == f"{3:032x}"
+
+
 def test_a_run_reads_in_the_order_in_which_it_happened(tmp_path):
     turns = [{"text": text, "toolCalls": [{"name": name}]} for text, name in (("ONE", "first"), ("TWO", "second"))]
     conversation = {"history": [{"role": "user", "text": "BEFORE"}], "turns": [*turns, {"text": "ANSWER"}]}

@@ -23,7 +23,7 @@ from agent_capture.otlp.files import SourceError
 from agent_capture.stores.issues import largest_first, utc
 from agent_capture.terminal import format_duration, printable
 from agent_capture.viewer import charts
-from agent_capture.viewer.index import PAGE_SIZE, Group, Index, Row
+from agent_capture.viewer.index import PAGE_SIZE, Group, Index, Query
 from agent_capture.viewer.transcript import steps_of
 
 _LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
@@ -93,17 +93,18 @@ class Screens:
         if not self._index.all_runs.runs:
             return render_template("empty.html")
         group = self._group(issue_id)
-        query = request.args.get("q", "").strip()
-        release = request.args.get("release")
+        text = request.args.get("q", "").strip()
+        # Past `content_per_issue` an issue's newest runs have no text, and would hide those that can be reviewed.
+        needs_content = 0 < group.runs_with_content < group.runs and not text and "every" not in request.args
+        query = Query(text, request.args.get("release"), needs_content)
         before = self._index.row(request.args.get("before", ""))
-        page = self._index.page(group, before, query, release)
+        page = self._index.page(group, before, query)
         period = charts.Period(self._index.all_runs)
         return render_template(
             "runs.html",
             issue=group,
             page=page,
             query=query,
-            release=release,
             is_first_page=before is None,
             saved_ids={entry.id for entry in page.entries if self._has_case(entry.id)},
             period=period,
@@ -133,7 +134,9 @@ class Screens:
             issue=self._index.issues.get(entry.issue_id or ""),
             group=group,
             why_unfit=why_unfit(record),
-            **_neighbours(group, row),
+            number=group.runs - group.position(row),
+            older=group.neighbour(row, -1),
+            newer=group.neighbour(row, 1),
             **review,
         )
         return page, status
@@ -171,16 +174,6 @@ class Screens:
         except (CaseError, OSError) as error:
             return {"review": typed, "version": seen_version, "error": str(error)}, 422 if is_post else 200
         return {}, 200
-
-
-def _neighbours(group: Group, row: Row) -> dict[str, Any]:
-    rows = group.rows()
-    position = group.position(row)
-    return {
-        "number": len(rows) - position,
-        "older": rows[position - 1] if position > 0 else None,
-        "newer": rows[position + 1] if position + 1 < len(rows) else None,
-    }
 
 
 def create_app(index: Index, cases: Path | None, token: str) -> Flask:

@@ -41,6 +41,7 @@ class Row(msgspec.Struct, gc=False):
     release: str | None
     user_hash: str | None
     fault_id: str | None
+    has_content: bool
     is_disliked: bool
     place: Path | bytes
     """The file in which its line starts at `offset`, or its JSON if it has no line to itself."""
@@ -55,11 +56,13 @@ class Group(Issue):
 
     def __init__(self, issue_id: str, title: Title) -> None:
         super().__init__(issue_id, title)
+        self.runs_with_content = 0
         self._rows: list[Row] = []
         self._new_rows: list[Row] = []
 
     def add_row(self, row: Row) -> None:
         self.add(row.seconds, row.release, row.user_hash)
+        self.runs_with_content += row.has_content
         self._new_rows.append(row)
 
     def rows(self) -> list[Row]:
@@ -75,6 +78,25 @@ class Group(Issue):
     def position(self, row: Row) -> int:
         """How many of its runs are older than `row`."""
         return bisect.bisect_left(self.rows(), _row_order(row), key=_row_order)
+
+    def neighbour(self, row: Row, step: int) -> Row | None:
+        """The next newer (1) or older (-1) run. From one with content, those without are passed over."""
+        rows = self.rows()
+        end = len(rows) if step > 0 else -1
+        others = (rows[position] for position in range(self.position(row) + step, end, step))
+        return next((other for other in others if other.has_content or not row.has_content), None)
+
+
+class Query(NamedTuple):
+    """Which of a group's runs to list."""
+
+    text: str
+    release: str | None
+    needs_content: bool
+
+    def admits(self, row: Row) -> bool:
+        """Whether a run passes all but the search for `text`, which needs its record."""
+        return self.release in (None, row.release) and (row.has_content or not self.needs_content)
 
 
 class Page(NamedTuple):
@@ -98,7 +120,6 @@ class Index:
     def _clear(self) -> None:
         self.issues: dict[str, Group] = {}
         self.all_runs = Group("all", Title("", "All runs"))
-        self.has_content = False
         self.bad_lines = 0
         self.version += 1
         self._faults = Issue("", Title("", ""))
@@ -150,17 +171,17 @@ class Index:
         with _Lines() as lines:
             return self._decode(row, lines.read(row))
 
-    def page(self, group: Group, before: Row | None, query: str, release: str | None) -> Page:
+    def page(self, group: Group, before: Row | None, query: Query) -> Page:
         """Find a page of runs. A search that takes long stops early, and says where to go on."""
         rows = group.rows()
         end = len(rows) if before is None else group.position(before)
-        search = _Search(query)
+        search = _Search(query.text)
         deadline = time.monotonic() + _SEARCH_SECONDS
         entries: list[Entry] = []
         with _Lines() as lines:
             for position in reversed(range(end)):
                 row = rows[position]
-                if release is None or row.release == release:
+                if query.admits(row):
                     line = lines.read(row)
                     if search.may_match(line) or self._has_comment(row):
                         entry = self._decode(row, line)
@@ -242,12 +263,12 @@ class Index:
             release=entry.release and sys.intern(entry.release),
             user_hash=entry.user_hash and sys.intern(entry.user_hash),
             fault_id=fault_id and sys.intern(fault_id),
+            has_content=entry.content == "redacted",
             is_disliked=False,
             place=place,
             offset=offset,
         )
         self.version += 1
-        self.has_content |= entry.content == "redacted"
         self._rows[row.id] = row
         self.all_runs.add_row(row)
         trace_id = trace_of(row.run_id)
