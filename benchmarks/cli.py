@@ -36,6 +36,7 @@ ON_RECORDS = {
     "list --json": ["list", "--json"],
     "list --limit 50": ["list", "--limit", "50"],
     "stats": ["stats"],
+    "issues": ["issues"],
     "export pydantic-evals": ["export", "--format", "pydantic-evals"],
     "export adk --expected": ["export", "--format", "adk", "--expected"],
 }
