@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.integration.evals.test_pages import CHECKOUT, follow
+from tests.integration.evals.test_pages import CHECKOUT, follow, read
 
 FAILURES = {
     "a tool that raises": "Please refund A-1042 and look up b-7. I am user1@example.com.",
@@ -21,6 +21,11 @@ FAILURES = {
     "a provider error": "Order A-1042 came broken: [photo]",
     "a refusal": "How do I sharpen my knife?",
 }
+EDIT = """
+import json, pathlib, sys
+file = pathlib.Path(sys.argv[1])
+file.write_text(json.dumps(json.loads(file.read_text()) | {changes}))
+"""
 
 
 @pytest.fixture
@@ -28,16 +33,22 @@ def example(tmp_path):
     return shutil.copytree(CHECKOUT / "examples/support_chat", tmp_path / "examples/support_chat")
 
 
-def test_the_tutorial_on_pydantic_ai(example, tmp_path):
-    follow("tutorial.md", tmp_path)
+def test_the_tutorial(example, tmp_path):
+    """Its JSON block is an edit by hand, which `EDIT` makes."""
+    page = read("tutorial.md")
+    edit = re.search(r"```json\n(.*?)```", page, re.S)
+    (tmp_path / "edit.py").write_text(EDIT.format(changes=edit[1]))
+    step = '```console\n$ python ../edit.py $(grep -l "Then cancel it" cases/*.json)\n```'
+    follow(page.replace(edit[0], step), tmp_path)
     written = [path for path in tmp_path.glob("my-tutorial/ca*/**/*") if path.is_file()]
     assert len(written) > len(FAILURES) and not any("ada@example.com" in path.read_text() for path in written)
 
 
-@pytest.mark.parametrize("framework", ["pydantic_ai", "langgraph"])
-def test_each_failure_is_red_and_then_green(example, framework):
+def test_each_failure_is_red_and_then_green_on_langgraph(example):
+    """The tutorial shows the same on Pydantic AI."""
+
     def run(*arguments, release="broken"):
-        variables = {**os.environ, "FRAMEWORK": framework, "RELEASE": release}
+        variables = {**os.environ, "FRAMEWORK": "langgraph", "RELEASE": release}
         return subprocess.run([sys.executable, *arguments], cwd=example, env=variables, capture_output=True, text=True)
 
     def outcomes(release="broken"):

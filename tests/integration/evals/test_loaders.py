@@ -99,3 +99,69 @@ def test_openai(export, answers):
     # Tool calls are checked only as they are iterated.
     requested = [each["id"] for message in chats[0] for each in message.get("tool_calls", ())]
     assert requested == [message["tool_call_id"] for message in chats[0] if message["role"] == "tool"]
+
+
+# History, and adding to a file that the tool itself has saved
+
+HISTORY = [
+    {"role": "assistant", "text": "Hello."},
+    {"role": "user", "text": "Where is order 7?"},
+    {"role": "assistant", "toolCalls": [{"name": "find_order", "arguments": {"id": 7}, "result": "packed"}]},
+    {"role": "assistant", "text": "Packed."},
+]
+
+
+@pytest.fixture
+def export_follow_up(tmp_path):
+    def run(name, file, record_id="first"):
+        follow_up = record(record_id, inputText="Cancel it.", historyLength=1, conversation={"history": HISTORY})
+        with pytest.raises(SystemExit) as ending:
+            main(["export", str(write(tmp_path / "f", follow_up)), "-f", name, "-o", str(tmp_path / file)])
+        assert ending.value.code == 0
+        return tmp_path / file
+
+    return run
+
+
+@pytest.mark.parametrize("file", ["cases.json", "cases.yaml"])
+def test_pydantic_evals_with_history(export_follow_up, file):
+    from pydantic_ai.messages import ModelMessage
+    from pydantic_evals import Dataset
+    from pydantic_evals.evaluators import EqualsExpected
+    from typing_extensions import TypedDict
+
+    class FollowUp(TypedDict):
+        user_prompt: str
+        message_history: list[ModelMessage]
+
+    path = export_follow_up("pydantic-evals", file)
+    dataset = Dataset[str | FollowUp, str, dict].from_file(path)
+    dataset.cases[0].expected_output = "Cancelled.\n\n"
+    dataset.add_evaluator(EqualsExpected())
+    dataset.to_file(path)
+    merged = Dataset[str | FollowUp, str, dict].from_file(export_follow_up("pydantic-evals", file, "second"))
+    assert (merged.cases[0], merged.evaluators) == (dataset.cases[0], dataset.evaluators)
+    inputs = merged.cases[1].inputs
+    kinds = [part.part_kind for message in inputs["message_history"] for part in message.parts]
+    assert (inputs["user_prompt"], kinds) == ("Cancel it.", ["text", "user-prompt", "tool-call", "tool-return", "text"])
+
+
+@pytest.mark.parametrize("by_alias", [False, True])
+def test_adk_with_history(export_follow_up, by_alias):
+    from google.adk.evaluation.local_eval_sets_manager import load_eval_set_from_file
+
+    path = export_follow_up("adk", "a.evalset.json")
+    path.write_text(load_eval_set_from_file(str(path), "a").model_dump_json(indent=2, by_alias=by_alias))
+    first, second = load_eval_set_from_file(str(export_follow_up("adk", path.name, "second")), "a").eval_cases
+    earlier, new = second.conversation
+    assert (first.eval_id, new.user_content.parts[0].text, new.final_response) == ("first", "Cancel it.", None)
+    assert (earlier.final_response.parts[0].text, earlier.intermediate_data.tool_uses[0].args) == ("Packed.", {"id": 7})
+
+
+def test_inspect_with_history(export_follow_up):
+    from inspect_ai.dataset import json_dataset
+
+    [sample] = json_dataset(str(export_follow_up("inspect", "cases.jsonl")))
+    texts = [message.text for message in sample.input]
+    assert texts == ["Hello.", "Where is order 7?", "", "packed", "Packed.", "Cancel it."]
+    assert sample.input[2].tool_calls[0].id == sample.input[3].tool_call_id

@@ -1,4 +1,4 @@
-"""Runs the shell sessions of the tutorial and the command's page. In their output `...` stands for any text."""
+"""Runs the shell sessions of a page of the manual. In their output `...` stands for any text."""
 
 import os
 import re
@@ -13,8 +13,12 @@ CHECKOUT = Path(__file__).resolve().parents[3]
 MARK = "--- next command ---"
 
 
-def follow(page, directory, endpoint=""):
-    blocks = re.findall(r"```console\n(.*?)```", (CHECKOUT / "docs" / page).read_text(encoding="utf-8"), re.S)
+def read(page):
+    return (CHECKOUT / "docs" / page).read_text(encoding="utf-8")
+
+
+def follow(text, directory, endpoint=""):
+    blocks = re.findall(r"```console\n(.*?)```", text, re.S)
     steps = [step.partition("\n")[::2] for block in blocks for step in re.split(r"^\$ ", block, flags=re.M)[1:]]
     script = "".join(f'{command}\necho "{MARK}$?"\n' for command, _ in steps)
     printed = subprocess.run(
@@ -32,16 +36,24 @@ def follow(page, directory, endpoint=""):
         assert code == "0" and re.fullmatch(pattern, " ".join(output.split())), f"$ {command}\n{output}"
 
 
-def test_the_tutorial(tmp_path):
-    shutil.copytree(CHECKOUT / "examples/tutorial", tmp_path / "examples/tutorial")
-    follow("tutorial.md", tmp_path)
-    written = [*tmp_path.glob("my-tutorial/captures/*"), tmp_path / "my-tutorial/cases.json"]
-    assert len(written) == 2 and not any("ada@example.com" in path.read_text() for path in written)
+def test_the_pydantic_evals_example_fails_until_its_bug_is_fixed(tmp_path):
+    shutil.copytree(CHECKOUT / "examples/order_lookup", tmp_path, dirs_exist_ok=True)
+    session = """```console
+$ python serve.py > /dev/null
+$ agent-capture export captures --format pydantic-evals -o cases.json
+Wrote 1 case to cases.json. ...
+$ python evaluate.py; echo "exit code $?"
+FAIL Is order b-7 on its way? Write to user1@example.com. -> KeyError: 'b-7' ... exit code 1
+$ sed -i.bak 's/ORDERS.order_id./ORDERS[order_id.upper()]/' agent.py
+$ python evaluate.py
+PASS ... 1 of 1 passed
+```"""
+    follow(session, tmp_path)
 
 
 def test_the_commands_page(tmp_path):
-    subprocess.run([sys.executable, CHECKOUT / "examples/tutorial/serve.py"], cwd=tmp_path, check=True)
+    subprocess.run([sys.executable, CHECKOUT / "examples/order_lookup/serve.py"], cwd=tmp_path, check=True)
     shutil.copy(CHECKOUT / "tests/recordings/pydantic-ai/tool_error.traces.jsonl", tmp_path / "traces.jsonl")
     with receiver() as backend:
-        follow("cli.md", tmp_path, backend.endpoint)
+        follow(read("cli.md"), tmp_path, backend.endpoint)
     assert [record.error_type for record in backend.records()] == ["KeyError"]
