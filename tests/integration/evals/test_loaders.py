@@ -19,7 +19,7 @@ TEXTS = [
 CALLS = [
     call(result={"state": "shipped"}),
     call(arguments="7", result=[1]),
-    call(arguments=None, result=None, error=True),
+    call(arguments=None, result=None),
 ]
 RECORDS = [record(f"r{n}", inputText=text, outputText=text, toolCalls=CALLS) for n, text in enumerate(TEXTS)]
 RECORDS.append(record("failed", status="failed", errorType="KeyError", outputText="", toolCalls=[]))
