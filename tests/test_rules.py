@@ -7,6 +7,7 @@ import pytest
 
 import agent_capture
 from agent_capture import CaptureEvent, ToolActivity, rules
+from agent_capture.core.event import SIGNALS
 from tests.support.pipeline import Pipeline
 
 EVENT = CaptureEvent("support", "t-s", "s1", "u1", None, "completed", "in", "out")
@@ -32,7 +33,14 @@ def test_rules_on_status(status, failed, unsuccessful):
     event = replace(EVENT, status=status)
     assert rules.BUILT_IN["failed"](event) is failed
     assert rules.BUILT_IN["unsuccessful"](event) is unsuccessful
+    assert rules.BUILT_IN["suspicious"](event) is unsuccessful
     assert rules.BUILT_IN["always"](event) is True
+
+
+@pytest.mark.parametrize("signal", SIGNALS)
+def test_each_signal_is_a_rule_and_makes_a_run_suspicious(signal):
+    event = replace(EVENT, signals=(signal,), tool_calls=(ToolActivity("a", error=signal == "tool_error"),))
+    assert {name for name, rule in rules.BUILT_IN.items() if rule(event) is True} == {signal, "suspicious", "always"}
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import pytest
 
 import agent_capture
 from agent_capture import ToolActivity, default_redactor
+from agent_capture.core.conversation import Conversation, Message, ToolCall, Turn
 from agent_capture.redactors import Presidio, chain, keep_all, keep_only, map_strings
 from agent_capture.settings import values
 from tests.redactors.samples import record
@@ -53,6 +54,18 @@ def test_keep_only(redactor, texts, search, pay):
 def test_keep_only_refuses_unknown_fields(fields):
     with pytest.raises(ValueError, match=r"field|not one of"):
         keep_only(*fields)
+
+
+def test_keep_only_drops_the_conversation_unless_it_is_named_and_limits_its_calls():
+    def conversation(*results):
+        calls = tuple(ToolCall(call.name, None, result) for call, result in zip(CALLS, results, strict=True))
+        return Conversation("rules", (Message("assistant", "hello", calls),), (Turn("a", "bye"),), ("page",))
+
+    given = replace(FULL, conversation=conversation({"n": 2, "by": "bob"}, "declined"), history_length=1)
+    assert keep_only("input_text", "output_text", "arguments", "result")(given) == replace(given, conversation=None)
+    assert keep_only("conversation")(given).conversation == given.conversation
+    assert keep_only("conversation", tools="pay")(given).conversation == conversation(None, "declined")
+    assert keep_only("conversation", "result.n")(given).conversation == conversation({"n": 2}, None)
 
 
 async def exclaim(given):

@@ -1,14 +1,16 @@
 import dataclasses
+import functools
 import logging
 import sys
+from datetime import timedelta
 
 import pytest
 from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
 
-from agent_capture import CaptureEvent, CaptureRecord, Limits, ToolActivity
+from agent_capture import CaptureEvent, CaptureRecord, Limits, ToolActivity, redactors
 from agent_capture.debug import ConsoleDebugCapture, FileDebugCapture, LogDebugCapture
 from agent_capture.sdk.logs import InMemoryLogRecordExporter
-from agent_capture.settings import Settings, resolve, values
+from agent_capture.settings import TABLE, Keywords, Settings, resolve, resolve_flags, values
 from agent_capture.stores.local import LocalCaptureStore
 
 PREFIX = "OTEL_AGENT_CAPTURE_"
@@ -38,17 +40,23 @@ class Sink:
 
 
 EVERY_ROUTE = {
-    "redactor": lambda record: record,
+    "redactor": "keep_all",
+    "conversation": True,
+    "labels": ["tenant"],
+    "pseudonym_key": "k" * 16,
+    "hold": "2h",
     "debug": Sink(),
     "error_text": True,
     "keep_attributes": ["*"],
     "trusted_processors": ["SimpleSpanProcessor"],
+    # It is never started, so it makes no directory.
+    "store": LocalCaptureStore("unused"),
 }
 
 
 def assert_no_route_for_content(settings):
     assert settings.enabled
-    assert [name for name in EVERY_ROUTE if getattr(settings, name)] == []
+    assert [name for name in EVERY_ROUTE if getattr(settings, name) and name != "store"] == []
 
 
 @pytest.fixture
@@ -97,6 +105,14 @@ def test_the_switch_beats_code_and_file(off, caplog):
         ("KEEP_ATTRIBUTES", "app.*\nteam.id", ("app.*", "team.id")),
         ("KEEP_ATTRIBUTES", "[ab].id,x.[yz]", ("[ab].id", "x.[yz]")),
         ("TRUSTED_PROCESSORS", "A , B", ("A", "B")),
+        ("GUARD", " All", "all"),
+        ("BARE_CALLS", "yes", True),
+        ("LABELS", "tenant.id, user.tier,prompt_version,tenant.id", ("tenant.id", "user.tier", "prompt_version")),
+        ("PSEUDONYM_KEY", '"0123456789abcdef"', b"0123456789abcdef"),
+        ("CONTENT_PER_ISSUE", "20/h", (20, 3600)),
+        ("CONTENT_PER_ISSUE", "5 / 10 Minutes", (5, 600)),
+        ("CONTENT_PER_ISSUE", "off", None),
+        ("HOLD", "off", None),
     ],
 )
 def test_values_as_people_type_them(name, typed, expected, caplog):
@@ -147,6 +163,14 @@ def test_limits_in_code_win_field_by_field():
         ("MAX_MEMORY_BYTES", "64MB"),
         ("MAX_JSON_DEPTH", "65"),
         ("RUN_TIMEOUT_SECONDS", "inf"),
+        ("GUARD", "everything"),
+        ("BARE_CALLS", "sure"),
+        *(("LABELS", key) for key in ("user.id", "metadata.userId", "gen_ai.conversation.id", "thread_id", "app.*")),
+        *(("LABELS", key) for key in ("input.value", "gen_ai.prompt.0.content", "app.userMessage", "user.email")),
+        ("PSEUDONYM_KEY", "short"),
+        *(("CONTENT_PER_ISSUE", quota) for quota in ("20", "20/fortnight", "-1/h", "1.5/h", "20/0h", "/h")),
+        *(("HOLD", time) for time in ("2", "soon", "-2h", "500ms")),
+        ("MAX_HELD_BYTES", "1GB"),
     ],
 )
 def test_a_bad_variable_is_named_once_and_closes_every_route(name, value, caplog):
@@ -276,6 +300,15 @@ def test_a_module_that_fails_to_load_is_survived(source, module, caplog):
         ("trusted_processors", SimpleSpanProcessor(ConsoleSpanExporter()), TypeError),
         ("limits", {"max_open_runs": 1}, TypeError),
         ("sample", 1, TypeError),
+        ("store_directory", "only outside code", TypeError),
+        ("guard", "none", ValueError),
+        ("conversation", 1, TypeError),
+        ("conversation", True, ValueError),
+        ("labels", ["session.id"], ValueError),
+        ("pseudonym_key", b"short", ValueError),
+        ("content_per_issue", 20, TypeError),
+        ("hold", -1, ValueError),
+        ("hold", "2h", ValueError),
     ],
 )
 def test_a_bad_argument_raises_and_names_itself(name, value, error):
@@ -285,3 +318,100 @@ def test_a_bad_argument_raises_and_names_itself(name, value, error):
 
 def test_one_glob_is_not_taken_for_a_list_of_letters():
     assert resolve({"keep_attributes": "app.*"}, {}, {}).keep_attributes == ("app.*",)
+
+
+def test_the_keywords_are_those_of_the_table():
+    assert Keywords.__annotations__.keys() == {name for name, setting in TABLE.items() if setting.check}
+
+
+@pytest.mark.parametrize("wrong", [{"GUARD": "al"}, {"GAURD": "all"}])
+def test_a_bad_guard_means_all_and_another_mistake_does_not(wrong):
+    assert resolve({"guard": "runs"}, {}, variables(**wrong)).guard == "all"
+    assert from_variables(RULE="unsucessful").guard == "runs"
+
+
+@pytest.mark.parametrize(("hold", "seconds"), [("2h", 7200), ("1h 30min", 5400), (timedelta(days=1), 86400), (9, 9)])
+def test_a_hold_in_seconds(hold, seconds):
+    assert resolve(EVERY_ROUTE | {"hold": hold}, {}, {}).hold == seconds
+
+
+@pytest.mark.parametrize(("name", "value", "needed"), [("HOLD", "2h", "Store"), ("CONVERSATION", "true", "redactor")])
+def test_a_variable_that_needs_another_setting_says_so(name, value, needed, caplog):
+    assert_no_route_for_content(from_variables(**{name: value}, ERROR_TEXT="true"))
+    (error,) = messages(caplog, logging.ERROR)
+    assert PREFIX + name in error and needed in error
+
+
+def test_the_key_is_never_shown(caplog):
+    assert "s3cret" not in repr(from_variables(PSEUDONYM_KEY="s3cret" * 3))
+    from_variables(PSEUDONYM_KEY="s3cret")
+    assert caplog.records and "s3cret" not in caplog.text
+
+
+def unaware(record):
+    return record
+
+
+class UnawareMask(redactors.Mask):
+    def __call__(self, record):
+        return record
+
+
+@redactors.handles_conversation
+class Aware:
+    def __call__(self, record):
+        return record
+
+    def plain(self, record):
+        return record
+
+    @redactors.handles_conversation
+    async def marked(self, record):
+        return record
+
+
+@pytest.mark.parametrize(
+    "redactor",
+    [
+        unaware,
+        redactors.chain(redactors.mask, redactors.chain(unaware)),
+        functools.wraps(redactors.keep_all)(lambda record: record),
+        UnawareMask(),
+        Aware().plain,
+    ],
+)
+def test_the_conversation_passes_no_redactor_that_does_not_know_of_it(redactor, caplog):
+    with pytest.raises(ValueError, match=r"^conversation .*handles_conversation"):
+        resolve({"conversation": True, "redactor": redactor}, {}, {})
+    assert_no_route_for_content(resolve({"redactor": redactor}, {}, variables(CONVERSATION="true")))
+    assert "handles_conversation" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "redactor",
+    [
+        "omit,keep_all,mask",
+        redactors.chain(redactors.keep_only("conversation"), redactors.map_strings(str.upper), redactors.Mask()),
+        redactors.handles_conversation(lambda record: record),
+        redactors.handles_conversation(Aware().plain),
+        functools.partial(Aware()),
+        Aware().marked,
+    ],
+)
+def test_built_in_and_marked_redactors_get_the_conversation(redactor):
+    assert resolve({"conversation": True, "redactor": redactor}, {}, {}).conversation
+
+
+def test_a_variable_never_makes_code_raise(module):
+    module("def redact(record): return record")
+    for redactor in ("team_rules:redact", "maks"):
+        assert_no_route_for_content(resolve({"conversation": True}, {}, variables(REDACTOR=redactor)))
+
+
+def test_flags_beat_variables_and_a_bad_one_is_named():
+    settings = resolve_flags({"sample_rate": "0.5", "bare_calls": True}, {}, variables(SAMPLE_RATE="1", GUARD="all"))
+    assert (settings.sample_rate, settings.bare_calls, settings.guard) == (0.5, True, "all")
+    with pytest.raises(ValueError, match=r"^--sample-rate must be from 0 to 1"):
+        resolve_flags({"sample_rate": "2"}, {}, {})
+    with pytest.raises(ValueError, match=r"^--conversation needs a redactor"):
+        resolve_flags({"conversation": True}, {}, {})

@@ -250,17 +250,31 @@ def map_content(part: Part, function: Callable[[Any], Any]) -> Part:
     return copy_with(part, changes)
 
 
-def check_parts(part: Any) -> None:
-    """Raise `TypeError` unless all that is inside `part` has its declared class, so that it can be written."""
-    for field in _fields_with_content(type(part)):
-        value = getattr(part, field.name)
-        if value is None and field.default is None:
+def with_structure_of(given: Part, changed: Part) -> Part:
+    """`changed`, with the structure of `given` wherever its own is None. Raises if a new value cannot be written."""
+    restored = {}
+    for field in table(type(given)):
+        value, before = getattr(changed, field.name), getattr(given, field.name)
+        if value is before:
             continue
-        if field.shape.part is not None:
-            for item in _parts_in(value, field.shape):
-                check_parts(item)
-        elif field.shape.is_list and not isinstance(value, field.shape.types):
-            raise TypeError(f"{field.name} must be a tuple, not {type(value).__name__}")
+        if value is None and not field.is_content:
+            restored[field.name] = before
+        else:
+            _check(value, field)
+    return copy_with(changed, restored) if restored else changed
+
+
+def _check(value: Any, field: Field) -> None:
+    """Any value can be written as a text or as JSON, but not as a number, a list or a part."""
+    shape = field.shape
+    if shape is TEXT or shape is ANY or (value is None and field.default is None):
+        return
+    if shape.part is None:
+        shape.write(value)
+        return
+    for item in _parts_in(value, shape):
+        for inner in table(type(item)):
+            _check(getattr(item, inner.name), inner)
 
 
 def without_content(part: Part) -> Part:

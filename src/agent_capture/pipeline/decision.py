@@ -13,6 +13,7 @@ from agent_capture.core import fields
 from agent_capture.core.event import ToolActivity
 from agent_capture.core.record import CaptureRecord, default_redactor
 from agent_capture.pipeline.building import is_sampled, structure_record, with_run_content
+from agent_capture.pipeline.truncate import cut_for_redactor
 
 if TYPE_CHECKING:
     from agent_capture.assembly.event import RunEvent
@@ -24,6 +25,8 @@ Call = Callable[[str, Callable[[Any], Any], Any], Any]
 """Runs a rule or a redactor: `call(stage, function, argument)`. It awaits the result, and raises `DroppedError`."""
 
 _MAX_COUNTED_ISSUES = 10_000
+# While it works, a redactor takes several times the size of its text: `mask` up to 13 times, on rows of addresses.
+_REDACTION_OVERHEAD = 8
 
 
 class DroppedError(Exception):
@@ -77,7 +80,7 @@ class Decider:
             return None
         record = structure_record(run, event, settings, reason or "feedback")
         if settings.redactor is not None and (held or self._may_have_content(record, run, settings.content_per_issue)):
-            record = redact(with_run_content(record, run, event, settings), settings.redactor, call)
+            record = _with_redacted_content(record, run, event, settings, call)
         return Decision(record, held, event.usage.model_turns)
 
     def _may_have_content(self, record: CaptureRecord, run: Run, quota: Quota | None) -> bool:
@@ -103,6 +106,25 @@ def _reason_to_keep(event: RunEvent, settings: Settings, call: Call) -> str | No
     return None
 
 
+def _with_redacted_content(
+    structure: CaptureRecord, run: Run, event: RunEvent, settings: Settings, call: Call
+) -> CaptureRecord:
+    raw = with_run_content(structure, run, event, settings)
+    limit = settings.limits.max_memory_bytes // _REDACTION_OVERHEAD
+    # The run's size is known, and its record's would have to be measured.
+    if run.size > limit:
+        raw = cut_for_redactor(raw, limit)
+    redacted = redact(raw, settings.redactor, call)
+    if redacted.content != "redacted" and _names(redacted.tool_calls) == _names(raw.tool_calls):
+        # With content, a tool that the model made up keeps its name. Without, it must not.
+        return fields.copy_with(redacted, {"tool_calls": structure.tool_calls})
+    return redacted
+
+
+def _names(calls: Sequence[ToolActivity]) -> list[str]:
+    return [call.name for call in calls]
+
+
 def redact(record: CaptureRecord, redactor: Redactor | None, call: Call = call_here) -> CaptureRecord:
     """Pass a record that has raw content through the redactor. With no redactor, only its structure is left.
 
@@ -114,53 +136,39 @@ def redact(record: CaptureRecord, redactor: Redactor | None, call: Call = call_h
     try:
         if not isinstance(returned, CaptureRecord):
             raise TypeError
-        restored = _with_structure_of(record, returned)
-        # Writing the structure proves that it can be written. Any content can.
-        fields.write(restored, with_content=False)
-        fields.check_parts(restored)
+        restored = returned if returned is record else _restored(record, returned)
         return restored if restored.content == "redacted" else default_redactor(restored)
     except Exception:
         raise DroppedError("redactor_result", f"a {type(returned).__name__} that is no valid record") from None
 
 
-def _with_structure_of(given: CaptureRecord, returned: CaptureRecord) -> CaptureRecord:
+def _restored(given: CaptureRecord, returned: CaptureRecord) -> CaptureRecord:
     """Restore the structure that a redactor left unset, as one does that was written before a field existed.
 
     Nor can a redactor hide that content was cut, or name another format.
     """
-    changes = _unset_structure(given, returned)
-    changes["truncated"] = given.truncated or returned.truncated
-    changes["schema_version"] = given.schema_version
-    changes["tool_calls"] = _calls_with_structure_of(given.tool_calls, tuple(returned.tool_calls))
-    return fields.copy_with(returned, changes)
-
-
-def _calls_with_structure_of(
-    given: Sequence[ToolActivity], returned: Sequence[ToolActivity]
-) -> tuple[ToolActivity, ...]:
-    """Pair the calls by position. If the redactor dropped or added some, pair those of one name in their order."""
-    if len(given) == len(returned) and not _are_reordered(given, returned):
-        originals: Sequence[ToolActivity | None] = given
-    else:
-        waiting: dict[tuple[str, bool], list[ToolActivity]] = {}
-        for call in reversed(given):
-            waiting.setdefault((call.name, call.error), []).append(call)
-        originals = [alike.pop() if (alike := waiting.get((call.name, call.error))) else None for call in returned]
-    restored = []
-    for original, call in zip(originals, returned, strict=True):
-        changes = _unset_structure(original, call) if original else {}
-        restored.append(fields.copy_with(call, changes) if changes else call)
-    return tuple(restored)
-
-
-def _are_reordered(given: Sequence[ToolActivity], returned: Sequence[ToolActivity]) -> bool:
-    before, after = [call.name for call in given], [call.name for call in returned]
-    return before != after and sorted(before) == sorted(after)
-
-
-def _unset_structure(given: object, returned: object) -> dict[str, Any]:
-    return {
-        field.name: getattr(given, field.name)
-        for field in fields.table(type(given))
-        if not field.is_content and getattr(returned, field.name) is None and getattr(given, field.name) is not None
+    calls = tuple(returned.tool_calls)
+    originals = _originals_of(calls, given.tool_calls)
+    changes = {
+        "truncated": given.truncated or returned.truncated,
+        "schema_version": given.schema_version,
+        "tool_calls": tuple(map(fields.with_structure_of, originals, calls)),
     }
+    return fields.copy_with(fields.with_structure_of(given, returned), changes)
+
+
+def _originals_of(calls: Sequence[ToolActivity], given: Sequence[ToolActivity]) -> Sequence[ToolActivity]:
+    """For each call that a redactor returned, the one that it was made from. A new call stands for itself."""
+    before, after = _names(given), _names(calls)
+    is_renamed = len(before) == len(after) and sorted(before) != sorted(after)
+    if before == after or is_renamed:
+        return given
+    # Calls were dropped, added or sorted. Those that look alike are taken in their order.
+    waiting: dict[tuple[str, bool], list[ToolActivity]] = {}
+    for call in reversed(given):
+        waiting.setdefault((call.name, call.error), []).append(call)
+    originals = []
+    for call in calls:
+        alike = waiting.get((call.name, call.error))
+        originals.append(alike.pop() if alike else call)
+    return originals

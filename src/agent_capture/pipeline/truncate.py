@@ -1,9 +1,7 @@
-"""A record as the body and attributes of a log record, cut to size.
+"""Cutting a record to size: for its log record, and in rare cases before the redactor."""
 
-This comes after the redactor, which must see whole values to recognise them.
-"""
-
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -38,6 +36,13 @@ _VALUE_BYTES = 10
 _MAX_NAME_BYTES = 256
 _MAX_LIST_ITEMS = 16
 _MARK = "…"
+_COLLECTION_KEYS = [
+    field.key for field in fields.table(CaptureRecord) if field.shape.is_list or field.shape is fields.SCALARS
+]
+_SHORTEST_EARLY_CUT = 4096
+# For the reversed end of a cut text: what is left of a word, and the groups of digits or capitals before it.
+_PART_OF_A_VALUE = re.compile(r"\S*[\sA-Z\d()+./-]*")
+_LONGEST_VALUE = 512
 
 
 class LogForm(NamedTuple):
@@ -54,7 +59,8 @@ def log_form(record: CaptureRecord, limits: Limits, model_turns: int | None = No
     """Fit a record into `max_record_bytes` and `max_tool_calls`.
 
     The oldest history goes first, which does not mark the record as truncated. Then tool calls go, if there are too
-    many, and the longest texts are cut to a common length.
+    many, and the longest texts are cut to a common length. This comes after the redactor, which must see whole values
+    to recognise them.
     """
     limit = limits.max_record_bytes
     form = _form(record, model_turns, cut=False)
@@ -86,7 +92,8 @@ def _form(record: CaptureRecord, model_turns: int | None, cut: bool) -> LogForm:
     if model_turns is not None:
         attributes["agent_capture.model_turns"] = model_turns
     values = len(body) + len(attributes) + sum(map(len, body["toolCalls"]))
-    values += sum(len(value) for value in body.values() if isinstance(value, (list, dict)))
+    for key in _COLLECTION_KEYS:
+        values += len(body.get(key, ()))
     size = _RECORD_BYTES + _VALUE_BYTES * values + len(msgspec.msgpack.encode((body, attributes)))
     return LogForm(body, attributes, size, cut)
 
@@ -160,6 +167,34 @@ def _with_texts_cut(record: CaptureRecord, room: int) -> CaptureRecord:
         return piece if utf8_size(text) <= share else _cut(text, share)
 
     return map_content(record, cut)
+
+
+def cut_for_redactor(record: CaptureRecord, limit: int) -> CaptureRecord:
+    """Cut the longest strings of a record so that all have about `limit` characters. JSON keeps its structure.
+
+    A string is cut between values, as a redactor would not recognise the first half of one.
+    """
+    lengths: list[int] = []
+    map_content(record, lambda piece: _map_strings(piece, lambda text: lengths.append(len(text))))
+    share = max(_fair_share(lengths, limit), _SHORTEST_EARLY_CUT)
+    if max(lengths, default=0) <= share:
+        return record
+
+    def cut(text: str) -> str:
+        if len(text) <= share:
+            return text
+        partial = _PART_OF_A_VALUE.match(text[share - _LONGEST_VALUE : share][::-1])
+        return text[: share - (partial.end() if partial else 0)] + " " + _MARK
+
+    return copy_with(map_content(record, lambda piece: _map_strings(piece, cut)), {"truncated": True})
+
+
+def _map_strings(value: Any, function: Callable[[str], object]) -> Any:
+    if isinstance(value, dict):
+        return {key: _map_strings(item, function) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_map_strings(item, function) for item in value]
+    return function(value) if isinstance(value, str) else value
 
 
 def _fair_share(sizes: list[int], room: int) -> int:

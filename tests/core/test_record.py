@@ -1,7 +1,9 @@
 import json
-from dataclasses import FrozenInstanceError, replace
+from dataclasses import FrozenInstanceError, fields, replace
 from datetime import datetime
+from pathlib import Path
 
+import jsonschema
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,7 +16,11 @@ from agent_capture import (
     default_redactor,
     redact_text,
 )
+from agent_capture.core.conversation import Conversation, Message, ToolCall, Turn
+from agent_capture.core.fields import table
+from agent_capture.core.record import record_schema
 
+DOCS = Path(__file__).parents[2] / "docs"
 CALL = ToolActivity("find", {"q": "secret"}, "secret", True)
 STRUCTURE = ("r1", "2026-03-04T05:06:07+00:00", "support", "t-s", ("rule",), "failed")
 RECORD = CaptureRecord(*STRUCTURE, "secret in", "secret out", (CALL,), "KeyError", "redacted")
@@ -91,6 +97,8 @@ def test_reading_fills_in_defaults_and_ignores_new_keys():
         (JSON | {"reasons": "rule"}, "reasons"),
         (JSON | {"inputText": ["secret"]}, "inputText"),
         (JSON | {"toolCalls": ["secret"]}, "tool call"),
+        (JSON | {"conversation": {"history": [{"role": "user", "text": ["secret"]}]}}, "message's 'text'"),
+        (JSON | {"signals": "secret"}, "signals"),
         (without("id"), "id"),
         (["secret"], "object"),
     ],
@@ -153,3 +161,95 @@ def test_cycles_and_deep_nesting_become_text():
     data = ToolActivity("a", cycle, deep).to_json()
     assert data["arguments"] == ["<cycle>"]
     assert json.dumps(data["result"]) == "[" * 64 + json.dumps("[" * 36 + '"end"' + "]" * 36) + "]" * 64
+
+
+CONVERSATION = {
+    "instructions": "secret rules",
+    "history": [
+        {"role": "user", "text": "secret"},
+        {"role": "assistant", "text": "", "toolCalls": [{"name": "find", "arguments": {}, "result": "secret"}]},
+    ],
+    "turns": [
+        {
+            "agent": "support",
+            "text": "secret",
+            "toolCalls": [{"name": "find", "arguments": {"q": "secret"}}],
+            "finishReason": "tool_call",
+            "errorType": None,
+        }
+    ],
+    "documents": ["secret"],
+}
+NEW_STRUCTURE = {
+    "service": "shop",
+    "release": "1.2.0",
+    "durationMs": 12.5,
+    "inputTokens": 0,
+    "outputTokens": 7,
+    "models": ["small-1"],
+    "finishReason": "stop",
+    "signals": [],
+    "issue": "0123456789ab",
+    "errorSite": "shop.tools:find",
+    "labels": {"tier": "gold", "beta": True, "shard": 3},
+    "userHash": "0123456789abcdef",
+    "sessionHash": "fedcba9876543210",
+}
+FULL = JSON | NEW_STRUCTURE | {"truncated": True, "historyLength": 0, "conversation": CONVERSATION}
+FULL["toolCalls"] = [JSON["toolCalls"][0] | {"agent": "billing", "errorType": "KeyError"}]
+
+
+def test_every_field_is_written_as_it_was_read():
+    assert FULL.keys() == {field.key for field in table(CaptureRecord)}
+    record = CaptureRecord.from_json(FULL)
+    assert record.to_json() == FULL
+    assert (record.signals, record.conversation.history[1].tool_calls[0].result) == ((), "secret")
+    assert "secret" not in repr(record) + repr(record.conversation)
+
+
+def test_an_absent_key_means_unknown():
+    record = CaptureRecord.from_json(JSON)
+    assert record.signals is record.history_length is record.conversation is record.tool_calls[0].agent is None
+
+
+def test_the_conversation_is_json_text_in_a_log_body():
+    record = CaptureRecord.from_json(FULL)
+    assert json.loads(record.to_log_body()["conversation"]) == CONVERSATION
+    assert CaptureRecord.from_log_body(record.to_log_body()) == record
+
+
+def test_a_structure_only_record_has_all_structure_and_nothing_about_content():
+    record = CaptureRecord.from_json(FULL)
+    for data in (default_redactor(record).to_json(), replace(record, content="omitted").to_log_body()):
+        assert data.items() >= NEW_STRUCTURE.items()
+        assert FULL.keys() - data.keys() == {"historyLength", "conversation"}
+        assert "secret" not in json.dumps(data)
+    assert CaptureRecord.from_json(FULL | {"content": "omitted"}) == default_redactor(record)
+
+
+@pytest.mark.parametrize("part", [CaptureRecord, ToolActivity, Conversation, Message, Turn, ToolCall])
+def test_every_field_is_declared_as_structure_or_content(part):
+    assert [field.name for field in table(part)] == [field.name for field in fields(part)]
+
+
+def test_the_published_schema_is_the_tables():
+    """`make schema` writes it anew."""
+    assert json.loads((DOCS / "record.schema.json").read_text()) == record_schema()
+
+
+def test_the_format_page_explains_every_key():
+    page = (DOCS / "record-format.md").read_text()
+    parts = (CaptureRecord, ToolActivity, Conversation, Message, Turn, ToolCall)
+    assert [field.key for part in parts for field in table(part) if f"{field.key}`" not in page] == []
+
+
+def test_the_schema_allows_later_keys_and_no_content_in_a_structure_only_record():
+    ids = {"id": "a" * 32, "invocationId": f"{'b' * 32}-{'c' * 16}"}
+    record = CaptureRecord.from_json(FULL | ids)
+    for data in (record.to_json() | {"later": 1, "reasons": ["later"]}, record.to_log_body()):
+        jsonschema.validate(data, record_schema())
+    bare = default_redactor(record).to_json()
+    jsonschema.validate(bare, record_schema())
+    for content in ({"conversation": CONVERSATION}, {"inputText": "a"}, {"toolCalls": JSON["toolCalls"]}):
+        with pytest.raises(jsonschema.ValidationError):
+            jsonschema.validate(bare | content, record_schema())
