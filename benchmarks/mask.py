@@ -100,11 +100,16 @@ def growth(report: Report, quick: bool) -> None:
         "pin:[",
         "basic a",
         "://a:",
+        '["a","',
+        "street: ",
+        "<dob>1</",
+        "密码是",
     ]
     texts = {
         "random hex": RANDOM.randbytes(size * 5).hex(),
         "random digits": "".join(RANDOM.choices("0123456789", k=size * 10)),
         "distinct secrets": "".join(f"password=x{number} " for number in range(size)),
+        "distinct names": "".join(f"last_name=Mc{number:x} " for number in range(size)),
         **{f"{unit!r} repeated": unit * size * 10 for unit in units},
     }
     cases = [(name, mask, text) for name, text in texts.items()]

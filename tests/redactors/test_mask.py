@@ -63,7 +63,7 @@ SURVIVORS = (
     "|my password is incorrect|reset my password please|the token is expired|max_tokens=4096|Secret Santa: Bob"
     "|basic understanding|error code 500|password: null|Your session is booked|auth: failed"
     "|It is 79b97684c836509323c7e7924c977e4b|(05.09.89 02.51)|call me about order 1234567890"
-    "|2019-2024|500-1000|in 2023 1512 people|123 456 789 €|EUR 12 345 678|12 500 000|2 345 678|order 8123 4567"
+    "|2019-2024|flight 1234 567|500-1000|in 2023 1512 people|123 456 789 €|EUR 12 345 678|12 500 000|2 345 678|order 8123 4567"
     "|Bestellnummer 0304567891|Bestell-Nr. 0304567891|Meine Auftragsnummer ist 0304567891|commande n° 0456789123"
     "|número de pedido: 0304567891|Rechnung 0304567891|fattura n. 0304567891|订单号0304567891|заказ № 0304567891"
     "|Mein Passwort ist abgelaufen, bitte helfen|Das Passwort ist leider gesperrt|Mein Kennwort ist verschwunden"

@@ -235,18 +235,18 @@ def map_content(part: Part, function: Callable[[Any], Any]) -> Part:
     A piece is a text, or a tool's arguments or result. `function` gets JSON's types only, so that no object can turn
     into unredacted text when the record is written.
     """
-    changes = {}
+    changes: dict[str, Any] = {}
     for field in _fields_with_content(type(part)):
         value, shape = getattr(part, field.name), field.shape
         if value is None:
             continue
         if shape.part is not None:
             mapped = [map_content(item, function) for item in _parts_in(value, shape)]
+            changes[field.name] = tuple(mapped) if shape.is_list else mapped[0]
         elif shape.is_list:
-            mapped = [function(item) for item in shape.write(value)]
+            changes[field.name] = tuple(map(function, shape.write(value)))
         else:
-            mapped = [function(shape.write(value))]
-        changes[field.name] = tuple(mapped) if shape.is_list else mapped[0]
+            changes[field.name] = function(shape.write(value))
     return copy_with(part, changes)
 
 
@@ -298,7 +298,8 @@ def _fields_with_content(part: type) -> tuple[Field, ...]:
 def copy_with(part: Part, changes: Mapping[str, Any]) -> Part:
     """`dataclasses.replace` for these plain classes. It takes 1 µs for a record, where that takes 10."""
     copy = object.__new__(type(part))
-    copy.__dict__.update(part.__dict__, **changes)
+    copy.__dict__.update(part.__dict__)
+    copy.__dict__.update(changes)
     return copy
 
 

@@ -73,17 +73,20 @@ class Engine:
 
     def _search(self, text: str) -> Iterator[Find]:
         """The built-in searches, window by window. Finds may overlap."""
+        if len(text) <= _WINDOW:
+            yield from self._search_decoded(text)
+            return
         start, size = 0, _WINDOW
         while start < len(text):
             offset, end = max(0, start - _MARGIN), start + size
-            if end + _MARGIN >= len(text):
+            if len(text) - end <= size // 2:  # The rest is not worth a window of its own.
                 end = len(text)
             window = text[offset : end + _MARGIN]
             finds = [(first + offset, last + offset, kind) for first, last, kind in self._search_decoded(window)]
             # Only secrets can be longer than the margin: a private key, or all that is nested under one key.
             may_go_on = any(last > end + _MARGIN // 2 and kind in _SECRET_KINDS for _, last, kind in finds)
             if may_go_on:
-                size *= 2
+                size *= 4
                 continue
             for first, last, kind in finds:
                 if start <= first < end or (first >= end and kind in _SECRET_KINDS):
@@ -183,7 +186,7 @@ def _rewritten(text: str, starts: Sequence[int], finds: Iterable[Find]) -> dict[
             done, leaf_end = starts[index], starts[index + 1] - 1
         assert end <= leaf_end
         placeholder = placeholders.of(text[start:end], _placeholder_name(kind))
-        number = _JSON_NUMBER.match(text, start)
+        number = text[start].isdigit() and _JSON_NUMBER.match(text, start)
         if number and number.end() - end in (0, len(".0")):
             # JSON in a text stays valid.
             end, placeholder = number.end(), f'"{placeholder}"'
@@ -198,7 +201,7 @@ class _Placeholders:
 
     def __init__(self, text: str) -> None:
         # An earlier redactor's placeholders stand for other values.
-        self._taken = set(PLACEHOLDER.findall(text))
+        self._taken = set(PLACEHOLDER.findall(text)) if "<" in text else set()
         self._counts: dict[str, int] = {}
         self._given: dict[str, str] = {}
 

@@ -14,7 +14,7 @@ PLACEHOLDER = re.compile(r"<[A-Z][A-Z0-9_]{0,63}_[0-9]{1,9}>")
 _NAME_KEYS = ("name", "key", "Name", "Key", "header", "field")
 _VALUE_KEYS = ("value", "Value")
 # An object with one of these describes a person.
-_PERSON_KEYS = ("email", "Email", "email_address", "emailAddress", "dob", "date_of_birth", "dateOfBirth", "birthday")
+_PERSON_KEYS = {"email", "Email", "email_address", "emailAddress", "dob", "date_of_birth", "dateOfBirth", "birthday"}
 _NAME_PARTS = ("first", "middle", "last", "given", "family", "full")
 _LONGEST_KEY = 100
 _JUST_A_NUMBER = re.compile(r"[\d\s()+./-]*")
@@ -86,7 +86,7 @@ class Leaves:
             names = [name for name in map(mapping.get, _NAME_KEYS) if type(name) is str]
             kind = next(filter(None, (self._kind_of(name[-_LONGEST_KEY:]) for name in names)), kind)
         elif key in ("name", "Name") and kind is None:
-            is_of_person = any(each in mapping for each in _PERSON_KEYS) or words.names_a_person(outer_key)
+            is_of_person = not _PERSON_KEYS.isdisjoint(mapping) or words.names_a_person(outer_key)
             kind = MAYBE_PERSON if is_of_person else None
         if outer_kind in ("SECRET", NEAR_SECRET):
             return "SECRET" if kind == "SECRET" else NEAR_SECRET

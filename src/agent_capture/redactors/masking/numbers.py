@@ -61,7 +61,15 @@ _LOCAL_LAYOUT = re.compile(
 )
 _LOCAL_DIGITS = range(7, 12)
 _YEAR = "(?:19|20)[0-9]{2}"
-_QUANTITIES = re.compile(rf".*00|[0-9][ ][0-9]{{3}}[ ][0-9]{{3}}|\(?{_YEAR}\)?[ ].*|[0-9 ]+[ ]{_YEAR}|(?:..?0[ -])+.*0")
+_QUANTITIES = re.compile(
+    rf"""  .*00                               # a round number
+    | [0-9](?:[ ][0-9]{{3}}){{2}}             # millions
+    | [1-9][0-9]{{3,4}}[ ][0-9]{{2,3}}        # a long number, and then a short one
+    | \(?{_YEAR}\)?[ ].* | [0-9 ]+[ ]{_YEAR}
+    | (?:..?0[ -])+.*0                        # steps of ten
+    """,
+    re.VERBOSE,
+)
 _UNIT = re.compile(r" ?(?:[%$€£¥₽]|(?:[A-Z]{3}|[kKMG][Bgm]|k[rč]|Kč|zł|руб|euros?|dollars|bytes|ms|px|units)\b)")
 _CURRENCY = re.compile(r"(?:[$€£¥]|(?<![A-Z])(?:USD|EUR|GBP|CHF|SEK|NOK|DKK|PLN|CZK)) \Z")
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from agent_capture.redactors.masking import MAYBE_LOCATION, MAYBE_PERSON, MAYBE_SECRET, NEAR_SECRET
 
 PASSWORD_WORDS = (
-    r"pass ?(?:word|wd|phrase|code|wort)|kennwort|mot de passe|contraseña|senha|wachtwoord|hasło|пароль"
+    r"pass ?(?:word|wd|phrase|code|wort)|kennwort|mot de passe|contraseña|\bsenha|wachtwoord|hasło|пароль"
     r"|密码|密碼|パスワード|비밀번호"
 )
 _NUMBER_LABELS = {
@@ -92,6 +92,7 @@ _STATUS_WORDS = frozenset(
     incorrecte invalide expiré oublié bloqué perdu faux erroné
     incorrecta incorrecto correcta inválida caducada vencida expirada olvidada bloqueada errónea
     incorreta errada esquecida verlopen vergeten onjuist ongeldig fout geblokkeerd
+    забыл забыла неверный неправильный истёк устарел nieprawidłowe błędne wygasło
     """.split()  # noqa: SIM905
 )
 # What follows "my password is" when no password does: a short word, a participle, an adjective or an adverb. The verb
@@ -113,7 +114,7 @@ _FRENCH = (
 )
 _SPANISH_AND_PORTUGUESE = (
     r"[a-zà-ÿ]+(?:[aií]d[ao]|ec?t[ao]|mente|[aáií]vel|ble)|demasiado|muito|d[eé]bil|fraca|c[ou]rta|larga|mala"
-    r"|(?:in)?segura|antigua|nueva|nova|otra|igual|si?empre|não|difícil|vieja|temporal"
+    r"|(?:in)?segura|antigu?a|nueva|nova|otra|igual|si?empre|não|difícil|vieja|temporal"
 )
 _PREDICATES = {
     verb: re.compile(rf"[a-z]{{1,3}}|[0-9]{{1,2}}|{pattern}", re.IGNORECASE)
@@ -189,6 +190,7 @@ def kind_of_key(key: str, own_keys: tuple[str, ...] = ()) -> str | None:
     return list(_OTHER_KEYS)[int(str(other.lastgroup).removeprefix("key"))]
 
 
+@lru_cache(maxsize=1024)  # Rows of data repeat their keys.
 def names_a_person(key: str) -> bool:
     """Whether the object under this key describes a person, so that its `name` is a person's."""
     return _PERSON_OBJECT.search(words_of(key)) is not None
