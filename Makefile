@@ -7,7 +7,7 @@ export UV_NATIVE_TLS ?= 1
 
 SDK_VERSIONS := 1.39 1.43 1.45
 
-.PHONY: demo test test-sdks test-frameworks test-integration test-collector lint bench
+.PHONY: demo test test-sdks test-frameworks test-integration test-collector lint bench schema
 
 demo: $(VENV)/demo.installed
 	@$(BIN)/python examples/demo.py
@@ -41,6 +41,11 @@ lint: $(VENV)/lint.installed
 
 bench: $(BIN)/uv
 	benchmarks/run.sh
+
+# After a change to the record's fields.
+schema: $(VENV)/test.installed
+	$(BIN)/python -c 'import json, agent_capture.core.record as r; print(json.dumps(r.record_schema(), indent=2))' \
+		> docs/record.schema.json
 
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)

@@ -160,27 +160,45 @@ def table(part: type) -> tuple[Field, ...]:
 
 def write(part: Any, with_content: bool, as_log_body: bool = False) -> dict[str, Any]:
     """The JSON object for a part. Unless `with_content` is set, it has no content, whatever the part holds."""
-    data: dict[str, Any] = {}
-    for field in table(type(part)):
-        value = field.default if field.needs_content and not with_content else getattr(part, field.name)
-        if value is field.default and not field.always:
-            continue
-        shape = field.shape
-        if value is None and (field.default is None or shape is ANY):
-            data[field.key] = None
-            continue
-        as_json_text = as_log_body and field.is_content and field.is_json_text_in_log
-        if shape.part is None:
-            value = shape.write(value)
-        else:
-            value = _write_parts(value, shape, with_content, as_log_body and not as_json_text)
-        data[field.key] = json_text(value) if as_json_text else value
+    kind: type = type(part)
+    defaults, writers = _form(kind, with_content, as_log_body)
+    data = defaults.copy()
+    for name, key, default, write_value in writers:
+        value = getattr(part, name)
+        if value is not default:
+            data[key] = write_value(value)
     return data
 
 
-def _write_parts(value: Any, shape: Shape, with_content: bool, as_log_body: bool) -> Any:
-    written = [write(item, with_content, as_log_body) for item in _parts_in(value, shape)]
-    return written if shape.is_list else written[0]
+_Writer = tuple[str, str, Any, Callable[[Any], Any]]
+
+
+# Deciding all this for each field of each record took twice as long as the writing.
+@functools.cache
+def _form(part: type, with_content: bool, as_log_body: bool) -> tuple[dict[str, Any], list[_Writer]]:
+    """The keys that are always written, with their defaults, and how to write each field that differs from those."""
+    defaults = dict.fromkeys(getattr(part, "_LEADING_KEYS", ()))
+    writers: list[_Writer] = []
+    for field in table(part):
+        if field.always:
+            defaults[field.key] = field.default
+        if with_content or not field.needs_content:
+            # Even an empty list is written anew, so that no two objects share one.
+            default = MISSING if field.always and field.shape.is_list else field.default
+            writers.append((field.name, field.key, default, _value_writer(field, with_content, as_log_body)))
+    return defaults, writers
+
+
+def _value_writer(field: Field, with_content: bool, as_log_body: bool) -> Callable[[Any], Any]:
+    shape = field.shape
+    if as_log_body and field.is_json_text_in_log:
+        write_json = _value_writer(field, with_content, as_log_body=False)
+        return lambda value: json_text(write_json(value))
+    if shape.part is None:
+        return shape.write
+    if shape.is_list:
+        return lambda parts: [write(part, with_content, as_log_body) for part in parts]
+    return lambda part: write(part, with_content, as_log_body)
 
 
 def _parts_in(value: Any, shape: Shape) -> list[Any]:

@@ -16,8 +16,6 @@ RECORD_EVENT_NAME = "agent_capture.record"
 RECORD_SCOPE_NAME = "agent_capture"
 
 _CONTENT_STATES = ("omitted", "redacted")
-# These come first in the JSON, so that a line shows what it is before its long texts begin.
-_LEADING_KEYS = ("schemaVersion", "id", "capturedAt", "agentName", "invocationId", "reasons", "status", "errorType")
 
 
 def _hex(digits: int) -> fields.Shape:
@@ -33,6 +31,10 @@ class CaptureRecord:
     """
 
     _NOUN: ClassVar[str] = "record"
+    # These come first in the JSON, so that a line shows what it is before its long texts begin.
+    _LEADING_KEYS: ClassVar[tuple[str, ...]] = (
+        "schemaVersion", "id", "capturedAt", "agentName", "invocationId", "reasons", "status", "errorType"
+    )  # fmt: skip
 
     id: str = structure(_hex(32))
     captured_at: str = structure(constrained(TEXT, format="date-time"))
@@ -88,8 +90,7 @@ class CaptureRecord:
 
     def _write(self, as_log_body: bool) -> dict[str, Any]:
         with_content = self.content == "redacted"
-        data: dict[str, Any] = dict.fromkeys(_LEADING_KEYS)
-        data.update(fields.write(self, with_content, as_log_body))
+        data = fields.write(self, with_content, as_log_body)
         if not with_content:
             data["content"] = "omitted"
         return data

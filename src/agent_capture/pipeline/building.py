@@ -37,6 +37,8 @@ _EVENT_FIELDS = {field.name for field in dataclasses.fields(CaptureEvent)}
 _SHARED = [field for field in table(CaptureRecord) if field.default is None and field.name in _EVENT_FIELDS]
 _SHARED_STRUCTURE = [field.name for field in _SHARED if not field.needs_content]
 _SHARED_CONTENT = [field.name for field in _SHARED if field.needs_content and field.name != "conversation"]
+# Filling a copy of this takes 1 µs, and calling a frozen dataclass of so many fields takes 5.
+_EMPTY_RECORD = CaptureRecord("", "", "", "", (), "", "", "")
 
 
 def record_id(invocation_id: str) -> str:
@@ -64,30 +66,31 @@ def pseudonym(key: bytes, kind: str, identifier: str) -> str | None:
 def structure_record(run: Run, event: RunEvent, settings: Settings, reason: str) -> CaptureRecord:
     """The record of a run, with no content."""
     usage = event.usage
-    known = {name: _without_prose(name, getattr(event, name)) for name in _SHARED_STRUCTURE}
+    values: dict[str, Any] = {
+        "id": record_id(event.invocation_id),
+        "captured_at": _iso_time(run.end_time),
+        "agent_name": event.agent_name,
+        "invocation_id": event.invocation_id,
+        "reasons": (reason,),
+        "status": event.status,
+        "tool_calls": tuple(map(_checked_call, event.tool_outline)),
+        "duration_ms": usage.duration_ms,
+        "input_tokens": _token_count(usage.input_tokens),
+        "output_tokens": _token_count(usage.output_tokens),
+        "models": _without_prose(usage.models) or None,
+    }
+    for name in _SHARED_STRUCTURE:
+        value = getattr(event, name)
+        # People give services names of a few words.
+        values[name] = value and _without_prose(value, allow_spaces=name == "service")
     if settings.labels:
-        known["labels"] = _scalars(event.labels(settings.labels))
+        values["labels"] = _scalars(event.labels(settings.labels))
     if settings.pseudonym_key is not None:
-        known["user_hash"] = pseudonym(settings.pseudonym_key, "user", event.user_id)
-        known["session_hash"] = pseudonym(settings.pseudonym_key, "session", event.session_id)
-    record = CaptureRecord(
-        id=record_id(event.invocation_id),
-        captured_at=_iso_time(run.end_time),
-        agent_name=event.agent_name,
-        invocation_id=event.invocation_id,
-        reasons=(reason,),
-        status=event.status,
-        input_text="",
-        output_text="",
-        tool_calls=tuple(map(_checked_call, event.tool_outline)),
-        duration_ms=usage.duration_ms,
-        input_tokens=_token_count(usage.input_tokens),
-        output_tokens=_token_count(usage.output_tokens),
-        models=tuple(filter(_is_technical_name, usage.models)) or None,
-        # Read last: reading the event is what finds a cut.
-        truncated=run.truncated,
-        **known,
-    )
+        values["user_hash"] = pseudonym(settings.pseudonym_key, "user", event.user_id)
+        values["session_hash"] = pseudonym(settings.pseudonym_key, "session", event.session_id)
+    # Read last: reading the event is what finds a cut.
+    values["truncated"] = run.truncated
+    record = copy_with(_EMPTY_RECORD, values)
     issue = issue_of(record)
     return record if issue is None else copy_with(record, {"issue": issue})
 
@@ -107,7 +110,12 @@ def with_run_content(record: CaptureRecord, run: Run, event: RunEvent, settings:
 
 def _iso_time(nanoseconds: int) -> str:
     second, rest = divmod(nanoseconds, 1_000_000_000)
-    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(second))}.{rest // 1000:06}+00:00"
+    return f"{_iso_second(second)}.{rest // 1000:06}+00:00"
+
+
+@functools.lru_cache(maxsize=8)  # Formatting takes 8 µs when the caches are cold, as they are after each run.
+def _iso_second(second: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))
 
 
 def _token_count(count: int | None) -> int | None:
@@ -126,31 +134,25 @@ def _scalars(labels: Mapping[str, Any]) -> dict[str, Any]:
     return kept
 
 
-def _without_prose(field: str, value: Any) -> Any:
-    """A structure field's value, less any text that is not a name."""
+def _without_prose(value: Any, allow_spaces: bool = False) -> Any:
+    """A structure field's value, less any text that is not spelt like a class, a model or a version."""
+    if isinstance(value, str):
+        return value if len(value) <= MAX_NAME_LENGTH and _is_name(value, allow_spaces) else None
     if isinstance(value, tuple):
-        return tuple(filter(_is_technical_name, value))
-    if not isinstance(value, str) or _is_technical_name(value):
-        return value
-    # People give services names of a few words.
-    return value if field == "service" and is_given_name(value) else None
+        return tuple(filter(_without_prose, value))
+    return value
 
 
-def _is_technical_name(text: str) -> bool:
-    """Whether `text` is spelt like a class, a model, a version or a place in the code."""
-    return len(text) <= MAX_NAME_LENGTH and _is_one_word(text)
-
-
-# Each record has the same few names, and checking them anew would take 10 µs of its 25.
+# Each record has the same few names, and checking them anew would double the time that building it takes.
 @functools.lru_cache(maxsize=1024)
-def _is_one_word(text: str) -> bool:
-    return " " not in text and is_given_name(_TECHNICAL_MARKS.sub("_", text))
+def _is_name(text: str, allow_spaces: bool) -> bool:
+    return (allow_spaces or " " not in text) and is_given_name(_TECHNICAL_MARKS.sub("_", text))
 
 
 def _checked_call(call: ToolActivity) -> ToolActivity:
     if call.agent is None and call.error_type is None:
         return call
-    return copy_with(call, {"agent": _checked_agent(call.agent), "error_type": _without_prose("", call.error_type)})
+    return copy_with(call, {"agent": _checked_agent(call.agent), "error_type": _without_prose(call.error_type)})
 
 
 def _checked_agent(name: str | None) -> str | None:
@@ -166,8 +168,8 @@ def _checked_conversation(conversation: Conversation, own_agent: str) -> Convers
         names = {
             "agent": own_agent if turn.agent == own_agent else _checked_agent(turn.agent),
             "tool_calls": _checked_requests(turn.tool_calls),
-            "finish_reason": _without_prose("", turn.finish_reason),
-            "error_type": _without_prose("", turn.error_type),
+            "finish_reason": _without_prose(turn.finish_reason),
+            "error_type": _without_prose(turn.error_type),
         }
         turns.append(copy_with(turn, names))
     return copy_with(conversation, {"history": tuple(history), "turns": tuple(turns)})
