@@ -32,7 +32,7 @@ def composed(
     def call(argument: Argument) -> Result | Awaitable[Result]:
         steps, result = plan(argument), None
         try:
-            while result is None or result is False or not inspect.isawaitable(result):
+            while not inspect.isawaitable(result):
                 result = steps.send(result)
         except StopIteration as stop:
             outcome: Result = stop.value
@@ -57,7 +57,10 @@ def handles_conversation(redactor: Function) -> Function:
     if not callable(redactor):
         raise TypeError(f"expected a redactor, not {type(redactor).__name__}")
     marked: Any = functools.partial(redactor) if inspect.ismethod(redactor) else redactor
-    setattr(marked, _PARTS, (marked, ()))
+    owner, _ = getattr(marked, _PARTS, (None, ()))
+    # A chain keeps its parts, each of which needs the mark itself.
+    if owner is not marked:
+        setattr(marked, _PARTS, (marked, ()))
     return marked  # type: ignore[no-any-return]
 
 
@@ -75,13 +78,19 @@ def unaware_of_conversation(redactor: Any) -> str | None:
 
 
 def name_of(thing: Any) -> str:
-    """For a log line, so never a repr, which may hold an address or a key. What a builder made has its name."""
+    """A function's or an object's name for a log line. Never its repr, which may hold an address or a key.
+
+    What a builder such as `slow()` made has the builder's name.
+    """
     name = str(getattr(thing, "__name__", type(thing).__name__))
-    is_built = name in ("<lambda>", "plan") and thing.__module__.startswith("agent_capture.")
-    return str(thing.__qualname__).partition(".")[0] if is_built else name
+    if name in ("<lambda>", "plan") and thing.__module__.startswith("agent_capture."):
+        builder, _, _ = str(thing.__qualname__).partition(".")
+        return builder
+    return name
 
 
 async def _finish(steps: Plan[Result], result: Any) -> Result:
+    """Follow the rest of a plan, from the latest function's `result`, awaiting each result that needs it."""
     while True:
         if inspect.isawaitable(result):
             result = await result
@@ -93,7 +102,7 @@ async def _finish(steps: Plan[Result], result: Any) -> Result:
 
 
 def text_set(what: str, texts: Iterable[str]) -> frozenset[str]:
-    """A single text counts as one item, not as its letters."""
+    """Check an argument that lists texts. A single text counts as one item, not as its letters."""
     items = (texts,) if isinstance(texts, str) else tuple(texts)
     for item in items:
         if not isinstance(item, str):

@@ -376,6 +376,7 @@ class Aware:
         unaware,
         redactors.chain(redactors.mask, redactors.chain(unaware)),
         functools.wraps(redactors.keep_all)(lambda record: record),
+        redactors.handles_conversation(redactors.chain(unaware)),
         UnawareMask(),
         Aware().plain,
     ],

@@ -25,8 +25,8 @@ Call = Callable[[str, Callable[[Any], Any], Any], Any]
 """Runs a rule or a redactor: `call(stage, function, argument)`. It awaits the result, and raises `DroppedError`."""
 
 _MAX_COUNTED_ISSUES = 10_000
-# While it works, a redactor takes several times the size of its text: `mask` up to 13 times, on rows of addresses.
-_REDACTION_OVERHEAD = 8
+# While it works, a redactor takes several times the size of its text: `mask` 13 times on rows of addresses.
+_REDACTION_OVERHEAD = 16
 
 
 class DroppedError(Exception):
@@ -154,7 +154,7 @@ def _restored(given: CaptureRecord, returned: CaptureRecord) -> CaptureRecord:
         "schema_version": given.schema_version,
         "tool_calls": tuple(map(fields.with_structure_of, originals, calls)),
     }
-    return fields.copy_with(fields.with_structure_of(given, returned), changes)
+    return fields.with_structure_of(given, fields.copy_with(returned, changes))
 
 
 def _originals_of(calls: Sequence[ToolActivity], given: Sequence[ToolActivity]) -> Sequence[ToolActivity]:

@@ -1,6 +1,7 @@
 """Cutting a record to size: for its log record, and in rare cases before the redactor."""
 
 import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -170,21 +171,23 @@ def _with_texts_cut(record: CaptureRecord, room: int) -> CaptureRecord:
 
 
 def cut_for_redactor(record: CaptureRecord, limit: int) -> CaptureRecord:
-    """Cut the longest strings of a record so that all have about `limit` characters. JSON keeps its structure.
+    """Cut the longest strings of a record so that all take about `limit` bytes of memory. JSON keeps its structure.
 
     A string is cut between values, as a redactor would not recognise the first half of one.
     """
-    lengths: list[int] = []
-    map_content(record, lambda piece: _map_strings(piece, lambda text: lengths.append(len(text))))
-    share = max(_fair_share(lengths, limit), _SHORTEST_EARLY_CUT)
-    if max(lengths, default=0) <= share:
+    sizes: list[int] = []
+    map_content(record, lambda piece: _map_strings(piece, lambda text: sizes.append(sys.getsizeof(text))))
+    share = max(_fair_share(sizes, limit), _SHORTEST_EARLY_CUT)
+    if max(sizes, default=0) <= share:
         return record
 
     def cut(text: str) -> str:
-        if len(text) <= share:
+        size = sys.getsizeof(text)
+        if size <= share:
             return text
-        partial = _PART_OF_A_VALUE.match(text[share - _LONGEST_VALUE : share][::-1])
-        return text[: share - (partial.end() if partial else 0)] + " " + _MARK
+        kept = text[: len(text) * share // size]
+        partial = _PART_OF_A_VALUE.match(kept[-_LONGEST_VALUE:][::-1])
+        return f"{kept[: len(kept) - (partial.end() if partial else 0)]} {_MARK}"
 
     return copy_with(map_content(record, lambda piece: _map_strings(piece, cut)), {"truncated": True})
 
