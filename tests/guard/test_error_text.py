@@ -402,3 +402,8 @@ def test_logging_in_a_handler_does_not_write_the_exceptions_message_each_time(pi
             for row in range(20):
                 log.warning("bad row %s", row)
     assert len(written) == in_run
+
+
+def test_a_number_alone_is_no_everyday_message(pipeline, log):
+    log.error("failed: %s", failed_run(pipeline, ValueError("4111 1111 1111 1111")))
+    pipeline.assert_no_leak("4111")

@@ -8,6 +8,8 @@ from typing import Any
 
 from msgspec import Struct
 
+Attributes = Mapping[str, Any]
+
 
 class AttributeEdit(Struct, frozen=True):
     """The changes to one set of attributes. It is false if there are none."""
@@ -23,7 +25,15 @@ class AttributeEdit(Struct, frozen=True):
         removed = dict.fromkeys((*self.removed, *keys))
         return AttributeEdit(tuple(removed), {key: value for key, value in self.replaced.items() if key not in removed})
 
-    def apply(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
+    def replacing(self, values: Attributes) -> AttributeEdit:
+        """Return an edit that replaces these values as well."""
+        return AttributeEdit(self.removed, {**self.replaced, **values})
+
+    def originals(self, attributes: Attributes) -> dict[str, Any]:
+        """Return those of `attributes` that this removes or replaces."""
+        return {key: attributes[key] for key in (*self.removed, *self.replaced)}
+
+    def apply(self, attributes: Attributes) -> dict[str, Any]:
         """Return a copy of `attributes` with these changes."""
         kept = {**attributes, **self.replaced}
         for key in self.removed:

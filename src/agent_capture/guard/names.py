@@ -74,6 +74,11 @@ def is_label(text: str) -> bool:
     return is_name(text) or _LABEL.fullmatch(text) is not None
 
 
+def ai_event_name(name: str) -> str:
+    """Return the name under which an event of an AI span, or an AI log record, is exported."""
+    return name if not name or is_name(name) else "event"
+
+
 def ai_span_name(name: str, kept: Mapping[str, Any], removed: Mapping[str, Any]) -> tuple[str, bool]:
     """Return the name under which an AI span is exported, and whether `name` may stay on later spans unchecked.
 
@@ -112,16 +117,17 @@ def ordinary_span_name(name: str, kept: Mapping[str, Any], removed: Mapping[str,
     for key in standard.URL_KEYS.intersection(removed):
         with suppress(ValueError):
             originals += urlsplit(str(removed[key]))[2:]
-    rest = _without(name, kept.values())
-    if "://" not in rest and not _holds_any(rest, originals):
-        return name
+    if len(name) <= _MAX_NAME:
+        rest = _without(name, kept.values())
+        if "://" not in rest and not _holds_any(rest, originals):
+            return name
     operation = first_text(kept, _PLAIN_OPERATION_KEYS) or _leading_operation(name, removed)
     return f"{operation} {first_text(kept, _ROUTE_KEYS)}".strip() if is_name(operation) else "span"
 
 
 def _leading_operation(name: str, removed: Mapping[str, Any]) -> str:
     """Return the first word of a name, if that is a statement's verb or is no part of a removed value."""
-    word = name.partition(" ")[0]
+    word = name[:_MAX_NAME].partition(" ")[0]
     if not standard.STATEMENT_KEYS.isdisjoint(removed) and (word.isupper() or word == values.sql_verb(name)):
         return word
     is_removed = any(word in text for text in _texts(removed.values())) or _holds_any(word, removed.values())

@@ -40,7 +40,10 @@ def is_everyday(message: str) -> bool:
     if len(message) > 2 * _START_LENGTH:
         return False
     phrase = re.sub(_CODE_PREFIX, "", message.strip().lower()).rstrip(".!")
-    return phrase in _everyday_phrases() or all(re.fullmatch(_TIME_OUT_WORD, word) for word in phrase.split())
+    if not phrase or phrase in _everyday_phrases():
+        return True
+    is_time_out = re.search("time|deadline", phrase) is not None
+    return is_time_out and all(re.fullmatch(_TIME_OUT_WORD, word) for word in phrase.split())
 
 
 @functools.cache

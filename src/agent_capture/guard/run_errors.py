@@ -13,6 +13,7 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import Any, TypeVar
 
+from agent_capture.core.step import Step
 from agent_capture.guard import quotes, values
 from agent_capture.readers.vocabularies import standard
 
@@ -172,6 +173,15 @@ class QuoteSearch:
             for line in values.messages_in_stack(text)[:_MAX_MESSAGES]:
                 for position, start in self._recent.find(text[line.start(1) : line.start(1) + 512]):
                     yield line.start(1) + position, start
+
+
+def span_messages(step: Step) -> list[str]:
+    """Return the error messages that a span has recorded, in its status, its attributes and its events."""
+    messages = described_messages(step.span.status.description)
+    for attributes in (step.attributes, *(event.attributes for event in step.span.events)):
+        if attributes and not standard.ERROR_TEXT_KEYS.isdisjoint(attributes):
+            messages += recorded_messages(attributes)
+    return messages
 
 
 def recorded_messages(attributes: Mapping[str, Any]) -> list[str]:

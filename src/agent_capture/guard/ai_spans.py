@@ -1,0 +1,174 @@
+"""The edit of a span of row 1: the allow-list, and what the readers know of their frameworks' names."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from agent_capture.core.names import is_name
+from agent_capture.core.step import Step
+from agent_capture.guard import names
+from agent_capture.guard.attributes import edit_attributes
+from agent_capture.guard.edits import AttributeEdit, Attributes, EventEdit, SpanEdit
+from agent_capture.guard.keys import AI, MAX_CACHED_KEYS, KeyPolicy, Memo, Signs
+from agent_capture.guard.tool_names import TOOL_NAME_KEYS, MadeUpNames, tool_name_of, without_tool_name
+from agent_capture.readers.base import UNNAMED_TOOL, Reader, overriding
+from agent_capture.readers.registry import Registry
+
+_MAX_REMEMBERED = 4096
+
+
+class _Scope(Struct, frozen=True):
+    """What the readers know of one instrumentation scope, logger or module."""
+
+    is_ai: bool
+    namers: tuple[Reader, ...]
+    """They know of users' text in its span names."""
+    value_cleaners: tuple[Reader, ...]
+    """They know of it under allowed keys too."""
+    key_removers: tuple[Reader, ...]
+    """They know of allowed keys that hold content on some of its spans."""
+    tool_judges: tuple[Reader, ...]
+    """Their instrumentation traces calls to tools that do not exist."""
+    safe_names: set[str]
+    """Span names that have passed the check before."""
+
+
+class _Precedent(Struct, frozen=True):
+    """The edit of a span that had no event, link or error, and what another such span must have in common with it."""
+
+    edit: SpanEdit
+    signs: Signs
+    inspected: tuple[tuple[str, object], ...]
+    """The values on which the edit depended. Any number would have done as well."""
+
+
+class AISpans:
+    """Edits AI spans. It remembers its answers, since an application makes the same few spans again and again."""
+
+    def __init__(self, registry: Registry, keys: KeyPolicy, keeps_names: bool) -> None:
+        self._registry = registry
+        self._keys = keys
+        self._plans = keys.plans[AI]
+        self._keeps_names = keeps_names
+        self.scopes = Memo(self._read_scope)
+        self._precedents: dict[tuple[str, ...], _Precedent] = {}
+        self._made_up = MadeUpNames()
+
+    def repeated_edit(self, scope: str, name: str, attributes: Attributes) -> SpanEdit | None:
+        """For a span with no event, link or error, return the edit of an earlier AI span just like it, if any.
+
+        This takes 1 µs, and `edit` 8.
+        """
+        precedent = self._precedents.get((scope, name, *attributes))
+        if precedent is None:
+            return None
+        for key, accepted in precedent.inspected:
+            value = attributes[key]
+            if type(value) is not int and value != accepted and type(value) is not float:
+                return None
+        if precedent.signs.reply_keys:
+            self._made_up.note(attributes, precedent.signs)
+        return precedent.edit
+
+    def edit(self, step: Step) -> SpanEdit:
+        """Return the changes to an AI span."""
+        span, scope = step.span, self.scopes[step.scope]
+        attributes = self._edit_own_attributes(step, scope)
+        if self._has_made_up_name(step, scope):
+            name, attributes = f"execute_tool {UNNAMED_TOOL}", without_tool_name(step.attributes, attributes)
+        else:
+            name = self._name(step, scope, attributes)
+        signs = self._keys.signs[tuple(step.attributes)]
+        if signs.reply_keys:
+            self._made_up.note(step.attributes, signs)
+
+        events = [
+            EventEdit(names.ai_event_name(event.name), edit_attributes(event.attributes or {}, self._plans))
+            for event in span.events
+        ]
+        links = [edit_attributes(link.attributes or {}, self._plans) for link in span.links]
+        has_description = bool(span.status.description)
+        try:
+            reader = self._registry.reader_for(step)
+            kind = reader.kind(step)
+            is_run = kind in ("agent", "workflow") or bool(reader.is_run(step, ()))
+        except Exception:
+            # Capture reports a team's broken reader. Here it only decides a mark, and must not cost the span.
+            return SpanEdit(name, attributes, events, links, has_description, False)
+        edit = SpanEdit(name, attributes, events, links, has_description, is_run)
+
+        is_plain = span.status.is_ok and not (events or links or has_description or signs.has_error_text)
+        asks_readers = scope.value_cleaners or scope.key_removers or (scope.tool_judges and kind == "tool")
+        if is_plain and name == span.name and name in scope.safe_names and not asks_readers:
+            self._set_precedent(step, reader, signs, edit)
+        return edit
+
+    def _edit_own_attributes(self, step: Step, scope: _Scope) -> AttributeEdit:
+        attributes = step.attributes
+        edit = edit_attributes(attributes, self._plans)
+        for reader in scope.key_removers:
+            unsafe = [key for key in reader.unsafe_keys(step) if key in attributes]
+            edit = edit.without(key for key in unsafe if not self._keys.is_kept(key))
+        for reader in scope.value_cleaners:
+            texts = {key: value for key, value in edit.apply(attributes).items() if isinstance(value, str)}
+            cleaned = {key: reader.safe_value(text) for key, text in texts.items()}
+            edit = edit.replacing({key: text for key, text in cleaned.items() if text != texts[key]})
+        return edit
+
+    def _has_made_up_name(self, step: Step, scope: _Scope) -> bool:
+        """Return whether this is a call to a tool that does not exist, or an open one that may turn out to be."""
+        if any(reader.is_unknown_tool(step) for reader in scope.tool_judges):
+            return True
+        span, name = step.span, tool_name_of(step)
+        if not name:
+            return False
+        if span.end_time is None:
+            return name in self._made_up or (bool(scope.tool_judges) and span.name not in scope.safe_names)
+        # A tool that works may be one that the application runs for the model under another name.
+        has_failed = not span.status.is_ok or "error.type" in step.attributes
+        return name in self._made_up and (has_failed or not is_name(name))
+
+    def _name(self, step: Step, scope: _Scope, edit: AttributeEdit) -> str:
+        name = step.span.name
+        if self._keeps_names or name in scope.safe_names:
+            return name
+        for reader in scope.namers:
+            safe_name = reader.safe_name(step)
+            if safe_name is not None and "://" not in safe_name:
+                return safe_name
+        safe_name, is_lasting = names.ai_span_name(name, edit.apply(step.attributes), edit.originals(step.attributes))
+        # A namer judges each span anew, and an open span may yet get the value that its name holds.
+        if is_lasting and not scope.namers and step.span.end_time is not None:
+            if len(scope.safe_names) >= _MAX_REMEMBERED:
+                scope.safe_names.clear()
+            scope.safe_names.add(name)
+        return safe_name
+
+    def _set_precedent(self, step: Step, reader: Reader, signs: Signs, edit: SpanEdit) -> None:
+        attributes = step.attributes
+        keys = tuple(attributes)
+        plan = self._plans[keys]
+        changes_values = edit.attributes.replaced or edit.attributes.removed != plan.removed
+        if (
+            changes_values
+            or "error.type" in attributes
+            or overriding([reader], "is_run")
+            or len(keys) > MAX_CACHED_KEYS
+        ):
+            return
+        inspected = [reader.kind_key, *TOOL_NAME_KEYS, *(key for key, _ in plan.checked)]
+        values = tuple((key, attributes[key]) for key in inspected if key in attributes)
+        if len(self._precedents) >= _MAX_REMEMBERED:
+            self._precedents.clear()
+        self._precedents[(step.scope, edit.name, *keys)] = _Precedent(edit, signs, values)
+
+    def _read_scope(self, scope: str) -> _Scope:
+        readers = self._registry.scope_readers(scope)
+        return _Scope(
+            is_ai=bool(readers),
+            namers=overriding(readers, "safe_name"),
+            value_cleaners=overriding(readers, "safe_value"),
+            key_removers=overriding(readers, "unsafe_keys"),
+            tool_judges=tuple(reader for reader in readers if reader.traces_unknown_tools),
+            safe_names=set(),
+        )
