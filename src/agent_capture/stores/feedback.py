@@ -22,7 +22,7 @@ class FeedbackLog:
 
     def __init__(self, store_directory: Path) -> None:
         self.directory = store_directory / layout.FEEDBACK
-        self._tails: dict[Path, Tail] = {}
+        self._tails: dict[date, Tail] = {}
 
     def append(self, feedback: Feedback) -> None:
         layout.make_directory(self.directory)
@@ -33,7 +33,7 @@ class FeedbackLog:
         """Yield what was appended since the last call, on these days or on any. A rewritten file is read again."""
         if days is None:
             days = [day for day, _ in layout.day_files(self.directory)]
-        self._tails = {path: self._tail(path) for path in map(self._path, days)}
+        self._tails = {day: self._tail(day) for day in days}
         for tail in self._tails.values():
             for _, line in tail.new_lines():
                 with suppress(ValueError):
@@ -46,8 +46,8 @@ class FeedbackLog:
     def _path(self, day: date) -> Path:
         return self.directory / f"{day}.jsonl"
 
-    def _tail(self, path: Path) -> Tail:
-        tail = self._tails.get(path)
+    def _tail(self, day: date) -> Tail:
+        tail = self._tails.get(day)
         if tail is None or tail.was_rewritten():
-            return Tail(path)
+            return Tail(self._path(day))
         return tail

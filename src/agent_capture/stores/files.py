@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import shutil
+import stat
 import sys
 import tempfile
 import time
@@ -163,31 +164,50 @@ def lines_backwards(file: IO[bytes]) -> Iterator[bytes]:
     yield b"".join(reversed(unfinished))
 
 
+def stamp_of(path: Path) -> tuple[int, ...]:
+    """Return something that changes with a file, and starts with its inode. It is empty for a pipe or no file."""
+    try:
+        status = os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return ()
+    if not stat.S_ISREG(status.st_mode):
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
 class Tail:
-    """Follows a file that grows by whole lines, as `tail -f` does."""
+    """Follows a file that grows by whole lines, as `tail -f` does. While it is unchanged, it is not even opened."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._stamp: tuple[int, ...] = ()
         self._offset = 0
         self._last_line = b""
 
     def new_lines(self) -> Iterator[tuple[int, bytes]]:
         """Yield each line that was finished since the last call, with its offset. A missing file has none."""
+        stamp = stamp_of(self.path)
+        if stamp == self._stamp:
+            return
         with suppress(FileNotFoundError), self.path.open("rb") as file:
             file.seek(self._offset)
             for line in file:
                 if not line.endswith(b"\n"):
-                    return
+                    break
                 start = self._offset
                 self._offset += len(line)
                 self._last_line = line
                 yield start, line
+        self._stamp = stamp
 
     def was_rewritten(self) -> bool:
-        """Whether the lines that were read have moved or gone. To go on, start a new `Tail`."""
-        try:
-            with self.path.open("rb") as file:
-                file.seek(self._offset - len(self._last_line))
-                return file.read(len(self._last_line)) != self._last_line
-        except FileNotFoundError:
-            return self._offset > 0
+        """Whether the lines that were read may have moved or gone. To go on, start a new `Tail`."""
+        stamp = stamp_of(self.path)
+        if self._offset == 0 or stamp == self._stamp:
+            return False
+        if stamp[:1] != self._stamp[:1]:
+            return True
+        # The inode is the same, but those are reused, and an editor may write in place.
+        with self.path.open("rb") as file:
+            file.seek(self._offset - len(self._last_line))
+            return file.read(len(self._last_line)) != self._last_line

@@ -19,7 +19,7 @@ from agent_capture.core.json_values import load_json
 from agent_capture.otlp.files import Source
 from agent_capture.stores.entries import Entry, EntryDecoder, feedback_issue_id
 from agent_capture.stores.feedback import FeedbackLog
-from agent_capture.stores.files import Tail
+from agent_capture.stores.files import Tail, stamp_of
 from agent_capture.stores.issues import Issue, Title, feedback_title, title_of
 from agent_capture.stores.sources import Filter, LineDecoder, stores_of
 
@@ -141,7 +141,7 @@ class Index:
     def refresh(self) -> None:
         """Read what was appended. If anything was rewritten or deleted, as by `forget`, read all again."""
         source = Source([self.path])
-        stamps = {file: _stamp(file) for file in source.files}
+        stamps = {file: stamp_of(file) for file in source.files}
         if self._was_rewritten(stamps):
             self._clear()
         try:
@@ -210,11 +210,9 @@ class Index:
 
     def _was_rewritten(self, stamps: dict[Path, tuple[int, ...]]) -> bool:
         for file, stamp in self._stamps.items():
-            if stamps.get(file) != stamp:
-                # Only a followed file may change, and only by growing.
-                has_same_inode = stamps.get(file, ())[:1] == stamp[:1]
-                if not has_same_inode or file not in self._tails or self._tails[file].was_rewritten():
-                    return True
+            has_only_grown = file in self._tails and not self._tails[file].was_rewritten()
+            if stamps.get(file) != stamp and not has_only_grown:
+                return True
         return any(log.was_rewritten() for log in self._feedback_logs.values())
 
     def _read(self, file: Path) -> None:
@@ -352,14 +350,6 @@ class _Lines(ExitStack):
             file = self._files[row.place] = self.enter_context(row.place.open("rb"))
         file.seek(row.offset)
         return file.readline()
-
-
-def _stamp(file: Path) -> tuple[int, ...]:
-    """Something that changes with a file, and starts with its inode. A pipe can be read once, so it never changes."""
-    if not file.is_file():
-        return ()
-    status = file.stat()
-    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _has_object_on_each_line(file: Path) -> bool:
