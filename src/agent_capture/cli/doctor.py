@@ -50,13 +50,15 @@ _STANDARD_VARIABLES = (
 
 
 class Row(NamedTuple):
+    """One finding. The kind `problem` makes the command fail."""
+
     kind: str
     name: str
     value: str
 
 
 class _Complaints(logging.Handler):
-    """What `resolve` would log in the application."""
+    """Collects the warnings and errors that the settings would log in the application."""
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
@@ -72,17 +74,14 @@ def doctor(as_json: AsJson = False) -> None:
 
     Run it in the application's environment. It prints no secret, and exits with 1 if it finds a problem.
     """
-    examine(as_json)
-
-
-def examine(as_json: bool) -> None:
     rows = [*_versions(), *_settings(), *_instrumentations(), *_guard()]
     if as_json:
         # A variable need not be UTF-8.
         print_json_lines(json_safe(row._asdict()) for row in rows)
     else:
         print_table(("KIND", "NAME", "VALUE"), rows)
-    if problems := sum(row.kind == "problem" for row in rows):
+    problems = sum(row.kind == "problem" for row in rows)
+    if problems:
         raise CommandError(f"found {counted(problems, 'problem')}", FAILED)
 
 
@@ -93,6 +92,7 @@ def _versions() -> Iterator[Row]:
 
 
 def _settings() -> Iterator[Row]:
+    """The settings in effect, where each came from, and what is wrong with them."""
     try:
         declared = declared_options()
     except CommandError as error:
@@ -120,7 +120,9 @@ def _settings() -> Iterator[Row]:
 
 
 def _as_written(name: str, label: str, declared: Mapping[str, Any]) -> tuple[str, ...]:
-    return names(os.environ.get(label) or {str(key).lower(): value for key, value in declared.items()}.get(name, ""))
+    """The names that were given for a rule or redactor, in its variable or else in the declarative file."""
+    in_file = {str(key).lower(): value for key, value in declared.items()}
+    return names(os.environ.get(label) or in_file.get(name, ""))
 
 
 def _without_secrets(name: str, value: Any) -> str:
@@ -134,7 +136,7 @@ def _without_secrets(name: str, value: Any) -> str:
 
 
 def _origin(address: str) -> str:
-    """A token can stand before the host, in the path or in the query, or be pasted into the wrong variable."""
+    """Return a URL's scheme, host and port. A token can stand anywhere else, or be pasted into the wrong variable."""
     with suppress(ValueError):
         url = urlsplit(address if "://" in address else f"//{address}")
         host = url.netloc.rpartition("@")[2]
@@ -150,31 +152,40 @@ def _can_write_in(directory: Path) -> bool:
 
 
 def _instrumentations() -> list[Row]:
+    """The installed packages that a reader knows, each with the switch that turns its content on."""
     rows = set()
     registry = registered()
     for package in distributions():
         name = re.sub(r"[-_.]+", "-", package.name or "").lower()
         scope = _scope_of(name)
         if registry.scope_readers(scope):
-            switch = registry.reader_for(Step(cast(Any, None), 0, scope, {}, None, True)).content_switch
-            rows.add(Row("instrumentation", f"{name} {package.version}", f"content switch: {switch}{_now(switch)}"))
+            empty_step = Step(cast(Any, None), 0, scope, {}, None, True)
+            switch = registry.reader_for(empty_step).content_switch
+            rows.add(Row("instrumentation", f"{name} {package.version}", f"content switch: {_with_values(switch)}"))
     return sorted(rows) or [Row("instrumentation", "none found", "hand-written spans need none")]
 
 
 def _scope_of(package: str) -> str:
-    if parts := _INSTRUMENTATION.fullmatch(package):
-        return f"{parts[1].replace('-', '.')}.{parts[2].replace('-', '_')}"
-    return _SCOPES.get(package, "")
+    """The scope under which a package makes its spans. Empty if it makes none that we know of."""
+    parts = _INSTRUMENTATION.fullmatch(package)
+    if parts is None:
+        return _SCOPES.get(package, "")
+    family, library = parts.groups()
+    return f"{family.replace('-', '.')}.{library.replace('-', '_')}"
 
 
-def _now(switch: str) -> str:
-    """How the variables that a switch names are set."""
+def _with_values(switch: str) -> str:
+    """The description of a content switch, and how the variables that it names are set now."""
     patterns = _VARIABLE.findall(switch)
-    found = [f"{name}={value}" for name, value in os.environ.items() if any(fnmatchcase(name, p) for p in patterns)]
-    return f" (now {', '.join(sorted(found)) or 'unset'})" if patterns else ""
+    if not patterns:
+        return switch
+    named = [name for name in sorted(os.environ) if any(fnmatchcase(name, pattern) for pattern in patterns)]
+    values = ", ".join(f"{name}={os.environ[name]}" for name in named)
+    return f"{switch} (now {values or 'unset'})"
 
 
 def _guard() -> Iterator[Row]:
+    """Whatever would keep the guard from starting or from seeing all, and the result of its self-test."""
     if is_disabled():
         yield Row(
             "problem", "OTEL_PYTHON_DISABLED_INSTRUMENTATIONS", "under opentelemetry-instrument there is no guard"
@@ -190,7 +201,9 @@ def _guard() -> Iterator[Row]:
         yield Row("warning", variable, f"the guard cannot stop it: {effect}")
     if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
         yield Row("problem", "OTEL_SDK_DISABLED", "the SDK is off, so nothing is captured and no self-test can run")
-    elif problems := self_test():
-        yield from (Row("problem", "self-test", problem) for problem in problems)
-    else:
+        return
+    problems = self_test()
+    for problem in problems:
+        yield Row("problem", "self-test", problem)
+    if not problems:
         yield Row("guard", "self-test", "passed")

@@ -7,7 +7,7 @@ import gzip
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from datetime import datetime, timezone
 from functools import partial
@@ -32,6 +32,8 @@ _Edit = Callable[[bytes], tuple[bytes, str]]
 
 
 class _Log(msgspec.Struct):
+    """The log record in an outbox line."""
+
     event_name: str = ""
     body: msgspec.Raw = _NULL
 
@@ -90,13 +92,13 @@ class _Forgetting:
         self._traces_with_feedback = {each.trace_id for each in FeedbackLog(self._directory).read_new()}
         removed: Counter[str] = Counter()
         # In the order in which a run moves through them, so that none that is on its way is missed.
-        for noun, files in (
-            ("held run", self._files_in(layout.HELD)),
-            ("record", (path for path in self._directory.glob("*") if layout.day_of(path))),
-            ("unsent record", self._files_in(layout.OUTBOX)),
-        ):
-            for path in files:
-                removed += _edit_file(path, partial(self._edit_run, noun))
+        for path in self._files_in(layout.HELD):
+            removed += _edit_file(path, partial(self._edit_run, "held run"))
+        for path in filter(layout.day_of, sorted(self._directory.iterdir())):
+            removed += _edit_file(path, partial(self._edit_run, "record"))
+        for path in self._files_in(layout.OUTBOX):
+            removed += _edit_file(path, partial(self._edit_run, "unsent record"))
+        # Feedback names a run and no user, so it comes last, when the user's runs are known.
         for path in self._files_in(layout.FEEDBACK):
             removed += _edit_file(path, partial(self._edit_feedback, started))
         for path in self._files_in(layout.OUTBOX):
@@ -111,8 +113,8 @@ class _Forgetting:
                 if draft.parent == self._directory or time.time() - draft.stat().st_mtime > _STALE_DRAFT_SECONDS:
                     draft.unlink()
 
-    def _files_in(self, part: str) -> Iterator[Path]:
-        yield from sorted((self._directory / part).rglob("*.jsonl"))
+    def _files_in(self, part: str) -> list[Path]:
+        return sorted((self._directory / part).rglob("*.jsonl"))
 
     def _edit_run(self, noun: str, line: bytes) -> tuple[bytes, str]:
         try:
@@ -141,6 +143,7 @@ class _Forgetting:
         return line, ""
 
     def _edit_feedback(self, started: datetime, line: bytes) -> tuple[bytes, str]:
+        """Remove feedback on the user's runs. Where it may or may not be the user's, remove only its comment."""
         try:
             feedback = decode_feedback(line)
         except ValueError:

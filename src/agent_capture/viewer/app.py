@@ -6,6 +6,7 @@ import json
 import re
 import secrets
 import threading
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -41,7 +42,7 @@ _HEADERS = {
 
 
 class Review(NamedTuple):
-    """What the form of a run holds."""
+    """What a reviewer writes about a run."""
 
     output: str = ""
     contains: str = ""
@@ -63,6 +64,19 @@ class Review(NamedTuple):
             "note": self.note,
         }
         return {key: value for key, value in values.items() if getattr(self, key) != getattr(earlier, key).strip()}
+
+
+class Form(NamedTuple):
+    """The form of a run, and what is to be said about it."""
+
+    review: Review
+    case: SavedCase | None = None
+    version: str | None = None
+    """That of the case file which the reviewer has seen."""
+    theirs: Review | None = None
+    """What someone else has saved meanwhile."""
+    error: str | None = None
+    status: int = HTTPStatus.OK
 
 
 class Screens:
@@ -123,8 +137,14 @@ class Screens:
         group = self._index.issues.get(entry.issue_id or "", self._index.all_runs)
         if request.args.get("list") == self._index.all_runs.id:
             group = self._index.all_runs
-        review, status = self._review(record)
-        if request.method == "POST" and status == 200:
+        form: Form | None = Form(Review())
+        if request.method == "POST":
+            if self._cases is None:
+                abort(403, "To save cases, start the viewer with --cases DIR.")
+            form = _save_form(self._cases, record)
+        elif self._cases is not None:
+            form = _load_form(self._cases, record)
+        if form is None:
             return redirect(url_for("run", id=record.id, list=request.args.get("list"), saved=1), 303)
         page = render_template(
             "run.html",
@@ -137,9 +157,9 @@ class Screens:
             number=group.runs - group.position(row),
             older=group.neighbour(row, -1),
             newer=group.neighbour(row, 1),
-            **review,
+            **form._asdict(),
         )
-        return page, status
+        return page, form.status
 
     def version(self) -> str:
         return str(self._index.version)
@@ -154,26 +174,29 @@ class Screens:
     def _has_case(self, record_id: str) -> bool:
         return self._cases is not None and (self._cases / file_name(record_id)).exists()
 
-    def _review(self, record: CaptureRecord) -> tuple[dict[str, Any], int]:
-        """Save what was posted, if anything. Return the form's part of the page, and the HTTP status."""
-        is_post = request.method == "POST"
-        if self._cases is None:
-            return {}, 403 if is_post else 200
-        typed = Review(*(request.form.get(name, "").replace("\r\n", "\n").strip() for name in Review._fields))
-        seen_version = request.form.get("version") or None
-        try:
-            case = read_case(self._cases, record.id)
-            if not is_post:
-                return {"case": case, "review": Review.of(case), "version": case and case.version}, 200
-            try:
-                save_case(self._cases, record, typed.changes_from(Review.of(case)), seen_version)
-            except CaseConflictError:
-                # The form now carries the other person's version, so a second save is a knowing one.
-                case = read_case(self._cases, record.id)
-                return {"case": case, "review": typed, "version": case and case.version, "theirs": Review.of(case)}, 409
-        except (CaseError, OSError) as error:
-            return {"review": typed, "version": seen_version, "error": str(error)}, 422 if is_post else 200
-        return {}, 200
+
+def _load_form(cases: Path, record: CaptureRecord) -> Form:
+    try:
+        case = read_case(cases, record.id)
+    except (CaseError, OSError) as error:
+        return Form(Review(), error=str(error))
+    return Form(Review.of(case), case, case.version if case else None)
+
+
+def _save_form(cases: Path, record: CaptureRecord) -> Form | None:
+    """Save what was posted. If that is refused, return the form to show again, with the reviewer's text in it."""
+    typed = Review(*(request.form.get(name, "").replace("\r\n", "\n").strip() for name in Review._fields))
+    seen_version = request.form.get("version") or None
+    try:
+        changes = typed.changes_from(Review.of(read_case(cases, record.id)))
+        save_case(cases, record, changes, seen_version)
+    except CaseConflictError:
+        # The form now carries the other person's version, so a second save is a knowing one.
+        theirs = _load_form(cases, record)
+        return theirs._replace(review=typed, theirs=theirs.review, status=HTTPStatus.CONFLICT)
+    except (CaseError, OSError) as error:
+        return Form(typed, version=seen_version, error=str(error), status=HTTPStatus.UNPROCESSABLE_ENTITY)
+    return None
 
 
 def create_app(index: Index, cases: Path | None, token: str) -> Flask:
