@@ -282,6 +282,8 @@ def failed_run(pipeline, error):
         lambda error: json.dumps({"error": str(error)}),
         lambda error: json.dumps({"error": repr(error)}, ensure_ascii=False),
         lambda error: json.dumps(f"{'x' * 4000}\n{error}"),
+        ascii,
+        lambda error: json.dumps(json.dumps(str(error))),
         lambda error: {"job": 7, "errors": [str(error)]},
     ],
 )
@@ -407,3 +409,22 @@ def test_logging_in_a_handler_does_not_write_the_exceptions_message_each_time(pi
 def test_a_number_alone_is_no_everyday_message(pipeline, log):
     log.error("failed: %s", failed_run(pipeline, ValueError("4111 1111 1111 1111")))
     pipeline.assert_no_leak("4111")
+
+
+def test_a_shortened_quote_is_cut_and_a_text_that_only_begins_alike_is_not(pipeline, log):
+    error = failed_run(pipeline, ValueError(f"the order database has no entry for {SECRET}"))
+    for text in (f"{str(error)[:30]}... (job 7)", str(error)[:30], "the order database has come back"):
+        log.error("%s", text)
+    assert [entry.body for entry in pipeline.logs()] == [
+        *["<error text omitted>"] * 2,
+        "the order database has come back",
+    ]
+
+
+def test_the_providers_own_words_are_cut_while_their_exception_is_being_handled(pipeline, log):
+    body = {"type": "invalid_request_error", "message": f"We cannot answer {SECRET}"}
+    try:
+        raise failed_run(pipeline, ProviderError(f"Error code: 400 - {body}"))
+    except ProviderError:
+        log.error("%s: %s", body["type"], body["message"])
+    assert pipeline.logs()[0].body == "invalid_request_error: <error text omitted>"

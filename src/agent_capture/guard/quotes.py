@@ -8,18 +8,25 @@ import re
 import time
 from collections.abc import Iterator
 from http import HTTPStatus
+from typing import NamedTuple
 
 MIN_TELLING_LENGTH = 12
 """A shorter message, such as `'id'`, turns up by chance."""
 
 _START_LENGTH = 40
+# A quote that was shortened counts from this length, if nothing but an ellipsis follows.
+_SHORTENED_LENGTH = 20
 _SEARCHED_LENGTH = 4096
+_MAX_INNER_PARTS = 16
 _REMEMBERED_SECONDS = 600.0
 _STARTS_PER_GENERATION = 8192
 # Wherever a start stands in a text, its first 12 characters cover one of the text's consecutive pieces of this length.
 _PIECE_LENGTH = MIN_TELLING_LENGTH // 2
 _PIECES = re.compile(f"(?s).{{{_PIECE_LENGTH}}}")
 
+# An exception group's own message says nothing of its members, and unrelated groups share it.
+_GROUP_ENDINGS = (" sub-exception)", " sub-exceptions)")
+_QUOTED = r"""(?<![A-Za-z])(["'])(.*?)\1(?![A-Za-z])"""
 _CODE_PREFIX = r"^(?:\[(?:errno|winerror) -?\d+\] |(?:http (?:error )?)?\d{3}:? )"
 _TIME_OUT_WORD = (
     r"the|a|an|request|operation|read|write|connect|connection|socket|handshake|ssl|pool|gateway|context|call|has|was"
@@ -33,6 +40,32 @@ _COMMON_MESSAGES = (
     "division by zero",
     "list index out of range",
 )
+
+
+class Quotable(NamedTuple):
+    """The spellings by which quotes of one message are known."""
+
+    anywhere: frozenset[str]
+    """Those of its start, if that is long enough to look for in any text."""
+    nearby: frozenset[str]
+    """Those of a short message and of inner parts, which are looked for only close to the error."""
+
+
+def quotable(message: str) -> Quotable:
+    """Return what to look for. It is nothing for a message that says nothing of its own."""
+    return _quotable(message[:_SEARCHED_LENGTH])
+
+
+# Each span that an error passes through reports it three times, and reading it takes about 100 µs.
+@functools.lru_cache(maxsize=32)
+def _quotable(message: str) -> Quotable:
+    if message.endswith(_GROUP_ENDINGS) or is_everyday(message):
+        return Quotable(frozenset(), frozenset())
+    start = _start_of(message)
+    inner = frozenset[str]().union(*map(_spellings, _inner_parts(message)))
+    if len(start) < MIN_TELLING_LENGTH:
+        return Quotable(frozenset(), inner | _spellings(start))
+    return Quotable(frozenset(_spellings(start)), inner)
 
 
 def is_everyday(message: str) -> bool:
@@ -52,20 +85,35 @@ def _everyday_phrases() -> frozenset[str]:
     return frozenset(phrase.lower() for phrase in phrases)
 
 
-def start_of(message: str) -> str:
+def _start_of(message: str) -> str:
     """Return the beginning of a message, by which its quotes are known."""
     start = message.lstrip()[:_START_LENGTH]
     first_line = start.partition("\n")[0].rstrip()
     return first_line if len(first_line) >= MIN_TELLING_LENGTH else start.rstrip()
 
 
-def spellings(text: str) -> set[str]:
-    """Return `text` as it stands inside `str`, `repr` and JSON, and inside the JSON of a `repr`."""
-    # `repr` escapes a single quote only if the whole message, which this may be the start of, has both kinds.
-    escaped = repr(f'"{text}')[2:-1]
-    plain = {text, escaped, escaped.replace("\\'", "'")}
-    in_json = {json.dumps(each, ensure_ascii=only_ascii)[1:-1] for each in plain for only_ascii in (True, False)}
-    return plain | in_json
+def _inner_parts(message: str) -> list[str]:
+    """Return the starts of a message's later lines, and of the sentences in quotation marks in it.
+
+    A provider's own words stand there, and code that has the exception may log them alone.
+    """
+    quoted = [match[2] for match in re.finditer(_QUOTED, message) if " " in match[2]]
+    parts = map(_start_of, [*message.split("\n")[1:], *quoted])
+    return [part for part in parts if len(part) >= MIN_TELLING_LENGTH and not is_everyday(part)][:_MAX_INNER_PARTS]
+
+
+def _spellings(text: str) -> set[str]:
+    """Return `text` as it stands inside `str`, `repr`, `ascii` or JSON, and inside the JSON of each of those."""
+    if text.isascii() and text.isprintable() and not re.search(r"""["'\\]""", text):
+        return {text}
+    # A single quote is escaped only if the whole message, which this may be the start of, has both kinds.
+    escaped = {spell(f'"{text}')[2:-1] for spell in (repr, ascii)}
+    once = {text, *escaped, *(each.replace("\\'", "'") for each in escaped), *_in_json(text)}
+    return once.union(*map(_in_json, once))
+
+
+def _in_json(text: str) -> set[str]:
+    return {json.dumps(text, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False)}
 
 
 def position_of(spelling: str, text: str) -> int | None:
@@ -92,9 +140,12 @@ class _Generation:
         self.lengths: dict[str, tuple[int, ...]] = {}
         """The lengths of the starts that begin with these 12 characters."""
         self.pieces: set[str] = set()
+        self.by_shortest: dict[str, str] = {}
+        """The latest start that begins with these 20 characters."""
 
     def add(self, start: str, expiry: float) -> None:
         self.expiries[start] = expiry
+        self.by_shortest[start[:_SHORTENED_LENGTH]] = start
         key = start[:MIN_TELLING_LENGTH]
         self.lengths[key] = tuple({len(start), *self.lengths.get(key, ())})
         self.pieces.update(key[offset : offset + _PIECE_LENGTH] for offset in range(_PIECE_LENGTH))
@@ -106,10 +157,21 @@ class _Generation:
                 continue
             piece_position = index * _PIECE_LENGTH
             for position in range(max(0, piece_position - _PIECE_LENGTH + 1), piece_position + 1):
-                for length in self.lengths.get(text[position : position + MIN_TELLING_LENGTH], ()):
-                    start = text[position : position + length]
+                for start in self._starts_at(text, position):
                     if self.expiries.get(start, 0) > now:
                         yield position, start
+
+    def _starts_at(self, text: str, position: int) -> list[str]:
+        """Return the texts that would be starts if there were a quote at this position."""
+        lengths = self.lengths.get(text[position : position + MIN_TELLING_LENGTH])
+        if lengths is None:
+            return []
+        candidates = [text[position : position + length] for length in lengths]
+        start = self.by_shortest.get(text[position : position + _SHORTENED_LENGTH], "")
+        shortened = re.split(r"\.\.\.|…", text[position : position + len(start) + 3])[0]
+        if start and start.startswith(shortened):
+            candidates.append(start)
+        return candidates
 
 
 class RecentStarts:
@@ -123,9 +185,12 @@ class RecentStarts:
     def add(self, start: str) -> None:
         """Remember one spelling of a message's start. It has at least `MIN_TELLING_LENGTH` characters."""
         newest = self._generations[0]
+        expiry = time.monotonic() + _REMEMBERED_SECONDS
+        if newest.expiries.get(start, 0) > expiry - 1:
+            return
         if len(newest.expiries) >= _STARTS_PER_GENERATION:
             self._generations = [_Generation(), newest]
-        self.expiry = time.monotonic() + _REMEMBERED_SECONDS
+        self.expiry = expiry
         self._generations[0].add(start, self.expiry)
 
     def find(self, text: str) -> Iterator[tuple[int, str]]:

@@ -26,14 +26,12 @@ _MAX_REMEMBERED = 1024
 _MAX_RELATIVES = 128
 _MAX_FRAMES = 256
 _MAX_MESSAGES = 128
-_MAX_LINES = 16
+_MAX_SPELLINGS_PER_TRACE = 128
 _MAX_DEPTH = 8
 # An exception that is met again is read again after this long, so that its ten minutes start afresh.
 _REREAD_SECONDS = 60.0
 _CLASS_PREFIX = r"(?:\w+\.)*(?P<name>[A-Z]\w*)(?:: |\(['\"])"
 _CLASS_ENDINGS = ("Error", "Exception", "Timeout")
-# An exception group's own message says nothing of its members, and unrelated groups share it.
-_GROUP_ENDINGS = (" sub-exception)", " sub-exceptions)")
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -54,17 +52,14 @@ class RunErrors:
 
     def note_messages(self, messages: Iterable[str], trace_id: int) -> None:
         """Remember the messages of a run's error."""
-        messages = list(filter(_is_telling, messages))
-        in_trace = _line_spellings(messages)
-        for start in map(quotes.start_of, messages):
-            if len(start) >= quotes.MIN_TELLING_LENGTH:
-                for spelling in quotes.spellings(start):
-                    self._starts.add(spelling)
-                    in_trace.discard(spelling)
-        if in_trace and trace_id:
-            # Short messages and later lines are too common to look for anywhere else.
-            earlier = islice(self._by_trace.get(trace_id, ()), _MAX_MESSAGES)
-            _remember(self._by_trace, trace_id, frozenset((*in_trace, *earlier)))
+        nearby: set[str] = set()
+        for quotable in map(quotes.quotable, messages):
+            nearby |= quotable.nearby
+            for spelling in quotable.anywhere:
+                self._starts.add(spelling)
+        if nearby and trace_id:
+            earlier = islice(self._by_trace.get(trace_id, ()), _MAX_SPELLINGS_PER_TRACE)
+            _remember(self._by_trace, trace_id, frozenset((*nearby, *earlier)))
 
     def note_exception(self, exception: BaseException, trace_id: int, outside: int = 0) -> None:
         """Mark an exception as a run's, with its causes and members.
@@ -91,7 +86,7 @@ class RunErrors:
 
     def search(self, trace_id: int, messages: Sequence[str], exceptions: Sequence[BaseException]) -> QuoteSearch:
         """Prepare to search one span or log record, given its exceptions and the messages that it is to lose."""
-        nearby = _line_spellings(messages).union(self._by_trace.get(trace_id, ()))
+        nearby = _all_spellings(messages).union(self._by_trace.get(trace_id, ()))
         others = []
         for exception in chain.from_iterable(map(_relatives, exceptions)):
             read = self._read_by_mark.get(vars(exception).get(_MARK, 0))
@@ -110,7 +105,7 @@ class RunErrors:
             messages = _messages_of(exception)
             self.note_messages(messages, trace_id)
             _remember(self._signatures, _signature(exception, messages), None)
-            _remember(self._read_by_mark, mark, (now, _line_spellings(messages)))
+            _remember(self._read_by_mark, mark, (now, _all_spellings(messages)))
 
     def _independent_spellings(self, exceptions: Iterable[BaseException]) -> set[str]:
         """Of exceptions that are no run's, return the spellings of those that only happen to be just like one."""
@@ -118,7 +113,7 @@ class RunErrors:
         for exception in exceptions:
             messages = _messages_of(exception)
             if _signature(exception, messages) in self._signatures:
-                found |= _line_spellings(messages)
+                found |= _all_spellings(messages)
         return found
 
 
@@ -216,18 +211,11 @@ def described_messages(description: object) -> list[str]:
     return [description, message]
 
 
-def _is_telling(message: str) -> bool:
-    return not message.endswith(_GROUP_ENDINGS) and not quotes.is_everyday(message)
-
-
-def _line_spellings(messages: Iterable[str]) -> set[str]:
-    """Return what to look for close to an error, where a quote of any of its first lines counts."""
+def _all_spellings(messages: Iterable[str]) -> set[str]:
+    """Return what to look for in the span or log record that has these messages."""
     found: set[str] = set()
-    for message in filter(_is_telling, dict.fromkeys(messages)):
-        found |= quotes.spellings(quotes.start_of(message))
-        for line in message.split("\n", _MAX_LINES)[1:_MAX_LINES]:
-            if len(line.strip()) >= quotes.MIN_TELLING_LENGTH:
-                found |= quotes.spellings(quotes.start_of(line))
+    for quotable in map(quotes.quotable, messages):
+        found |= quotable.anywhere | quotable.nearby
     return found
 
 
