@@ -44,6 +44,18 @@ def test_green_threads_get_every_record_and_keep_their_own_event_loop(library, w
     assert printed == ["first:completed", *["green:completed"] * 20, "last:completed"]
 
 
+def test_gevents_first_hub_is_made_before_any_native_thread():
+    source = f"""
+        from agent_capture import background
+        {PATCHES["gevent"].strip()}
+        from gevent._hub_local import get_hub_if_exists
+        assert get_hub_if_exists() is None
+        background.start_thread("native", lambda: None, native=True)
+        assert get_hub_if_exists() is not None
+    """
+    assert program(source, first=QUIET) == []
+
+
 def test_under_gevent_a_redactor_holds_up_no_greenlet_and_exporters_are_called_from_one():
     source = """
         import threading
@@ -68,7 +80,7 @@ def test_under_gevent_a_redactor_holds_up_no_greenlet_and_exporters_are_called_f
 def test_green_threads_may_touch_lazy_names_together(library):
     source = """
         import threading
-        assert "agent_capture.stores.feedback" not in sys.modules or "agent_capture.manual" not in sys.modules
+        assert "agent_capture.manual" not in sys.modules
         sys.addaudithook(lambda event, arguments: event == "exec" and time.sleep(0.001))
         def touch(name):
             print(callable(getattr(agent_capture, name)))

@@ -109,9 +109,13 @@ def start_thread(name: str, function: Callable[[], None], *, native: bool = Fals
         with suppress(ThreadEnded):
             function()
 
-    if green_library() is None:
+    library = green_library()
+    if library is None:
         threading.Thread(target=run, name=name, daemon=True).start()
-    elif native or _hub.library() is None:
+        return
+    # A process's first hub imports modules under green locks. Two native threads that do so at once can deadlock.
+    sys.modules["gevent" if library == "gevent" else "eventlet.hubs"].get_hub()
+    if native or _hub.library() is None:
         _unpatched("start_new_thread")(run, ())
     else:
         _hub.spawn(run)
