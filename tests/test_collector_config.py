@@ -42,7 +42,7 @@ def test_a_kafka_message_has_room_for_the_largest_record():
     assert Limits().max_record_bytes < batch < message
 
 
-def test_the_shipping_page_links_every_file():
-    page = (CONFIGS.parent / "docs" / "shipping.md").read_text()
+def test_the_pages_link_every_file():
+    page = "".join((CONFIGS.parent / "docs" / name).read_text() for name in ("shipping.md", "gateway.md"))
     files = {path.relative_to(CONFIGS).as_posix() for path in CONFIGS.rglob("*") if path.suffix in (".yaml", ".sql")}
     assert set(re.findall(r"\(\.\./collector-config/([\w/-]+\.(?:yaml|sql))\)", page)) == files

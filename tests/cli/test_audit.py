@@ -108,3 +108,30 @@ def test_it_does_not_pass_what_it_has_not_read(cli):
     Path("f").write_text(lines(traces(span(1, "chat", CHAT))) + lines(traces(agent(2, "SECRET")))[:-20])
     result = cli("audit", "f")
     assert result.code == 2 and "line 2" in result.err and "could not be checked" in result.err
+
+
+def test_an_ordinary_span_is_judged_by_where_it_stands(cli):
+    query = {"db.query.text": "SELECT 'SECRET'", "tenant": "acme"}
+    served, inside = span(1, "GET", {"tenant": "acme"}), span(3, "SELECT", query, parent=2)
+    request = traces(served, span(2, "chat", CHAT, parent=1), inside, span(4, "SELECT", query, parent=1))
+    assert found(cli, request) == [("app", "span attribute", "db.query.text", 1)]
+    assert ("app", "span attribute", "db.query.text", 2) in found(cli, request, options=["--guard", "all"])
+
+
+@pytest.mark.parametrize(
+    ("request_", "place", "key"),
+    [
+        (traces(span(1, "GET", {"url.query": "q=Secret-é"})), "span attribute", "url.query"),
+        (traces(span(1, "GET", {"a": ['{"b": "secret-\\u00e9"}']})), "span attribute", "a"),
+        (traces(span(1, "GET", {}), service="SECRET-É"), "resource attribute", "service.name"),
+        (logs(log({"said": "secret-é"})), "log body", ""),
+        ({"resourceMetrics": [{"scopeMetrics": [{"metrics": [{"name": "secret-é"}]}]}]}, "a metric or other field", ""),
+    ],
+)
+def test_a_known_text_is_found_anywhere(cli, request_, place, key):
+    assert [row[1:] for row in found(cli, request_, options=["--text", "SECRET-é"])] == [(f"text in {place}", key, 1)]
+
+
+def test_the_text_itself_is_not_printed(cli):
+    request = traces(span(1, "GET", {"SECRET": 1}), scope="SECRET")
+    assert len(found(cli, request, options=["--text", "SECRET"])) == 1

@@ -134,3 +134,52 @@ def test_it_warns_when_an_earlier_replay_hides_this_one(cli):
     assert "warning" not in cli("replay", "f", "--redactor", "keep_all", "--store", "store").err
     write("f", traces(agent(1), agent(2, trace=2)))
     assert "store already had 1 record of" in cli("replay", "f", "--redactor", "mask", "--store", "store").err
+
+
+def chat(id, **more):
+    messages = [{"role": "user", "content": "Hello"}]
+    return span(id, "chat", {"gen_ai.operation.name": "chat", "gen_ai.input.messages": messages}, **more)
+
+
+def test_an_agent_that_starts_after_its_parent_run_has_ended_is_a_run_of_its_own(cli):
+    later = agent(3, name="mailer", parent=2, start=200, end=300), tool(4, "send", parent=3, start=210, end=220)
+    records = replayed(cli, traces(agent(1), tool(2, parent=1), *later, tool(5, "late", parent=1, start=200, end=210)))
+    assert tools_of(records) == [["find_order"], ["send"]]
+
+
+def test_a_very_deep_trace_and_parents_in_a_circle(cli):
+    chain = [span(id, "step", {}, parent=id - 1) for id in range(2, 3000)]
+    assert tools_of(replayed(cli, traces(agent(1), *chain, tool(3000, parent=2999)))) == [["find_order"]]
+    assert len(replayed(cli, traces(agent(1, parent=2), span(2, "step", {}, parent=1)))) == 1
+
+
+@pytest.mark.parametrize("request_span", [[span(1, "checkout", {})], []], ids=["with the span", "without it"])
+def test_bare_calls_under_one_span_are_one_run(cli, request_span):
+    calls = chat(2, parent=1, end=10), tool(3, parent=1, start=20, end=30), chat(4, parent=1, start=40)
+    write("f", traces(*request_span, *calls, tool(1, trace=2)))
+    assert "--bare-calls" in cli("replay", "f").err
+    [record] = cli("replay", "f", "--bare-calls", "--json").json
+    assert (record["agentName"], tools_of([record])) == ("checkout" if request_span else "shop", [["find_order"]])
+    assert record["invocationId"].endswith(f"-{1:016x}")
+
+
+@pytest.mark.parametrize(
+    ("request_", "remark"),
+    [
+        (logs(log("hello")), "There are no spans"),
+        (traces(span(1, "GET", {})), "No span is from an AI library"),
+        (traces(tool(1)), "none is an agent, a workflow or a model call"),
+        (traces(chat(2, parent=1)), "lack their parent"),
+        (traces(span(1, "a", {"gen_ai.operation.name": "invoke_agent", "agent_capture.guarded": True})), "a guard has"),
+    ],
+)
+def test_it_says_why_there_is_no_run(cli, request_, remark):
+    result = cli("replay", write("f", request_))
+    assert (result.code, result.out) == (0, "") and "Found 0 runs" in result.err and remark in result.err
+
+
+def test_the_conversation_needs_a_redactor(cli):
+    write("f", traces(agent(1), chat(2, parent=1)))
+    cli("replay", "f", "--conversation").assert_refused("--conversation needs a redactor")
+    [record] = cli("replay", "f", "--conversation", "--redactor", "mask", "--json").json
+    assert len(record["conversation"]["turns"]) == 1

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Usage: tests/collector/run.sh [pytest arguments]
-# Tests collector-config/ against a real Collector, a real Kafka broker and ClickHouse's engine.
-# Needs uv, Go, Java and Maven. What it builds is cached under ${XDG_CACHE_HOME:-~/.cache}/otel-agent-capture/.
+# Tests collector-config/ and the gateway against a real Collector, a real Kafka broker and ClickHouse's engine.
+# Needs uv, Go, Node, Java and Maven. What it builds is cached under ${XDG_CACHE_HOME:-~/.cache}/otel-agent-capture/.
 set -eu
 cd "$(dirname "$0")/../.."
 

@@ -1,16 +1,18 @@
-"""Real Collectors and a real Kafka broker, as child processes that listen on loopback alone."""
+"""Real Collectors, gateways and a Kafka broker, as child processes that listen on loopback alone."""
 
 import os
 import random
 import signal
 import socket
 import subprocess
+import sys
 import time
 import urllib.request
 from contextlib import suppress
 from pathlib import Path
 
-from tests.collector.builds import collector_binary, kafka_jars
+from tests.collector.builds import collector_binary, jars
+from tests.support.gateway import metrics_at
 
 CONFIGS = Path(__file__).resolve().parents[2] / "collector-config"
 TEST_CONFIGS = Path(__file__).resolve().parent / "configs"
@@ -119,6 +121,29 @@ class Collector(Server):
         direct.open(urllib.request.Request(url, body, headers)).close()
 
 
+class Gateway(Server):
+    """`agent-capture serve`, for HTTP and gRPC."""
+
+    ready = "Listening on"
+
+    def __init__(self, directory, forward, *options, **variables):
+        self.port, self.grpc_port = free_port(), free_port()
+        self.endpoints = {
+            "grpc": f"http://127.0.0.1:{self.grpc_port}",
+            "http/protobuf": f"http://127.0.0.1:{self.port}",
+        }
+        addresses = ["--listen", f"127.0.0.1:{self.port}", "--grpc-listen", f"127.0.0.1:{self.grpc_port}"]
+        command = [sys.executable, "-m", "agent_capture", "serve", *addresses, "--forward", forward, *options]
+        super().__init__(directory, command, variables)
+
+    def metrics(self):
+        return metrics_at(self.port, self.environment.get("AGENT_CAPTURE_TOKEN", ""))
+
+    def is_idle(self):
+        metrics = self.metrics()
+        return not metrics["waiting_traces"] and not metrics["runs_pending"]
+
+
 class Kafka(Server):
     """One broker with the default limits, whose topics have three partitions."""
 
@@ -126,7 +151,7 @@ class Kafka(Server):
 
     def __init__(self, directory):
         self.address, controller = f"127.0.0.1:{free_port()}", f"127.0.0.1:{free_port()}"
-        java = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", f"{kafka_jars()}/*"]
+        java = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", f"{jars('kafka')}/*"]
         super().__init__(directory, [*java, "kafka.Kafka", "server.properties"])
         settings = {
             "process.roles": "broker,controller",

@@ -6,6 +6,7 @@ from tests.collector.builds import collector_binary
 from tests.collector.servers import CONFIGS, ROUTING, STRIPPING, TO_KAFKA
 
 SET_UPS = [("local.yaml",), ("debug.yaml",), ("kafka-to-clickhouse.yaml",), ROUTING, TO_KAFKA, STRIPPING]
+SET_UPS += [("gateway-load-balancer.yaml",), ("local.yaml", "snippets/behind-gateway.yaml")]
 
 
 def validate(*configs, **variables):

@@ -84,7 +84,11 @@ class PayloadSearch:
             # A clean copy of a span must not hide one with a payload.
             step = step_of(span)
             row = min(row, self._guard.own_row(step))
-        edit = self._guard.edit_span(step, row, enclosing)
+        edit = None
+        if not (span.events or span.links or span.status.description):
+            edit = self._guard.repeated_edit(span.scope, span.name, span.attributes)
+        if edit is None:
+            edit = self._guard.edit_span(step, row, enclosing)
         if edit is not None:
             self._count(span.scope, _span_changes(span, edit))
 
@@ -155,6 +159,8 @@ def _span_changes(span: Span, edit: SpanEdit) -> Iterator[_Place]:
     if edit.removes_description:
         yield "span status description", ""
     yield from _attribute_changes("span attribute", span.attributes, edit.attributes)
+    if not span.events and not span.links:
+        return
     for event, event_edit in zip(span.events, edit.events, strict=True):
         if event.name and event.name != event_edit.name:
             yield "span event name", ""

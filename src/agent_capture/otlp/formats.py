@@ -11,7 +11,15 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw, Struct, field
 
-from agent_capture.otlp.json_messages import Request, ResourceItems, cause_of, enum_member, load_leniently, nanoseconds
+from agent_capture.otlp.json_messages import (
+    Request,
+    ResourceItems,
+    cause_of,
+    decode,
+    nanoseconds,
+    span_kind,
+    status_code,
+)
 from agent_capture.otlp.spans import (
     Attributes,
     Batch,
@@ -21,7 +29,6 @@ from agent_capture.otlp.spans import (
     Resource,
     Skip,
     Span,
-    SpanKind,
     Status,
     StatusCode,
 )
@@ -82,9 +89,9 @@ def read_json(text: bytes, skip: Skip) -> Batch:
     if document.spans is not None:
         return Batch(_read_each(document.spans, _DumpedSpan, _DumpedSpan.read, skip))
     if document.severity_number:
-        return _batch_of([_decode(text, _DumpedLog).read()])
+        return _batch_of([decode(_DumpedLog, text).read()])
     if document.context or document.span_id:
-        return Batch([_decode(text, _DumpedSpan).read()])
+        return Batch([decode(_DumpedSpan, text).read()])
     raise NotTelemetryError("the object is not OTLP, nor Jaeger's or Tempo's JSON, nor a span")
 
 
@@ -145,7 +152,7 @@ class _JaegerSpan(Struct, rename="camel"):
 
     def read(self, resources: dict[str, Resource]) -> Span:
         tags = _jaeger_tags(self.tags)
-        code = enum_member(str(tags.get("otel.status_code")), StatusCode.UNSET)
+        code = status_code(str(tags.get("otel.status_code")))
         if tags.get("error") in (True, "true"):
             code = StatusCode.ERROR
         parents = [each.span_id for each in self.references or () if each.kind == "CHILD_OF"]
@@ -157,7 +164,7 @@ class _JaegerSpan(Struct, rename="camel"):
             {key: value for key, value in tags.items() if not _JAEGER_OWN_TAGS.fullmatch(key)},
             _id_number(parents[0], 8) if parents else 0,
             self.operation_name,
-            enum_member(str(tags.get("span.kind")), SpanKind.INTERNAL),
+            span_kind(str(tags.get("span.kind"))),
             nanoseconds(self.start_time * 1000),
             nanoseconds((self.start_time + self.duration) * 1000),
             Status(code, str(tags.get("otel.status_description") or "") or None),
@@ -263,7 +270,7 @@ class _DumpedSpan(_Dumped, kw_only=True):
             _id_number(self.parent.span_id if self.parent else self.parent_id or self.parent_span_id, 8),
             self.name,
             # The SDK numbers the kinds from 0 and OTLP from 1, so a number does not say which it is.
-            enum_member(self.kind if isinstance(self.kind, str) else "", SpanKind.INTERNAL),
+            span_kind(self.kind if isinstance(self.kind, str) else ""),
             _time(self.start_time),
             _time(self.end_time),
             self._read_status(),
@@ -278,7 +285,7 @@ class _DumpedSpan(_Dumped, kw_only=True):
         status = self.status
         if not isinstance(status, _DumpedStatus):
             status = _DumpedStatus(status or self.status_code, description=self.status_message)
-        code = enum_member(status.status_code or status.code or 0, StatusCode.UNSET)
+        code = status_code(status.status_code or status.code or 0)
         return Status(code, status.description or status.message or None)
 
 
@@ -307,17 +314,10 @@ def _read_each(texts: list[Raw], kind: type[T], read: Callable[[T], Span], skip:
     spans = []
     for text in texts:
         try:
-            spans.append(read(_decode(bytes(text), kind)))
+            spans.append(read(decode(kind, text)))
         except (ValueError, RecursionError) as error:
             skip("span", cause_of(error))
     return spans
-
-
-def _decode(text: bytes, kind: type[T]) -> T:
-    try:
-        return msgspec.json.decode(text, type=kind, strict=False)
-    except ValueError:
-        return msgspec.convert(load_leniently(text), kind, strict=False)
 
 
 def _trace(value: int | str | None) -> bytes:

@@ -9,8 +9,8 @@ from __future__ import annotations
 import base64
 from collections.abc import Iterator, Sequence
 from enum import Enum
-from functools import lru_cache
-from typing import Any, TypeVar
+from functools import cache, lru_cache, partial
+from typing import Any, TypeVar, cast
 
 import msgspec
 from msgspec import Raw, field
@@ -19,7 +19,7 @@ from agent_capture.core.json_values import load_json
 from agent_capture.otlp import spans
 from agent_capture.otlp.spans import MAX_NANOSECONDS, Attributes, Resource, Skip, SpanKind, StatusCode
 
-M = TypeVar("M", bound="Message")
+M = TypeVar("M")
 E = TypeVar("E", bound=Enum)
 
 _Int64 = int | str
@@ -177,7 +177,7 @@ class Request(Message):
                     yield from _read_each(inner.log_records, LogRecord, scope, resource, skip)
 
 
-def load_leniently(text: bytes) -> Any:
+def load_leniently(text: bytes | str) -> Any:
     """Parse JSON that has NaN or lone surrogates. Strict JSON has neither, but Python and JavaScript write them."""
     return load_json(text, _MAX_JSON_DEPTH)
 
@@ -187,12 +187,17 @@ def cause_of(error: Exception) -> str:
     return "nested too deeply" if isinstance(error, RecursionError) else str(error)
 
 
-def enum_member(value: int | str, default: E) -> E:
+def _enum_member(value: int | str, default: E) -> E:
     """Return the member for a number, or a name as in `SPAN_KIND_SERVER`, `SpanKind.SERVER` and `server`.
 
     One from another version of the protocol counts as the default, as protobuf has it.
     """
-    return _enum_member(type(default), value) or default  # type: ignore[return-value]
+    last_word = str(value).replace(".", "_").rpartition("_")[2].upper()
+    return next((member for member in type(default) if last_word in (member.name, str(member.value))), default)
+
+
+span_kind = lru_cache(maxsize=64)(partial(_enum_member, default=SpanKind.INTERNAL))
+status_code = lru_cache(maxsize=64)(partial(_enum_member, default=StatusCode.UNSET))
 
 
 def nanoseconds(value: _Int64) -> int:
@@ -220,7 +225,7 @@ def _read_each(
     for index, text in enumerate(items):
         item: spans.Span | spans.Log
         try:
-            message = items[index] = _decode(kind, text)
+            message = items[index] = decode(kind, text)
             if isinstance(message, Span):
                 item = _read_span(message, scope, resource)
             else:
@@ -233,27 +238,26 @@ def _read_each(
 
 @lru_cache(maxsize=256)
 def _read_resource(text: bytes) -> Resource:
-    return Resource(_attributes(_decode(ResourceMessage, text).attributes))
+    return Resource(_attributes(decode(ResourceMessage, text).attributes))
 
 
 def _read_span(message: Span, scope: str, resource: Resource) -> spans.Span:
-    trace, span_id = _id(message.trace_id, 16), _id(message.span_id, 8)
-    if not trace or not span_id:
-        raise ValueError("a span has no trace id or no span id")
     span = spans.Span(
-        trace,
-        int.from_bytes(span_id, "big"),
+        _trace_id(message.trace_id),
+        _span_id(message.span_id),
         scope,
         resource,
         _attributes(message.attributes),
-        int.from_bytes(_id(message.parent_span_id, 8), "big"),
+        _span_id(message.parent_span_id),
         message.name,
-        enum_member(message.kind, SpanKind.INTERNAL),
+        span_kind(message.kind),
         nanoseconds(message.start_time_unix_nano),
         nanoseconds(message.end_time_unix_nano),
-        spans.Status(enum_member(message.status.code, StatusCode.UNSET), message.status.message or None),
+        spans.Status(status_code(message.status.code), message.status.message or None),
         flags=message.flags & 0xFFFFFFFF,
     )
+    if not span.trace or not span.span_id:
+        raise ValueError("a span has no trace id or no span id")
     if message.events:
         span.events = tuple(map(_read_event, message.events))
     if message.links:
@@ -267,8 +271,8 @@ def _read_event(message: Event) -> spans.Event:
 
 def _read_log(message: LogRecord, scope: str, resource: Resource) -> spans.Log:
     return spans.Log(
-        _id(message.trace_id, 16),
-        int.from_bytes(_id(message.span_id, 8), "big"),
+        _trace_id(message.trace_id),
+        _span_id(message.span_id),
         scope,
         resource,
         _attributes(message.attributes),
@@ -309,28 +313,37 @@ def _integer(value: _Int64) -> int:
         return msgspec.convert(value, int, strict=False)
 
 
-def _id(text: str, size: int) -> bytes:
-    """Return an id's bytes, and none for an absent one. Protobuf's own JSON has base64 in place of OTLP's hex."""
-    try:
-        raw = (
-            bytes.fromhex(text) if len(text) in (0, 2 * size) else base64.b64decode(_usual_base64(text), validate=True)
-        )
-    except ValueError:
-        raw = b"?"
-    if raw and len(raw) != size:
-        raise ValueError(f"an id is not {2 * size} hex digits")
+@lru_cache(maxsize=256)
+def _trace_id(text: str) -> bytes:
+    raw = _id_bytes(text, 16)
     return raw if any(raw) else b""
 
 
-@lru_cache(maxsize=64)
-def _enum_member(members: type[Enum], value: int | str) -> Enum | None:
-    last_word = str(value).replace(".", "_").rpartition("_")[2].upper()
-    return next((member for member in members if last_word in (member.name, str(member.value))), None)
+def _span_id(text: str) -> int:
+    return int.from_bytes(_id_bytes(text, 8), "big") if text else 0
 
 
-def _decode(kind: type[M], text: Raw | bytes) -> M:
+def _id_bytes(text: str, size: int) -> bytes:
+    """Protobuf's own JSON has base64 in place of OTLP's hex."""
     try:
-        return msgspec.json.decode(text, type=kind, strict=False)
+        raw = bytes.fromhex(text) if len(text) == 2 * size else base64.b64decode(_usual_base64(text), validate=True)
+    except ValueError:
+        raw = b""
+    if text and len(raw) != size:
+        raise ValueError(f"an id is not {2 * size} hex digits")
+    return raw
+
+
+@cache
+def _decoder(kind: type) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind, strict=False)
+
+
+def decode(kind: type[M], text: Raw | bytes) -> M:
+    """Decode one message, by the fast way unless it is spelt unusually. Raises `ValueError`."""
+    try:
+        message: M = _decoder(cast(type, kind)).decode(text)
+        return message
     except ValueError:
         return msgspec.convert(_in_usual_form(load_leniently(bytes(text))) or {}, kind, strict=False)
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.descriptor import Descriptor, FieldDescriptor, FileDescriptor
+from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
 from google.protobuf.message import DecodeError, Message
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord, LogsData
@@ -92,7 +93,9 @@ def _read_span(message: Span, scope: str, resource: Resource) -> spans.Span:
         message.start_time_unix_nano & MAX_NANOSECONDS,
         message.end_time_unix_nano & MAX_NANOSECONDS,
         _NO_STATUS,
-        flags=message.flags,
+        (),
+        (),
+        message.flags,
     )
     status = message.status
     if status.code or status.message:
@@ -121,8 +124,14 @@ def _read_log(message: LogRecord, scope: str, resource: Resource) -> spans.Log:
     )
 
 
-def _attributes(pairs: Iterable[KeyValue]) -> Attributes:
-    return {pair.key: pair.value.string_value or _value(pair.value) for pair in pairs}
+def _attributes(pairs: RepeatedCompositeFieldContainer[KeyValue]) -> Attributes:
+    # This loop is a third of the gateway's time. A slice is a faster way through protobuf's lists than their
+    # iterator, and trying the two common types first is faster than asking which it is: 3.5 µs a span against 4.6.
+    attributes = {}
+    for pair in pairs[:]:
+        value = pair.value
+        attributes[pair.key] = value.string_value or value.int_value or _value(value)
+    return attributes
 
 
 def _value(value: AnyValue) -> Any:

@@ -179,7 +179,8 @@ class Part(Struct, gc=False):
 
     @classmethod
     def of(cls, items: list[Span | Log]) -> Part:
-        return cls(items[0].resource, _encoder.encode(items))
+        # The encoder's bytes keep the room that they grew into, up to half as much again. A copy does not.
+        return cls(items[0].resource, bytes(memoryview(_encoder.encode(items))))
 
 
 def by_trace(items: Iterable[Span | Log]) -> Iterable[list[Span | Log]]:

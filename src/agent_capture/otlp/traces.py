@@ -5,45 +5,38 @@ The live tracker must decide as spans start and end. Here all of them are at han
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from operator import attrgetter
-
-from msgspec import field
 
 from agent_capture.core.step import LogEntry, Run, Step
 from agent_capture.guard.guard import Guard
 from agent_capture.guard.keys import GUARDED_KEY, Row
-from agent_capture.otlp.spans import Batch, Log, Span, SpanKind, Status, distinct, packed_size
+from agent_capture.otlp.spans import Batch, Log, Span, SpanKind, Status, StatusCode, distinct, packed_size
 from agent_capture.readers.registry import Registry
 
 # Clocks in JavaScript tick in milliseconds, so spans often start together. The ids make the order certain.
 _START_ORDER = attrgetter("start_time", "end_time", "span_id")
+_UNPLACED = (-1, -1)
+_AI, _ERROR = Row.AI, StatusCode.ERROR
 
 
 class TraceStep(Step):
-    """A step that also knows what is below it."""
+    """A step of a whole trace."""
 
     span: Span
     parent: TraceStep | None
-    children: list[TraceStep] = field(default_factory=list)
-    """Those that `has_ai`."""
-    has_ai: bool = False
-    """It is an AI span, or has an AI span or an AI log record under it. Only such steps are part of a run."""
-    order: tuple[int, int] = (0, 0)
+    order: tuple[int, int] = _UNPLACED
     """Its start and its depth. Clocks are coarse and drift, so the start is never before its parent's."""
-
-    def below(self) -> Iterator[TraceStep]:
-        """Yield the steps under this one, nearest first."""
-        steps = list(self.children)
-        for step in steps:
-            yield step
-            steps += step.children
 
 
 def step_of(span: Span) -> TraceStep:
     """Return a step that is in no tree yet."""
-    is_plain = not span.events and span.status.is_ok
-    return TraceStep(span, span.span_id, span.scope, span.attributes, None, False, is_plain=is_plain, shed=span.shed)
+    step = TraceStep(span, span.span_id, span.scope, span.attributes, None, False)
+    step.is_plain = not span.events and span.status.status_code is not _ERROR
+    step.shed = span.shed
+    return step
 
 
 class Trace:
@@ -53,27 +46,34 @@ class Trace:
         self._registry = registry
         self._guard = guard
         self.steps: dict[int, TraceStep] = {}
-        for span in sorted(telemetry.spans, key=_START_ORDER):
-            self._add_span(span)
+        self.top_down: list[TraceStep] = []
+        """The steps, each after its parent."""
+        self.tops: list[TraceStep] = []
+        """The steps with AI at or under them whose parent is missing, or in another service."""
+        self._children: dict[TraceStep, list[TraceStep]] = {}
+        """Of each step with AI under it, the children that lead there. Other spans are no part of a run."""
+        self._add_spans(telemetry.spans)
         if telemetry.logs:
             self._add_logs(telemetry.logs)
-        self.top_down = self._link_parents()
-        """The steps, each after its parent."""
-        for step in reversed(self.top_down):
-            step.has_ai = step.has_ai or step.is_ai or bool(step.logs)
-            if step.has_ai and step.parent is not None:
-                step.parent.has_ai = True
-        for step in self.steps.values():
-            if step.has_ai and step.parent is not None:
-                step.parent.children.append(step)
-        self.tops = [step for step in self.top_down if step.has_ai and step.parent is None]
-        """The steps with AI whose parent is missing, or in another service."""
+        self._link_parents()
+        self._link_children()
 
-    def runs(self, bare_calls: bool) -> list[Run]:
-        """Return the outermost runs. With `bare_calls`, the calls outside them under one span are a run too."""
+    @cached_property
+    def entries(self) -> list[Span]:
+        """The spans at which a service was entered, with AI under them or not."""
+        return [step.span for step in self.top_down if step.parent is None and step.span.is_entry]
+
+    def runs(self, bare_calls: bool, leave_out: Iterable[TraceStep] = ()) -> list[Run]:
+        """Return the outermost runs. With `bare_calls`, the calls outside them under one span are a run too.
+
+        The trees of the tops in `leave_out` are passed over.
+        """
         runs: list[Run] = []
         outside: dict[int, list[TraceStep]] = {}
+        left_out = set(leave_out)
         for top in self.tops:
+            if top in left_out:
+                continue
             steps = self._walk(top, runs)
             if bare_calls and steps:
                 outside.setdefault(top.span_id if top.span.is_entry else top.span.parent_id, []).extend(steps)
@@ -87,13 +87,13 @@ class Trace:
     def is_model_call(self, step: Step) -> bool:
         return step.is_ai and self._registry.reader_for(step).kind(step) == "model"
 
-    def _add_span(self, span: Span) -> None:
+    def _add_spans(self, spans: list[Span]) -> None:
         """What was exported twice counts once. Where the copies differ, the longest has the most to tell."""
-        earlier = self.steps.get(span.span_id)
-        if earlier is not None and packed_size(earlier.span) >= packed_size(span):
-            return
-        step = self.steps[span.span_id] = step_of(span)
-        step.is_ai = self._guard.own_row(step) is Row.AI
+        for span in sorted(spans, key=_START_ORDER):
+            earlier = self.steps.get(span.span_id)
+            if earlier is None or packed_size(earlier.span) < packed_size(span):
+                step = self.steps[span.span_id] = step_of(span)
+                step.is_ai = self._guard.own_row(step) is _AI
 
     def _add_logs(self, logs: list[Log]) -> None:
         entries: dict[TraceStep, list[LogEntry]] = {}
@@ -104,47 +104,72 @@ class Trace:
         for step, logged in entries.items():
             step.logs = logged
 
-    def _link_parents(self) -> list[TraceStep]:
-        linked: dict[TraceStep, None] = {}
+    def _link_parents(self) -> None:
+        """Give each step its parent and its order, and list it in `top_down`."""
+        early: defaultdict[int, list[TraceStep]] = defaultdict(list)
         for step in self.steps.values():
-            chain: dict[TraceStep, None] = {}
-            while step not in linked:
-                chain[step] = None
-                parent = self.steps.get(step.span.parent_id)
-                # A parent in the chain would close a circle.
-                if parent is None or parent in chain or parent.span.resource.service != step.span.resource.service:
-                    break
-                step.parent = parent
-                step = parent
-            for each in reversed(chain):
-                linked[each] = None
-        return list(linked)
+            parent = self.steps.get(step.span.parent_id)
+            if parent is None or parent.span.resource.service != step.span.resource.service:
+                self._place(step, None, early)
+            elif parent.order is _UNPLACED:
+                early[parent.span_id].append(step)
+            else:
+                self._place(step, parent, early)
+        # What is left has a circle of parents above it.
+        while early:
+            self._place(self.steps[next(iter(early))], None, early)
+
+    def _place(self, step: TraceStep, parent: TraceStep | None, early: dict[int, list[TraceStep]]) -> None:
+        """Place a step, and those that by their clocks started before it although they are under it."""
+        waiting = [(step, parent)]
+        for step, parent in waiting:
+            if step.order is not _UNPLACED:
+                continue
+            step.parent = parent
+            start, depth = (0, 0) if parent is None else parent.order
+            step.order = (max(start, step.span.start_time), depth + 1)
+            self.top_down.append(step)
+            if early:
+                waiting += [(child, step) for child in early.pop(step.span_id, ())]
+
+    def _link_children(self) -> None:
+        children = self._children
+        for step in reversed(self.top_down):
+            if step.is_ai or step.logs or step in children:
+                siblings = self.tops if step.parent is None else children.setdefault(step.parent, [])
+                siblings.append(step)
+        for siblings in (self.tops, *children.values()):
+            siblings.reverse()
+
+    def _below(self, root: TraceStep) -> Iterator[TraceStep]:
+        """Yield the steps under this one, nearest first."""
+        steps = list(self._children.get(root, ()))
+        for step in steps:
+            yield step
+            steps += self._children.get(step, ())
 
     def _walk(self, top: TraceStep, runs: list[Run]) -> list[TraceStep]:
         """Add the runs at or under `top` to `runs`. Returns the steps that are in none, nor left over from one."""
         outside = []
-        top.order = (top.span.start_time, 0)
         waiting: list[tuple[TraceStep, Run | None, bool]] = [(top, None, False)]
         for step, run, is_left_over in waiting:
             if run is not None and self._comes_after(step, run):
                 step.parent, run, is_left_over = self.steps[run.root.span_id].parent, None, True
-            if run is None and self._registry.is_run(step, step.below()):
+            if run is None and self._registry.is_run(step, self._below(step)):
                 run = self._new_run(step)
                 runs.append(run)
             if run is not None:
                 run.steps.append(step)
             elif not is_left_over:
                 outside.append(step)
-            start, depth = step.order
-            for child in step.children:
-                child.order = (max(start, child.span.start_time), depth + 1)
+            for child in self._children.get(step, ()):
                 waiting.append((child, run, is_left_over))
         return outside
 
     def _new_run(self, root: TraceStep) -> Run:
         end_time = max(root.span.start_time, root.span.end_time)
-        if not self._registry.reader_for(root).is_over(root, root, root.below()):
-            end_time = max(step.span.end_time for step in (root, *root.below()))
+        if not self._registry.reader_for(root).is_over(root, root, self._below(root)):
+            end_time = max(step.span.end_time for step in (root, *self._below(root)))
         return Run(root, [], end_time, {})
 
     def _comes_after(self, step: TraceStep, run: Run) -> bool:
@@ -167,7 +192,7 @@ def was_guarded(run: Run) -> bool:
 
 
 def _bare_run(steps: list[TraceStep]) -> Run:
-    """Make a run of calls under one span. A file may have the calls alone, and then a nameless span stands in."""
+    """Make a run of calls under one span. A file may have the calls alone, and then one stands in for it."""
     tops = [step for step in steps if step.parent is None]
     root = tops[0]
     if len(tops) > 1:
@@ -180,7 +205,7 @@ def _bare_run(steps: list[TraceStep]) -> Run:
             first.resource,
             {},
             0,
-            "",
+            first.resource.service or "agent",
             SpanKind.INTERNAL,
             first.start_time,
             end_time,

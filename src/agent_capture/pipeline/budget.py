@@ -2,8 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 from agent_capture.background import Lock
+from agent_capture.core.json_values import memory_size
 from agent_capture.core.limits import Limits
+from agent_capture.readers.registry import Registry
+
+# Names, ids and finish reasons are smaller than this.
+_MAX_STRUCTURE_BYTES = 256
 
 
 class Quota:
@@ -60,3 +68,13 @@ class Budget(Quota):
                 return False
             self.held += size
             return True
+
+
+def structure_in(attributes: Mapping[str, Any], registry: Registry) -> dict[str, Any]:
+    """Return the attributes that a span keeps when it gives up its content."""
+    content = (*registry.content_prefixes, *registry.content_keys)
+    return {
+        key: value
+        for key, value in dict(attributes).items()
+        if memory_size(value) <= _MAX_STRUCTURE_BYTES and not key.startswith(content)
+    }

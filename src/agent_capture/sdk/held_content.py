@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import Any
 
@@ -11,15 +11,13 @@ from opentelemetry.trace import Status
 
 from agent_capture.core.json_values import memory_size
 from agent_capture.core.step import LogEntry
-from agent_capture.pipeline.budget import Budget
+from agent_capture.pipeline.budget import Budget, structure_in
 from agent_capture.readers.registry import registered
 from agent_capture.sdk.groups import Group, TrackedStep
 from agent_capture.sdk.spans import attribute_dict
 
 _EVENT_BYTES = 512
 _LOG_BYTES = 400
-# Names, ids and finish reasons are smaller than this.
-_MAX_STRUCTURE_BYTES = 256
 # Dropping a step's content takes about 15 µs, under the lock that every span needs.
 _MAX_STEPS_DROPPED_AT_ONCE = 256
 
@@ -80,7 +78,7 @@ class HeldContent:
         step.is_incomplete = step.is_incomplete or bool(step.logs)
         step.shed = True
         step.logs = ()
-        step.attributes = _structure_in(step.attributes)
+        step.attributes = structure_in(step.attributes, registered())
         step.span = _without_content(step.span)
 
 
@@ -102,16 +100,6 @@ def span_size(step: TrackedStep) -> int:
 def log_size(entry: LogEntry) -> int:
     """Return roughly the bytes that a log record keeps alive."""
     return memory_size([entry.body, entry.attributes]) + _LOG_BYTES
-
-
-def _structure_in(attributes: Mapping[str, Any]) -> dict[str, Any]:
-    registry = registered()
-    content = (*registry.content_prefixes, *registry.content_keys)
-    return {
-        key: value
-        for key, value in dict(attributes).items()
-        if memory_size(value) <= _MAX_STRUCTURE_BYTES and not key.startswith(content)
-    }
 
 
 def _without_content(span: Any) -> ReadableSpan:

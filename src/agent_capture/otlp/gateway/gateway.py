@@ -1,0 +1,204 @@
+"""The gateway apart from its listeners: each request is guarded and forwarded, and its spans wait for their run."""
+
+from __future__ import annotations
+
+import asyncio
+import hmac
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from agent_capture.guard.guard import Guard
+from agent_capture.guard.run_errors import RunErrors
+from agent_capture.otlp.gateway.forwarding import Answer, NextHop, unavailable
+from agent_capture.otlp.gateway.guarding import RequestGuard, Signal
+from agent_capture.otlp.gateway.waiting import WaitingTraces
+from agent_capture.otlp.spans import Log, Span
+from agent_capture.pipeline.budget import Budget, Quota
+from agent_capture.pipeline.counters import Counters
+from agent_capture.pipeline.pipeline import Pipeline
+from agent_capture.readers.registry import registered
+from agent_capture.settings import Settings
+
+UPLOAD_SECONDS = 30.0
+"""How long a client may take over one request's body."""
+REQUEST_BYTES = 16 * 1024
+"""What a request in progress holds besides its body."""
+
+_TRACES_AT_A_TIME = 100
+_IDLE_SECONDS = 0.05
+_WAIT_SECONDS = 1.0
+_DRAIN_SECONDS = 15.0
+_AI_SPANS_BEFORE_WARNING = 20
+
+logger = logging.getLogger("agent_capture")
+
+
+@dataclass(frozen=True)
+class GatewayOptions:
+    """What the gateway needs besides the settings that it shares with `install()`."""
+
+    forward: str = field(repr=False)
+    forward_headers: Mapping[str, str] = field(repr=False)
+    token: str | None = field(repr=False)
+    quiet_seconds: float
+    passed_services: tuple[str, ...]
+    max_request_bytes: int
+
+
+class Gateway:
+    """Handles the export requests of all listeners. It is made and used in one event loop.
+
+    Of the memory limit, a quarter is for requests in progress and a sixteenth for the ids of closed traces. Waiting
+    spans and the pipeline share the rest.
+    """
+
+    def __init__(self, settings: Settings, options: GatewayOptions) -> None:
+        memory = settings.limits.max_memory_bytes
+        settings = replace(settings, limits=replace(settings.limits, max_memory_bytes=memory * 11 // 16))
+        registry = registered()
+        self.max_request_bytes = options.max_request_bytes
+        self.in_progress = Quota(max(memory // 4, options.max_request_bytes + REQUEST_BYTES))
+        self.answers: Counter[tuple[str, int]] = Counter()
+        """How many requests of each signal were answered with each status."""
+        self._token = options.token
+        self._has_warned = False
+        self._makes_records = settings.enabled and bool(settings.rule or settings.sample_rate or settings.hold)
+        self._counters = Counters()
+        self._budget = Budget(settings.limits)
+        self._guard = Guard(registry, RunErrors(), settings.keep_attributes, everywhere=True)
+        self._request_guard = RequestGuard(self._guard, options.passed_services, self._count_guard_fault)
+        self._next_hop = NextHop(options.forward, options.forward_headers)
+        self._pipeline = Pipeline(self._counters, self._budget)
+        self._waiting = WaitingTraces(
+            settings,
+            options.quiet_seconds,
+            memory // 16,
+            registry,
+            self._guard,
+            self._budget,
+            self._counters,
+            self._pipeline.submit,
+        )
+        self._pipeline.configure(settings)
+        self._pipeline.start()
+        self._closing = asyncio.create_task(self._keep_closing_runs())
+
+    def admits(self, authorization: str) -> bool:
+        """Return whether a request with this `Authorization` header may be served."""
+        if self._token is None:
+            return True
+        scheme, _, token = authorization.partition(" ")
+        given = token.strip().encode(errors="replace")
+        return scheme.lower() == "bearer" and hmac.compare_digest(given, self._token.encode())
+
+    def guard(self, signal: Signal, content_type: str, body: bytes) -> bytes | Answer:
+        """Hold a request's originals, and return what may be forwarded of it, or else the refusal."""
+        try:
+            guarded = self._request_guard.apply(signal, content_type, body)
+        except (ValueError, RecursionError) as error:
+            cause = str(error) if isinstance(error, ValueError) else "nested too deeply"
+            return Answer(400, f"the request cannot be parsed: {cause}")
+        except Exception as error:
+            self._count_guard_fault(error)
+            return unavailable("the gateway failed")
+        # They are held even if the next hop fails, so that a run stays whole however its retries are spread.
+        try:
+            if self._makes_records:
+                self._hold(signal, guarded.originals)
+        except Exception as error:
+            self._counters.problem("internal_error", type(error).__name__)
+        return guarded.body
+
+    async def forward(self, signal: Signal, content_type: str, guarded: bytes) -> Answer:
+        """Send a guarded request on. What came in for it must have been released, so that this mostly fits."""
+        size = len(guarded) + REQUEST_BYTES
+        if not self.in_progress.take(size, force=not self.in_progress.held):
+            return unavailable("the gateway is busy")
+        try:
+            answer = await self._next_hop.send(signal, content_type, guarded)
+        finally:
+            self.in_progress.release(size)
+        if answer.status != 200:
+            self._counters.problem("not_forwarded", answer.reason or f"HTTP {answer.status}")
+        return answer
+
+    async def drain(self) -> None:
+        """Close every run with the spans that have come, and deliver the records. No request may be in progress."""
+        self._closing.cancel()
+        while await self._close_some(self._waiting.close_any):
+            pass
+        self._warn_if_no_runs()
+        await asyncio.to_thread(self._pipeline.begin_shutdown(), _DRAIN_SECONDS)
+        await self._next_hop.close()
+
+    def metrics(self) -> Iterator[tuple[str, dict[str, object], int]]:
+        """Yield the name, labels and value of each figure."""
+        stats = self._counters.snapshot(len(self._waiting), self._budget.held + self.in_progress.held)
+        for (signal, status), count in sorted(self.answers.items()):
+            yield "requests_total", {"signal": signal, "status": status}, count
+        yield "runs_seen_total", {}, stats.runs_seen
+        yield "runs_not_selected_total", {}, stats.not_selected
+        yield "records_emitted_total", {}, stats.emitted
+        for reason, count in stats.dropped.items():
+            yield "runs_dropped_total", {"reason": reason}, count
+        for reason, count in stats.problems.items():
+            yield "problems_total", {"reason": reason}, count
+        yield "runs_pending", {}, stats.pending
+        yield "waiting_traces", {}, stats.open_runs
+        yield "held_bytes", {}, stats.held_bytes
+
+    def _hold(self, signal: Signal, originals: list[Span | Log]) -> None:
+        if signal == "logs":
+            originals = [log for log in originals if isinstance(log, Log) and self._belongs_to_a_run(log)]
+        self._waiting.add(originals, time.monotonic())
+
+    def _belongs_to_a_run(self, log: Log) -> bool:
+        """Return whether a log record may hold a run's content. If it is feedback, hand that to the pipeline."""
+        feedback = log.feedback()
+        if feedback is not None:
+            self._pipeline.feedback(feedback)
+            return False
+        return bool(log.span_id) and not log.is_redacted and self._guard.is_ai_log(log.entry())
+
+    async def _keep_closing_runs(self) -> None:
+        warn_at = time.monotonic() + 60
+        while True:
+            if not await self._close_some(self._waiting.close_next):
+                await asyncio.sleep(_IDLE_SECONDS)
+            if time.monotonic() > warn_at:
+                self._warn_if_no_runs()
+
+    async def _close_some(self, close_one: Callable[[float], bool]) -> bool:
+        """Close a few traces, and wait until their runs are through the rule and the redactor. False if none was due.
+
+        Waiting spans are packed and closed runs are not, so a slow rule must hold them back here.
+        """
+        now = time.monotonic()
+        closed = 0
+        while closed < _TRACES_AT_A_TIME:
+            try:
+                if not close_one(now):
+                    break
+            except Exception as error:
+                self._counters.problem("internal_error", type(error).__name__)
+            closed += 1
+        if closed:
+            await asyncio.to_thread(self._pipeline.begin_storing(), _WAIT_SECONDS)
+        return bool(closed)
+
+    def _warn_if_no_runs(self) -> None:
+        if self._has_warned or self._waiting.ai_spans_without_run < _AI_SPANS_BEFORE_WARNING:
+            return
+        self._has_warned = True
+        if not self._counters.snapshot(0, 0).runs_seen:
+            logger.warning(
+                "agent_capture: %d AI spans have come, and no agent or workflow span around them, so there is no "
+                "record. With --bare-calls, the model calls under one outermost span are a run.",
+                self._waiting.ai_spans_without_run,
+            )
+
+    def _count_guard_fault(self, error: Exception) -> None:
+        self._counters.problem("guard_error", type(error).__name__)

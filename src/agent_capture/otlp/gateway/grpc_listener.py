@@ -1,0 +1,89 @@
+"""OTLP over gRPC. Its messages are the bodies of OTLP/HTTP, so they take the same way."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+from functools import partial
+
+import grpc
+
+from agent_capture.otlp.gateway.forwarding import Answer, unavailable
+from agent_capture.otlp.gateway.gateway import UPLOAD_SECONDS, Gateway
+from agent_capture.otlp.gateway.guarding import PROTOBUF, Signal
+
+_GRACE_SECONDS = 12.0
+_SERVICES: dict[Signal, str] = {
+    "traces": "opentelemetry.proto.collector.trace.v1.TraceService",
+    "logs": "opentelemetry.proto.collector.logs.v1.LogsService",
+    "metrics": "opentelemetry.proto.collector.metrics.v1.MetricsService",
+}
+_CODES = {
+    401: grpc.StatusCode.UNAUTHENTICATED,
+    403: grpc.StatusCode.PERMISSION_DENIED,
+    404: grpc.StatusCode.UNIMPLEMENTED,
+    413: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    503: grpc.StatusCode.UNAVAILABLE,
+}
+
+
+class GrpcListener:
+    """Serves the three signals' `Export` methods."""
+
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._server = grpc.aio.server(
+            options=[
+                ("grpc.max_receive_message_length", gateway.max_request_bytes),
+                # By default a second gateway could share the port in silence, and get half of each trace.
+                ("grpc.so_reuseport", 0),
+            ]
+        )
+        for signal, service in _SERVICES.items():
+            # On the wire this is a unary call. As a stream, the token is checked before the message is read.
+            method = grpc.stream_unary_rpc_method_handler(partial(self._export, signal))  # type: ignore[arg-type,var-annotated,unused-ignore]
+            self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, {"Export": method})])
+
+    async def start(self, address: str, key_and_certificate: tuple[bytes, bytes] | None) -> int:
+        """Listen, and return the port."""
+        try:
+            if key_and_certificate is None:
+                port = self._server.add_insecure_port(address)
+            else:
+                port = self._server.add_secure_port(address, grpc.ssl_server_credentials([key_and_certificate]))
+        except RuntimeError:
+            raise OSError(f"cannot listen on {address}") from None
+        await self._server.start()
+        return port
+
+    async def stop(self) -> None:
+        """Stop listening, and answer the requests that have been received."""
+        await self._server.stop(_GRACE_SECONDS)
+
+    async def _export(
+        self, signal: Signal, messages: AsyncIterator[bytes], context: grpc.aio.ServicerContext[bytes, bytes]
+    ) -> bytes:
+        guarded = await self._receive(signal, messages, context)
+        if isinstance(guarded, Answer):
+            answer = guarded
+        else:
+            answer = await self._gateway.forward(signal, PROTOBUF, guarded)
+        self._gateway.answers[signal, answer.status] += 1
+        if answer.status != 200:
+            code = _CODES.get(answer.status, grpc.StatusCode.INVALID_ARGUMENT)
+            await context.abort(code, answer.reason or f"the next hop answered: HTTP {answer.status}")
+        return answer.body if answer.content_type == PROTOBUF else b""
+
+    async def _receive(
+        self, signal: Signal, messages: AsyncIterator[bytes], context: grpc.aio.ServicerContext[bytes, bytes]
+    ) -> bytes | Answer:
+        metadata = {key: value for key, value in context.invocation_metadata() or ()}  # noqa: C416
+        if not self._gateway.admits(str(metadata.get("authorization", ""))):
+            return Answer(401, "a bearer token is needed")
+        try:
+            body = await asyncio.wait_for(anext(messages), UPLOAD_SECONDS)
+        except StopAsyncIteration:
+            return Answer(413, f"no message of at most {self._gateway.max_request_bytes} bytes came")
+        except asyncio.TimeoutError:
+            return unavailable("the request took too long to arrive")
+        return self._gateway.guard(signal, PROTOBUF, body)

@@ -1,0 +1,230 @@
+"""Applies the guard's edits to an export request, in the encoding that it came in.
+
+This loop is most of the gateway's time. benchmarks/gateway.py measures it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, Literal, NamedTuple, Protocol
+
+import msgspec
+from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
+from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
+from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
+
+from agent_capture.guard.edits import AttributeEdit, SpanEdit
+from agent_capture.guard.guard import Guard
+from agent_capture.guard.keys import GUARDED_KEY, Row
+from agent_capture.otlp import json_messages, protobuf_messages
+from agent_capture.otlp.encoding import fill_value
+from agent_capture.otlp.spans import Attributes, Event, Link, Log, Span
+from agent_capture.otlp.traces import step_of
+
+Signal = Literal["traces", "logs", "metrics"]
+Message = Any
+"""A span, log record, event or link in either encoding. Their fields have the same names."""
+
+PROTOBUF = "application/x-protobuf"
+JSON = "application/json"
+
+_PROTOBUF_CLASSES: dict[Signal, Any] = {"traces": TracesData, "logs": LogsData, "metrics": MetricsData}
+
+
+class Request(Protocol):
+    """A parsed request that can be edited. Making one raises `ValueError` if the body is not OTLP."""
+
+    def read(self) -> Iterable[tuple[Span | Log, Message]]:
+        """Return each span or log record as it came, with the message that is forwarded for it."""
+
+    def set_value(self, message: Message, field: str, value: Any) -> None:
+        """Replace the value of an attribute, or the body of a log record."""
+
+    def add_attribute(self, message: Message, key: str, value: Any) -> None: ...
+
+    def encode(self) -> bytes:
+        """Return it as it is now, without any field that the protocol does not have. Nothing has guarded those."""
+
+
+class ProtobufRequest:
+    """A `Request` in protobuf."""
+
+    def __init__(self, signal: Signal, body: bytes) -> None:
+        self._request = protobuf_messages.parse(_PROTOBUF_CLASSES[signal], body)
+
+    def read(self) -> Iterable[tuple[Span | Log, Message]]:
+        return () if isinstance(self._request, MetricsData) else protobuf_messages.read(self._request)
+
+    def set_value(self, message: Message, field: str, value: Any) -> None:
+        message.ClearField(field)
+        if value is not None:
+            fill_value(getattr(message, field), value)
+
+    def add_attribute(self, message: Message, key: str, value: Any) -> None:
+        fill_value(message.attributes.add(key=key).value, value)
+
+    def encode(self) -> bytes:
+        self._request.DiscardUnknownFields()
+        return bytes(self._request.SerializeToString())
+
+
+class _JsonExport(json_messages.Request):
+    resource_metrics: list[msgspec.Raw] | None = None
+
+
+class JsonRequest:
+    """A `Request` in OTLP/JSON."""
+
+    def __init__(self, signal: Signal, body: bytes) -> None:
+        try:
+            self._parse(body)
+        except (ValueError, RecursionError):
+            # One bad string must not cost its batch.
+            self._parse(msgspec.json.encode(json_messages.load_leniently(body.decode("utf-8-sig", "replace"))))
+        items = {"traces": "resource_spans", "logs": "resource_logs", "metrics": "resource_metrics"}[signal]
+        if getattr(self._request, items) is None and json_messages.load_leniently(body):
+            raise ValueError(f"the object is no OTLP request of {signal}")
+
+    def read(self) -> Iterable[tuple[Span | Log, Message]]:
+        return self._items
+
+    def set_value(self, message: Message, field: str, value: Any) -> None:
+        setattr(message, field, json_messages.any_value(value))
+
+    def add_attribute(self, message: Message, key: str, value: Any) -> None:
+        message.attributes.append(json_messages.KeyValue(key, json_messages.any_value(value)))
+
+    def encode(self) -> bytes:
+        return msgspec.json.encode(self._request)
+
+    def _parse(self, body: bytes) -> None:
+        def refuse(noun: str, cause: str) -> None:
+            raise ValueError(f"a bad {noun}: {cause}")
+
+        self._request = msgspec.json.decode(body, type=_JsonExport)
+        self._items = list(self._request.read(refuse))
+
+
+class Guarded(NamedTuple):
+    """A request after the guard."""
+
+    body: bytes
+    """What may be forwarded."""
+    originals: list[Span | Log]
+
+
+class RequestGuard:
+    """Guards requests as `guard="all"` does, since a span's parents have not come yet.
+
+    Args:
+        passed_services: Their telemetry is left alone unless it is AI telemetry.
+        on_fault: Is told of an exception in the guard or in a reader. The item is then forwarded with no text at all.
+    """
+
+    def __init__(self, guard: Guard, passed_services: Collection[str], on_fault: Callable[[Exception], None]) -> None:
+        self._guard = guard
+        self._passed_services = frozenset(passed_services)
+        self._on_fault = on_fault
+
+    def apply(self, signal: Signal, content_type: str, body: bytes) -> Guarded:
+        """Raises `ValueError`, with a message that quotes no content, if the body cannot be parsed."""
+        request: Request = JsonRequest(signal, body) if content_type == JSON else ProtobufRequest(signal, body)
+        originals = []
+        for item, message in request.read():
+            originals.append(item)
+            try:
+                if len(message.attributes) != len(item.attributes):
+                    _remove_shadowed(item.attributes, message)
+                if isinstance(item, Span):
+                    self._edit_span(item, message, request)
+                else:
+                    self._edit_log(item, message, request)
+            except Exception as error:
+                self._on_fault(error)
+                _remove_all_text(item, message, request)
+        return Guarded(request.encode(), originals)
+
+    def _edit_span(self, span: Span, message: Message, request: Request) -> None:
+        edit = None
+        if not (span.events or span.links or span.status.description):
+            edit = self._guard.repeated_edit(span.scope, span.name, span.attributes)
+        if edit is None:
+            edit = self._judge_span(span, message)
+        if edit is None:
+            return
+        if edit.name != span.name:
+            message.name = edit.name
+        if edit.removes_description:
+            message.status.message = ""
+        _edit_attributes(span.attributes, edit.attributes, message, request)
+        if edit.marks_as_guarded and GUARDED_KEY not in span.attributes:
+            request.add_attribute(message, GUARDED_KEY, True)
+        if span.events:
+            for event, event_edit, event_message in zip(span.events, edit.events, message.events, strict=True):
+                event_message.name = event_edit.name
+                _edit_attributes(event.attributes, event_edit.attributes, event_message, request)
+        if span.links:
+            for link, link_edit, link_message in zip(span.links, edit.links, message.links, strict=True):
+                _edit_attributes(link.attributes, link_edit, link_message, request)
+
+    def _judge_span(self, span: Span, message: Message) -> SpanEdit | None:
+        step = step_of(span)
+        own_row = self._guard.own_row(step)
+        if own_row is not Row.AI and span.resource.service in self._passed_services:
+            return None
+        if span.events or span.links:
+            parts: list[Event | Link] = [*span.events, *span.links]
+            for part, part_message in zip(parts, (*message.events, *message.links), strict=True):
+                if len(part_message.attributes) != len(part.attributes):
+                    _remove_shadowed(part.attributes, part_message)
+        return self._guard.edit_span(step, self._guard.row(own_row))
+
+    def _edit_log(self, log: Log, message: Message, request: Request) -> None:
+        entry = log.entry()
+        if log.is_redacted or (log.resource.service in self._passed_services and not self._guard.is_ai_log(entry)):
+            return
+        edit = self._guard.edit_log(entry, log.trace_id)
+        if edit is None:
+            return
+        if log.event_name:
+            message.event_name = edit.event_name
+        if edit.changes_body:
+            request.set_value(message, "body", edit.body)
+        _edit_attributes(log.attributes, edit.attributes, message, request)
+
+
+def _edit_attributes(attributes: Attributes, edit: AttributeEdit, message: Message, request: Request) -> None:
+    """`attributes` has the message's keys in the message's order, so no key is decoded a second time."""
+    pairs = message.attributes
+    if edit.replaced:
+        for index, key in enumerate(attributes):
+            if key in edit.replaced:
+                request.set_value(pairs[index], "value", edit.replaced[key])
+    if edit.removed:
+        removed = set(edit.removed)
+        index = len(attributes)
+        for key in reversed(attributes):
+            index -= 1
+            if key in removed:
+                del pairs[index]
+
+
+def _remove_shadowed(attributes: Attributes, message: Message) -> None:
+    """Where a key is repeated, the guard sees only its last value. Remove the others, and order `attributes` alike."""
+    pairs = message.attributes
+    last = {pair.key: index for index, pair in enumerate(pairs)}
+    for index in reversed(range(len(pairs))):
+        if last[pairs[index].key] != index:
+            del pairs[index]
+    for pair in pairs:
+        attributes[pair.key] = attributes.pop(pair.key)
+
+
+def _remove_all_text(item: Span | Log, message: Message, request: Request) -> None:
+    del message.attributes[:]
+    if isinstance(item, Span):
+        message.name, message.status.message = "span", ""
+        del message.events[:], message.links[:]
+    else:
+        message.event_name = ""
+        request.set_value(message, "body", None)

@@ -1,0 +1,176 @@
+"""OTLP over HTTP, and the gateway's health and metrics."""
+
+from __future__ import annotations
+
+import asyncio
+import gzip
+import logging
+import ssl
+import zlib
+from io import BytesIO
+from typing import cast
+
+import msgspec
+from aiohttp import StreamReader, web
+from google.rpc.status_pb2 import Status  # type: ignore[import-untyped,unused-ignore]
+
+from agent_capture.otlp.gateway.forwarding import Answer, unavailable
+from agent_capture.otlp.gateway.gateway import REQUEST_BYTES, UPLOAD_SECONDS, Gateway
+from agent_capture.otlp.gateway.guarding import JSON, PROTOBUF, Signal
+
+_GRACE_SECONDS = 12.0
+
+# aiohttp's complaints about a bad request quote it, headers and all.
+_silent = logging.Logger("agent_capture.gateway.http", logging.CRITICAL + 1)
+
+
+class _RefusedError(Exception):
+    """Ends a request early."""
+
+    def __init__(self, answer: Answer) -> None:
+        self.answer = answer
+
+
+class HttpListener:
+    """Serves `/v1/traces`, `/v1/logs`, `/v1/metrics`, `/healthz` and `/metrics`."""
+
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._uploads: dict[StreamReader, int] = {}
+        """The bodies that are being received, oldest first, and the bytes that each holds."""
+        application = web.Application()
+        application.router.add_post("/v1/{signal:traces|logs|metrics}", self._export)
+        application.router.add_get("/healthz", self._health)
+        application.router.add_get("/metrics", self._metrics)
+        self._runner = web.AppRunner(
+            application, access_log=None, logger=_silent, auto_decompress=False, shutdown_timeout=_GRACE_SECONDS
+        )
+
+    async def start(self, host: str, port: int, tls: ssl.SSLContext | None) -> int:
+        """Listen, and return the port."""
+        await self._runner.setup()
+        await web.TCPSite(self._runner, host, port, ssl_context=tls).start()
+        return int(self._runner.addresses[0][1])
+
+    async def stop(self) -> None:
+        """Stop listening, and answer the requests that have been received."""
+        for stream in list(self._uploads):
+            self._give_up(stream, unavailable("the gateway is shutting down"))
+        await self._runner.cleanup()
+
+    async def _health(self, request: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def _metrics(self, request: web.Request) -> web.Response:
+        """Answer in Prometheus's text format."""
+        if not self._gateway.admits(request.headers.get("authorization", "")):
+            return web.Response(status=401)
+        lines = []
+        for name, labels, value in self._gateway.metrics():
+            pairs = ",".join(f'{key}="{label}"' for key, label in labels.items())
+            lines.append(f"agent_capture_{name}{{{pairs}}} {value}\n".replace("{}", ""))
+        return web.Response(text="".join(lines))
+
+    async def _export(self, request: web.Request) -> web.Response:
+        signal = cast(Signal, request.match_info["signal"])
+        content_type = JSON if request.content_type == JSON else PROTOBUF
+        try:
+            self._check_headers(request)
+            # The original body has no name here, so that it is freed before the wait for the next hop.
+            guarded = self._gateway.guard(signal, content_type, await self._read_body(request))
+        except _RefusedError as refused:
+            guarded = refused.answer
+        if isinstance(guarded, Answer):
+            answer = guarded
+        else:
+            answer = await self._gateway.forward(signal, content_type, guarded)
+        self._gateway.answers[signal, answer.status] += 1
+        return _response(answer, content_type)
+
+    def _check_headers(self, request: web.Request) -> None:
+        if not self._gateway.admits(request.headers.get("authorization", "")):
+            raise _RefusedError(Answer(401, "a bearer token is needed"))
+        if request.content_type not in (JSON, PROTOBUF, "application/protobuf"):
+            raise _RefusedError(Answer(415, f"the content type must be {PROTOBUF} or {JSON}"))
+        self._check_size(request.content_length or 0)
+
+    def _check_size(self, size: int) -> None:
+        if size > self._gateway.max_request_bytes:
+            raise _RefusedError(Answer(413, f"the request is larger than {self._gateway.max_request_bytes} bytes"))
+
+    async def _read_body(self, request: web.Request) -> bytes:
+        body = await self._receive(request.content)
+        encoding = request.headers.get("content-encoding", "").lower()
+        if encoding not in ("", "identity"):
+            body = _decompressed(body, encoding, self._gateway.max_request_bytes + 1)
+            self._check_size(len(body))
+        return body
+
+    async def _receive(self, stream: StreamReader) -> bytes:
+        """Read a body. It is charged for the bytes that have come, and not for those that it announces."""
+        too_slow = unavailable("the request took too long to arrive")
+        deadline = asyncio.get_running_loop().call_later(UPLOAD_SECONDS, self._give_up, stream, too_slow)
+        chunks: list[bytes] = []
+        size = 0
+        self._uploads[stream] = 0
+        try:
+            self._charge(stream, REQUEST_BYTES)
+            async for chunk in stream.iter_any():
+                size += len(chunk)
+                self._check_size(size)
+                self._charge(stream, len(chunk))
+                chunks.append(chunk)
+            return b"".join(chunks)
+        except (OSError, web.RequestPayloadError):
+            raise _RefusedError(Answer(400, "the request's body is cut short or damaged")) from None
+        finally:
+            chunks.clear()
+            deadline.cancel()
+            self._gateway.in_progress.release(self._uploads.pop(stream, 0))
+
+    def _charge(self, stream: StreamReader, size: int) -> None:
+        """Make room by giving up the oldest uploads. So stalled clients cannot keep out one that sends."""
+        busy = unavailable("the gateway is busy")
+        while stream in self._uploads:
+            if self._gateway.in_progress.take(size):
+                self._uploads[stream] += size
+                return
+            self._give_up(next(iter(self._uploads)), busy)
+        raise _RefusedError(busy)
+
+    def _give_up(self, stream: StreamReader, answer: Answer) -> None:
+        self._gateway.in_progress.release(self._uploads.pop(stream, 0))
+        stream.set_exception(_RefusedError(answer))
+
+
+def _decompressed(body: bytes, encoding: str, max_size: int) -> bytes:
+    """Return no more than the first `max_size` bytes."""
+    try:
+        if encoding == "gzip":
+            return gzip.GzipFile(fileobj=BytesIO(body)).read(max_size)
+        if encoding == "deflate":
+            decompressor = zlib.decompressobj()
+            data = decompressor.decompress(body, max_size)
+            if len(data) < max_size and not decompressor.eof:
+                raise EOFError
+            return data
+    except (OSError, EOFError, zlib.error):
+        raise _RefusedError(Answer(400, f"the {encoding} data is cut short or damaged")) from None
+    raise _RefusedError(Answer(415, "the content encoding must be gzip, deflate or none"))
+
+
+def _response(answer: Answer, content_type: str) -> web.Response:
+    """OTLP answers in the request's encoding, and says why it refuses in a `Status` message."""
+    body = answer.body
+    if answer.reason and content_type == JSON:
+        body = msgspec.json.encode({"message": answer.reason})
+    elif answer.reason:
+        body = Status(message=answer.reason).SerializeToString()
+    elif answer.status != 200 or (body and answer.content_type in (JSON, PROTOBUF)):
+        content_type = answer.content_type
+    else:
+        body = b"{}" if content_type == JSON else b""
+    headers = {"content-type": content_type}
+    if answer.retry_after:
+        headers["retry-after"] = str(answer.retry_after)
+    return web.Response(status=answer.status, body=body, headers=headers)
