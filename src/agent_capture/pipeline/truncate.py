@@ -42,7 +42,7 @@ _COLLECTION_KEYS = [
 ]
 _SHORTEST_EARLY_CUT = 4096
 # For the reversed end of a cut text: what is left of a word, and the groups of digits or capitals before it.
-_PART_OF_A_VALUE = re.compile(r"\S*[\sA-Z\d()+./-]*")
+_PART_OF_A_VALUE = re.compile(r"[^\s\",;，。]*[\sA-Z\d()+./-]*")
 _LONGEST_VALUE = 512
 
 
