@@ -33,12 +33,13 @@ _VALUE = re.compile(rf"{_QUOTED}|{_SCHEME}?{_BARE}")
 _QUOTED_VALUE = re.compile(_QUOTED)
 _LONGEST_PERSONAL = 300
 AUTH_SCHEME = re.compile(_SCHEME)
-# Chinese, Japanese and Korean put no space after a password, which is typed in ASCII.
+# Chinese, Japanese and Korean put no space around a password, which is typed in another script.
 _UNSPACED = "\u2e80-\u9fff\uac00-\ud7af\uff00-\uffef"
 _HAS_UNSPACED = re.compile(f"[{_UNSPACED}]")
-_ASCII_PART = re.compile(rf"[^!-~、！？]*([!-~]+?)[,;.]?(?=[{_UNSPACED}]|\Z)")
+_SPACED_PART = re.compile(rf"(?:(?![、！？])[{_UNSPACED}]){{0,20}}([^{_UNSPACED}]+?)[,;.]?(?=[{_UNSPACED}]|\Z)")
 _CAPITALISED = r"[^\W\d_a-z][^\W\d_]*(?:['’-][^\W\d_]+)?"
 _NEXT_FIELD = r"(?![ ][\w.-]{1,64}[=:])"
+# A personal value with no quotes ends where its kind says, and never takes the next `key=` with it.
 _BARE_NAME = re.compile(
     rf"[^\W\d_][\w'’/-]{{0,40}}(?:{_NEXT_FIELD}(?: (?:van|von|der?|la|da|di))* {_CAPITALISED}){{0,4}}"
 )
@@ -57,6 +58,7 @@ _BARE_PERSONAL = {
 
 # Keys.
 
+# For the reversed text: a colon, the end of a quote, and a key of up to three words.
 _KEY_REVERSED = re.compile(r""":[ \t]{0,40}(?:[\]*]{0,2}["'`]?\\{0,7})([\w.-]{2,64}(?: [^\W\d]{1,16}){0,2})""")
 _NAME_BEFORE_VALUE = re.compile(r"""(?i:name|key)[\\"']*: ?[\\"']*([\w.-]+)[\\"',\s]+\Z""")
 # What may stand between a key's colon and its value, in code, Markdown and YAML.
@@ -84,6 +86,7 @@ _ELEMENT_WITH_TEXT = re.compile(r"<([\w:.-]{2,64})>([^<\0]{1,200})</")
 _ELEMENT = re.compile(r"\s*(?P<element>[^<\0\s](?:[^<\0]*[^<\0\s])?)")
 
 _FOR = r"(?: (?:for|of|on|to) (?:(?:my|the|our|this) )?[^\s\0]{1,64})?"
+# As in `<password>`, `password for my bank is` or `--password `.
 _AFTER_KEYWORD = re.compile(
     rf"(?P<keyword>{PASSWORD_WORDS}|key|token|secret|pin|cv[vc]2?|otp|pwd?|code|bearer|basic)"
     rf"(?:(?P<tag>>)|{_FOR}(?P<verb> (?:is|was|to|ist|lautet|est|es|é)(?: now)?:? +"
@@ -98,18 +101,7 @@ _KEYWORDS = (
     re.compile(rb"nha(?<=(s)enha)"),
     re.compile(rb"b(?:earer (?<=(b)earer )|asic (?<=(b)asic ))"),
 )
-_OTHER_KEYWORDS = (
-    "contraseña",
-    "Contraseña",
-    "hasło",
-    "Hasło",
-    "пароль",
-    "Пароль",
-    "密码",
-    "密碼",
-    "パスワード",
-    "비밀번호",
-)
+_OTHER_KEYWORDS = "contraseña Contraseña hasło Hasło пароль Пароль 密码 密碼 パスワード 비밀번호".split()  # noqa: SIM905
 _WORD_REVERSED = re.compile(r"[\w-]{0,40}(?: [^\W\d]{1,16})?")
 _PASSWORD = re.compile(PASSWORD_WORDS, re.IGNORECASE)
 _PLAIN_WORD = re.compile(
@@ -119,9 +111,11 @@ _PLAIN_WORD = re.compile(
 _BASIC_CREDENTIALS = re.compile(r"(?=.{0,64}?[a-z][A-Z0-9=])[A-Za-z0-9+/]{6,}={0,2}")
 _REST_OF_SENTENCE = re.compile(r"(?:['’]s)?(?: [^\s\0]{1,64}(?<![.?])){0,7}(?: [^\s\0]{1,64})?")
 _AS_THE = re.compile(r" as (?:(?:the|my|your|a|new|temporary) ){0,3}\Z")
+# It has a small letter, a digit, and a capital or a symbol.
 _STRONG_WORD = re.compile(
     r"(?<![^\s\0])(?=\S{0,40}[a-z])(?=\S{0,40}[0-9])(?=\S{0,40}[A-Z!$%^*#])[A-Za-z0-9!$%^*#&]{6,40}(?![^\s\0.,;?])"
 )
+# As in `curl -u name:password`.
 _USER_OPTION = re.compile(r"""-(?:u|-user)(?<![^ ]-u) ["']?[^\s:\0]{0,128}:(?![0-9]{1,5}\s|//)([^\s\0"']+)""")
 
 
@@ -152,7 +146,7 @@ def _without_unspaced_words(text: str, start: int, end: int) -> tuple[int, int]:
     """The part of a bare value that is not the sentence around it. It is empty if all is."""
     if not _HAS_UNSPACED.search(text, start, end):
         return start, end
-    part = _ASCII_PART.match(text, start, end)
+    part = _SPACED_PART.match(text, start, end)
     return part.span(1) if part else (start, start)
 
 
@@ -197,7 +191,7 @@ def _secrets_at(text: str, key: str, key_start: int, after_key: int) -> tuple[li
         return [], position
     start, end = _span_of(text, value)
     if value.lastgroup == "bare":
-        if _HAS_UNSPACED.search(key):
+        if _HAS_UNSPACED.search(key) and text[after_key - 1] == ":":
             start, end = _without_unspaced_words(text, start, end)
         elif not is_blank(text[start:end]) and _fills_its_line(text, key, key_start, after_key, text[start:end]):
             end += len(_matched(_REST_OF_LINE, text, end).rstrip())

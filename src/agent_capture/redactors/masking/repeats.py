@@ -63,8 +63,11 @@ def _telling_parts(value: str, kind: str) -> list[str]:
         return []
     if kind == "PERSON":
         names = _NAME_WORD.findall(value)
+        # In "Ann van Dijk" the small word is no name. Nor is any word of a longer text.
         parts = [name for name in names if not name.islower() or value.islower()]
-        return [name for name in (value, *parts[:_MAX_NAME_WORDS]) if len(name) >= _SHORTEST_NAME]
+        if len(names) > _MAX_NAME_WORDS or len(parts) * 2 < len(names):
+            parts = []
+        return [name for name in (value, *parts) if len(name) >= _SHORTEST_NAME]
     if kind == "BIRTHDATE" and value.isdigit() and len(value) == 4:
         return []
     parts = [value]

@@ -81,6 +81,10 @@ _BLANK = re.compile(
     re.IGNORECASE,
 )
 _PLAIN_WORDS = re.compile(r"(?:(?:[^\W\d_][^\W\d_A-Z]{0,15}|[A-Z]{2,16})(?:[ _-]|\Z)){1,4}|[0-9]{1,5}")
+# What stands under a personal key in a form's errors, or beside it in a table's header.
+_ABOUT_A_FIELD = re.compile(
+    r"(?:[a-z]+_)+(?:name|address|code|birth|id)|.{0,40}\b(?:required|missing|invalid|must)\b.*"
+)
 _STREET_LIKE = re.compile(r"[^\W\d_]{2}[.,]? \d|\b\d+\w?,? [^\W\d_]{2}|[市区區路号丁]")
 _STATUS_WORDS = frozenset(
     """
@@ -203,7 +207,7 @@ def is_address_part(key: str) -> bool:
 
 def personal_kind(value: str, key_kind: str) -> str | None:
     """The kind of a value under a personal key, or None if it cannot be what the key says, as a blank cannot."""
-    if is_blank(value):
+    if is_blank(value) or _ABOUT_A_FIELD.fullmatch(value):
         return None
     has_digit = any(map(str.isdigit, value))
     if key_kind == "PERSON":
