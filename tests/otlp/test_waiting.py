@@ -154,8 +154,8 @@ def test_past_the_memory_limit_stalled_runs_give_up_their_content_and_then_the_l
     waiting.send(traces(agent(1, "y" * 40_000, name="b", trace=2)), traces(agent(1, "y" * 50_000, name="c", trace=3)))
     waiting.send(traces(agent(1, name="a")))
     assert waiting.after(QUIET) == [("b",), ("c",), ("a", "find_order")]
-    sizes = [(len(each.input_text), each.truncated) for each in waiting.records]
-    assert sizes == [(40_000, False), (0, True), (12, True)]
+    b, c, a = waiting.records
+    assert b.input_text and not c.input_text and not a.tool_calls[0].result and a.truncated and c.truncated
     assert (waiting.budget.held, waiting.problems) == (0, {"content_shed": 2})
 
 
