@@ -126,6 +126,12 @@ def test_a_recorded_error_is_raised_with_its_class_and_message(case, name, kind,
     assert (type(raised.value).__name__, str(raised.value)) == (name.rpartition(".")[2], message)
 
 
+def test_an_older_record_has_the_class_of_its_last_calls_error_on_the_run(case):
+    failed = {"name": "refund", "result": "no connection", "error": True}
+    with case(record(errorType="OSError", toolCalls=[failed])).replay(), pytest.raises(OSError, match="no connection"):
+        refund("A-1")
+
+
 @dataclasses.dataclass
 class Receipt:
     euros: int
@@ -186,7 +192,7 @@ def test_a_method_can_be_stubbed_inside_a_tool_block(case):
         def cancel(self, order):
             ran.append("cancel")
 
-    with case(tools=[{**ENTRY, "name": "cancel"}]).replay(stub=[Shop().cancel]), tool("cancel"):
+    with case(tools=[{**ENTRY, "name": "Cancel it"}]).replay(stub={"Cancel it": Shop().cancel}), tool("Cancel it"):
         assert Shop().cancel("A-1") == "recorded"
 
 

@@ -16,10 +16,9 @@ from typer import Option
 from agent_capture.cli.options import RecordSource, with_filters
 from agent_capture.cli.output import FAILED, CommandError, counted, note, reading
 from agent_capture.core.event import UNSUCCESSFUL
-from agent_capture.core.record import CaptureRecord
 from agent_capture.evals import case_folder, datasets
 from agent_capture.evals.case_file import new_case, why_unfit
-from agent_capture.evals.fictional import with_fictional_values
+from agent_capture.evals.fictional import fill_placeholders
 from agent_capture.evals.formats import FORMATS
 from agent_capture.evals.writing import Json, Written
 from agent_capture.otlp.files import Source
@@ -70,7 +69,7 @@ def export(
     records = Source([source])
     name = format_name.value
     _check_output(records, output, name)
-    make_case = new_case if name == _PYTEST else FORMATS[name].case
+    make_case = _pytest_case if name == _PYTEST else FORMATS[name].case
     selection = _Selection(RecordReader(records, wanted), follow_ups, per_issue, set(wanted.ids))
     maker = _CaseMaker(make_case, expected, keep_placeholders)
 
@@ -120,9 +119,9 @@ class _Selection:
 
     def _fit_entries(self) -> Iterator[Entry]:
         for entry in self.reader.entries():
-            self.unmatched_ids -= {
-                each for each in self.unmatched_ids if entry.id.startswith(each) or entry.invocation_id.startswith(each)
-            }
+            for identifier in list(self.unmatched_ids):
+                if entry.id.startswith(identifier) or entry.invocation_id.startswith(identifier):
+                    self.unmatched_ids.remove(identifier)
             reason = why_unfit(entry, self.follow_ups)
             if reason is None:
                 yield entry
@@ -134,7 +133,7 @@ class _Selection:
 class _CaseMaker:
     """Turns records into cases, and notes by id what a user must be told about them."""
 
-    make_case: Callable[[CaptureRecord, bool], Json]
+    make_case: Callable[[Entry, bool], Json]
     takes_expected: bool
     keep_placeholders: bool
     with_expected: set[str] = field(default_factory=set)
@@ -143,9 +142,7 @@ class _CaseMaker:
     with_visible_fault: set[str] = field(default_factory=set)
 
     def case_of(self, entry: Entry) -> tuple[str, Json]:
-        # The output of a run that did not complete is no answer: it is empty, partial or an error message.
-        is_good = entry.status == "completed" and bool(entry.output_text.strip()) and entry.issue_id is None
-        has_expected = self.takes_expected and is_good and not entry.known_signals
+        has_expected = self.takes_expected and _is_good_example(entry)
         if has_expected:
             self.with_expected.add(entry.id)
             if entry.signals is None:
@@ -154,10 +151,10 @@ class _CaseMaker:
             self.with_history.add(entry.id)
         if entry.status in UNSUCCESSFUL or entry.signals:
             self.with_visible_fault.add(entry.id)
-        record = entry.record()
+        case = self.make_case(entry, has_expected)
         if not self.keep_placeholders:
-            record = with_fictional_values(record)
-        return entry.id, self.make_case(record, has_expected)
+            case = fill_placeholders(case)
+        return entry.id, case
 
     def report(self, added_ids: list[str], format_name: str) -> None:
         added = set(added_ids)
@@ -181,6 +178,16 @@ class _CaseMaker:
         if format_name == "pydantic-evals" and added & self.with_history:
             number = counted(len(added & self.with_history), "case")
             note(f"The inputs of {number} with history are an object: user_prompt and message_history.")
+
+
+def _is_good_example(entry: Entry) -> bool:
+    """The output of a run that did not complete is no answer: it is empty, partial or an error message."""
+    has_answer = entry.status == "completed" and bool(entry.output_text.strip())
+    return has_answer and not entry.known_signals and not entry.is_disliked
+
+
+def _pytest_case(entry: Entry, with_expected: bool) -> Json:
+    return new_case(entry.record(), with_expected)
 
 
 def _check_output(source: Source, output: Path, format_name: str) -> None:

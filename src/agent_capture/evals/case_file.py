@@ -22,6 +22,7 @@ ANY_VALUE = "*"
 """In `arguments`, or as the whole of them, this matches anything."""
 
 RECORD_ID = re.compile(r"[0-9a-f]{32}")
+_NO_CONVERSATION = Conversation()
 
 
 class CaseError(AssertionError):
@@ -87,7 +88,7 @@ def why_unfit(record: CaptureRecord, follow_ups: bool = False) -> str | None:
         return "truncated (a limit cut the content)"
     if not record.input_text.strip():
         return "no input text"
-    conversation = record.conversation or Conversation()
+    conversation = record.conversation or _NO_CONVERSATION
     is_follow_up = bool(record.history_length) or conversation.history_cut
     if is_follow_up and not conversation.history and not follow_ups:
         return "a follow-up without its history (capture with conversation=True, or export with --follow-ups)"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -63,7 +63,7 @@ class AgentCase:
         tools: Literal["recorded", "live"] = "recorded",
         *,
         real: Iterable[str] = (),
-        stub: Iterable[Callable[..., Any]] | None = None,
+        stub: Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]] | None = None,
         model: Literal["live", "recorded"] = "live",
     ) -> Replay:
         """Return a context manager in which to run the agent. It captures that run, and keeps tools from running.
@@ -71,7 +71,8 @@ class AgentCase:
         Args:
             tools: `"recorded"` answers each tool call from the case's `tools`. `"live"` runs every tool.
             real: The names of tools that run all the same.
-            stub: Tool functions that no supported framework calls, to be answered from the case too.
+            stub: Tool functions that no supported framework calls, to be answered from the case too. Where a
+                tool is named otherwise than its function, give a dict from tool name to function.
             model: `"recorded"` answers model calls from the original's replies.
         """
         # Not at the top: the command line reads and writes cases, and must not load the SDK.

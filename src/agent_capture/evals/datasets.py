@@ -34,7 +34,8 @@ class _Dataset:
 
     before: str = ""
     after: str = ""
-    cases: list[Any] = field(default_factory=list)
+    identities: set[str] = field(default_factory=set)
+    """Those of the cases that it has."""
     first_prefix: str = ""
     prefix: str = "\n"
     """What stands before each new case but the first."""
@@ -93,11 +94,10 @@ def _add_cases(
     path: Path, dataset: _Dataset, layout: Format, cases: Iterable[tuple[str, Json]], note: ExportNote
 ) -> Written:
     written = Written()
-    present = {_identity(case, layout) for case in dataset.cases}
 
     def new_cases() -> Iterator[Json]:
         for record_id, case in cases:
-            is_present = _identity(case, layout) in present
+            is_present = _identity(case, layout) in dataset.identities
             if layout.id_key is None and note.ids and record_id not in note.ids:
                 # Another record asked the same. Only a file without a note has to be judged by its messages alone.
                 is_present = False
@@ -132,58 +132,62 @@ def _empty_dataset(layout: Format, path: Path) -> _Dataset:
 
 
 def _read_dataset(path: Path, layout: Format) -> _Dataset:
-    data = path.read_bytes()
     try:
-        text = data.decode(json.detect_encoding(data))
+        text = _read_text(path)
         if not text.strip():
             return _empty_dataset(layout, path)
         if layout.empty(path) is None:
-            dataset = _split_json_lines(text)
-        elif path.suffix.lower() in (".yaml", ".yml") and not text.lstrip().startswith("{"):
-            dataset = _split_yaml(text, layout)
-        else:
-            dataset = _split_json(text, layout)
-        _check_cases(dataset.cases, layout)
+            newline = _newline_of(text)
+            return _Dataset(text.rstrip(), newline, _identities(_json_lines(text), layout), newline, newline)
+        if path.suffix.lower() in (".yaml", ".yml") and not text.lstrip().startswith("{"):
+            return _split_yaml(text, layout)
+        return _split_json(text, layout)
     except ValueError as error:
         raise DatasetError(
             f"cannot add to {path}, which is left as it is: {error}. Mend it, choose another file, or use --replace"
         ) from None
-    return dataset
 
 
-def _check_cases(cases: list[Any], layout: Format) -> None:
+def _read_text(path: Path) -> str:
+    data = path.read_bytes()
+    return data.decode(json.detect_encoding(data))
+
+
+def _identities(cases: Iterable[Any], layout: Format) -> set[str]:
+    """Raises `ValueError` if a case is not of this format."""
+    identities = set()
     for number, case in enumerate(cases, 1):
         value = _member(case, layout.case_key) if isinstance(case, dict) else None
         if value is None or (layout.id_key is None and not isinstance(value, list)):
             raise ValueError(f"its case {number} has no {layout.case_key!r}, so it is in another format")
+        identities.add(_identity(case, layout))
+    return identities
 
 
-def _split_json_lines(text: str) -> _Dataset:
-    cases = []
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.strip():
+def _json_lines(text: str) -> Iterator[Any]:
+    for number, line in enumerate(re.finditer(r"^.*", text, re.MULTILINE), 1):
+        if line[0].strip():
             try:
-                cases.append(load_json(line))
+                yield load_json(line[0])
             except ValueError as error:
                 raise ValueError(f"line {number} is {error}") from None
-    newline = _newline_of(text)
-    return _Dataset(text.rstrip(), newline, cases, newline, newline)
 
 
 def _split_json(text: str, layout: Format) -> _Dataset:
-    document = load_json(text)
-    cases = document
+    cases = load_json(text)
     if layout.list_key is not None:
-        cases = _member(document, layout.list_key) if isinstance(document, dict) else None
+        cases = _member(cases, layout.list_key) if isinstance(cases, dict) else None
     if not isinstance(cases, list):
         raise ValueError("it has no list of cases, so it is in another format")
+    identities = _identities(cases, layout)
+    del cases
     closing = text.rindex("]") if layout.list_key is None else _end_of_member(text, layout.list_key) - 1
     before = text[:closing].rstrip()
-    newline = _newline_of(text)
     after = text[len(before) :]
-    if not cases:
-        return _Dataset(before, newline + after.lstrip(), cases, newline, f",{newline}")
-    return _Dataset(before, after, cases, f",{newline}", f",{newline}")
+    newline = _newline_of(text)
+    if not identities:
+        return _Dataset(before, newline + after.lstrip(), identities, newline, f",{newline}")
+    return _Dataset(before, after, identities, f",{newline}", f",{newline}")
 
 
 def _end_of_member(text: str, name: str) -> int:
@@ -219,7 +223,7 @@ def _split_yaml(text: str, layout: Format) -> _Dataset:
     end = node.end_mark.index
     newline = _newline_of(text)
     prefix = f"{newline}{' ' * node.start_mark.column}- "
-    return _Dataset(text[:end].removesuffix(newline), newline + text[end:], cases, prefix, prefix)
+    return _Dataset(text[:end].removesuffix(newline), newline + text[end:], _identities(cases, layout), prefix, prefix)
 
 
 def _newline_of(text: str) -> str:

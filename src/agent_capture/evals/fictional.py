@@ -6,6 +6,7 @@ from ipaddress import IPv6Address
 from typing import Any
 
 from agent_capture.core.fields import map_content
+from agent_capture.core.json_values import json_text, load_json
 from agent_capture.core.record import CaptureRecord
 
 _PLACEHOLDER = re.compile(r"<([A-Z][A-Z_]{0,63})_([1-9][0-9]{0,8})>")
@@ -49,13 +50,9 @@ def with_fictional_values(record: CaptureRecord) -> CaptureRecord:
 
 def fill_placeholders(value: Any) -> Any:
     """The same for a text, or any JSON value."""
-    if isinstance(value, str):
-        return _PLACEHOLDER.sub(_value_for, value)
-    if isinstance(value, dict):
-        return {fill_placeholders(key): fill_placeholders(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return type(value)(map(fill_placeholders, value))
-    return value
+    # Neither a placeholder nor a value has a character that JSON escapes.
+    filled, count = _PLACEHOLDER.subn(_value_for, json_text(value))
+    return load_json(filled) if count else value
 
 
 def _value_for(placeholder: re.Match[str]) -> str:

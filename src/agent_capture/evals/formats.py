@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 from agent_capture.core.conversation import Message, ToolCall
 from agent_capture.core.event import ToolActivity
 from agent_capture.core.json_values import clean_text
-from agent_capture.core.record import CaptureRecord
 from agent_capture.evals import history
 from agent_capture.evals.writing import Json
+from agent_capture.stores.entries import Entry
 
 
 class Format(NamedTuple):
     """A tool's dataset file."""
 
-    case: Callable[[CaptureRecord, bool], Json]
+    case: Callable[[Entry, bool], Json]
     """Takes a record, and whether what the agent did is to be the expected behaviour."""
     empty: Callable[[Path], Json | list[Any] | None]
     """A file at this path with no case in it. None means JSON Lines."""
@@ -32,7 +32,7 @@ class Format(NamedTuple):
     """What the tool's usual scorer makes of a case with no expected answer."""
 
 
-def _pydantic_evals_case(record: CaptureRecord, with_expected: bool) -> Json:
+def _pydantic_evals_case(record: Entry, with_expected: bool) -> Json:
     case: Json = {"name": record.id, "inputs": record.input_text}
     earlier = _history(record)
     if earlier:
@@ -43,7 +43,7 @@ def _pydantic_evals_case(record: CaptureRecord, with_expected: bool) -> Json:
     return {**case, "metadata": _metadata(record)}
 
 
-def _inspect_case(record: CaptureRecord, with_expected: bool) -> Json:
+def _inspect_case(record: Entry, with_expected: bool) -> Json:
     case: Json = {"id": record.id, "input": record.input_text}
     if _history(record):
         case["input"] = history.inspect_messages(_up_to_input(record))
@@ -52,14 +52,14 @@ def _inspect_case(record: CaptureRecord, with_expected: bool) -> Json:
     return {**case, "metadata": _metadata(record)}
 
 
-def _openai_case(record: CaptureRecord, with_expected: bool) -> Json:
+def _openai_case(record: Entry, with_expected: bool) -> Json:
     messages = _up_to_input(record)
     if with_expected:
         messages += _replies(record, [call for call in record.tool_calls if call.agent is None])
     return {"messages": history.openai_messages(messages)}
 
 
-def _adk_case(record: CaptureRecord, with_expected: bool) -> Json:
+def _adk_case(record: Entry, with_expected: bool) -> Json:
     messages = _up_to_input(record)
     if with_expected:
         messages += _replies(record, _calls_that_adk_sees(record))
@@ -68,7 +68,7 @@ def _adk_case(record: CaptureRecord, with_expected: bool) -> Json:
     return {"eval_id": record.id, "conversation": invocations, "metadata": _metadata(record)}
 
 
-def _calls_that_adk_sees(record: CaptureRecord) -> Iterator[ToolActivity]:
+def _calls_that_adk_sees(record: Entry) -> Iterator[ToolActivity]:
     """The agent's own calls, and those of an agent that it transferred to. An agent that is a tool hides its calls."""
     in_charge: list[str | None] = [None]
     for call in record.tool_calls:
@@ -102,21 +102,21 @@ def _adk_invocation(question: Message, replies: Sequence[Message]) -> Json:
     return invocation
 
 
-def _history(record: CaptureRecord) -> Sequence[Message]:
+def _history(record: Entry) -> Sequence[Message]:
     return record.conversation.history if record.conversation else ()
 
 
-def _up_to_input(record: CaptureRecord) -> list[Message]:
+def _up_to_input(record: Entry) -> list[Message]:
     return [*_history(record), Message("user", record.input_text)]
 
 
-def _replies(record: CaptureRecord, calls: Iterable[ToolActivity]) -> list[Message]:
+def _replies(record: Entry, calls: Iterable[ToolActivity]) -> list[Message]:
     """A message for each of these calls, and one for the answer."""
     requests = [Message("assistant", "", (ToolCall(call.name, call.arguments, call.result),)) for call in calls]
     return [*requests, Message("assistant", record.output_text)]
 
 
-def _metadata(record: CaptureRecord) -> Json:
+def _metadata(record: Entry) -> Json:
     """Where a case came from, and what happened then."""
     metadata = {
         "agent_name": record.agent_name,
@@ -126,7 +126,7 @@ def _metadata(record: CaptureRecord) -> Json:
         "status": record.status,
         "error_type": record.error_type,
         "captured_output": record.output_text,
-        "tool_calls": [call.to_json() for call in record.tool_calls],
+        "tool_calls": record.tool_calls,
     }
     optional: Json = {"signals": record.signals, "issue": record.issue, "release": record.release}
     if record.conversation is not None:

@@ -53,13 +53,19 @@ async def with_bare_client(arguments):
 
 
 @pytest.mark.parametrize("client", [with_pydantic_ai, with_adk, with_openai_agents, with_langgraph, with_bare_client])
-@pytest.mark.parametrize(("real", "result"), [([], "recorded refund"), (["refund"], "real refund")])
-def test_an_mcp_tool_runs_only_if_it_is_real(case, model, tmp_path, client, real, result):
-    calls = tmp_path / "calls"
+def test_an_mcp_tool_does_not_run(case, model, tmp_path, client):
     model.load([Reply(calls=(Call("refund", {"order": "A-1"}),)), Reply("Done.")])
-    with case(tools=[{"name": "refund", "result": "recorded refund"}]).replay(real=real) as run:
-        told = client([SERVER, str(calls)])
+    with case(tools=[{"name": "refund", "result": "recorded refund"}]).replay() as run:
+        told = client([SERVER, str(tmp_path / "calls")])
         if told is not None:
             told = asyncio.run(told)
-    assert calls.exists() == bool(real)
-    assert result in (told or str(run.record.tool_calls[0].result))
+    assert "recorded refund" in (told or str(run.record.tool_calls[0].result))
+    assert not (tmp_path / "calls").exists()
+
+
+def test_a_real_mcp_tool_runs_under_its_prefixed_name(case, model, tmp_path):
+    transport = StdioTransport(sys.executable, [SERVER, str(tmp_path / "calls")], keep_alive=False)
+    model.load([Reply(calls=(Call("shop_refund", {"order": "A-1"}),)), Reply("Done.")])
+    with case().replay(real=["shop_refund"]):
+        on_pydantic_ai([], toolsets=[MCPToolset(transport).prefixed("shop")])
+    assert (tmp_path / "calls").read_text() == "A-1\n"

@@ -54,6 +54,7 @@ _OTHER_FRAMEWORKS = (
 # The scopes in which the covered frameworks are traced. Their tool spans start before the hook is reached.
 _COVERED_SCOPE = re.compile(r"pydantic-ai|langchain|langgraph|openai_agents|google_adk|gcp\.vertex\.agent")
 _VENDOR_SCOPES = ("langfuse-sdk", "langsmith", "mlflow", "braintrust")
+_MCP_SCOPES = ("mcp-python-sdk", "fastmcp")
 _MODEL_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY")
 
 
@@ -68,7 +69,7 @@ class _Active:
 
 
 _active = _Active()
-_inside_real_tool = ContextVar("agent_capture.inside_real_tool", default=False)
+_real_tool = ContextVar("agent_capture.real_tool", default="")
 
 
 def is_active() -> bool:
@@ -91,7 +92,7 @@ def check_coverage(tools: RecordedTools, has_stub_list: bool) -> None:
         raise CaseError(
             f"the replay did not start: nothing would keep {', '.join(unnamed)} from running. Name the functions in"
             " stub=[...], or decorate them with @agent_capture.tool. If they are tools of Pydantic AI, LangChain,"
-            " the OpenAI Agents SDK or ADK, import your agent before the replay"
+            " the OpenAI Agents SDK or ADK, import your agent before the replay. If they are gone, delete their entries"
         )
 
 
@@ -137,13 +138,17 @@ def _stand_in_for(name: str) -> RecordedTools | None:
 
 
 @contextmanager
-def _running_real_tool() -> Iterator[None]:
-    """A framework may know an MCP tool by another name than its server does. The MCP hook lets such a call pass."""
-    token = _inside_real_tool.set(True)
+def _running_real_tool(name: str) -> Iterator[None]:
+    token = _real_tool.set(name)
     try:
         yield
     finally:
-        _inside_real_tool.reset(token)
+        _real_tool.reset(token)
+
+
+def _is_running_with_prefix(name: str) -> bool:
+    """Whether the real tool that is running is this MCP tool, under the prefix that a framework gave its server."""
+    return _real_tool.get().endswith(f"_{name}")
 
 
 def _intercepting(names: tuple[str, ...], replace: Callable[[Any, str, Any], Any]) -> Wrap:
@@ -182,7 +187,8 @@ def _sdk_start_span(original: AnyFunction) -> AnyFunction:
 def _stop_uncovered_tool(scope: str, span_name: str, attributes: Mapping[str, Any]) -> None:
     """A tool's span that no hook stands behind is the last moment at which that tool can be stopped."""
     tools = _active.tools
-    if tools is None or scope == operations.SCOPE:
+    # These two have hooks of their own, which come later.
+    if tools is None or scope == operations.SCOPE or scope in _MCP_SCOPES:
         return
     if _COVERED_SCOPE.search(scope) or (scope.startswith(_VENDOR_SCOPES) and _imported_frameworks()):
         tools.saw_framework = True
@@ -192,7 +198,7 @@ def _stop_uncovered_tool(scope: str, span_name: str, attributes: Mapping[str, An
         return
     name = as_text(attributes.get("gen_ai.tool.name") or attributes.get("tool.name"))
     name = name or span_name.removeprefix("execute_tool ")
-    if name not in tools.stubbed and not _inside_real_tool.get():
+    if name not in tools.stubbed:
         tools.forbid(name, "a tool that no supported framework calls, and its function is not in stub=[...]")
 
 
@@ -286,7 +292,7 @@ class _ManualTools:
 def _mcp_call_tool(original: AnyFunction) -> AnyFunction:
     async def call_tool(session: Any, name: str, arguments: Any = None, *args: Any, **kwargs: Any) -> Any:
         tools = _stand_in_for(name)
-        if tools is None or _inside_real_tool.get():
+        if tools is None or _is_running_with_prefix(name):
             return await original(session, name, arguments, *args, **kwargs)
         try:
             result, is_error = tools.answer(name, arguments or {}), False
@@ -312,7 +318,7 @@ def _pydantic_ai_call_tool(original: AnyFunction) -> AnyFunction:
         if tools is None or is_inner_call or tool.tool_def.kind == "output":
             token = _pydantic_ai_real_call.set((ctx.run_id, ctx.tool_call_id))
             try:
-                with _running_real_tool():
+                with _running_real_tool(name):
                     return await original(toolset, name, tool_args, ctx, tool)
             finally:
                 _pydantic_ai_real_call.reset(token)
@@ -356,7 +362,7 @@ def _langchain_method(tool: Any, name: str, method: AnyFunction) -> AnyFunction:
     if vars(tool).get("_is_stand_in"):
         return method
     if tools is None:
-        return _as_real_tool(method) if name == "_arun" else method
+        return _as_real_tool(tool.name, method) if name == "_arun" else method
 
     @functools.wraps(method)
     def replacement(*args: Any, **kwargs: Any) -> Any:
@@ -371,10 +377,10 @@ def _langchain_method(tool: Any, name: str, method: AnyFunction) -> AnyFunction:
     return replacement
 
 
-def _as_real_tool(method: AnyFunction) -> AnyFunction:
+def _as_real_tool(name: str, method: AnyFunction) -> AnyFunction:
     @functools.wraps(method)
     async def real(*args: Any, **kwargs: Any) -> Any:
-        with _running_real_tool():
+        with _running_real_tool(name):
             return await method(*args, **kwargs)
 
     return real
@@ -432,7 +438,7 @@ class _AgentsInvoker(wrapt.ObjectProxy):  # type: ignore[type-arg,misc,unused-ig
         name = self._self_tool.name
         tools = _stand_in_for(name)
         if tools is None:
-            with _running_real_tool():
+            with _running_real_tool(name):
                 return await self.__wrapped__(context, arguments)
 
         async def answer(context: Any, arguments: str) -> Any:
@@ -506,7 +512,7 @@ def _adk_run_async(tool: Any, name: str, method: AnyFunction) -> AnyFunction:
         return method
     tools = _stand_in_for(tool.name)
     if tools is None:
-        return _as_real_tool(method)
+        return _as_real_tool(tool.name, method)
 
     async def run_async(*, args: dict[str, Any], tool_context: Any) -> Any:
         try:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
@@ -35,7 +35,7 @@ class Replay:
         case: AgentCase,
         tools: str,
         real: Iterable[str],
-        stub: Iterable[Callable[..., Any]] | None,
+        stub: Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]] | None,
         model: str,
     ) -> None:
         for name, value in (("tools", tools), ("model", model)):
@@ -52,7 +52,7 @@ class Replay:
         self._tracing: Tracing | None = None
         if tools == "recorded":
             if stub is not None:
-                self._stubs = [stubs.Stub(function) for function in stub]
+                self._stubs = stubs.stubs_of(stub)
             stubbed = [each.name for each in self._stubs or ()]
             self.tools = RecordedTools(case, real_names, stubbed, self._refuse)
         if model == "recorded":

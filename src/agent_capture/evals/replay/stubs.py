@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import typing
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from types import CodeType, FunctionType
 from typing import Any
@@ -37,14 +37,14 @@ _FORWARDING = (
 class Stub:
     """A function in `stub=`. Frameworks hold the function itself, so it is its code that is swapped."""
 
-    def __init__(self, given: Callable[..., Any]) -> None:
+    def __init__(self, given: AnyFunction, name: str | None = None) -> None:
         function = inspect.unwrap(getattr(given, "__func__", given))
         if not isinstance(function, FunctionType):
             raise CaseError(f"stub= takes Python functions and methods, and cannot keep {given!r} from running")
         self._function = function
-        self.name: str = function.__name__
-        if isinstance(given, FunctionType):
-            self.name = ToolCall.decorated.get(given, given.__name__)
+        if name is None and isinstance(given, FunctionType):
+            name = ToolCall.decorated.get(given, given.__name__)
+        self.name = name or function.__name__
 
     @contextmanager
     def applied(self, tools: RecordedTools) -> Iterator[None]:
@@ -64,6 +64,13 @@ class Stub:
             function.__code__ = code
             if "__signature__" not in attributes:
                 del vars(function)["__signature__"]
+
+
+def stubs_of(given: Iterable[AnyFunction] | Mapping[str, AnyFunction]) -> list[Stub]:
+    """Read the argument `stub=`: functions that are named as their tools are, or functions by tool name."""
+    if isinstance(given, Mapping):
+        return [Stub(function, name) for name, function in given.items()]
+    return [Stub(function) for function in given]
 
 
 def stand_in(name: str, function: AnyFunction, tools: RecordedTools) -> AnyFunction:

@@ -107,9 +107,13 @@ class RecordedTools:
             known = _loaded_exception(name) if was_recorded or name != "Error" else None
             if known is not None or was_recorded:
                 return _new_exception(known or Exception, name, message)
-        if self.case.record.status == "failed":
-            return RecordedToolError(text)
-        return ReportedToolError(text)
+        original = self.case.record
+        if original.status != "failed":
+            return ReportedToolError(text)
+        if original.error_type and any(call.error and call.name == entry.name for call in original.tool_calls[-1:]):
+            # A record of release 0.1 has a class only for the run, which this call ended.
+            return _new_exception(_loaded_exception(original.error_type) or Exception, original.error_type, text)
+        return RecordedToolError(text)
 
 
 def _loaded_exception(name: str) -> type[Exception] | None:
