@@ -6,9 +6,9 @@ import weakref
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import cast
+from typing import Any, cast
 
-from agent_capture.core.span import SpanKey
+from agent_capture.core.span import SpanKey, SpanView
 from agent_capture.pipeline.budget import Budget
 from agent_capture.pipeline.counters import Counters
 from agent_capture.readers.registry import Registry
@@ -59,18 +59,36 @@ class Grouping:
             return None
         return step
 
-    def join_run(self, step: TrackedStep, parent: TrackedStep) -> bool:
-        """Add a step to its parent's run, if that is all there is to do, as for most spans. Return whether it was.
+    # Most spans are plain children in an open run. These two methods do for them what `add` and `end` do, at a third
+    # of the cost, and return False for any other.
 
-        `add` does the same for them, at three times the cost.
-        """
-        group = parent.group
-        if group is None or not group.takes_any_step or len(self.steps) >= _MIN_STEPS:
+    def start_in_run(self, step: TrackedStep, parent_key: SpanKey) -> bool:
+        parent = self.steps.get(parent_key)
+        group = None if parent is None else parent.group
+        if parent is None or group is None or not group.is_simple_run or len(self.steps) >= _MIN_STEPS:
             return False
-        step.attach(parent)
-        step.group = group
-        group.is_active = True
+        step.parent, step.group = parent, group
+        parent.children[step] = None
         self.steps[step.key] = step
+        group.is_active = True
+        return True
+
+    def end_in_run(self, key: SpanKey, span: SpanView, attributes: dict[str, Any], size: int) -> bool:
+        step = self.steps.get(key)
+        group = None if step is None else step.group
+        if step is None or group is None or not group.is_simple_run:
+            return False
+        budget = self._budget
+        if step.span_bytes or step.shed or budget.held + size > budget.content_limit:
+            return False
+        budget.held += size
+        step.span, step.attributes, step.span_bytes = span, attributes, size
+        step.is_ai = step.is_plain = group.is_active = True
+        group.size += size
+        group.holding[step] = None
+        if step is group.root:
+            self.end(step, group)
+        step.is_open = False
         return True
 
     def add(self, step: TrackedStep, parent: TrackedStep | None) -> None:
@@ -80,12 +98,13 @@ class Grouping:
         if group is not None:
             step.attach(cast(TrackedStep, step.parent))
         self.steps[step.key] = step
-        step.group = group
         if group is None or group.is_run is False:
             is_run = self._is_run(step)
             if group is None or is_run is not False:
-                self._open_group(step, is_run)
-        self._enforce_limits()
+                group = self._new_group(step, is_run)
+        step.group = group
+        if len(self.steps) > min(_MIN_STEPS, self._budget.limits.max_open_runs):
+            self._enforce_limits()
 
     def end(self, step: TrackedStep, group: Group) -> None:
         """Note that a step of `group` has ended, and close what ends with it."""
@@ -133,7 +152,8 @@ class Grouping:
 
     def _is_run(self, step: TrackedStep) -> bool | None:
         try:
-            is_run = self.registry.is_run(step, step.descendants())
+            step.reader = self.registry.reader_for(step)
+            is_run = step.reader.is_run(step, step.descendants() if step.children else ())
         except Exception as error:
             # A team's own reader must not leave the groups half changed.
             self._counters.problem("reader_error", type(error).__name__)
@@ -197,22 +217,28 @@ class Grouping:
         steps = [root, *root.descendants()]
         if is_run is False:
             steps = [step for step in steps if step.group is root.group]
-        group = Group(root, is_run)
-        self._others[group] = None
+        group = self._new_group(root, is_run)
         for step in steps:
             self._move(step, group)
+        return group
+
+    def _new_group(self, root: TrackedStep, is_run: bool | None) -> Group:
+        group = Group(root, is_run)
         if is_run:
             self._confirm(group)
+        else:
+            self._others[group] = None
         return group
 
     def _confirm(self, group: Group) -> None:
         """Make a run of a group that already has every step below its root."""
         group.is_run = True
-        group.takes_any_step = not self.registry.readers_leaving_runs_open(group.root.scope)
-        reader = self.registry.reader_for(group.root)
-        if reader.ends_runs_early:
+        reader = group.root.reader
+        if reader is not None and reader.ends_runs_early:
             group.end_detector = reader
-        del self._others[group]
+        else:
+            group.is_simple_run = not self.registry.readers_leaving_runs_open(group.root.scope)
+        self._others.pop(group, None)
         self.runs[group] = None
 
     def _presume(self, group: Group) -> None:
@@ -251,7 +277,7 @@ class Grouping:
         group.take(step)
 
     def _retire(self, group: Group) -> None:
-        group.is_closed = True
+        group.is_closed, group.is_simple_run = True, False
         self.runs.pop(group, None)
         self._others.pop(group, None)
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import sys
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from msgspec import Struct, field
@@ -18,16 +18,21 @@ from agent_capture.core.step import Step, frames_of
 from agent_capture.readers.base import Reader
 from agent_capture.sdk.spans import attribute_dict
 
+Original = tuple[dict[str, Any], int]
+"""The attributes that a span had before it was edited in place, and the bytes of the content among them."""
 
-class TrackedStep(Step, eq=False, kw_only=True):
+
+class TrackedStep(Step, eq=False):
     """A step of a live span, with the tracker's notes on it."""
 
-    key: SpanKey
-    live_span: weakref.ref[Any]
+    key: SpanKey = (0, 0)
+    live_span: Callable[[], Any] = type(None)
     """The application's own span. `span` becomes a copy at its end, or when its content is dropped."""
     group: Group | None = None
     """None once the tracker has let go of it."""
     children: dict[TrackedStep, None] = field(default_factory=dict)
+    reader: Reader | None = None
+    """The one that was last asked whether it is a run."""
     is_open: bool = True
     handling: int | None = None
     """The id of the exception that was already being handled at its start. None if the start was not seen."""
@@ -43,27 +48,20 @@ class TrackedStep(Step, eq=False, kw_only=True):
     def of(cls, span: Any, is_ai: bool) -> TrackedStep:
         """Return a step for one of the SDK's open spans. It sees attributes that are set later."""
         context, attributes = span._context, span._attributes
-        return cls(
-            span,
-            context.span_id,
-            span._instrumentation_scope._name,
-            attributes._dict,
-            None,
-            is_ai,
-            attributes.max_value_len,
-            key=context[:2],
-            live_span=weakref.ref(span),
-        )
+        scope = span._instrumentation_scope._name
+        step = cls(span, context[1], scope, attributes._dict, None, is_ai, attributes.max_value_len)
+        step.key, step.live_span = context[:2], weakref.ref(span)
+        return step
 
     @property
     def size(self) -> int:
         """The bytes that it counts against the memory limit."""
         return self.span_bytes + self.log_bytes
 
-    def finish(self, span: Any, is_ai: bool) -> None:
+    def finish(self, span: Any, is_ai: bool, original: Original | None) -> None:
         """Take in the ended span, and the exception that is passing through it, if any."""
         self.span = span
-        self.attributes = attribute_dict(span._attributes)
+        self.attributes = attribute_dict(span._attributes) if original is None else original[0]
         self.is_ai = self.is_ai or is_ai
         self.shed = False
         raised = sys.exc_info()[1]
@@ -106,8 +104,8 @@ class Group(Struct, eq=False):
     """None while the root has not said what it is. Many frameworks say so only as a span ends."""
     is_bare: bool = False
     """It has closed as a run of model and tool calls with no agent span."""
-    takes_any_step: bool = False
-    """It is a run, and no new step can show it to be over."""
+    is_simple_run: bool = False
+    """It is an open run that only the end of its root can end."""
     end_detector: Reader | None = None
     """Says when the run is over, where it may go on after its root has ended."""
     is_over: bool = False

@@ -133,9 +133,17 @@ TRACER = Patch(
     "A new tracer is the first sign of a library that needs a patch, or whose spans come late.",
     lasting=True,
 )
+ON_ENDINGS = tuple(
+    Patch(
+        f"opentelemetry.sdk.trace:{kind}MultiSpanProcessor._on_ending",
+        "A span that was open before the guard came needs its provider's gate too.",
+        lasting=True,
+    )
+    for kind in ("Synchronous", "Concurrent")
+)
 END = Patch(
     "opentelemetry.sdk.trace:Span.end",
-    "A span that was open before the guard came needs its provider's gate too.",
+    "The same on SDK 1.39, which has no `_on_ending`.",
     lasting=True,
 )
 RECORD_EXCEPTION = Patch(

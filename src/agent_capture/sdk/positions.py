@@ -58,6 +58,10 @@ class Position(Struct, eq=False):
         self.own_row = own_row
         if own_row < PERHAPS_AI:
             self.in_ai = True
+        self.mark_ancestors()
+
+    def mark_ancestors(self) -> None:
+        """Note on the spans around this one that they enclose AI."""
         outer = self.parent
         while outer is not None and not outer.encloses_ai:
             outer.encloses_ai = True
@@ -142,7 +146,9 @@ class Positions:
 
         signs = guard.keys.signs[tuple(attributes)]
         if signs.is_ai or guard.scopes[span._instrumentation_scope._name].is_ai:
-            position.show(AI)
+            position.own_row, position.in_ai = AI, True
+            if position.parent is not None and not position.parent.encloses_ai:
+                position.mark_ancestors()
         elif signs.content_like or span._links._dq:
             position.show(guard.own_row(step_of(span)))
         if not position.in_ai and span._name.startswith(RUN_NAMES):

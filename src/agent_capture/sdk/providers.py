@@ -8,11 +8,13 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from opentelemetry import trace
-from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.sampling import Sampler
 
+from agent_capture.guard.keys import AI
 from agent_capture.sdk import logs, patches, sampling, vendors
 from agent_capture.sdk.log_gate import open_log_gate
+from agent_capture.sdk.positions import POSITIONS
 from agent_capture.sdk.span_gate import SpanGate, gate_of, open_gate
 from agent_capture.sdk.spans import GATE_ATTRIBUTE
 
@@ -95,7 +97,7 @@ def guard_provider_of(span: Any, engine: Engine) -> None:
     if not hasattr(span._span_processor, GATE_ATTRIBUTE):
         gate = open_gate(span._span_processor, engine)
         gate.lift(span._limits)
-        gate.follow(span, None)
+        engine.tracker.start(span, None, POSITIONS.start(span, None, engine).own_row is AI)
 
 
 def follow_logger_providers(engine: Engine) -> None:
@@ -115,7 +117,12 @@ def patch_tracing() -> None:
     patches.SAMPLER_IN_EFFECT.apply(lambda _: _FirstUse())
     patches.SAMPLER.apply(lambda _: property(attrgetter(_SAMPLER_IN_EFFECT), _set_sampler))
     patches.TRACER.apply(_noting_tracer)
-    patches.END.apply(_gating_before_end)
+    if hasattr(SpanProcessor, "_on_ending"):
+        # A gate hides these, so only the spans of a provider without one pay for them.
+        for patch in patches.ON_ENDINGS:
+            patch.apply(_gating_on_ending)
+    else:
+        patches.END.apply(_gating_before_end)
     patches.RECORD_EXCEPTION.apply(_noting_exception)
     patches.SET_STATUS.apply(_noting_status)
     vendors.patch_vendors()
@@ -139,6 +146,7 @@ class _FirstUse:
         sampler = getattr(tracer, _GIVEN_SAMPLER, None) or vars(tracer)["sampler"]
         gate = _find_gate(tracer.span_processor)
         if gate is not None:
+            gate.engine.tracker.note_tracer(str(tracer._instrumentation_scope.name))
             tracer._span_limits = gate.lift(tracer._span_limits)
             sampler = sampling.recording(sampler, tracer._instrumentation_scope.name, gate)
             # This hides the descriptor from now on.
@@ -161,6 +169,17 @@ def _noting_tracer(initialise: Callable[..., None]) -> Callable[..., None]:
             gate.engine.tracker.note_tracer(str(tracer._instrumentation_scope.name))
 
     return initialise_and_note
+
+
+def _gating_on_ending(on_ending: Callable[[Any, Any], None]) -> Callable[[Any, Any], None]:
+    def gate_or_call(multi: Any, span: Any) -> None:
+        is_from_gate = hasattr(multi, GATE_ATTRIBUTE)
+        if is_from_gate or multi is not span._span_processor or _find_gate(multi) is None:
+            on_ending(multi, span)
+        else:
+            multi._on_ending(span)
+
+    return gate_or_call
 
 
 def _gating_before_end(end: Callable[..., None]) -> Callable[..., None]:

@@ -7,6 +7,7 @@ the original span to the tracker, and an edited copy to the processors. All of i
 from __future__ import annotations
 
 import copy
+import math
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -14,13 +15,15 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from opentelemetry.context import Context
-from opentelemetry.sdk.trace import SpanProcessor
+from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from opentelemetry.trace import StatusCode
 
+from agent_capture.core.json_values import memory_size
 from agent_capture.guard.edits import SpanEdit
-from agent_capture.guard.keys import AI, INSIDE_AI, NEAR_AI, OTHER, PERHAPS_AI, Row
+from agent_capture.guard.keys import AI, GUARDED_KEY, INSIDE_AI, NEAR_AI, OTHER, PERHAPS_AI, Row
 from agent_capture.guard.run_errors import described_messages
 from agent_capture.sdk import spans
+from agent_capture.sdk.groups import Original
 from agent_capture.sdk.positions import POSITIONS, Position
 from agent_capture.sdk.spans import GATE_ATTRIBUTE
 from agent_capture.sdk.trusted import HOOKS, recipients_of
@@ -72,12 +75,13 @@ class SpanGate:
         self._flush, self._shutdown = multi.force_flush, multi.shutdown
         self._lifted_limits: Any = None
         self._attribute_limit: int | None = None
+        self._max_plain_attributes: float = -1
         if not hasattr(multi, "_span_processors"):
             # A team's own multi-processor does not list its members. One unknown member stands for them.
             multi._span_processors = (object(),)
         engine.gate_opened(self)
         self.refresh()
-        multi.on_start, multi._on_ending, multi.on_end = self.on_start, self.on_ending, self.on_end
+        multi.on_start, multi.on_end = self.on_start, self.on_end
         multi.force_flush, multi.shutdown = self.force_flush, self.shutdown
         setattr(multi, GATE_ATTRIBUTE, self)
 
@@ -99,6 +103,9 @@ class SpanGate:
             self.serve(engines[-1])
         self._recipients = recipients_of(processors, self._hooks, self.engine.trusted)
         self._processors = processors
+        has_listeners = self._recipients.on_ending is not None or self._recipients.trusted is not None
+        # Otherwise a built-in function stands in, which does nothing at a tenth of the cost of ours.
+        self._multi._on_ending = self.on_ending if has_listeners else id
 
     def trusts(self, class_name: str) -> bool:
         """Return whether a processor of this class gets the original spans."""
@@ -109,6 +116,9 @@ class SpanGate:
         """Return what a tracer is to use in place of the provider's `SpanLimits`."""
         if self._lifted_limits is None:
             limit = self._attribute_limit = limits.max_span_attributes
+            if 0 not in (limits.max_events, limits.max_links):
+                # Otherwise a span that shows none may have drops to report.
+                self._max_plain_attributes = limit or math.inf
             self._lifted_limits = copy.copy(limits)
             self._lifted_limits.max_span_attributes = limit and max(limit, _LIFTED_ATTRIBUTE_LIMIT)
         return self._lifted_limits
@@ -118,8 +128,12 @@ class SpanGate:
     def on_start(self, span: Any, parent_context: Context | None = None) -> None:
         if self._multi._span_processors is not self._processors:
             self.refresh()
-        self.follow(span, parent_context)
-        recipients = self._recipients
+        engine, recipients = self.engine, self._recipients
+        try:
+            position = POSITIONS.start(span, parent_context, engine)
+            engine.tracker.start(span, parent_context, position.own_row is AI)
+        except Exception as error:
+            engine.fault("guard_error", error)
         if recipients.trusted is not None:
             recipients.trusted.on_start(span, parent_context=parent_context)
         if recipients.on_start is not None:
@@ -136,15 +150,17 @@ class SpanGate:
         if self._multi._span_processors is not self._processors:
             self.refresh()
         engine, recipients = self.engine, self._recipients
-        row = OTHER
+        row, original = OTHER, None
         try:
             position, row = POSITIONS.end(span, engine)
-            exported = self._exported(span, position, row)
+            if row is AI and recipients.trusted is None:
+                original = self._edit_in_place(span)
+            exported = span if original else self._exported(span, position, row)
         except Exception as error:
             engine.fault("guard_error", error)
             exported = spans.bare(span)
         try:
-            engine.tracker.end(span, row is AI)
+            engine.tracker.end(span, row is AI, original)
         except Exception as error:
             engine.fault("internal_error", error)
         recipients.on_end(exported)
@@ -163,15 +179,6 @@ class SpanGate:
         self._shutdown(*args, **kwargs)
 
     # Open spans
-
-    def follow(self, span: Any, parent_context: Context | None) -> None:
-        """Tell the guard and the tracker of a span that has started."""
-        engine = self.engine
-        try:
-            position = POSITIONS.start(span, parent_context, engine)
-            engine.tracker.start(span, parent_context, position.own_row is AI)
-        except Exception as error:
-            engine.fault("guard_error", error)
 
     def on_exception(self, span: Any, exception: BaseException) -> None:
         """Take note of an exception that a span records. It may be logged before the span ends."""
@@ -217,6 +224,31 @@ class SpanGate:
             hook()
 
     # The guard
+
+    def _edit_in_place(self, span: Any) -> Original | None:
+        """Edit a plain AI span just like an earlier one, and return its attributes as they were. None for any other.
+
+        The SDK makes a `ReadableSpan` for this call alone, so the tracker and the processors can share it. Most AI
+        spans go this way, which halves what they cost the application's thread.
+        """
+        store, scope = span._attributes, span._instrumentation_scope._name
+        attributes = store._dict
+        is_plain = not (span._events._dq or span._links._dq or span._status._status_code is _ERROR or sys.exc_info()[1])
+        is_whole = not store.dropped and len(attributes) < self._max_plain_attributes
+        if not (is_plain and is_whole) or type(span) is not ReadableSpan:
+            return None
+        edit = self.engine.guard.repeated_edit(scope, span._name, attributes)
+        if edit is None:
+            return None
+        kept, size = attributes.copy(), 0
+        for key in edit.attributes.removed:
+            value = kept.pop(key)
+            size += value.__sizeof__() if type(value) is str else memory_size(value)
+        if edit.marks_as_guarded:
+            kept[GUARDED_KEY] = True
+        span._attributes = kept
+        span._events = span._links = ()
+        return attributes, size
 
     def _exported(self, span: Any, position: Position, row: Row) -> Any:
         """Return an ended span with the guard's changes, and within the team's own limit on attributes."""

@@ -19,7 +19,7 @@ from agent_capture.pipeline.counters import Counters
 from agent_capture.readers.registry import Registry, follow_registrations, registered
 from agent_capture.sdk import unended
 from agent_capture.sdk.grouping import Grouping
-from agent_capture.sdk.groups import Group, TrackedStep, key_of, open_group_of
+from agent_capture.sdk.groups import Group, Original, TrackedStep, key_of, open_group_of
 from agent_capture.sdk.held_content import log_size, span_size
 from agent_capture.sdk.no_runs import NoRunsWarning
 from agent_capture.sdk.ordinary import OrdinarySpans
@@ -96,27 +96,37 @@ class Tracker:
         grouping, step = self._grouping, TrackedStep.of(span, is_ai)
         step.handling = id(sys.exc_info()[1])
         with self._lock:
-            parent = None if span._parent is None else grouping.find(span._parent[:2])
-            if parent is None or not grouping.join_run(step, parent):
-                self._add(step, parent or self._adopt_parent(span, parent_context), parent_context)
+            if span._parent is None:
+                self._add(step, None, parent_context)
+            elif not grouping.start_in_run(step, span._parent[:2]):
+                self._add(step, self._parent_of(span, parent_context), parent_context)
         if grouping.closed_runs:
             self._hand_over()
         if is_ai and self.turns is not None:
             self._tell(self.turns.step_started, step)
 
-    def end(self, span: Any, is_ai: bool) -> None:
-        """Keep the unguarded `ReadableSpan` of a span that has ended."""
+    def end(self, span: Any, is_ai: bool, original: Original | None = None) -> None:
+        """Keep the `ReadableSpan` of a span that has ended: unguarded, or else plain and with its `original`."""
         grouping, key = self._grouping, span._context[:2]
+        with self._lock:
+            is_done = original is not None and self.turns is None and grouping.end_in_run(key, span, *original)
+        if not is_done:
+            self._end(span, key, is_ai, original)
+        if grouping.closed_runs:
+            self._hand_over()
+
+    def _end(self, span: Any, key: SpanKey, is_ai: bool, original: Original | None) -> None:
+        grouping = self._grouping
         step = grouping.find(key)
         if step is None and is_ai:
             step = self._step_of(key)
         if step is None:
-            self._end_untracked(span, key, is_ai)
+            self._end_untracked(span, key, is_ai, original)
             return
-        step.finish(span, is_ai)
+        step.finish(span, is_ai, original)
         size = 0
         if step.is_ai:
-            size = span_size(step)
+            size = span_size(step) if original is None else original[1]
             if not self._no_runs.is_settled:
                 self._no_runs.count(step, grouping.registry)
             if self.turns is not None:
@@ -126,8 +136,6 @@ class Tracker:
             if group is not None and not group.is_closed:
                 grouping.content.charge_span(step, group, size)
                 grouping.end(step, group)
-        if grouping.closed_runs:
-            self._hand_over()
 
     def add_log(self, key: SpanKey, entry: LogEntry) -> None:
         """Keep an unguarded AI log record with the span that it was emitted under."""
@@ -231,11 +239,10 @@ class Tracker:
         step = TrackedStep.of(span, is_ai=False)
         return self._grouping.registry.reader_for(step).kind(step) is not None
 
-    def _adopt_parent(self, span: Any, context: Context | None) -> TrackedStep | None:
-        """Return the nearest step around a span whose parent has none."""
-        if span.parent is None:
-            return None
-        parent = self._adopt(key_of(span.parent))
+    def _parent_of(self, span: Any, context: Context | None) -> TrackedStep | None:
+        """Return the nearest step around a span that has a parent."""
+        key = key_of(span.parent)
+        parent = self._grouping.find(key) or self._adopt(key)
         if parent is not None:
             return parent
         # The parent may have ended too long ago to be remembered, but the context still holds it.
@@ -263,8 +270,6 @@ class Tracker:
         if not self._has_started:
             self._has_started = True
             self._on_first_step()
-        # Its tracer may be older than this set-up.
-        self.note_tracer(step.scope)
         self._grouping.add(step, parent)
         group = step.group
         if group is not None and (step is group.root or not group.is_run):
@@ -272,7 +277,7 @@ class Tracker:
             step.baggage = baggage_of(context)
             step.is_ours = inside_capture.get()
 
-    def _end_untracked(self, span: Any, key: SpanKey, is_ai: bool) -> None:
+    def _end_untracked(self, span: Any, key: SpanKey, is_ai: bool, original: Original | None) -> None:
         """End an ordinary span, or one that has outlived its run."""
         self._ordinary.end(key, span.parent)
         abandoned = self._grouping.abandoned_roots
@@ -282,7 +287,7 @@ class Tracker:
         if is_ai and turns is not None:
             step = turns.open_step(key)
             if step is not None:
-                step.finish(span, is_ai)
+                step.finish(span, is_ai, original)
                 self._tell(turns.step_ended, step)
 
     def _charge_open(self, step: TrackedStep) -> None:
