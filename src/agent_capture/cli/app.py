@@ -1,7 +1,6 @@
 """The list of commands. Each one's options and help stand with its function."""
 
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import Annotated
 
@@ -40,8 +39,7 @@ def build_app(arguments: Sequence[str]) -> typer.Typer:
     app.callback(epilog="Exit codes: 0 success, 1 a finding or a job that failed, 2 bad input.")(_root)
     named = [name for name in arguments[:1] if name in COMMANDS]
     for name in named or COMMANDS:
-        if find_spec(f"{__package__}.{COMMANDS[name].partition(':')[0]}"):
-            app.command(name)(resolve_name(f"{__package__}.{COMMANDS[name]}"))
+        app.command(name)(resolve_name(f"{__package__}.{COMMANDS[name]}"))
     return app
 
 

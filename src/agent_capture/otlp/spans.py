@@ -108,6 +108,8 @@ class Span(_InTrace, tag=0):
     links: tuple[Link, ...] = ()
     flags: int = 0
     """OTLP's span flags."""
+    is_known_ai: bool = False
+    """The guard has already found it to be an AI span."""
     shed: bool = False
     """Its content was given up to stay within the memory limit."""
 
@@ -179,8 +181,10 @@ class Part(Struct, gc=False):
 
     @classmethod
     def of(cls, items: list[Span | Log]) -> Part:
-        # The encoder's bytes keep the room that they grew into, up to half as much again. A copy does not.
-        return cls(items[0].resource, bytes(memoryview(_encoder.encode(items))))
+        """Pack items of one resource. Only one thread may do so at a time."""
+        # The bytes from `encode` would keep the room that they grew into, up to half as much again.
+        _encoder.encode_into(items, _buffer)
+        return cls(items[0].resource, bytes(_buffer))
 
 
 def by_trace(items: Iterable[Span | Log]) -> Iterable[list[Span | Log]]:
@@ -214,5 +218,6 @@ def distinct(items: Iterable[Item]) -> Iterable[Item]:
 
 # A part has its resource once, and not with each item.
 _NO_RESOURCE = Resource({})
+_buffer = bytearray()
 _encoder = msgspec.msgpack.Encoder(enc_hook=lambda resource: None)
 _decoder = msgspec.msgpack.Decoder(list[Span | Log], dec_hook=lambda kind, nothing: _NO_RESOURCE)

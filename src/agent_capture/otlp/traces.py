@@ -93,7 +93,7 @@ class Trace:
             earlier = self.steps.get(span.span_id)
             if earlier is None or packed_size(earlier.span) < packed_size(span):
                 step = self.steps[span.span_id] = step_of(span)
-                step.is_ai = self._guard.own_row(step) is _AI
+                step.is_ai = span.is_known_ai or self._guard.own_row(step) is _AI
 
     def _add_logs(self, logs: list[Log]) -> None:
         entries: dict[TraceStep, list[LogEntry]] = {}

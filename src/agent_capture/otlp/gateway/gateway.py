@@ -27,7 +27,7 @@ UPLOAD_SECONDS = 30.0
 REQUEST_BYTES = 16 * 1024
 """What a request in progress holds besides its body."""
 
-_TRACES_AT_A_TIME = 100
+_TRACES_AT_A_TIME = 200
 _IDLE_SECONDS = 0.05
 _WAIT_SECONDS = 5.0
 _DRAIN_SECONDS = 15.0

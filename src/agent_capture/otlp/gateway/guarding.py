@@ -148,6 +148,7 @@ class RequestGuard:
         edit = None
         if not (span.events or span.links or span.status.description):
             edit = self._guard.repeated_edit(span.scope, span.name, span.attributes)
+            span.is_known_ai = edit is not None
         if edit is None:
             edit = self._judge_span(span, message)
         if edit is None:
