@@ -46,6 +46,7 @@ def test_an_id_alone_does_not_make_ai_telemetry(key):
         ("chat oncology", {**CHAT, "topic": "oncology"}, "chat"),
         ("search/oncology", {**CHAT, "topics": ["cardiology", "oncology"]}, "chat"),
         ("oncology", {**CHAT, "input.value": "oncology"}, "chat"),
+        ("ChatOpenAI.chat", {**CHAT, "model.type": "chat"}, "ChatOpenAI.chat"),
         ("Agent.run", {**CHAT, "langsmith.trace.name": "Agent.run", "input.value": "gent"}, "Agent.run"),
     ],
 )
@@ -155,6 +156,7 @@ def test_a_span_inside_the_run_does_not_speak_for_its_child():
             "SELECT orders",
             {"db.system.name": "mysql", "db.query.summary": "SELECT orders"},
         ),
+        ("GET /kim", {"url.full": "https://api.example/v1/patients/kim"}, "GET", {"url.full": "https://api.example"}),
         ("GET kim", {"db.system": "redis", "db.statement": "GET kim"}, "GET", {"db.system": "redis"}),
         ("lookup kim", {"patient": "kim"}, "lookup", {}),
         ("Kim Lee", {"patient.name": "Kim Lee"}, "span", {}),
@@ -281,6 +283,11 @@ def test_text_under_a_content_like_key_shows_an_unknown_ai_library(key):
 def test_these_are_no_such_sign(attributes):
     attributes = {**attributes, "acme.note": "text"}
     assert dict(exported("run", attributes).attributes) == attributes
+
+
+@pytest.mark.parametrize(("name", "safe_name"), [("acme.retrieve", "acme.retrieve"), ("ask oncology", "ask")])
+def test_an_unknown_librarys_span_keeps_its_name_unless_that_holds_content(name, safe_name):
+    assert exported(name, {"acme.step": "retrieve", "acme.input": "oncology"}).name == safe_name
 
 
 def test_spans_around_and_inside_an_unknown_librarys_lose_error_text_and_nothing_else():

@@ -10,7 +10,7 @@ from agent_capture.core.step import LogEntry, Step
 from agent_capture.guard import names, values
 from agent_capture.guard.ai_spans import AISpans
 from agent_capture.guard.attributes import edit_attributes, has_text
-from agent_capture.guard.edits import UNCHANGED, Attributes, EventEdit, LogEdit, SpanEdit
+from agent_capture.guard.edits import UNCHANGED, AttributeEdit, Attributes, EventEdit, LogEdit, SpanEdit
 from agent_capture.guard.keys import AI, INSIDE_AI, NEAR_AI, OTHER, PERHAPS_AI, KeyPolicy, Row
 from agent_capture.guard.run_errors import QuoteSearch, RunErrors, recorded_messages, span_messages, stack_messages
 from agent_capture.readers.registry import Registry
@@ -147,8 +147,7 @@ class Guard:
         attributes = edit_attributes(step.attributes, plans, enclosing, search)
         name = span.name
         if loses_text and not self._keeps_names and (attributes or "://" in name):
-            kept, removed = attributes.apply(step.attributes), attributes.originals(step.attributes)
-            name = names.ordinary_span_name(name, kept, removed)
+            name = self._ordinary_name(step, row, attributes)
         name = _without_quotes(name, search)
         is_renamed = name != span.name
 
@@ -168,6 +167,14 @@ class Guard:
         if loses_text and span.end_time is not None:
             self._report(step.scope, (key for edit in edits for key in (*edit.removed, *edit.replaced)))
         return SpanEdit(name, attributes, events, links, removes_description, False)
+
+    def _ordinary_name(self, step: Step, row: Row, edit: AttributeEdit) -> str:
+        removed = edit.originals(step.attributes)
+        if row is PERHAPS_AI:
+            # Such a library often repeats the name of its step in an attribute.
+            content_keys = self.keys.signs[tuple(step.attributes)].content_like
+            removed = {key: value for key, value in removed.items() if key in content_keys or not is_name(str(value))}
+        return names.ordinary_span_name(step.span.name, edit.apply(step.attributes), removed)
 
     def _has_runs_error(self, messages: list[str], exceptions: Sequence[BaseException], trace_id: int) -> bool:
         """Return whether one of these exceptions is a run's, or one of these messages quotes a run's."""

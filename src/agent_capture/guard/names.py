@@ -119,7 +119,9 @@ def ordinary_span_name(name: str, kept: Mapping[str, Any], removed: Mapping[str,
             originals += urlsplit(str(removed[key]))[2:]
     if len(name) <= _MAX_NAME:
         rest = _without(name, kept.values())
-        if "://" not in rest and not _holds_any(rest, originals):
+        paths = [word for word in rest.split() if word.startswith("/") and word != "/"]
+        shows_path = any(path in text for path in paths for text in _texts(originals))
+        if "://" not in rest and not shows_path and not _holds_any(rest, originals):
             return name
     operation = first_text(kept, _PLAIN_OPERATION_KEYS) or _leading_operation(name, removed)
     return f"{operation} {first_text(kept, _ROUTE_KEYS)}".strip() if is_name(operation) else "span"
@@ -143,12 +145,12 @@ def _without(name: str, known: Iterable[object]) -> str:
 
 
 def _holds_any(name: str, originals: Iterable[object]) -> bool:
+    """Return whether the name shows one of these values, or the beginning of a long one."""
     for text in _texts(originals):
         start = text[:_COMPARED_LENGTH].strip()
-        if start in name and any(map(str.isalnum, start)):
-            is_whole = len(text) <= _COMPARED_LENGTH
-            if not is_whole or quotes.position_of(start, name) is not None:
-                return True
+        is_telling = start in name and any(map(str.isalnum, start)) and start.lower() not in _OPERATION_WORDS
+        if is_telling and quotes.position_of(start, name) is not None:
+            return True
     return False
 
 
