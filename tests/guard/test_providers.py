@@ -6,7 +6,7 @@ import pytest
 from opentelemetry.sdk.trace import TracerProvider
 
 import agent_capture
-from agent_capture.sdk import logs, providers, vendors
+from agent_capture.sdk import logs, patches, providers, vendors
 from tests.support import runs
 from tests.support.pipeline import Pipeline
 from tests.support.runs import SECRET
@@ -83,3 +83,9 @@ def test_a_set_up_warns_of_such_an_upload(monkeypatch, caplog):
             TracerProvider(shutdown_on_exit=False), Pipeline(guarded=False).logger_provider
         ).shutdown()
     assert "COMPLETION_HOOK is set, and the guard cannot stop it" in caplog.text
+
+
+def test_the_guards_patches_all_find_their_place_in_this_sdk(install_everywhere):
+    install_everywhere().shutdown()
+    lasting = [patch for patch in patches.ALL if patch.lasting and patch.target.startswith("opentelemetry")]
+    assert lasting and [patch.target for patch in lasting if not patch.is_applied] == []

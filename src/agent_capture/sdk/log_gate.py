@@ -8,8 +8,6 @@ import time
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from opentelemetry.sdk.util.instrumentation import InstrumentationScope
-
 from agent_capture.core.feedback import EVALUATION_EVENT_NAME, read_feedback
 from agent_capture.core.record import RECORD_EVENT_NAME, RECORD_SCOPE_NAME
 from agent_capture.core.step import LogEntry
@@ -18,12 +16,9 @@ from agent_capture.sdk import logs, spans
 from agent_capture.sdk.copying import shallow_copy
 from agent_capture.sdk.positions import POSITIONS, Position
 from agent_capture.sdk.spans import GATE_ATTRIBUTE
-from agent_capture.version import __version__
 
 if TYPE_CHECKING:
     from agent_capture.sdk.engine import Engine
-
-RECORD_SCOPE = InstrumentationScope(RECORD_SCOPE_NAME, __version__)
 
 _HANDLE = logging.Handler.handle.__code__
 # A bridge from `logging` is a few calls above the gate.
@@ -37,18 +32,14 @@ def open_log_gate(multi: Any, engine: Engine) -> None:
     gate.engines = (engine, *(other for other in gate.engines if other is not engine and not other.closed))
 
 
-def is_shut_down(provider: Any) -> bool:
-    gate = getattr(provider._multi_log_record_processor, GATE_ATTRIBUTE, None)
-    return gate is not None and gate.shut_down
-
-
 def takes_records(provider: Any) -> bool:
     """Return whether the provider is live, and has a processor that wants our log records."""
-    if not logs.log_processors(provider) or is_shut_down(provider):
-        return False
     multi = provider._multi_log_record_processor
+    gate = getattr(multi, GATE_ATTRIBUTE, None)
+    if not logs.log_processors(provider) or (gate is not None and gate.shut_down):
+        return False
     enabled = getattr(type(multi), "enabled", None)
-    about = {"instrumentation_scope": RECORD_SCOPE, "event_name": RECORD_EVENT_NAME}
+    about = {"instrumentation_scope": logs.RECORD_SCOPE, "event_name": RECORD_EVENT_NAME}
     return enabled is None or bool(enabled(multi, context=None, severity_number=logs.SeverityNumber.INFO, **about))
 
 
