@@ -88,4 +88,6 @@ def test_a_set_up_warns_of_such_an_upload(monkeypatch, caplog):
 def test_the_guards_patches_all_find_their_place_in_this_sdk(install_everywhere):
     install_everywhere().shutdown()
     lasting = [patch for patch in patches.ALL if patch.lasting and patch.target.startswith("opentelemetry")]
-    assert lasting and [patch.target for patch in lasting if not patch.is_applied] == []
+    missing = {patch for patch in lasting if not patch.is_applied}
+    # Each SDK needs one of these two ways to hear of a span's end.
+    assert missing in ({patches.END}, set(patches.ON_ENDINGS))
