@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 _USAGE = 'mark the test with @pytest.mark.agent_cases("folder"), and give it the parameter agent_case'
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    # pytest compiles anew, to rewrite its asserts, each package that comes with a plug-in. Ours needs none of that,
+    # and a project that imports it would lose 0.7 s on each run without a cache.
+    getattr(pluginmanager.rewrite_hook, "_must_rewrite", set()).discard("agent_capture")
     parser.getgroup("agent-capture").addoption(
         "--agent-cases-reproduce",
         action="store_true",

@@ -1,4 +1,7 @@
-"""Turn AI agent runs into eval cases, and keep prompts out of your OpenTelemetry data."""
+"""Turn AI agent runs into eval cases, and keep prompts out of your OpenTelemetry data.
+
+PYTEST_DONT_REWRITE: without this word, pytest warns if a package that has a plug-in was imported before it started.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any

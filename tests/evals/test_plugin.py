@@ -47,7 +47,7 @@ CASES = {
 
 
 def run_pytest(directory, *options):
-    command = [sys.executable, "-m", "pytest", "-p", "agent_capture", "-rA", *options]
+    command = [sys.executable, "-m", "pytest", *options, "-p", "agent_capture", "-rA"]
     variables = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     return subprocess.run(command, cwd=directory, env=variables, capture_output=True, text=True).stdout
 
@@ -67,10 +67,14 @@ def test_a_project_without_cases_imports_nothing_and_a_missing_folder_is_an_erro
     (tmp_path / "test_a.py").write_text(
         "import sys\n"
         "loaded = [name for name in sys.modules if name.startswith(('agent_capture', 'opentelemetry', 'msgspec'))]\n"
-        "def test_it(): assert loaded == [] and 'pytest_agent_capture' in sys.modules"
+        "def test_it(): assert loaded == [] and 'pytest_agent_capture' in sys.modules\n"
+        "import agent_capture\n"
+        "def test_loader(): assert type(agent_capture.__loader__).__name__ == 'SourceFileLoader'"
     )
+    # pytest does this by itself for a package that is installed from a wheel.
+    (tmp_path / "as_installed.py").write_text("import pytest\npytest.register_assert_rewrite('agent_capture')")
     (tmp_path / "test_b.py").write_text(
         "import pytest\n@pytest.mark.agent_cases('gone')\ndef test_it(agent_case): pass"
     )
-    out = run_pytest(tmp_path, "--continue-on-collection-errors")
-    assert "1 passed, 1 error" in out and "there is no case in" in out
+    out = run_pytest(tmp_path, "-p", "as_installed", "--continue-on-collection-errors")
+    assert "2 passed, 1 error" in out and "there is no case in" in out

@@ -55,6 +55,8 @@ _OTHER_FRAMEWORKS = (
 _COVERED_SCOPE = re.compile(r"pydantic-ai|langchain|langgraph|openai_agents|google_adk|gcp\.vertex\.agent")
 _VENDOR_SCOPES = ("langfuse-sdk", "langsmith", "mlflow", "braintrust")
 _MCP_SCOPES = ("mcp-python-sdk", "fastmcp")
+# How smolagents gives its answer.
+_OUTPUT_TOOLS = frozenset({"final_answer"})
 _MODEL_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY")
 
 
@@ -78,7 +80,7 @@ def is_active() -> bool:
 
 def check_coverage(tools: RecordedTools, has_stub_list: bool) -> None:
     """Raise `CaseError` if the case has a tool that, as far as can be told, nothing would keep from running."""
-    recorded = {entry.name for entry in tools.case.tools}
+    recorded = {entry.name for entry in tools.case.tools} - _OUTPUT_TOOLS
     unnamed = sorted(recorded - tools.real - tools.stubbed - set(operations.ToolCall.decorated.values()))
     others = [name for name in _OTHER_FRAMEWORKS if name in sys.modules]
     is_denied = has_stub_list and not tools.stubbed
@@ -198,7 +200,7 @@ def _stop_uncovered_tool(scope: str, span_name: str, attributes: Mapping[str, An
         return
     name = as_text(attributes.get("gen_ai.tool.name") or attributes.get("tool.name"))
     name = name or span_name.removeprefix("execute_tool ")
-    if name not in tools.stubbed:
+    if name not in tools.stubbed and name not in _OUTPUT_TOOLS:
         tools.forbid(name, "a tool that no supported framework calls, and its function is not in stub=[...]")
 
 
