@@ -62,6 +62,9 @@ class Service(Server):
         super().start()
         self.workers = psutil.Process(self.process.pid).children()
 
+    def outbox(self) -> list[Path]:
+        return list(self.store.glob("outbox/*/*.jsonl"))
+
     def megabytes(self) -> list[float]:
         """This raises if a worker has died."""
         return [worker.memory_info().rss / 1e6 for worker in self.workers]
@@ -205,6 +208,7 @@ class Soak:
         run_to("half of the outage", lambda: time.monotonic() > stopped_at + outage_seconds / 2)
         if self._service.with_store:
             self._service.stop()
+            self._check("restarts that left nothing in the outbox, and so prove nothing", not self._service.outbox())
             self._service.start()
             self._before_restart = len(traffic.answered)
             self._report.say("The service was restarted.")
@@ -242,7 +246,6 @@ class Soak:
         self._check("runs still open and bytes still held", total("open_runs") + total("held_bytes"))
         if self._service.with_store:
             self._check("records dropped", dropped)
-            self._check("restarts that left nothing to resend, and so prove nothing", not total("resent"))
         return dropped
 
     def _terminate(self, dropped: int) -> None:
@@ -264,7 +267,7 @@ class Soak:
             in_store = stored(service)
             self._check("failures not in the store", len(failed - in_store.keys()))
             self._check("records in the store twice, or of a good run", _surplus(in_store))
-            self._check("batches left in the outbox", len(list(service.store.glob("outbox/*/*.jsonl"))))
+            self._check("batches left in the outbox", len(service.outbox()))
 
     def _check_canaries(self) -> None:
         telemetry, records = self._collector.telemetry_file, self._collector.records_file

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Real web servers and task workers, each against a receiver on loopback. Needs uv and python3.
+# Real web servers and task workers against a receiver on loopback, and green threads. Needs uv and python3.
 set -eu
 cd "$(dirname "$0")/../../.."
 
@@ -9,7 +9,7 @@ from tests.frameworks.environments import python_with
 print(python_with("servers", sys.stdin.read().split()))
 ' <<PACKAGES
 opentelemetry-sdk==1.45.2 opentelemetry-distro==0.66b2
-celery gevent gunicorn==27.0.1 uvicorn
+celery==5.7.0 eventlet==0.41.4 gevent==26.9.0 gunicorn==27.0.1 uvicorn
 pytest pytest-xdist
 PACKAGES
 )
