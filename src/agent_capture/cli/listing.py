@@ -136,7 +136,7 @@ def _print_rows(entries: Iterable[Entry]) -> None:
 def _row(entry: Entry, id_length: int | None) -> tuple[str, ...]:
     time = entry.time.isoformat(" ")[:19]
     cells = (entry.id[:id_length], time, entry.agent_name, _status(entry), _tools(entry), _input(entry))
-    # One check of the row is five times as fast as escaping each cell.
+    # One check of the row is eight times as fast as escaping each cell.
     if "".join(cells).isprintable():
         return cells
     return tuple(map(one_line, cells))

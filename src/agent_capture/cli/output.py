@@ -1,6 +1,6 @@
 """What the commands print. Data goes to standard output; notes, errors and progress go to standard error.
 
-Rich is imported only where it is used, which saves a command that prints JSON a third of its start-up.
+Rich is imported only where it is used, which saves a command that prints JSON about 0.1 s.
 """
 
 from __future__ import annotations

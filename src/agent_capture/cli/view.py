@@ -50,7 +50,11 @@ def view(
         token = secrets.token_urlsafe(24)
         # Its log of requests would have the token and what was searched for.
         logging.getLogger("werkzeug").setLevel(logging.WARNING)
-        server = make_server(_LOOPBACK, port, create_app(index, cases, token), threaded=True, fd=listener.fileno())
+        app = create_app(index, cases, token)
+        # Compiled now, or the first visit to each screen would take 40 ms longer.
+        for template in app.jinja_env.list_templates():
+            app.jinja_env.get_template(template)
+        server = make_server(_LOOPBACK, port, app, threaded=True, fd=listener.fileno())
         print(f"http://{_LOOPBACK}:{listener.getsockname()[1]}/?token={token}", flush=True)
         note(f"Open that address to see {counted(index.all_runs.runs, 'record')}. Ctrl+C stops the viewer.")
         server.serve_forever()

@@ -117,8 +117,7 @@ def count_issues(entries: Iterable[Entry]) -> list[Issue]:
     """Group runs into issues, largest first."""
     issues: dict[str, Issue] = {}
     for entry in entries:
-        # Most runs that are counted have their issue written on them, and the property is a tenth of their time.
-        issue_id = entry.issue or entry.issue_id
+        issue_id = entry.issue_id
         if issue_id is None:
             continue
         issue = issues.get(issue_id)

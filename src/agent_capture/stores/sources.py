@@ -19,8 +19,7 @@ from agent_capture.otlp import formats
 from agent_capture.otlp.files import Source, SourceError
 from agent_capture.otlp.spans import Batch
 from agent_capture.stores import layout
-from agent_capture.stores.entries import Entry as Entry
-from agent_capture.stores.entries import EntryDecoder
+from agent_capture.stores.entries import Entry, EntryDecoder
 from agent_capture.stores.feedback import decode_feedback
 
 _SPOOL_MEMORY_BYTES = 16 << 20
