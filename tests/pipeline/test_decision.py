@@ -120,16 +120,16 @@ def test_a_made_up_tool_has_no_name_when_the_redactor_omits_content(redactor, na
 
 
 def test_a_redactor_gets_no_more_than_the_memory_limit_allows_and_no_half_of_a_value():
-    pipeline = Pipeline(redactor="mask", limits=Limits(max_memory_bytes=800_000))
-    for shift in range(0, 40, 7):
-        rows = "x" * shift + " ann@example.com 4111 1111 1111 1111;" * 2000
+    pipeline = Pipeline(redactor="mask", limits=Limits(max_memory_bytes=4_800_000))
+    for shift in range(0, 40, 13):
+        rows = "x" * shift + " ann@example.com 4111 1111 1111 1111;" * 12_000
         with runs.agent(pipeline.tracer(), question="short"), runs.tool(pipeline.tracer(), result={"rows": rows}):
             pass
         pipeline.flush()
     for each in pipeline.records():
         rows = each.tool_calls[0].result["rows"]
         assert (each.truncated, each.input_text) == (True, "short")
-        assert 1000 < rows.count("<EMAIL_1>") < 1500 and "ann" not in rows and "4111" not in rows
+        assert 6000 < rows.count("<EMAIL_1>") < 9000 and "ann" not in rows and "4111" not in rows
 
 
 def rebuilt(given, calls):

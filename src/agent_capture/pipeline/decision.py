@@ -27,6 +27,8 @@ Call = Callable[[str, Callable[[Any], Any], Any], Any]
 _MAX_COUNTED_ISSUES = 10_000
 # While it works, a redactor takes several times the size of its text: `mask` 13 times on rows of addresses.
 _REDACTION_OVERHEAD = 16
+# Under a very small memory limit, an ordinary run is still redacted whole.
+_MIN_REDACTED_BYTES = 256 * 1024
 
 
 class DroppedError(Exception):
@@ -110,7 +112,7 @@ def _with_redacted_content(
     structure: CaptureRecord, run: Run, event: RunEvent, settings: Settings, call: Call
 ) -> CaptureRecord:
     raw = with_run_content(structure, run, event, settings)
-    limit = settings.limits.max_memory_bytes // _REDACTION_OVERHEAD
+    limit = max(_MIN_REDACTED_BYTES, settings.limits.max_memory_bytes // _REDACTION_OVERHEAD)
     # The run's size is known, and its record's would have to be measured.
     if run.size > limit:
         raw = cut_for_redactor(raw, limit)
