@@ -34,6 +34,7 @@ _ATTRIBUTES = {
 # times and event name, and for each value.
 _RECORD_BYTES = 128
 _VALUE_BYTES = 10
+_TURNS_BYTES = 64
 _MAX_NAME_BYTES = 256
 _MAX_LIST_ITEMS = 16
 _MARK = "…"
@@ -90,12 +91,14 @@ def _form(record: CaptureRecord, model_turns: int | None, cut: bool) -> LogForm:
         value = body.get(key)
         if value is not None:
             attributes[attribute] = tuple(value) if isinstance(value, list) else value
-    if model_turns is not None:
-        attributes["agent_capture.model_turns"] = model_turns
     values = len(body) + len(attributes) + sum(map(len, body["toolCalls"]))
     for key in _COLLECTION_KEYS:
         values += len(body.get(key, ()))
     size = _RECORD_BYTES + _VALUE_BYTES * values + len(msgspec.msgpack.encode((body, attributes)))
+    # A store does not keep this one. Its room is set aside either way, so that a record is cut alike when sent again.
+    size += _TURNS_BYTES
+    if model_turns is not None:
+        attributes["agent_capture.model_turns"] = model_turns
     return LogForm(body, attributes, size, cut)
 
 
