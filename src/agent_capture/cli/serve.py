@@ -139,11 +139,19 @@ async def _serve(
             port = await grpc_listener.start(str(grpc), tls.key_and_certificate if tls else None)
             stack.push_async_callback(grpc_listener.stop)
             places += f", and for gRPC on {grpc._replace(port=port)}"
-        # Each request makes thousands of short-lived objects, and every full collection would visit all modules.
-        gc.freeze()
-        gc.set_threshold(20_000)
+        _tune_memory()
         note(f"Listening on {places}: {describe(settings)}.")
         await stopping.wait()
+
+
+def _tune_memory() -> None:
+    """This process does nothing else, so it may tune the garbage collector and the allocator."""
+    # Each request makes thousands of short-lived objects, and every full collection would visit all modules.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    # glibc hands freed memory back at once, unless it has seen a block this large freed. With runs of 32 KB, the page
+    # faults of taking it again for each request cost up to 10 µs a span.
+    bytes(16 << 20)
 
 
 def _settings(flags: dict[str, object], store: str | None, options: GatewayOptions) -> Settings:
