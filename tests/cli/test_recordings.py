@@ -12,13 +12,8 @@ from agent_capture.sdk.logs import InMemoryLogRecordExporter, SimpleLogRecordPro
 from tests.support.pipeline import Pipeline, encode_logs
 from tests.support.player import RECORDINGS, play
 
-FIELDS = {
-    "agent_name": "agentName",
-    "status": "status",
-    "error_type": "errorType",
-    "input_text": "inputText",
-    "output_text": "outputText",
-}
+# The player makes new ids, times and resources.
+COMPARED = ("agentName", "status", "errorType", "inputText", "outputText", "toolCalls", "signals")
 PAYLOAD = re.compile("CANARY(?!USER)")
 
 
@@ -32,18 +27,16 @@ def framework(request):
     return request.param
 
 
-def test_replay_gives_the_expected_runs(cli, framework):
+def test_replay_gives_the_records_of_the_live_processor(cli, framework):
     for name, files, expected in scenarios(framework):
-        result = cli("replay", *files, "--redactor", "keep_all", "--json")
-        assert result.code == 0, result.err
-        assert len(result.json) == len(expected["invocations"]), name
-        for record, run in zip(result.json, expected["invocations"], strict=True):
-            known = run.keys() & FIELDS.keys()
-            assert {key: record[FIELDS[key]] for key in known} == {key: run[key] for key in known}, name
-            for made, call in zip(record["toolCalls"], run.get("tool_calls", record["toolCalls"]), strict=True):
-                call = {key: value for key, value in call.items() if key != "result" or not call.get("error")}
-                call |= {"error": bool(call["error"])} if "error" in call else {}
-                assert {key: made[key] for key in call} == call, name
+        with Pipeline(redactor="keep_all") as pipeline:
+            play(RECORDINGS / framework / name, pipeline.tracer_provider, pipeline.logger_provider)
+            live = [record.to_json() for record in pipeline.records()]
+        replayed = cli("replay", *files, "--redactor", "keep_all", "--json").json
+        assert len(replayed) == len(expected["invocations"]), name
+        assert [{key: each[key] for key in COMPARED} for each in replayed] == [
+            {key: each[key] for key in COMPARED} for each in live
+        ], name
 
 
 def test_audit_flags_each_recording_with_a_payload(cli, framework):

@@ -54,7 +54,9 @@ def test_tls_and_a_token_on_both_listeners_and_sigterm_loses_no_run(tmp_path, mo
     subject = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     make = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert {subject}"
     subprocess.run(make.split(), check=True, capture_output=True)
-    options = "--listen 127.0.0.1:0 --grpc-listen 127.0.0.1:0 --token-file token --tls-cert cert --tls-key key --store s"
+    options = (
+        "--listen 127.0.0.1:0 --grpc-listen 127.0.0.1:0 --token-file token --tls-cert cert --tls-key key --store s"
+    )
 
     with HttpReceiver() as backend:
         command = [sys.executable, "-m", "agent_capture", "serve", "--forward", backend.endpoint, *options.split()]
@@ -75,4 +77,6 @@ def test_tls_and_a_token_on_both_listeners_and_sigterm_loses_no_run(tmp_path, mo
 
     [day_file] = Path("s").glob("*.jsonl")
     assert len(backend.records()) == len(day_file.read_text().splitlines()) == 2
-    assert {(each.headers["x-key"], each.headers.get("authorization")) for each in backend.requests} == {("theirs", None)}
+    assert {(each.headers["x-key"], each.headers.get("authorization")) for each in backend.requests} == {
+        ("theirs", None)
+    }
