@@ -77,6 +77,7 @@ def test_entries_are_used_in_order_and_the_last_match_repeats(case):
     [
         ("*", 1, True),
         ({}, 1, True),
+        ("A-1", "A-1", True),
         ({"order": "*"}, [1], True),
         ({"order": "7"}, 7, True),
         ({"order": 1, "reason": "none"}, 1, True),

@@ -36,7 +36,12 @@ class Call(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     arguments: Any = ANY_VALUE
 
     def matches(self, name: str, arguments: Any) -> bool:
-        return name == self.name and _includes(arguments, self.arguments)
+        if name != self.name:
+            return False
+        if isinstance(arguments, dict) and len(arguments) == 1 and not isinstance(self.arguments, dict):
+            # Some instrumentations record a lone argument without its name.
+            [arguments] = arguments.values()
+        return _includes(arguments, self.arguments)
 
 
 class ToolEntry(Call, frozen=True):

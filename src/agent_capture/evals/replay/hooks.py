@@ -72,6 +72,7 @@ class _Active:
 
 _active = _Active()
 _real_tool = ContextVar("agent_capture.real_tool", default="")
+"""The name of the real tool that is running."""
 
 
 def is_active() -> bool:
@@ -83,8 +84,10 @@ def check_coverage(tools: RecordedTools, has_stub_list: bool) -> None:
     recorded = {entry.name for entry in tools.case.tools} - _OUTPUT_TOOLS
     unnamed = sorted(recorded - tools.real - tools.stubbed - set(operations.ToolCall.decorated.values()))
     others = [name for name in _OTHER_FRAMEWORKS if name in sys.modules]
-    is_denied = has_stub_list and not tools.stubbed
-    if others and not is_denied and (unnamed or not (recorded or tools.stubbed)):
+    others_call_no_tool = has_stub_list and not tools.stubbed
+    # A case with no tool shows nothing: a live model may still call one.
+    all_are_named = not unnamed and bool(recorded or tools.stubbed)
+    if others and not others_call_no_tool and not all_are_named:
         raise CaseError(
             f"the replay did not start: it cannot keep the tools of {others[0]} from running"
             f" ({', '.join(unnamed) or 'the case has none'}). Name their functions in stub=[...], or those that may run"
@@ -311,6 +314,8 @@ def _mcp_call_tool(original: AnyFunction) -> AnyFunction:
 
 # Pydantic AI
 
+_pydantic_ai_real_call: ContextVar[tuple[str, str] | None] = ContextVar("agent_capture.real_call", default=None)
+
 
 def _pydantic_ai_call_tool(original: AnyFunction) -> AnyFunction:
     async def call_tool(toolset: Any, name: str, tool_args: dict[str, Any], ctx: Any, tool: Any) -> Any:
@@ -330,9 +335,6 @@ def _pydantic_ai_call_tool(original: AnyFunction) -> AnyFunction:
             raise _as_pydantic_ai_error(error) from None
 
     return call_tool
-
-
-_pydantic_ai_real_call: ContextVar[tuple[str, str] | None] = ContextVar("agent_capture.real_call", default=None)
 
 
 def _pydantic_ai_arguments(ctx: Any) -> list[Any]:
@@ -393,7 +395,7 @@ def _langchain_stand_in(tool: Any, tool_input: Any, tools: RecordedTools) -> Any
     stand_in = tool.model_copy(update={"response_format": "content"})
     if isinstance(tool_input, dict):
         # LangGraph injects its state and runtime among the model's arguments.
-        injected = set(tool.get_input_schema().model_fields) - set(tool.args)
+        injected = set(getattr(tool.get_input_schema(), "model_fields", ())) - set(tool.args)
         spellings = [{key: value for key, value in tool_input.items() if key not in injected}]
     else:
         spellings = [tool_input, {next(iter(tool.args), "input"): tool_input}]

@@ -73,7 +73,9 @@ def instrumented(has_framework: bool) -> Iterator[None]:
 
     A model client is left alone beside a framework, which traces its model calls itself.
     """
-    wanted = _FRAMEWORK_INSTRUMENTORS if has_framework else _CLIENT_INSTRUMENTORS
+    wanted = dict(_FRAMEWORK_INSTRUMENTORS)
+    if not has_framework:
+        wanted |= _CLIENT_INSTRUMENTORS
     with ExitStack() as stack:
         if os.environ.get(_CONTENT_SWITCH, "false").lower() in ("", "false", "no_content"):
             stack.enter_context(environment({_CONTENT_SWITCH: "SPAN_ONLY"}))
