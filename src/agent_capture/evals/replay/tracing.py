@@ -15,7 +15,7 @@ from agent_capture.testing import InMemoryCapture
 _CONTENT_SWITCH = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 
 # For each library that makes no spans by itself: its instrumentations, of which the first installed one is used.
-_FRAMEWORK_INSTRUMENTORS = {
+_FRAMEWORK_INSTRUMENTORS: dict[str, tuple[str, ...]] = {
     "langchain_core": (
         "openinference.instrumentation.langchain:LangChainInstrumentor",
         "opentelemetry.instrumentation.genai.langchain:LangChainInstrumentor",
