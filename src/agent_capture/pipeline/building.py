@@ -37,7 +37,7 @@ _EVENT_FIELDS = {field.name for field in dataclasses.fields(CaptureEvent)}
 _SHARED = [field for field in table(CaptureRecord) if field.default is None and field.name in _EVENT_FIELDS]
 _SHARED_STRUCTURE = [field.name for field in _SHARED if not field.needs_content]
 _SHARED_CONTENT = [field.name for field in _SHARED if field.needs_content and field.name != "conversation"]
-# Filling a copy of this takes 1 µs, and calling a frozen dataclass of so many fields takes 5.
+# Filling a copy of this takes 1 µs, and calling a frozen dataclass of so many fields takes 4.
 _EMPTY_RECORD = CaptureRecord("", "", "", "", (), "", "", "")
 
 
@@ -143,7 +143,7 @@ def _without_prose(value: Any, allow_spaces: bool = False) -> Any:
     return value
 
 
-# Each record has the same few names, and checking them anew would double the time that building it takes.
+# Each record has the same few names, and checking one anew takes 1 µs of the 7 that building it takes.
 @functools.lru_cache(maxsize=1024)
 def _is_name(text: str, allow_spaces: bool) -> bool:
     return (allow_spaces or " " not in text) and is_given_name(_TECHNICAL_MARKS.sub("_", text))

@@ -299,7 +299,7 @@ def _keyword_starts(text: str) -> list[int]:
     lower = text.encode("ascii", "replace").lower()
     starts = [match.start(match.lastindex or 0) for pattern in _KEYWORDS for match in pattern.finditer(lower)]
     if not text.isascii():
-        # A search for one rare letter first saves a fifth of the time on prose in other scripts.
+        # A search for one rare letter first saves a tenth of the time on prose in other scripts.
         present = [word for word in _OTHER_KEYWORDS if max(word) in text]
         starts += [match.start() for word in present for match in re.finditer(word, text)]
     return sorted(starts)
