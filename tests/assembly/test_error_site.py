@@ -1,5 +1,7 @@
 import json
+import sys
 import traceback
+from functools import partial
 
 import pytest
 from opentelemetry.trace import StatusCode
@@ -74,6 +76,63 @@ def test_a_stack_trace_as_python_prints_it():
         in_module("shop.tools", "def f(): json.loads('{')", "/srv/shop/tools.py")()
     except ValueError as error:
         assert recorded_site(traceback.format_exc(), str(error)) == "tools:f"
+
+
+def failed_record(error, is_live):
+    capture = Capture(redactor=None)
+    with capture.agent("q") as span:
+        span.set_status(StatusCode.ERROR)
+        if is_live:
+            span.record_exception(error)
+        else:
+            stack_trace = "".join(traceback.format_exception(error))
+            recorded = {"type": type(error).__name__, "message": str(error), "stacktrace": stack_trace}
+            span.add_event("exception", {f"exception.{key}": value for key, value in recorded.items()})
+    return capture.record()
+
+
+GROUPED = "def f(call):\n try: call()\n except Exception as error: caught = error\n raise ExceptionGroup('g', [caught])"
+HAS_GROUPS = pytest.mark.skipif(sys.version_info < (3, 11), reason="no exception groups")
+
+
+@pytest.mark.parametrize("groups", [0, pytest.param(1, marks=HAS_GROUPS), pytest.param(2, marks=HAS_GROUPS)])
+@pytest.mark.parametrize(
+    ("module", "path"),
+    [
+        ("shop.tools", "/srv/shop/tools.py"),
+        ("shop.email", "/srv/shop/email.py"),
+        ("shop.tools", "/srv/shop/tools/__init__.py"),
+        ("__mp_main__", "/srv/server.py"),
+    ],
+)
+def test_a_cause_has_one_issue_live_and_from_a_stack_trace(module, path, groups):
+    call = partial(
+        in_module(module, "def f(call): call()", path),
+        in_module("openai._client", f"def f(): raise OSError({FORGED!r})", "/var/task/openai/_client.py"),
+    )
+    for _ in range(groups):
+        call = partial(in_module("anyio.tasks", GROUPED, "/venv/site-packages/anyio/tasks.py"), call)
+    with pytest.raises(Exception, match=r".") as caught:
+        call()
+    live, recorded = failed_record(caught.value, is_live=True), failed_record(caught.value, is_live=False)
+    assert live.error_site.endswith(":f")
+    assert live.issue == recorded.issue
+
+
+@pytest.mark.parametrize(
+    ("recorded", "kept"),
+    [
+        ("429", "429"),
+        ("rate_limit", "rate_limit"),
+        ("4111111111111111", None),
+        ("078-05-1120", None),
+        ("查无此人", None),
+    ],
+)
+def test_an_error_type_is_a_name_or_a_short_code(recorded, kept):
+    capture = Capture(redactor=None)
+    done(capture.agent("q", attributes={"error.type": recorded}))
+    assert capture.record().error_type == kept
 
 
 OWN = ("/srv/shop/tools.py", "refund")

@@ -26,6 +26,7 @@ def test_one_cause_is_one_issue():
     assert issue_of(replace(FAILED, **other_run)) == issue_of(FAILED)
     # The agent had got over this failure when the model went down.
     assert issue_of(replace(OUTAGE, tool_calls=(BROKEN,), signals=("tool_error",))) == issue_of(OUTAGE)
+    assert issue_of(replace(OUTAGE, tool_calls=(replace(BROKEN, error_type="APIError"),))) == issue_of(OUTAGE)
 
 
 def test_different_causes_are_different_issues():
@@ -36,6 +37,7 @@ def test_different_causes_are_different_issues():
         replace(FAILED, agent_name="billing"),
         replace(FAILED, status="abandoned"),
         replace(FAILED, error_site="shop:parse"),
+        replace(FAILED, error_site="billing:find"),
         replace(FAILED, tool_calls=other_tool),
         too_many_retries,
         replace(too_many_retries, tool_calls=other_tool),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Iterator
-from pathlib import PurePosixPath
+from pathlib import PureWindowsPath
 
 from agent_capture.core.names import is_name
 from agent_capture.core.step import Frame, Step
@@ -36,10 +36,17 @@ _COMMON_NAMES = ("agents", "workflows")
 # Whether these have frames of their own depends on the version of Python.
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 
+# Stands for the package of an application's file, which a path does not show. So its `email.py` is not Python's.
+_OWN_PACKAGE = "<application>."
+
 _MAX_STACK_TRACE = 256 * 1024
 _TRACEBACK = "Traceback (most recent call last):\n"
 _PYTHON_FRAME = re.compile(r'  File "([^"]+)", line \d+, in (\S+)')
-_INSTALLED_PATH = re.compile(r"/(?:(?:site|dist)-packages|lib/python3[.\d]*t?|Lib)(?=/)")
+_GROUP_TRACEBACK = f"  + Exception Group {_TRACEBACK}"
+_FIRST_MEMBER = "\n  +-+---------------- 1 ----------------\n"
+_GROUP_MARGIN = re.compile(r"^  [|+] ?(?:Exception Group )?", re.MULTILINE)
+# The folders that packages are imported from. The last two are AWS Lambda's.
+_IMPORT_ROOT = re.compile(r"(?:/(?:site|dist)-packages|/lib(?:64)?/python3[.\d]*t?|/Lib|^/var/task|^/opt/python)(?=/)")
 _JAVA_FRAME = re.compile(r"\tat (?:\S*/)?([\w.$]+)\.([\w$<>]+)\([^()]*\)")
 _JAVASCRIPT_FRAME = re.compile(r" +at (?:async |new )?(?:(\S+)(?: \[as \w+\])? \()?([^()\s]+?):\d+:\d+\)?")
 
@@ -47,10 +54,9 @@ _JAVASCRIPT_FRAME = re.compile(r" +at (?:async |new )?(?:(\S+)(?: \[as \w+\])? \
 def error_site(step: Step, registry: Registry) -> str | None:
     """Return `module:function` of the innermost frame outside libraries, for the exception that ended a span."""
     for frame in reversed(step.error_frames or _recorded_frames(step)):
-        if frame.function in _COMPREHENSIONS or _is_library(frame, registry):
-            continue
-        site = f"{frame.module}:{frame.function.strip('<>')}"
-        if is_name(site):
+        module = frame.module.removeprefix(_OWN_PACKAGE)
+        site = f"{module}:{frame.function.strip('<>')}"
+        if frame.function not in _COMPREHENSIONS and not _is_library(frame, registry) and is_name(site):
             return site
     return None
 
@@ -78,6 +84,8 @@ def _recorded_frames(step: Step) -> list[Frame]:
     message = exception_text(step)
     if text.startswith(_TRACEBACK):
         return _python_frames(text, message)
+    if text.startswith(_GROUP_TRACEBACK):
+        return _group_frames(text)
     if message not in text:
         return []
     # Java and JavaScript start with the message.
@@ -97,6 +105,19 @@ def _python_frames(text: str, message: str) -> list[Frame]:
     return _traceback_frames(last) + first
 
 
+def _group_frames(text: str) -> list[Frame]:
+    """Return the frames of an exception group, and then those of its first member. Messages stay behind a margin."""
+    frames = []
+    while text.startswith(_GROUP_TRACEBACK):
+        group, _, members = text.partition(_FIRST_MEMBER)
+        frames += _traceback_frames(_GROUP_MARGIN.sub("", group).removeprefix(_TRACEBACK))
+        text = members.replace("\n  ", "\n").removeprefix("  ").replace("  | Exception Group", "  + Exception Group", 1)
+    member = _GROUP_MARGIN.sub("", text)
+    if member.startswith(_TRACEBACK):
+        frames += _traceback_frames(member.removeprefix(_TRACEBACK))
+    return frames
+
+
 def _traceback_frames(text: str) -> list[Frame]:
     frames = []
     for line in text.splitlines():
@@ -110,9 +131,9 @@ def _traceback_frames(text: str) -> list[Frame]:
 
 def _module_at(path: str) -> str:
     """A path shows the package only of what is installed. The application's own modules get their files' names."""
-    *roots, rest = _INSTALLED_PATH.split(path.replace("\\", "/"))
+    *roots, rest = _IMPORT_ROOT.split(path.replace("\\", "/"))
     parts = rest.lstrip("/").removesuffix(".py").removesuffix("/__init__").split("/")
-    return ".".join(parts) if roots else parts[-1]
+    return ".".join(parts) if roots else _OWN_PACKAGE + parts[-1]
 
 
 def _frames_after_message(text: str) -> Iterator[Frame]:
@@ -124,7 +145,8 @@ def _frames_after_message(text: str) -> Iterator[Frame]:
         javascript = _JAVASCRIPT_FRAME.fullmatch(line)
         if java:
             # The compiler numbers inner classes and lambdas, as in `lambda$refund$0`.
-            yield Frame(java[1].partition("$")[0], java[2].removeprefix("lambda$").partition("$")[0])
+            yield Frame(java[1].partition("$")[0], java[2].removeprefix("lambda$").partition("$")[0], "")
         elif javascript and "node_modules" not in javascript[2] and not javascript[2].startswith("node:"):
             function = (javascript[1] or "anonymous").rpartition(".")[2]
-            yield Frame(PurePosixPath(javascript[2].replace("\\", "/")).stem, function)
+            file = PureWindowsPath(javascript[2]).stem.replace(".", "_")
+            yield Frame(_OWN_PACKAGE + file, function, "")

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import re
+
 from agent_capture.core.json_values import clean_text
-from agent_capture.core.names import as_given_name
+from agent_capture.core.names import is_name
 from agent_capture.core.step import Step
 from agent_capture.readers.base import Ending, Reader, exception_text
 from agent_capture.readers.registry import Registry
+
+# Such as HTTP's or JSON-RPC's. A longer number may be somebody's own.
+_ERROR_CODE = re.compile(r"-?\d{1,5}")
 
 
 def span_ending(reader: Reader, step: Step, registry: Registry) -> Ending:
@@ -36,10 +41,17 @@ def error_type(reader: Reader, step: Step) -> str | None:
     for candidate in filter(None, candidates):
         # Some write `<class 'module.Name'>`, and others the error's message.
         path = str(candidate).removeprefix("<class '").removesuffix("'>").replace("<locals>.", "")
-        name = as_given_name(path).rpartition(".")[2]
-        if name and " " not in path and path != "_OTHER":
-            return name
+        if _is_class_or_code(path, step):
+            return path.rpartition(".")[2] or None
     return None
+
+
+def _is_class_or_code(text: str, step: Step) -> bool:
+    if is_name(text):
+        return text != "_OTHER"
+    # A class may be named in any script, but then it looks like a message in a language that has no spaces.
+    is_class = text.replace(".", "_").isidentifier() and step.attributes.get("error.type") != text
+    return is_class or _ERROR_CODE.fullmatch(text) is not None
 
 
 def exception_message(step: Step) -> str:

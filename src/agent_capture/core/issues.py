@@ -34,10 +34,12 @@ def issue_of(record: CaptureRecord) -> str | None:
         return None
     call = failing_call(record.tool_calls, record.status, record.error_type, record.finish_reason)
     tool = call.name if call else None
+    # A recorded stack trace does not show a module's package, and a cause must have one id with or without it.
+    site = (record.error_site or "").rpartition(".")[2]
     if is_unsuccessful:
-        return issue_id(record.agent_name, record.status, record.error_type, tool, record.error_site)
+        return issue_id(record.agent_name, record.status, record.error_type, tool, site)
     error_type = call.error_type if call else None
-    return issue_id(record.agent_name, record.status, error_type, tool, record.error_site, *record.signals or ())
+    return issue_id(record.agent_name, record.status, error_type, tool, site, *record.signals or ())
 
 
 def failing_call(calls: Sequence[Call], status: str, error_type: str | None, finish_reason: str | None) -> Call | None:
@@ -51,9 +53,10 @@ def failing_call(calls: Sequence[Call], status: str, error_type: str | None, fin
         return None
     if status not in UNSUCCESSFUL:
         return failed[0]
+    if finish_reason == "error":
+        return None
     for call in reversed(failed):
         if call.error_type == error_type:
             return call
     # The framework raised an error of its own, such as for too many retries, and the model was not asked again.
-    model_answered = finish_reason not in (None, "error")
-    return calls[-1] if calls[-1].error and model_answered else None
+    return calls[-1] if calls[-1].error and finish_reason else None

@@ -29,7 +29,7 @@ class Frame(NamedTuple):
 
     module: str
     function: str
-    path: str = ""
+    path: str
 
 
 # These are structs because one is made for each span, on the application's thread.
@@ -108,7 +108,8 @@ def frames_of(exception: BaseException) -> tuple[Frame, ...]:
             break
         for frame, _line in walk_tb(cause.__traceback__):
             module = frame.f_globals.get("__name__")
-            if module == "__main__" or not isinstance(module, str):
+            # A script is `__mp_main__` in the workers that it spawns.
+            if module in ("__main__", "__mp_main__") or not isinstance(module, str):
                 module = PurePath(frame.f_code.co_filename).stem
             frames.append(Frame(module, frame.f_code.co_name, frame.f_code.co_filename))
         cause = _cause_of(cause)
