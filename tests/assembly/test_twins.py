@@ -1,5 +1,6 @@
 """One model call that has several spans counts once, and separate calls stay apart."""
 
+import pytest
 from opentelemetry import trace
 
 from tests.readers.spans import Capture, done
@@ -52,3 +53,14 @@ def test_two_instrumentations_of_one_agent_list_each_call_once():
             with call(context=trace.set_span_in_context(outer)):
                 done(call(context=trace.set_span_in_context(inner), scope="other"))
     assert (*counts(capture), len(capture.event().tool_calls)) == (1, 10, 1)
+
+
+@pytest.mark.parametrize(("other_name", "calls"), [("planner", 1), ("critic", 2)])
+def test_agents_side_by_side_are_one_only_if_they_have_one_name(other_name, calls):
+    capture = Capture()
+    with capture.workflow() as root, capture.agent() as one:
+        with capture.agent(name=other_name, scope="other", context=trace.set_span_in_context(root)) as other:
+            for call in (capture.chat, capture.tool):
+                with call(context=trace.set_span_in_context(one)):
+                    done(call(context=trace.set_span_in_context(other), scope="other"))
+    assert (*counts(capture), len(capture.event().tool_calls)) == (calls, 10 * calls, calls)

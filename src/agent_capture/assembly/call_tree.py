@@ -311,9 +311,15 @@ def _response_ids(spans: Iterable[ReadStep]) -> set[str]:
     return {first_text(step.attributes, ("gen_ai.response.id",)) for _, step in spans} - {""}
 
 
-def _is_one_agent(inner: Call, outer: Call | None) -> bool:
-    """Return whether an agent is the one around it once more, as with two instrumentations of one framework."""
-    if outer is None or inner.outer is not outer or inner.kind not in ("agent", "workflow"):
+def _is_one_agent(agent: Call, other: Call | None) -> bool:
+    """Return whether two agents are one, as with two instrumentations of a framework. They may nest or be siblings."""
+    if other is None or agent.kind not in ("agent", "workflow") or agent.branch is not other.branch:
         return False
-    name = inner.reader.agent_name(inner.step) or inner.reader.workflow_name(inner.step)
-    return bool(name) and name == outer.reader.agent_name(outer.step)
+    if agent.outer is not other and agent.step.scope == other.step.scope:
+        return False
+    name = _name_of(agent)
+    return bool(name) and name == _name_of(other)
+
+
+def _name_of(agent: Call) -> str:
+    return agent.reader.agent_name(agent.step) or agent.reader.workflow_name(agent.step)
