@@ -99,6 +99,43 @@ def test_an_empty_answer(reply, question, answer, is_empty):
     assert event_of(reply, "stop", question, answer).signals == (("empty_answer",) if is_empty else ())
 
 
+@pytest.mark.parametrize(
+    "reply",
+    [
+        said("assistant", {"type": "structured_output", "data": {"city": "Oslo"}}),
+        said("assistant", {"type": "text", "content": {"city": "Oslo"}}),
+        {"role": "assistant", "content": {"city": "Oslo"}},
+        {"role": "assistant", "content": None, "audio": {"id": "a", "transcript": "Hello."}},
+        {"role": "assistant", "content": None, "function_call": {"name": "extract", "arguments": "{}"}},
+        {"type": "image_generation_call", "id": "1", "result": "AAAA"},
+    ],
+)
+def test_an_answer_that_is_no_text_is_not_empty(reply):
+    assert event_of([reply], "stop").signals == ()
+
+
+@pytest.mark.parametrize("part", [{"type": "redacted_thinking", "data": "x"}, {"thought_signature": "x", "text": None}])
+def test_a_hidden_thought_is_no_answer(part):
+    assert event_of([said("assistant", part)], "stop").signals == ("empty_answer",)
+
+
+def test_an_answer_whose_text_is_hidden_is_not_empty():
+    capture = Capture()
+    reply = {"llm.output_messages.0.message.role": "assistant", "llm.output_messages.0.message.content": "__REDACTED__"}
+    with capture.agent("q"):
+        done(capture.start("model", {"openinference.span.kind": "LLM", **reply}))
+    assert capture.event().signals == ()
+
+
+def test_a_stream_that_outlives_its_run_is_not_empty():
+    capture = Capture()
+    with capture.agent("q"):
+        done(capture.chat("q", [said("assistant", asks("1"))]), capture.tool())
+        stream = capture.tracer("app").start_span("chat m", attributes={"gen_ai.operation.name": "chat"})
+    stream.end()
+    assert capture.event().signals == ()
+
+
 def test_an_empty_reply_is_not_replaced_by_an_answer_from_the_history():
     history = [said("user", "old"), said("assistant", "older answer"), said("user", "new")]
     event = event_of("", "stop", history, [said("assistant", "older answer")])
@@ -120,6 +157,8 @@ def test_a_failed_run_has_no_empty_answer():
         ([("find", {"page": page}) for page in range(3)], False),
         ([("find", None)] * 3, False),
         ([("find", "__REDACTED__")] * 3, False),
+        ([("find", {"user": "[REDACTED]"})] * 3, False),
+        ([("find", {"session": "[Scrubbed due to 'session']"})] * 3, False),
         ([("find", '{"text": "the same start, cut')] * 3, False),
     ],
 )
@@ -128,3 +167,12 @@ def test_a_loop_is_one_tool_three_times_with_the_same_known_arguments(calls, is_
     with capture.agent("q", "a"):
         done(*(capture.tool(name, arguments, "r") for name, arguments in calls))
     assert capture.record().signals == (("tool_loop",) if is_loop else ())
+
+
+def test_arguments_that_a_span_has_blanked_are_taken_from_the_request():
+    capture = Capture()
+    with capture.agent("q", "a"):
+        done(capture.chat("q", [said("assistant", *(asks(page, page=page) for page in "123"))]))
+        done(*(capture.tool(arguments={}, call_id=page) for page in "123"))
+    event = capture.event()
+    assert ([call.arguments["page"] for call in event.tool_calls], event.signals) == (["1", "2", "3"], ())

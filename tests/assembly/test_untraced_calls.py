@@ -202,3 +202,13 @@ def test_a_made_up_tool_of_a_framework_that_traces_all_real_ones(definitions, er
         done(capture.chat("q", [request], {"gen_ai.tool.definitions": definitions}))
         done(capture.chat([request, told("1", "no such tool")], "a"))
     assert capture.record().tool_calls == (ToolActivity("tool", error=error),)
+
+
+def test_calls_before_the_first_turn_and_after_the_last_hide_no_untraced_one():
+    capture = Capture()
+    request = said("assistant", asks("1", "lost"))
+    with capture.agent("q"):
+        done(capture.tool("prepare"), capture.chat("q", [request]))
+        done(capture.chat([said("user", "q"), request, told("1", "r")], [said("assistant", asks("2", "submit"))]))
+        done(capture.tool("submit", call_id="2"))
+    assert [call.name for call in capture.event().tool_calls] == ["prepare", "lost", "submit"]

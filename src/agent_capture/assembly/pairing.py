@@ -104,12 +104,15 @@ class ToolMessages:
             traced.setdefault(tool.branch, []).append(tool)
         untraced: list[UntracedCall] = []
         for branch, turns in self._tree.turns_of_branch.items():
-            tools = traced.get(branch, [])
+            if len(turns) < 2:
+                continue
+            # A call before the first turn was not asked for in this run.
+            tools = [tool for tool in traced.get(branch, ()) if tool.position > turns[0].position]
             requested = 0
-            for turn in turns[:-1]:
+            for turn in turns:
                 requested += len(turn.reply(self._decode).calls)
             # Names and ids may differ between a request and its span, so only a shortfall shows that one is missing.
-            if requested > len(tools) or (len(turns) > 1 and not traced):
+            if requested > len(tools) or not traced:
                 untraced += self._untraced_in(turns, tools)
         return untraced
 

@@ -14,6 +14,8 @@ from agent_capture.core.event import ToolActivity
 from agent_capture.readers.payloads import HIDDEN
 
 _LOOP_LENGTH = 3
+# Values that differed look the same once they are hidden. The last mark is Logfire's.
+_HIDDEN_MARKS = [mark.encode() for mark in (*HIDDEN, "[Scrubbed due to ")]
 
 
 def has_tool_loop(tools: ToolCalls, outline: Sequence[ToolActivity]) -> bool:
@@ -26,8 +28,9 @@ def has_tool_loop(tools: ToolCalls, outline: Sequence[ToolActivity]) -> bool:
         if uses[activity.name] < _LOOP_LENGTH:
             continue
         arguments = tools.known_arguments(call)
-        if arguments is not None:
-            repeats[activity.name, msgspec.json.encode(arguments, order="sorted")] += 1
+        encoded = msgspec.json.encode(arguments, order="sorted")
+        if arguments is not None and not any(mark in encoded for mark in _HIDDEN_MARKS):
+            repeats[activity.name, encoded] += 1
     return any(count >= _LOOP_LENGTH for count in repeats.values())
 
 
@@ -49,7 +52,7 @@ def has_empty_answer(tree: CallTree, tools: ToolCalls) -> bool:
     if turn is not None:
         reply = turn.reply(tree.decode)
         # A last request for a tool is how many frameworks get structured output.
-        if reply.calls or not all(text.isspace() for text in reply.texts):
+        if reply.calls or reply.has_other_content or not all(text.isspace() for text in reply.texts):
             return False
     if output_text(tree, tools).strip() or not input_text(tree):
         return False
@@ -57,8 +60,12 @@ def has_empty_answer(tree: CallTree, tools: ToolCalls) -> bool:
 
 
 def _are_outputs_recorded(tree: CallTree) -> bool:
-    """Some instrumentations can record inputs alone."""
-    if tree.main_turns:
-        calls = (*tree.main_turns, *tree.agents)
-        return any(reader.output(step, tree.decode) is not None for call in calls for reader, step in call.spans)
-    return not any(value in HIDDEN for value in tree.root.step.attributes.values())
+    """Some instrumentations can record inputs alone, or hide a reply's text. A stream may outlive its run."""
+    last = tree.last_turn or tree.root
+    ended = last.step.span.end_time
+    if ended is None or ended > tree.run.end_time or any(value in HIDDEN for value in last.step.attributes.values()):
+        return False
+    if not tree.main_turns:
+        return True
+    calls = (*tree.main_turns, *tree.agents)
+    return any(reader.output(step, tree.decode) is not None for call in calls for reader, step in call.spans)

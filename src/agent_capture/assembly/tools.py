@@ -72,7 +72,9 @@ class ToolCalls:
             return decode.value(call.request.value)
         are_as_sent, recorded = recorded_arguments(call, self._tree)
         # Without an id, a request could be told from the others only by these same arguments.
-        if are_as_sent or (isinstance(recorded, dict) and not call.call_id()):
+        is_final = are_as_sent or (isinstance(recorded, dict) and not call.call_id())
+        # Some write an empty object in place of arguments that are hidden.
+        if is_final and recorded != {}:
             return recorded
         request = self._messages.request_of(call)
         sent = decode.value(request.value) if request else None

@@ -118,6 +118,7 @@ def _merged(newest_to_oldest: list[Message]) -> Message:
         reply.reasoning = reply.reasoning or message.reasoning
         reply.finish_reason = reply.finish_reason or message.finish_reason
         reply.is_refusal |= message.is_refusal
+        reply.has_other_content |= message.has_other_content
         reply.asks_for_approval |= message.asks_for_approval
         reply.calls[:0] = [call for call in message.calls if call.id not in seen_ids]
         reply.provider_calls[:0] = [call for call in message.provider_calls if call.id not in seen_ids]
@@ -206,7 +207,11 @@ def _add_fields(raw: dict[str, Any], message: Message) -> None:
     """Take in what the Chat Completions shape keeps beside a message's content."""
     message.add_refusal(raw.get("refusal") or member(raw.get("additional_kwargs"), "refusal"))
     message.add_reasoning(raw.get("reasoning_content") or raw.get("reasoning"))
+    if raw.get("audio") and not message.texts:
+        message.add_text(member(raw["audio"], "transcript") or "[audio]")
     calls = raw.get("tool_calls")
+    if not calls and raw.get("function_call"):
+        calls = [raw["function_call"]]
     # The content of a streamed message may have the calls too, but with no arguments.
     if calls and isinstance(calls, (list, tuple)) and not any(call.value for call in message.calls):
         message.calls = []

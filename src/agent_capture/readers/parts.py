@@ -44,6 +44,12 @@ _RESULT_KEYS = words("response result output content error")
 _UNTYPED_CALL_KEYS = words("function_call functionCall toolUse tool_call")
 _UNTYPED_RESULT_KEYS = words("function_response functionResponse toolResult tool_call_result")
 _TYPED_OUTPUTS = words("text json content error-text error-json")
+# Types and keys of parts that are never an answer.
+_ASIDES = words(
+    """
+    reasoning reasoningContent reasoning_content redacted_thinking thought thought_signature thoughtSignature step-start
+    """
+)
 
 _MODALITIES = ("image", "audio", "video")
 _MEDIA_WORDS = (*_MODALITIES, *words("file document blob uri binary media inline_data inlineData"))
@@ -77,6 +83,8 @@ class Message(Struct, eq=False, gc=False):
     results: list[ToolPart] = field(default_factory=list)
     finish_reason: Any = None
     is_refusal: bool = False
+    has_other_content: bool = False
+    """It has a part that is not read as a text or a call, such as a structured answer or an image that a tool made."""
     asks_for_approval: bool = False
     """The provider waits for leave to run one of its calls."""
     follows_response: bool = False
@@ -164,7 +172,10 @@ def _call_in(part: Part) -> ToolPart:
 
 
 def _add_text_part(message: Message, part: Part) -> None:
-    message.add_text(part.get("content") or part.get("text"))
+    text = part.get("content") or part.get("text")
+    if isinstance(text, (dict, list)):
+        message.has_other_content = True  # Some parse a text that is JSON.
+    message.add_text(text)
 
 
 def _add_refusal_part(message: Message, part: Part) -> None:
@@ -187,6 +198,7 @@ def _add_hosted_item(message: Message, part: Part) -> None:
     result = part.get("error") or part.get("output") or part.get("outputs") or part.get("results")
     if part["type"] == "image_generation_call" and part.get("result"):
         result = "[image]"
+        message.has_other_content = True
     failed = bool(part.get("error")) or part.get("status") == "failed"
     message.provider_calls.append(call)
     if result or failed:
@@ -229,8 +241,9 @@ def _add_other(message: Message, part: Part) -> None:
     # Anthropic has a type for the result of each of its own tools.
     if part["type"].endswith("_tool_result"):
         message.add_result(part)
-    else:
+    elif part["type"] not in _ASIDES:
         message.add_text(placeholder(part))
+        message.has_other_content = True
 
 
 def _add_untyped(message: Message, part: Part) -> None:
@@ -255,6 +268,7 @@ def _add_untyped(message: Message, part: Part) -> None:
     else:
         message.add_reasoning(part.get("reasoning"))
         message.add_text(placeholder(part))
+        message.has_other_content |= any(value and key not in _ASIDES for key, value in part.items())
 
 
 _PART_READERS: dict[str, Callable[[Message, Part], None]] = {
