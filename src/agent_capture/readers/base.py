@@ -85,14 +85,8 @@ class Reader:
     """A run may go on after its span has ended, so `is_over` is asked."""
     traces_unknown_tools: bool = False
     """A call to a tool that does not exist may have a span too, so `is_unknown_tool` is asked about each."""
-    quirks: Quirks = Quirks()
-    """For built-in readers only."""
 
     # Asked on the application's thread, so these parse nothing.
-
-    def reads(self, step: Step) -> bool:
-        """Return whether to read a span whose scope no reader names, where no one `kind_key` would find them all."""
-        return False
 
     def kind(self, step: Step) -> Kind | None:
         """Return what the span is, or None if it has not said."""
@@ -131,10 +125,6 @@ class Reader:
         """
         return text
 
-    def unsafe_keys(self, step: Step) -> tuple[str, ...]:
-        """Return the keys that are safe elsewhere, but that the instrumentation fills with content on this span."""
-        return ()
-
     def is_unknown_tool(self, step: Step, failed: bool = False) -> bool:
         """Return whether this is a call to a tool that does not exist. The model wrote its name, so that is content.
 
@@ -159,10 +149,6 @@ class Reader:
         """Return how the span ended, where something other than its status says so."""
         return None
 
-    def error_type(self, step: Step) -> str | None:
-        """Return the class of the span's error, where the usual attributes do not have it."""
-        return None
-
     def agent_name(self, step: Step) -> str:
         """Return the name of the agent that the span is, or works for."""
         return first_text(step.attributes, self.agent_name_keys)
@@ -180,20 +166,6 @@ class Reader:
         if name.istitle():
             return as_given_name(name)
         return name_or_title(name)
-
-    def call_id(self, step: Step) -> str:
-        return first_text(step.attributes, self.call_id_keys)
-
-    def model_name(self, step: Step) -> str:
-        return first_text(step.attributes, self.model_keys)
-
-    def tokens(self, step: Step) -> tuple[int | None, int | None]:
-        """Return the counts of input and output tokens."""
-        attributes = step.attributes
-        return first_count(attributes, self.input_token_keys), first_count(attributes, self.output_token_keys)
-
-    def cost(self, step: Step) -> Any:
-        return first(step.attributes, self.cost_keys)
 
     # Content.
 
@@ -215,6 +187,36 @@ class Reader:
     def unwrap(self, result: Any, decode: Decoder) -> Any:
         """Return the tool's own return value, from `result` or from what the model was told."""
         return result
+
+    # Private: only the built-in readers use the rest, and it changes with their frameworks.
+
+    quirks: Quirks = Quirks()
+
+    def reads(self, step: Step) -> bool:
+        """Return whether to read a span whose scope no reader names, where no one `kind_key` would find them all."""
+        return False
+
+    def unsafe_keys(self, step: Step) -> tuple[str, ...]:
+        """Return the keys that are safe elsewhere, but that the instrumentation fills with content on this span."""
+        return ()
+
+    def error_type(self, step: Step) -> str | None:
+        """Return the class of the span's error, where the usual attributes do not have it."""
+        return None
+
+    def call_id(self, step: Step) -> str:
+        return first_text(step.attributes, self.call_id_keys)
+
+    def model_name(self, step: Step) -> str:
+        return first_text(step.attributes, self.model_keys)
+
+    def tokens(self, step: Step) -> tuple[int | None, int | None]:
+        """Return the counts of input and output tokens."""
+        attributes = step.attributes
+        return first_count(attributes, self.input_token_keys), first_count(attributes, self.output_token_keys)
+
+    def cost(self, step: Step) -> Any:
+        return first(step.attributes, self.cost_keys)
 
     def labels(self, step: Step) -> Mapping[str, Any]:
         """Return the metadata that the application attached to the span, where that is not plain attributes."""
