@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import sqlite3
+import tempfile
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
+from itertools import groupby
+from operator import itemgetter
 
 import msgspec
 
@@ -14,58 +17,74 @@ from agent_capture.otlp.spans import Batch, Log, Part, Resource, Span, by_trace,
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
-PRAGMA page_size = 16384;
-PRAGMA cache_size = -2048;
-CREATE TABLE parts (trace, start, resource, data);
+CREATE TABLE parts (trace, start, offset, resource_size, size);
 """
+_IN_ORDER = """
+SELECT trace, offset, resource_size, size FROM parts ORDER BY min(start) OVER (PARTITION BY trace), trace, offset
+"""
+_SPOOL_BUFFER_BYTES = 64 * 1024
 
 
 class SortedTraces:
     """The traces of a source, by their start. Files hold spans as they ended, and log records apart from them.
 
-    `inspect` is shown each object or message of the files as it is read, beside the telemetry in it.
+    The parts of each trace are copied to an unlinked, owner-only file, and a temporary database sorts their places.
+    `inspect` is shown each object or message of the source as it is read, beside the telemetry in it.
     """
 
     def __init__(self, source: Source, inspect: Callable[[bytes, Batch], None] | None = None) -> None:
-        self._inspect = inspect
         self.spans = self.logs = 0
         """How many the source has."""
         self.passed = 0
         """How many of both have been handed out. Another thread may ask."""
-        # The empty name gives a database that is in memory while small, and then in an owner-only, unlinked file.
+        self._inspect = inspect
+        self._spool = tempfile.TemporaryFile(buffering=_SPOOL_BUFFER_BYTES)  # noqa: SIM115
+        # The empty name gives a database that is in memory while small, and then in a file like the spool.
         self._database = sqlite3.connect("")
         try:
             self._database.executescript(_SCHEMA)
-            self._database.executemany("INSERT INTO parts VALUES (?, ?, ?, ?)", self._rows(source))
-            self._database.execute("CREATE INDEX by_trace ON parts (trace, start)")
-        except sqlite3.Error as error:
-            raise SourceError(f"{source.name} cannot be sorted in the temporary directory: {error}") from None
-        source.require("traces or logs")
+            self._database.executemany("INSERT INTO parts VALUES (?, ?, ?, ?, ?)", self._copy(source))
+            self._places = self._database.execute(_IN_ORDER)
+            source.require("traces or logs")
+        except BaseException as error:
+            self.close()
+            if isinstance(error, sqlite3.Error):
+                raise SourceError(f"{source.name} cannot be sorted in the temporary directory: {error}") from None
+            raise
 
     def close(self) -> None:
         self._database.close()
+        self._spool.close()
 
     def __iter__(self) -> Iterator[Batch]:
-        """Yield each trace. The log records that are in none come between them, by their time."""
-        query = self._database.execute
-        for (trace,) in query("SELECT trace FROM parts GROUP BY trace ORDER BY min(start)"):
-            rows = query("SELECT resource, data FROM parts WHERE trace = ? ORDER BY rowid", (trace,))
-            whole = unpack([Part(_decode_resource(resource), data) for resource, data in rows])
-            self.passed += len(whole.spans) + len(whole.logs)
-            yield whole
+        """Yield each trace, once. The log records that are in none come between them, by their time."""
+        for _, places in groupby(self._places, key=itemgetter(0)):
+            parts = []
+            for _, offset, resource_size, size in places:
+                self._spool.seek(offset)
+                resource = _decode_resource(self._spool.read(resource_size))
+                parts.append(Part(resource, self._spool.read(size)))
+            trace = unpack(parts)
+            self.passed += len(trace.spans) + len(trace.logs)
+            yield trace
 
-    def _rows(self, source: Source) -> Iterator[tuple[bytes | int, int, bytes, bytes]]:
+    def _copy(self, source: Source) -> Iterator[tuple[bytes | int, int, int, int, int]]:
+        """Write the source's parts to the spool, and yield a row of the table for each."""
         read_json = partial(self._decode, partial(formats.read_json, skip=source.skip_part))
         read_protobuf = partial(self._decode, formats.read_protobuf)
+        offset = 0
         for batch in source.read(read_json, decode_protobuf=read_protobuf):
             self.spans += len(batch.spans)
             self.logs += len(batch.logs)
             for items in by_trace(batch.items()):
-                start = min(map(_time_of, items))
                 try:
-                    yield items[0].trace or start, start, _encode_resource(items[0].resource), Part.of(items).data
+                    resource, data = _encode_resource(items[0].resource), Part.of(items).data
                 except OverflowError:
                     source.skip_part("span", "a number does not fit into 64 bits")
+                    continue
+                start = min(map(_time_of, items))
+                yield items[0].trace or start, start, offset, len(resource), len(data)
+                offset += self._spool.write(resource) + self._spool.write(data)
 
     def _decode(self, read: Callable[[bytes], Batch], data: bytes) -> Batch:
         batch = read(data)
