@@ -234,3 +234,21 @@ def test_a_bare_run_fails_with_its_last_model_call(outer):
     event = capture.event()
     assert (event.status, event.error_type, event.finish_reason) == ("failed", "OSError", "error")
     assert (event.input_text, event.usage.model_turns) == ("q", 1)
+
+
+@pytest.mark.parametrize(
+    ("recorded", "question"),
+    [
+        ("State(messages=[HumanMessage(content='Any trains?')], step=1)", "Any trains?"),
+        ("messages=[HumanMessage(content='Any trains?')] user='7'", "Any trains?"),
+        ("[<shop.Message object at 0x7f00>]", "The model's prompt"),
+        ("<shop.Order object at 0x7f00> is all that it prints", "<shop.Order object at 0x7f00> is all that it prints"),
+        ("x=1", "x=1"),
+        ("sorted(key=len) fails", "sorted(key=len) fails"),
+    ],
+)
+def test_a_printed_object_is_not_the_question(recorded, question):
+    capture = Capture()
+    with capture.start("agent", {"openinference.span.kind": "AGENT", "input.value": recorded}):
+        done(capture.chat("The model's prompt", "a"))
+    assert capture.event().input_text == question

@@ -176,3 +176,23 @@ def test_arguments_that_a_span_has_blanked_are_taken_from_the_request():
         done(*(capture.tool(arguments={}, call_id=page) for page in "123"))
     event = capture.event()
     assert ([call.arguments["page"] for call in event.tool_calls], event.signals) == (["1", "2", "3"], ())
+
+
+def test_the_empty_objects_of_langsmiths_hidden_content_are_no_loop():
+    capture = Capture()
+    hidden = {"langsmith.span.kind": "tool", "gen_ai.prompt": "{}", "gen_ai.completion": "{}"}
+    with capture.agent():
+        done(*(capture.start("find", hidden, scope="langsmith") for _ in range(3)))
+    event = capture.event()
+    assert (len(event.tool_calls), event.signals) == (3, ())
+
+
+@pytest.mark.parametrize(
+    ("candidate", "signals"),
+    [
+        ({"finishReason": "SAFETY"}, ("empty_answer", "refusal")),
+        ({"finishReason": "MAX_TOKENS", "content": {"role": "model"}}, ("cut_answer", "empty_answer")),
+    ],
+)
+def test_a_reply_of_geminis_that_has_no_parts(candidate, signals):
+    assert event_of({"candidates": [candidate]}).signals == signals

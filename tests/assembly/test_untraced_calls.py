@@ -212,3 +212,15 @@ def test_calls_before_the_first_turn_and_after_the_last_hide_no_untraced_one():
         done(capture.chat([said("user", "q"), request, told("1", "r")], [said("assistant", asks("2", "submit"))]))
         done(capture.tool("submit", call_id="2"))
     assert [call.name for call in capture.event().tool_calls] == ["prepare", "lost", "submit"]
+
+
+def test_geminis_search_is_a_call():
+    capture, sources = Capture(), [{"web": {"title": "Trains"}}]
+    grounding = {"web_search_queries": ["trains"], "grounding_chunks": sources}
+    reply = {"content": {"role": "model", "parts": [{"text": "At nine."}]}, "grounding_metadata": grounding}
+    with capture.agent("q"):
+        done(capture.chat("q", reply))
+    event = capture.event()
+    [call] = event.tool_calls
+    assert (call.name, call.arguments, call.result) == ("google_search", {"queries": ["trains"]}, sources)
+    assert (event.status, event.output_text) == ("completed", "At nine.")

@@ -29,7 +29,9 @@ _TURNS_SEARCHED = 3
 # How many turns may follow an answer, as when a graph grades it.
 _TURNS_AFTER_ANSWER = 8
 # How a printed message, a list of them or a state with one begins.
-_MESSAGE_REPR = re.compile(r"[\[({][\[({]*(?:'|\w+\()|\w*(?:Message|Content)\(|(?:content|parts|role)=")
+_MESSAGE_REPR = re.compile(r"[\[({]+(?:'|\w+\()|(?:\w+\()?\w+=\S")
+# How an object without a repr of its own is printed, alone or in a list.
+_OPAQUE_REPR = re.compile(r"[\[(]?<[\w.]+ object at 0x\w+>[,\])]*(?:$| <)")
 
 
 def input_text(tree: CallTree) -> str:
@@ -41,6 +43,8 @@ def input_text(tree: CallTree) -> str:
     for agent in _opening_agents(tree):
         cuts = decode.cuts
         value = _without_repr(agent.input(decode))
+        if isinstance(value, str) and _OPAQUE_REPR.match(value):
+            continue
         question = _question_in(value)
         if question and decode.cuts == cuts:
             return _cleaned(question, decode)

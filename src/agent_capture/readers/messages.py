@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from agent_capture.readers.base import first_text, words
-from agent_capture.readers.parts import CALL_TYPES, RESULT_TYPES, Message
+from agent_capture.readers.parts import CALL_TYPES, RESULT_TYPES, Message, ToolPart
 from agent_capture.readers.payloads import member
 from agent_capture.readers.reprs import from_repr
 
@@ -98,9 +98,25 @@ def whole_reply(value: Any) -> Message:
         reply.provider_calls += [call for call in reply.calls if call.id in answered]
         reply.calls = [call for call in reply.calls if call.id not in answered]
     if isinstance(value, dict):
-        reply.finish_reason = reply.finish_reason or _finish_reason_of_body(value)
-        reply.follows_response = bool(value.get("previous_response_id") or value.get("conversation"))
+        _add_body_fields(value, reply)
     return reply
+
+
+def _add_body_fields(body: dict[str, Any], reply: Message) -> None:
+    """Take in what a provider's response says outside its messages."""
+    candidates = body.get("candidates")
+    candidate = candidates[0] if candidates and isinstance(candidates, list) else body
+    if not isinstance(candidate, dict):
+        return
+    reply.finish_reason = reply.finish_reason or _finish_reason_of_body(body) or _finish_reason_in(candidate)
+    reply.follows_response = bool(body.get("previous_response_id") or body.get("conversation"))
+    # Gemini's own search is no part of the message.
+    grounding = candidate.get("grounding_metadata") or candidate.get("groundingMetadata")
+    queries = member(grounding, "web_search_queries") or member(grounding, "webSearchQueries")
+    if queries:
+        sources = member(grounding, "grounding_chunks") or member(grounding, "groundingChunks")
+        reply.provider_calls.append(ToolPart("", "google_search", {"queries": queries}))
+        reply.results.append(ToolPart("", "google_search", sources))
 
 
 def _merged(newest_to_oldest: list[Message]) -> Message:

@@ -47,7 +47,8 @@ _TYPED_OUTPUTS = words("text json content error-text error-json")
 # Types and keys of parts that are never an answer.
 _ASIDES = words(
     """
-    reasoning reasoningContent reasoning_content redacted_thinking thought thought_signature thoughtSignature step-start
+    reasoning reasoningContent reasoning_content redacted_thinking thought thought_signature thoughtSignature
+    step-start role
     """
 )
 

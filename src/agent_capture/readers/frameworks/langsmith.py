@@ -77,6 +77,11 @@ class LangSmithReader(LangChainMixin, GenAIReader):
     def output(self, step: Step, decode: Decoder) -> Any:
         return structured_or_state(_returned(super().output(step, decode)))
 
+    def arguments(self, step: Step, decode: Decoder) -> Any:
+        # With content off, it writes empty objects.
+        is_hidden = step.attributes.get("gen_ai.prompt") == step.attributes.get("gen_ai.completion", "{}") == "{}"
+        return None if is_hidden else super().arguments(step, decode)
+
     def result(self, step: Step, decode: Decoder) -> Any:
         return tool_message(_returned(super().result(step, decode)))
 
