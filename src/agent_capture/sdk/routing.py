@@ -53,6 +53,8 @@ class SdkRouter(Router):
         self._identities: Counter[str] = Counter()
         self._fallback: Sequence[Client] = ()
         self._fallback_names: tuple[str, ...] = ()
+        self._searched_processors: tuple[object, ...] = ()
+        self._sees_exporter = False
         self._unflushed_provider: Any = None
         lifecycle.on_fork(self._after_fork)
 
@@ -85,9 +87,12 @@ class SdkRouter(Router):
         if emitter.is_disabled:
             return [Route(loss=_DISABLED)] * len(logs_to_send)
         self._unflushed_provider = provider
-        # Asked first, so that clients are made in the same order in every process.
-        sees_exporter = bool(self.clients(None))
-        return [self._emit(emitter, log, sees_exporter) for log in logs_to_send]
+        processors = logs.log_processors(provider)
+        if processors != self._searched_processors:
+            # Before the first emit, so that clients are made in the same order in every process.
+            self._sees_exporter = bool(self.clients(None))
+            self._searched_processors = processors
+        return [self._emit(emitter, log) for log in logs_to_send]
 
     def emit(self, log: LogData) -> None:
         provider = self._find_provider()
@@ -106,7 +111,7 @@ class SdkRouter(Router):
         # A store is no excuse for an exporter that could have had the record.
         return _FILTERED if _stock_processors(provider) else NO_DESTINATION
 
-    def _emit(self, emitter: logs.Emitter, log: LogData, sees_exporter: bool) -> Route:
+    def _emit(self, emitter: logs.Emitter, log: LogData) -> Route:
         key = (log.trace_id, log.span_id, log.timestamp)
         arrivals: list[tuple[Any, LogData]] = []
         loss = None
@@ -119,7 +124,7 @@ class SdkRouter(Router):
             loss = Loss("emit_error", type(error).__name__)
         finally:
             _in_flight.pop(key, None)
-        if not arrivals and loss is None and sees_exporter:
+        if not arrivals and loss is None and self._sees_exporter:
             loss = _FILTERED
         return Route([(self._client_of(processor), form) for processor, form in arrivals], loss)
 
