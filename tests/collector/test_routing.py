@@ -49,14 +49,17 @@ def test_all_else_is_left_alone(tmp_path, back_end):
     assert back_end.telemetry_file.read_text() == ""
 
 
-def test_a_full_queue_refuses_records_and_the_sender_counts_them(tmp_path, back_end):
+def test_a_full_queue_refuses_records_and_the_sender_keeps_them_until_there_is_room(tmp_path, back_end):
     variables = {"RECORDS_ENDPOINT": back_end.endpoints["http/protobuf"], "RECORDS_QUEUE_BYTES": 250_000}
     with Collector(tmp_path / "yours", *ROUTING, **variables) as yours:
         with Application(yours, record_exporter=log_exporter(yours, "grpc", timeout=3)) as app:
-            for _ in range(3):
+            for _ in range(2):
                 app.run(prose(100_000))
-                app.tracers.force_flush()
-        assert (app.capture.stats.emitted, app.capture.stats.dropped) == (2, {"export_failed": 1})
-        back_end.start()
+                assert app.tracers.force_flush()
+            app.run(prose(100_000))
+            wait_until(lambda: "send_retry" in app.capture.stats.problems, "the third record to be refused")
+            assert (app.capture.stats.emitted, app.capture.stats.pending) == (2, 1)
+            back_end.start()
+        assert (app.capture.stats.emitted, app.capture.stats.dropped) == (3, {})
         arrivals = output.Arrivals(back_end.records_file)
-        wait_until(lambda: len(arrivals.ids()) == 2, "the queue to drain")
+        wait_until(lambda: len(arrivals.ids()) == 3, "the queue to drain")
