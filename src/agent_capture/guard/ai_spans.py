@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from msgspec import Struct
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from msgspec import Struct, structs
 
 from agent_capture.core.names import is_name
 from agent_capture.core.step import Step
@@ -10,7 +13,7 @@ from agent_capture.guard import names
 from agent_capture.guard.attributes import edit_attributes
 from agent_capture.guard.edits import AttributeEdit, Attributes, EventEdit, SpanEdit
 from agent_capture.guard.keys import AI, MAX_CACHED_KEYS, KeyPolicy, Memo, Signs
-from agent_capture.guard.tool_names import TOOL_NAME_KEYS, MadeUpNames, tool_name_of, without_tool_name
+from agent_capture.guard.tool_names import MadeUpNames, tool_name_of, without_tool_name
 from agent_capture.readers.base import UNNAMED_TOOL, Reader, overriding
 from agent_capture.readers.registry import Registry
 
@@ -38,8 +41,34 @@ class _Precedent(Struct, frozen=True):
 
     edit: SpanEdit
     signs: Signs
-    inspected: tuple[tuple[str, object], ...]
-    """The values on which the edit depended. Any number would have done as well."""
+    deciding: tuple[tuple[str, object], ...]
+    """The values on which the edit depended."""
+    measures: tuple[tuple[str, object], ...]
+    """The values that were checked and stayed. Any number would have done as well."""
+
+
+class _Watched(Mapping[str, Any]):
+    """A span's attributes, which note the values that are read."""
+
+    def __init__(self, attributes: Attributes) -> None:
+        self._attributes = attributes
+        self.read: dict[str, Any] = {}
+
+    def __getitem__(self, key: str) -> Any:
+        self.read[key] = self._attributes[key]
+        return self.read[key]
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self._attributes else default
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._attributes
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._attributes)
+
+    def __len__(self) -> int:
+        return len(self._attributes)
 
 
 class AISpans:
@@ -62,7 +91,10 @@ class AISpans:
         precedent = self._precedents.get((scope, name, *attributes))
         if precedent is None:
             return None
-        for key, accepted in precedent.inspected:
+        for key, accepted in precedent.deciding:
+            if attributes[key] != accepted:
+                return None
+        for key, accepted in precedent.measures:
             value = attributes[key]
             if type(value) is not int and value != accepted and type(value) is not float:
                 return None
@@ -73,12 +105,17 @@ class AISpans:
     def edit(self, step: Step) -> SpanEdit:
         """Return the changes to an AI span."""
         span, scope = step.span, self.scopes[step.scope]
+        signs = self._keys.signs[tuple(step.attributes)]
+        watched, readers_view = None, step
+        if _may_repeat(step, scope, signs):
+            watched = _Watched(step.attributes)
+            readers_view = structs.replace(step, attributes=watched)
+
         attributes = self._edit_own_attributes(step, scope)
-        if self._has_made_up_name(step, scope):
+        if self._has_made_up_name(readers_view, scope):
             name, attributes = f"execute_tool {UNNAMED_TOOL}", without_tool_name(step.attributes, attributes)
         else:
             name = self._name(step, scope, attributes)
-        signs = self._keys.signs[tuple(step.attributes)]
         if signs.reply_keys:
             self._made_up.note(step.attributes, signs)
 
@@ -89,18 +126,14 @@ class AISpans:
         links = [edit_attributes(link.attributes or {}, self._plans) for link in span.links]
         has_description = bool(span.status.description)
         try:
-            reader = self._registry.reader_for(step)
-            kind = reader.kind(step)
-            is_run = kind in ("agent", "workflow") or bool(reader.is_run(step, ()))
+            reader = self._registry.reader_for(readers_view)
+            is_run = reader.kind(readers_view) in ("agent", "workflow") or bool(reader.is_run(readers_view, ()))
         except Exception:
             # Capture reports a team's broken reader. Here it only decides a mark, and must not cost the span.
             return SpanEdit(name, attributes, events, links, has_description, False)
         edit = SpanEdit(name, attributes, events, links, has_description, is_run)
-
-        is_plain = span.status.is_ok and not (events or links or has_description or signs.has_error_text)
-        asks_readers = scope.value_cleaners or scope.key_removers or (scope.tool_judges and kind == "tool")
-        if is_plain and name == span.name and name in scope.safe_names and not asks_readers:
-            self._set_precedent(step, reader, signs, edit)
+        if watched is not None and name == span.name:
+            self._set_precedent(step, signs, edit, watched.read)
         return edit
 
     def _edit_own_attributes(self, step: Step, scope: _Scope) -> AttributeEdit:
@@ -144,23 +177,21 @@ class AISpans:
             scope.safe_names.add(name)
         return safe_name
 
-    def _set_precedent(self, step: Step, reader: Reader, signs: Signs, edit: SpanEdit) -> None:
+    def _set_precedent(self, step: Step, signs: Signs, edit: SpanEdit, deciding: Attributes) -> None:
         attributes = step.attributes
-        keys = tuple(attributes)
-        plan = self._plans[keys]
+        plan = self._plans[tuple(attributes)]
         changes_values = edit.attributes.replaced or edit.attributes.removed != plan.removed
-        if (
-            changes_values
-            or "error.type" in attributes
-            or overriding([reader], "is_run")
-            or len(keys) > MAX_CACHED_KEYS
-        ):
+        # Content is seldom the same twice, and must not be held here.
+        depends_on_content = any(key in deciding for key in plan.removed)
+        # Such a name goes as soon as a model is seen to have made it up.
+        has_odd_tool_name = not is_name(tool_name_of(step) or UNNAMED_TOOL)
+        if changes_values or depends_on_content or has_odd_tool_name:
             return
-        inspected = [reader.kind_key, *TOOL_NAME_KEYS, *(key for key, _ in plan.checked)]
-        values = tuple((key, attributes[key]) for key in inspected if key in attributes)
+        measures = tuple((key, attributes[key]) for key, _ in plan.checked)
         if len(self._precedents) >= _MAX_REMEMBERED:
             self._precedents.clear()
-        self._precedents[(step.scope, edit.name, *keys)] = _Precedent(edit, signs, values)
+        precedent = _Precedent(edit, signs, tuple(deciding.items()), measures)
+        self._precedents[(step.scope, edit.name, *attributes)] = precedent
 
     def _read_scope(self, scope: str) -> _Scope:
         readers = self._registry.scope_readers(scope)
@@ -172,3 +203,13 @@ class AISpans:
             tool_judges=tuple(reader for reader in readers if reader.traces_unknown_tools),
             safe_names=set(),
         )
+
+
+def _may_repeat(step: Step, scope: _Scope, signs: Signs) -> bool:
+    """Return whether this span's edit may serve for later ones: it has ended, with a known name and nothing odd."""
+    span = step.span
+    if span.name not in scope.safe_names or span.end_time is None or len(step.attributes) > MAX_CACHED_KEYS:
+        return False
+    has_error = not span.status.is_ok or span.status.description or signs.has_error_text
+    has_parts = span.events or span.links
+    return not (has_error or "error.type" in step.attributes or has_parts or scope.value_cleaners or scope.key_removers)

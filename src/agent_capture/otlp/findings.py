@@ -85,7 +85,7 @@ class PayloadSearch:
             step = step_of(span)
             row = min(row, self._guard.own_row(step))
         edit = None
-        if not (span.events or span.links or span.status.description):
+        if span.status.is_ok and not (span.events or span.links or span.status.description):
             edit = self._guard.repeated_edit(span.scope, span.name, span.attributes)
         if edit is None:
             edit = self._guard.edit_span(step, row, enclosing)

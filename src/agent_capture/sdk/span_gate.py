@@ -118,7 +118,7 @@ class SpanGate:
             limit = self._attribute_limit = limits.max_span_attributes
             if 0 not in (limits.max_events, limits.max_links):
                 # Otherwise a span that shows none may have drops to report.
-                self._max_plain_attributes = limit or math.inf
+                self._max_plain_attributes = math.inf if limit is None else limit
             self._lifted_limits = copy.copy(limits)
             self._lifted_limits.max_span_attributes = limit and max(limit, _LIFTED_ATTRIBUTE_LIMIT)
         return self._lifted_limits

@@ -146,7 +146,7 @@ class RequestGuard:
 
     def _edit_span(self, span: Span, message: Message, request: Request) -> None:
         edit = None
-        if not (span.events or span.links or span.status.description):
+        if span.status.is_ok and not (span.events or span.links or span.status.description):
             edit = self._guard.repeated_edit(span.scope, span.name, span.attributes)
             span.is_known_ai = edit is not None
         if edit is None:
