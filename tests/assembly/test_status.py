@@ -237,3 +237,17 @@ def test_a_flow_whose_span_never_ends_fails_with_its_method():
         with capture.start("Desk.answer", chain | {"flow.node.name": "answer"}) as method:
             method.set_status(StatusCode.ERROR, "no such order")
     assert (capture.event().status, capture.event().error_message) == ("failed", "no such order")
+
+
+@pytest.mark.parametrize(("code", "status"), [(StatusCode.UNSET, "failed"), (StatusCode.OK, "completed")])
+def test_a_span_that_ends_in_a_handler_has_failed_unless_it_says_otherwise(code, status):
+    capture = Capture()
+    span = capture.tracer("app").start_span(
+        "invoke_agent planner", attributes={"gen_ai.operation.name": "invoke_agent"}
+    )
+    try:
+        raise KeyError("cache")
+    except KeyError:
+        span.set_status(code)
+        span.end()
+    assert capture.event().status == status
