@@ -226,11 +226,14 @@ def stalled_upload(gateway, size):
 
 
 def test_stalled_clients_give_way_to_one_that_sends(backend):
-    with RunningGateway(backend.endpoint, {"max_memory_bytes": str(4 << 20)}) as gateway, ExitStack() as stack:
+    flags = {"max_memory_bytes": str(4 << 20)}
+    with RunningGateway(backend.endpoint, flags, grpc=True) as gateway, ExitStack() as stack:
         clients = [stack.enter_context(stalled_upload(gateway, 300_000)) for _ in range(12)]
         assert b" 503 " in clients[0].recv(100)
         assert gateway.metrics()["held_bytes"] < 1.1 * (1 << 20)
-        assert gateway.send(traces(agent(1, "word " * 40_000))).status == 200
+        large = logs(log("word " * 60_000))
+        assert export_by_grpc(gateway, encoded(traces(span(1, "a" * 300_000, {})))) == b""
+        assert gateway.send(large).status == 200
 
 
 def test_a_stalled_upload_is_given_up(gateway, monkeypatch):

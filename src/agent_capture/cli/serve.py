@@ -150,7 +150,7 @@ def _tune_memory() -> None:
     gc.freeze()
     gc.set_threshold(20_000)
     # glibc hands freed memory back at once, unless it has seen a block this large freed. With runs of 32 KB, the page
-    # faults of taking it again for each request cost up to 10 µs a span.
+    # faults of taking it again for each request cost 5 µs a span, of 28.
     bytes(16 << 20)
 
 

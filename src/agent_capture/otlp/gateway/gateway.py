@@ -63,6 +63,8 @@ class Gateway:
         self.in_progress = Quota(max(memory // 4, options.max_request_bytes + REQUEST_BYTES))
         self.answers: Counter[tuple[str, int]] = Counter()
         """How many requests of each signal were answered with each status."""
+        self.give_up_oldest_upload: Callable[[], bool] = lambda: False
+        """Set by the listener whose unfinished uploads are `in_progress`. It returns False if there is none."""
         self._token = options.token
         self._has_warned = False
         self._makes_records = settings.enabled and bool(settings.rule or settings.sample_rate or settings.hold)
@@ -113,10 +115,11 @@ class Gateway:
         return guarded.body
 
     async def forward(self, signal: Signal, content_type: str, guarded: bytes) -> Answer:
-        """Send a guarded request on. What came in for it must have been released, so that this mostly fits."""
+        """Send a guarded request on."""
         size = len(guarded) + REQUEST_BYTES
-        if not self.in_progress.take(size, force=not self.in_progress.held):
-            return unavailable("the gateway is busy")
+        while not self.in_progress.take(size, force=not self.in_progress.held):
+            if not self.give_up_oldest_upload():
+                return unavailable("the gateway is busy")
         try:
             answer = await self._next_hop.send(signal, content_type, guarded)
         finally:

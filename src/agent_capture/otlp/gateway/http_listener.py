@@ -19,6 +19,7 @@ from agent_capture.otlp.gateway.gateway import REQUEST_BYTES, UPLOAD_SECONDS, Ga
 from agent_capture.otlp.gateway.guarding import JSON, PROTOBUF, Signal
 
 _GRACE_SECONDS = 12.0
+_BUSY = unavailable("the gateway is busy")
 
 # aiohttp's complaints about a bad request quote it, headers and all.
 _silent = logging.Logger("agent_capture.gateway.http", logging.CRITICAL + 1)
@@ -38,6 +39,7 @@ class HttpListener:
         self._gateway = gateway
         self._uploads: dict[StreamReader, int] = {}
         """The bodies that are being received, oldest first, and the bytes that each holds."""
+        gateway.give_up_oldest_upload = self._give_up_oldest
         application = web.Application()
         application.router.add_post("/v1/{signal:traces|logs|metrics}", self._export)
         application.router.add_get("/healthz", self._health)
@@ -130,13 +132,18 @@ class HttpListener:
 
     def _charge(self, stream: StreamReader, size: int) -> None:
         """Make room by giving up the oldest uploads. So stalled clients cannot keep out one that sends."""
-        busy = unavailable("the gateway is busy")
         while stream in self._uploads:
             if self._gateway.in_progress.take(size):
                 self._uploads[stream] += size
                 return
-            self._give_up(next(iter(self._uploads)), busy)
-        raise _RefusedError(busy)
+            self._give_up_oldest()
+        raise _RefusedError(_BUSY)
+
+    def _give_up_oldest(self) -> bool:
+        if not self._uploads:
+            return False
+        self._give_up(next(iter(self._uploads)), _BUSY)
+        return True
 
     def _give_up(self, stream: StreamReader, answer: Answer) -> None:
         self._gateway.in_progress.release(self._uploads.pop(stream, 0))
