@@ -47,3 +47,8 @@ def test_a_record_takes_nothing_from_its_neighbours(bodies):
 def test_one_odd_value_loses_nothing(value, expected):
     request = ExportLogsServiceRequest.FromString(encode_logs([log({"odd": value, "list": [value]})]))
     assert plain(request.resource_logs[0].scope_logs[0].log_records[0].body) == {"odd": expected, "list": [expected]}
+
+
+def test_one_odd_key_loses_nothing():
+    request = ExportLogsServiceRequest.FromString(encode_logs([log({404: "a", "b\ud800": "c"})]))
+    assert plain(request.resource_logs[0].scope_logs[0].log_records[0].body) == {"404": "a", "b\ufffd": "c"}

@@ -139,7 +139,10 @@ def fill_attributes(pairs: RepeatedCompositeFieldContainer[KeyValue], attributes
     add = pairs.add
     for key, value in attributes.items():
         pair = add()
-        pair.key = key
+        try:
+            pair.key = key
+        except (TypeError, ValueError):  # No text, or a lone surrogate.
+            pair.key = clean_text(str(key))
         fill_value(pair.value, value)
 
 
