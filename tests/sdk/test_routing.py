@@ -177,3 +177,25 @@ def test_a_session_that_signs_its_requests_signs_ours():
         app.run()
         assert app.outcome() == (1, {}, 0)
     assert backend.requests[0].headers["signature"] == "k"
+
+
+def test_a_processor_that_raises_when_asked_what_it_takes_is_a_drop():
+    class Broken(Wrapper):
+        def enabled(self, **about):
+            raise KeyError
+
+    app = Application(Broken(in_memory()[1], lambda record: record))
+    if not hasattr(type(app.logger_provider._multi_log_record_processor), "enabled"):
+        pytest.skip("this SDK does not ask")
+    app.run(2)
+    assert app.outcome(5000) == (0, {"emit_error": 2}, 0)
+
+
+@pytest.mark.parametrize("whole_provider", [False, True])
+def test_a_store_does_not_stand_in_for_an_exporter_that_was_shut_down(whole_provider, tmp_path):
+    _, batch = in_memory()
+    app = Application(batch, store=LocalCaptureStore(tmp_path))
+    (app.logger_provider if whole_provider else batch).shutdown()
+    app.run()
+    emitted, dropped, _ = app.outcome()
+    assert (emitted, sum(dropped.values())) == (0, 1)

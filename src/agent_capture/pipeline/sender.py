@@ -161,11 +161,16 @@ class Sender:
         queues: defaultdict[Destination, list[PendingLog]] = defaultdict(list)
         for _, alike in itertools.groupby(batch, key=lambda outgoing: id(outgoing.settings)):
             group = list(alike)
-            routes = self._router.route([each.pending.log for each in group], group[0].settings.record_exporter)
-            for outgoing, route in zip(group, routes, strict=True):
+            for outgoing, route in zip(group, self._routes(group), strict=True):
                 self._follow(outgoing, route, queues)
         for destination, logs in queues.items():
             destination.put(logs)
+
+    def _routes(self, group: list[_Outgoing]) -> list[Route]:
+        try:
+            return self._router.route([each.pending.log for each in group], group[0].settings.record_exporter)
+        except Exception as error:
+            return [Route(loss=Loss("emit_error", type(error).__name__))] * len(group)
 
     def _follow(self, outgoing: _Outgoing, route: Route, queues: defaultdict[Destination, list[PendingLog]]) -> None:
         pending = outgoing.pending

@@ -22,6 +22,7 @@ from agent_capture.sdk.log_gate import takes_records
 
 _STOCK_PROCESSORS = (logs.BatchLogRecordProcessor, logs.SimpleLogRecordProcessor)
 _FILTERED = Loss("filtered", "a log record processor did not pass it on")
+_SHUT_DOWN = Loss("no_destination", "the log record processors have been shut down")
 _DISABLED = Loss("logger_disabled", f"the logger {RECORD_SCOPE_NAME!r} is switched off")
 
 # The records that are being emitted, each with the stock processors that it has reached and its form there. They are
@@ -75,7 +76,7 @@ class SdkRouter(Router):
         provider = self._find_provider()
         if provider is None:
             return self._fallback
-        return [self._client_of(processor) for processor in _stock_processors(provider)]
+        return [self._client_of(each) for each in _stock_processors(provider) if not logs.is_shut_down(each)]
 
     def route(self, logs_to_send: Sequence[LogData], record_exporter: Any, /) -> list[Route]:
         provider = self._find_provider()
@@ -90,7 +91,8 @@ class SdkRouter(Router):
         processors = logs.log_processors(provider)
         if processors != self._searched_processors:
             # Before the first emit, so that clients are made in the same order in every process.
-            self._sees_exporter = bool(self.clients(None))
+            self.clients(None)
+            self._sees_exporter = bool(_stock_processors(provider))
             self._searched_processors = processors
         return [self._emit(emitter, log) for log in logs_to_send]
 
@@ -109,7 +111,12 @@ class SdkRouter(Router):
 
     def _why_not_taken(self, provider: Any) -> Loss:
         # A store is no excuse for an exporter that could have had the record.
-        return _FILTERED if _stock_processors(provider) else NO_DESTINATION
+        processors = _stock_processors(provider)
+        if not processors:
+            return NO_DESTINATION
+        if all(map(logs.is_shut_down, processors)):
+            return _SHUT_DOWN
+        return _FILTERED
 
     def _emit(self, emitter: logs.Emitter, log: LogData) -> Route:
         key = (log.trace_id, log.span_id, log.timestamp)
@@ -148,10 +155,10 @@ class SdkRouter(Router):
 
 
 def _stock_processors(provider: Any) -> list[Any]:
-    """The SDK's own processors that are live on a provider, also inside wrappers."""
+    """The SDK's own processors on a provider, also inside wrappers."""
     return [
         each
         for processor in logs.log_processors(provider)
         for each in exporters.wrapped_objects(processor, "on_emit")
-        if isinstance(each, _STOCK_PROCESSORS) and not logs.is_shut_down(each)
+        if isinstance(each, _STOCK_PROCESSORS)
     ]
