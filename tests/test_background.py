@@ -5,15 +5,17 @@ import os
 import pytest
 
 from tests.support.programs import program
-from tests.support.receivers import PROTOCOLS, HttpReceiver, receiver
+from tests.support.receivers import HttpReceiver, receiver
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
 QUIET = "import warnings; warnings.simplefilter('ignore')\n"
 
 
-@pytest.mark.parametrize("protocol", PROTOCOLS)
-def test_a_child_uses_no_connection_of_its_parent_and_nothing_is_imported_on_our_threads(protocol, tmp_path):
+@pytest.mark.parametrize(("protocol", "own_exporter"), [("http/protobuf", False), ("grpc", False), ("grpc", True)])
+def test_a_child_uses_no_connection_of_its_parent_and_nothing_is_imported_on_our_threads(
+    protocol, own_exporter, tmp_path
+):
     with receiver(protocol) if protocol == "grpc" else HttpReceiver(keep_alive=True) as backend:
         source = f"""
             import threading
@@ -26,7 +28,8 @@ def test_a_child_uses_no_connection_of_its_parent_and_nothing_is_imported_on_our
             os.environ["OTEL_EXPORTER_OTLP_PROTOCOL"] = {protocol!r}
             trace.set_tracer_provider(TracerProvider())
             store = agent_capture.LocalCaptureStore({str(tmp_path)!r})
-            processor = agent_capture.install(redactor="mask", store=store)
+            exporter = logs.otlp_exporter_class({protocol!r})() if {own_exporter} else None
+            processor = agent_capture.install(redactor="mask", store=store, record_exporter=exporter)
             def run():
                 runs.run(tracer, question="Write to ann@example.com")
                 assert processor.force_flush()

@@ -126,3 +126,18 @@ def test_grpc_errors(code, trailers, outcome, retry_after):
         own.refuse = lambda request: (getattr(grpc.StatusCode, code), "SECRET", trailers)
         reply = connect(own.endpoint, "grpc").export(HELLO)
     assert (reply.outcome, reply.reason, reply.retry_after) == (outcome, f"gRPC {code}", retry_after)
+
+
+@pytest.mark.parametrize(
+    ("code", "details", "outcome"),
+    [
+        ("RESOURCE_EXHAUSTED", "grpc: received message after decompression larger than max 4", Outcome.TOO_LARGE),
+        ("RESOURCE_EXHAUSTED", "gRPC message exceeds maximum size 4: 5", Outcome.TOO_LARGE),
+        ("OUT_OF_RANGE", "Error, decoded message length too large", Outcome.TOO_LARGE),
+        ("RESOURCE_EXHAUSTED", "slow down", Outcome.RETRY),
+    ],
+)
+def test_each_grpc_server_has_its_own_words_for_too_large(code, details, outcome):
+    with receiver("grpc") as own:
+        own.refuse = lambda request: (getattr(grpc.StatusCode, code), details, ())
+        assert connect(own.endpoint, "grpc").export(HELLO).outcome is outcome

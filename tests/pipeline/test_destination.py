@@ -56,12 +56,13 @@ def test_records_are_pending_in_an_outage_and_arrive_once_after_it(app, backend)
     assert (len(backend.records()), app.processor.stats.held_bytes) == (3, 0)
 
 
-def test_a_flush_does_not_cut_retry_after_short():
+@pytest.mark.parametrize(("header", "seconds"), [("0.6", 0.6), ("0.001", 0.25)])
+def test_a_flush_does_not_cut_retry_after_short_and_a_tiny_one_is_no_busy_loop(header, seconds):
     times = []
 
     def refuse(request):
         times.append(time.monotonic())
-        return (429, {"Retry-After": "0.6"}, b"") if len(times) == 1 else None
+        return (429, {"Retry-After": header}, b"") if len(times) == 1 else None
 
     with receiver() as backend:
         backend.refuse = refuse
@@ -69,7 +70,7 @@ def test_a_flush_does_not_cut_retry_after_short():
         app.run()
         while not app.processor.force_flush(50):
             pass
-    assert times[1] - times[0] >= 0.6 and app.outcome() == (1, {}, 0)
+    assert times[1] - times[0] >= seconds and app.outcome() == (1, {}, 0)
 
 
 def test_a_batch_that_is_too_large_is_split_and_only_a_record_that_never_fits_is_lost():

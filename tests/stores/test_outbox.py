@@ -189,3 +189,36 @@ def test_without_room_in_the_outbox_records_wait_in_memory(problem, start, backe
     app = start()
     app.run(2)
     assert (app.outcome(), app.processor.stats.problems) == ((2, {}, 0), {problem: 2})
+
+
+@pytest.mark.parametrize("setting", ["target", "_headers"])
+def test_another_exporters_records_wait_for_one_with_the_same_settings(setting, tmp_path):
+    class Vendor(logs.InMemoryLogRecordExporter):
+        def __init__(self, tenant, is_up):
+            super().__init__()
+            self.is_up = is_up
+            setattr(self, setting, tenant if setting == "target" else {"tenant": tenant})
+
+        def export(self, batch):
+            return super().export(batch) if self.is_up else logs.LogRecordExportResult.FAILURE
+
+    leave_behind(Application(record_exporter=Vendor("a", False), store=LocalCaptureStore(tmp_path)))
+    for tenant, expected in [("b", 0), ("a", 3)]:
+        exporter = Vendor(tenant, True)
+        assert Application(record_exporter=exporter, store=LocalCaptureStore(tmp_path)).processor.force_flush()
+        assert len(exporter.get_finished_logs()) == expected
+
+
+def test_a_batch_that_cannot_be_read_for_a_moment_is_still_sent(start, backend, monkeypatch):
+    read, errors = outbox.Outbox.read, [OSError("too many open files")]
+
+    def read_or_fail(box, batch):
+        if errors:
+            raise errors.pop()
+        return read(box, batch)
+
+    monkeypatch.setattr(outbox.Outbox, "read", read_or_fail)
+    come_back(backend)
+    app = start()
+    app.run()
+    assert (app.outcome(), len(backend.records())) == ((1, {}, 0), 1)

@@ -10,6 +10,7 @@ import copy
 import encodings.idna  # noqa: F401  Python would import it at the first request, on our thread.
 import gzip
 import netrc  # noqa: F401  And so would requests.
+import re
 import time
 import zlib
 from abc import ABC, abstractmethod
@@ -47,6 +48,8 @@ _RETRY_CODES = {
     "RESOURCE_EXHAUSTED",
     "UNAVAILABLE",
 }
+# gRPC has no code for it. These are the words of its C, Go, Java, Node and Rust servers.
+_TOO_LARGE = re.compile("larger than|too large|exceeds (the )?max")
 _COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {"gzip": gzip.compress, "deflate": zlib.compress}
 # These say nothing about who receives a request.
 _PLAIN_HEADERS = {"accept", "accept-encoding", "connection", "content-encoding", "content-type", "user-agent"}
@@ -162,7 +165,7 @@ class HttpClient(Client):
         import opentelemetry.proto.collector.logs.v1.logs_service_pb2  # noqa: F401
 
         all_headers = {name.lower(): value for name, value in (*session.headers.items(), *headers.items())}
-        super().__init__(f"OTLP at {urlsplit(url).netloc.rpartition('@')[2]}", _identity(url, all_headers))
+        super().__init__(f"OTLP at {urlsplit(url).netloc.rpartition('@')[2]}", identity(url, all_headers))
         self._url = url
         self._template = session
         self._options = {"headers": dict(headers), "timeout": timeout, "allow_redirects": False, **tls}
@@ -230,12 +233,12 @@ class GrpcClient(Client):
         compression: grpc.Compression | None = None,
         options: Sequence[tuple[str, Any]] = (),
     ) -> None:
-        import google.rpc.error_details_pb2  # type: ignore[import-untyped,unused-ignore]
-        import google.rpc.status_pb2  # type: ignore[import-untyped,unused-ignore]  # noqa: F401
+        # For one of the SDK's exporters this runs on our thread, so it may import only what that has imported.
+        import google.rpc.error_details_pb2  # type: ignore[import-untyped,unused-ignore]  # noqa: F401
         import grpc._channel  # type: ignore[import-not-found,import-untyped,unused-ignore]  # noqa: F401
         import opentelemetry.proto.collector.logs.v1.logs_service_pb2  # noqa: F401
 
-        super().__init__(f"OTLP at {target.rpartition('@')[2]}", _identity(f"grpc {target}", dict(headers)))
+        super().__init__(f"OTLP at {target.rpartition('@')[2]}", identity(f"grpc {target}", dict(headers)))
         self._target = target
         self._headers = tuple(headers)
         self._credentials = credentials
@@ -280,9 +283,9 @@ class GrpcClient(Client):
         self._channel = None
 
 
-def _identity(address: str, headers: Mapping[str, object]) -> str:
-    """Headers are part of it, since a key or a tenant's name decides whose records these become."""
-    telling = sorted(f"{name}={value}" for name, value in headers.items() if name not in _PLAIN_HEADERS)
+def identity(address: str, headers: Mapping[str, object]) -> str:
+    """Tells destinations apart. Headers count, since a key or a tenant's name decides whose records these become."""
+    telling = sorted(f"{name}={value}" for name, value in headers.items() if str(name).lower() not in _PLAIN_HEADERS)
     return "\n".join([address, *telling])
 
 
@@ -347,21 +350,22 @@ def _read_grpc_error(error: grpc.RpcError) -> Reply:
 
     code = error.code().name
     reason = f"gRPC {code}"
-    if code == "RESOURCE_EXHAUSTED" and "larger than max" in (error.details() or ""):
-        return Reply(Outcome.TOO_LARGE, reason)
     if code not in _RETRY_CODES:
         return Reply(Outcome.REFUSED, reason)
     advice = _retry_info(dict(error.trailing_metadata() or ()))  # type: ignore[arg-type,unused-ignore]
-    if advice is None:
-        return Reply(Outcome.RETRY, reason)
-    return Reply(Outcome.RETRY, reason, retry_after=RetryInfo.FromString(advice).retry_delay.ToMilliseconds() / 1000)
+    if advice is not None:
+        seconds = RetryInfo.FromString(advice).retry_delay.ToMilliseconds() / 1000
+        return Reply(Outcome.RETRY, reason, retry_after=seconds)
+    if code in ("RESOURCE_EXHAUSTED", "OUT_OF_RANGE") and _TOO_LARGE.search((error.details() or "").lower()):
+        return Reply(Outcome.TOO_LARGE, reason)
+    return Reply(Outcome.RETRY, reason, answered=False)
 
 
 def _retry_info(trailers: Mapping[str, Any]) -> bytes | None:
     """The encoded `RetryInfo` of a failed call. The Collector puts it in the status, and other servers beside it."""
-    from google.rpc.status_pb2 import Status  # type: ignore[import-untyped,unused-ignore]
-
-    for detail in Status.FromString(trailers.get("grpc-status-details-bin", b"")).details:
-        if detail.type_url.endswith("/google.rpc.RetryInfo"):
-            return bytes(detail.value)
+    # In the status its type's name is followed by a tag, one byte of length, and the message. The class `Status` could
+    # read that, but the SDK's exporter does not import it.
+    _, found, rest = trailers.get("grpc-status-details-bin", b"").partition(b"/google.rpc.RetryInfo\x12")
+    if found and rest:
+        return bytes(rest[1 : 1 + rest[0]])
     return trailers.get("google.rpc.retryinfo-bin")

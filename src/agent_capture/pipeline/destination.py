@@ -201,7 +201,7 @@ class Destination:
 
     def _send_file(self, box: outbox.Outbox, file: _File) -> None:
         def still_in_file(logs: list[PendingLog]) -> list[PendingLog]:
-            left = box.read(file.path)
+            left = self._logs_in(box, file)
             for pending in logs:
                 if pending.line not in left:
                     pending.receipt(Loss("outbox_removed"))
@@ -218,8 +218,18 @@ class Destination:
             # The file stays, for the next process.
             self._counters.problem("outbox_error", type(error).__name__)
 
+    def _logs_in(self, box: outbox.Outbox, file: _File) -> dict[int, LogData]:
+        """Read a file. If this process wrote it, a failure is likely to pass, as a lack of file descriptors does."""
+        while file.receipts and not (self._closing or self._stopped):
+            try:
+                return box.read(file.path)
+            except OSError as error:
+                self._counters.problem("outbox_error", type(error).__name__)
+                self._retry_now.wait(_FIRST_RETRY_SECONDS)
+        return box.read(file.path)
+
     def _read_file(self, box: outbox.Outbox, file: _File) -> list[PendingLog]:
-        logs = box.read(file.path)
+        logs = self._logs_in(box, file)
         if not file.receipts:
             return [PendingLog(log, self._count_resent, line=line) for line, log in logs.items()]
         for line, receipt in enumerate(file.receipts):
@@ -270,7 +280,7 @@ class Destination:
             self._retry_now.wait(seconds)
             return True
         # A flush does not cut short the time that the receiver has asked for.
-        until = time.monotonic() + min(reply.retry_after, _LONGEST_RETRY_AFTER_SECONDS)
+        until = time.monotonic() + min(max(reply.retry_after, _FIRST_RETRY_SECONDS), _LONGEST_RETRY_AFTER_SECONDS)
         while self._retry_now.wait(until - time.monotonic()) and not self._stopped:
             if may_leave and self._closing:
                 return False

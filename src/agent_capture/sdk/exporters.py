@@ -13,7 +13,15 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from agent_capture.composing import name_of
-from agent_capture.otlp.client import Client, GrpcClient, HttpClient, Outcome, Reply, instrumentation_suppressed
+from agent_capture.otlp.client import (
+    Client,
+    GrpcClient,
+    HttpClient,
+    Outcome,
+    Reply,
+    identity,
+    instrumentation_suppressed,
+)
 from agent_capture.otlp.encoding import LogData
 from agent_capture.sdk import logs
 from agent_capture.settings import values
@@ -22,7 +30,6 @@ logger = logging.getLogger("agent_capture")
 
 _OTLP_PACKAGE = "opentelemetry.exporter.otlp.proto."
 _OTLP_GRPC_PORT = 4317
-_ADDRESS_WORDS = ("endpoint", "url", "host", "port", "address", "path", "topic")
 _SEARCH_DEPTH = 5
 _MAX_MEMBERS = 32
 # An exporter does not say whether a retry may help, and one batch that never can must not hold up the rest for ever.
@@ -112,13 +119,21 @@ class ExporterClient(Client):
 
 
 def _identity_of(exporter: object) -> str:
-    """An unknown exporter's class, with whatever looks like an address in it or in the exporters that it wraps."""
+    """The class and settings of an unknown exporter, and of those that it wraps.
+
+    Any text among them may decide whose records these become: an address, a tenant's name or a key.
+    """
     parts = []
     for each in wrapped_objects(exporter, "export"):
-        parts.append(f"{type(each).__module__}.{type(each).__qualname__}")
+        settings: dict[str, object] = {}
         for name, value in _members(each).items():
-            if isinstance(value, (str, int, os.PathLike)) and name.lower().endswith(_ADDRESS_WORDS):
-                parts.append(f"{name}={value}")
+            last_word = name.lower().rpartition("_")[2]
+            if isinstance(value, (str, os.PathLike)) or (last_word == "port" and isinstance(value, int)):
+                settings[name] = value
+            elif last_word == "headers":
+                with suppress(TypeError, ValueError):
+                    settings.update(dict(value))  # type: ignore[call-overload]
+        parts.append(identity(f"{type(each).__module__}.{type(each).__qualname__}", settings))
     return "\n".join(parts)
 
 
