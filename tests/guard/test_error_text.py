@@ -1,5 +1,6 @@
 import builtins
 import contextvars
+import dataclasses
 import json
 import logging
 import pickle
@@ -192,7 +193,7 @@ def test_many_errors_that_are_logged_together_are_all_known(pipeline, log):
 
 
 @pytest.mark.skipif(sys.version_info < (3, 11), reason="no exception groups")
-def test_a_group_is_known_by_its_members_alone(pipeline, log):
+def test_a_task_groups_own_message_says_nothing(pipeline, log):
     def serve(name, work):
         try:
             with pipeline.tracer().start_as_current_span(name, kind=SpanKind.SERVER):
@@ -293,6 +294,47 @@ def test_a_runs_error_is_cut_in_any_ordinary_spelling(pipeline, message, spell):
     pipeline.assert_no_leak("private words")
 
 
+@dataclasses.dataclass
+class Refusal(Exception):
+    status: int
+    body: str
+
+    def __str__(self):
+        return "Bad Request"
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        OSError(5, f"cannot store {SECRET}"),
+        Refusal(status=400, body=SECRET),
+        UnicodeDecodeError("utf-8", SECRET.encode(), 0, 1, "invalid start byte"),
+        KeyError((7, SECRET)),
+    ],
+    ids=lambda error: type(error).__name__,
+)
+def test_a_repr_that_shows_more_than_the_message_is_cut(pipeline, log, error):
+    log.error("failed: %r", failed_run(pipeline, error))
+    assert pipeline.logs()[0].body == f"failed: {type(error).__name__}(<error text omitted>"
+
+
+def test_an_errors_body_is_cut_where_it_is_logged_as_json(pipeline, log):
+    body = {"error": {"message": SECRET}}
+    failed_run(pipeline, ProviderError(body))
+    log.error("failed: %s", json.dumps(body))
+    assert pipeline.logs()[0].body == "failed: <error text omitted>"
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="no exception groups")
+def test_a_groups_own_message_is_cut_but_not_from_another_group(pipeline, log):
+    log.error("%s", failed_run(pipeline, builtins.ExceptionGroup(f"no answer to {SECRET}", [KeyError(1)])))
+    pipeline.assert_no_leak("private words")
+    failed_run(pipeline, builtins.ExceptionGroup("some of the jobs failed", [KeyError(1)]))
+    other = builtins.ExceptionGroup("some of the jobs failed", [KeyError(2), KeyError(3)])
+    log.error("%s", other, exc_info=other)
+    assert pipeline.logs()[1].body == str(other)
+
+
 def quoting(error):
     return RuntimeError(f"job failed: {error}")
 
@@ -332,11 +374,43 @@ def test_another_exception_just_like_a_runs_is_independent(pipeline, log, make):
     assert (entry.body, entry.attributes["exception.message"]) == (f"checkout failed: {error}", str(error))
 
 
-@pytest.mark.parametrize("message", ["Connection reset by peer", "503 Service Unavailable", "Request timed out."])
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Connection reset by peer",
+        "503 Service Unavailable",
+        "429 Client Error: Too Many Requests",
+        "Error code: 503",
+        "Request timed out.",
+        "Read timed out. (read timeout=2.5)",
+        "timed out waiting for response",
+    ],
+)
 def test_everyday_messages_never_count(pipeline, log, message):
     failed_run(pipeline, OSError(message))
     log.error("payments: %s", message)
     assert pipeline.logs()[0].body == f"payments: {message}"
+
+
+def test_the_repr_of_an_everyday_error_never_counts(pipeline, log):
+    log.error("%r", failed_run(pipeline, ConnectionRefusedError(111, "Connection refused")))
+    assert pipeline.logs()[0].body == "ConnectionRefusedError(111, 'Connection refused')"
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "[Errno 2] No such file or directory: '/srv/{}'",
+        "Client error '404 Not Found' for url 'https://api.example/{}'\nFor more information check: the manual",
+        "404 Client Error: Not Found for url: https://api.example/{}",
+    ],
+)
+def test_a_message_that_begins_with_everyday_words_is_known_by_what_follows(pipeline, log, template):
+    log.error("%s", failed_run(pipeline, OSError(template.format("patients/kim"))))
+    unrelated = [template.format("prices"), "[Errno 2] No such file or directory"]
+    for text in unrelated:
+        log.error("%s", text)
+    assert [entry.body for entry in pipeline.logs()] == ["<error text omitted>", *unrelated]
 
 
 def test_a_short_message_counts_only_in_its_trace_or_with_its_exception(pipeline, log):

@@ -109,6 +109,7 @@ def test_inside_a_run_a_span_keeps_what_is_standard_a_number_or_shared():
         with runs.agent(tracer), tracer.start_as_current_span("check stock", attributes=kept | lost) as span:
             span.add_event("cache miss", {"why": SECRET, "attempt": 2})
             span.add_event(f"looking for {SECRET}")
+            span.add_event("found oncology", {"ward": "oncology"})
             span.add_link(SpanContext(1, 1, True), {"why": SECRET})
             span.set_status(StatusCode.ERROR, SECRET)
     pipeline.assert_no_leak(SECRET)
@@ -116,6 +117,7 @@ def test_inside_a_run_a_span_keeps_what_is_standard_a_number_or_shared():
     assert dict(span.attributes) == kept
     assert [(event.name, dict(event.attributes)) for event in span.events] == [
         ("cache miss", {"attempt": 2}),
+        ("event", {}),
         ("event", {}),
     ]
     assert span.status.status_code is StatusCode.ERROR

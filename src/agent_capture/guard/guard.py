@@ -153,11 +153,13 @@ class Guard:
 
         events = []
         for event in span.events:
+            event_attributes = event.attributes or {}
+            event_edit = edit_attributes(event_attributes, plans, enclosing, search)
             event_name = _without_quotes(event.name, search)
-            if loses_text and not names.is_label(event_name):
-                event_name = "event"
+            if loses_text:
+                event_name = names.ordinary_event_name(event_name, event_edit.originals(event_attributes))
             is_renamed = is_renamed or event_name != event.name
-            events.append(EventEdit(event_name, edit_attributes(event.attributes or {}, plans, enclosing, search)))
+            events.append(EventEdit(event_name, event_edit))
         links = [edit_attributes(link.attributes or {}, plans, enclosing, search) for link in span.links]
 
         removes_description = row is not OTHER and bool(span.status.description)

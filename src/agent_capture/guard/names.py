@@ -79,6 +79,13 @@ def ai_event_name(name: str) -> str:
     return name if not name or is_name(name) else "event"
 
 
+def ordinary_event_name(name: str, removed: Mapping[str, Any]) -> str:
+    """Return the name under which an event is exported from a span that loses its text."""
+    if is_name(name):
+        return name
+    return name if is_label(name) and not _holds_any(name, removed.values()) else "event"
+
+
 def ai_span_name(name: str, kept: Mapping[str, Any], removed: Mapping[str, Any]) -> tuple[str, bool]:
     """Return the name under which an AI span is exported, and whether `name` may stay on later spans unchecked.
 

@@ -24,19 +24,28 @@ _STARTS_PER_GENERATION = 8192
 _PIECE_LENGTH = MIN_TELLING_LENGTH // 2
 _PIECES = re.compile(f"(?s).{{{_PIECE_LENGTH}}}")
 
-# An exception group's own message says nothing of its members, and unrelated groups share it.
-_GROUP_ENDINGS = (" sub-exception)", " sub-exceptions)")
+_GROUP_SUFFIX = r" \(\d+ sub-exceptions?\)$"
+_QUOTE_MARK = r"(?<![A-Za-z])'|'(?![A-Za-z])"
 _QUOTED = r"""(?<![A-Za-z])(["'])(.*?)\1(?![A-Za-z])"""
-_CODE_PREFIX = r"^(?:\[(?:errno|winerror) -?\d+\] |(?:http (?:error )?)?\d{3}:? )"
+_CODE_PREFIX = (
+    r"^(?:\[(?:errno|winerror) -?\d+\] |-?\d{1,3}, '"
+    r"|(?:http |http error |error code: )?\d{3}(?::? |$)(?:(?:client|server) error: )?)"
+)
+# How the operating system, httpx and requests begin a message that goes on with a path or a URL.
+_EVERYDAY_LEAD = r"(?:(?:Client|Server) error ')?(?P<phrase>.{1,80}?)(?:'? for url:? |: (?=['\"]))"
 _TIME_OUT_WORD = (
-    r"the|a|an|request|operation|read|write|connect|connection|socket|handshake|ssl|pool|gateway|context|call|has|was"
-    r"|timed|out|timeout|time-out|deadline|exceeded|expired|reached|error|after|of|in|ms|s|seconds?|[\d.]+m?s?"
+    r"the|a|an|request|response|operation|read(?:ing)?|writ(?:e|ing)|connect(?:ing|ion)?|socket|server|handshake|ssl"
+    r"|pool|gateway|context|call|has|was|timed|out|timeout|time-out|deadline|exceeded|expired|reached|error|waiting"
+    r"|while|after|for|from|to|of|in|ms|s|seconds?|none|\d{1,6}m?s?"
 )
 _COMMON_MESSAGES = (
     "connection error",
     "all connection attempts failed",
     "name or service not known",
     "temporary failure in name resolution",
+    "server disconnected without sending a response",
+    "unhandled errors in a taskgroup",
+    "exceptions from trio nursery",
     "division by zero",
     "list index out of range",
 )
@@ -59,7 +68,8 @@ def quotable(message: str) -> Quotable:
 # Each span that an error passes through reports it three times, and reading it takes about 100 µs.
 @functools.lru_cache(maxsize=32)
 def _quotable(message: str) -> Quotable:
-    if message.endswith(_GROUP_ENDINGS) or is_everyday(message):
+    message = re.sub(_GROUP_SUFFIX, "", message)
+    if is_everyday(message):
         return Quotable(frozenset(), frozenset())
     start = _start_of(message)
     inner = frozenset[str]().union(*map(_spellings, _inner_parts(message)))
@@ -72,11 +82,11 @@ def is_everyday(message: str) -> bool:
     """Return whether this is a message of the operating system, of HTTP or of a time-out, which says nothing more."""
     if len(message) > 2 * _START_LENGTH:
         return False
-    phrase = re.sub(_CODE_PREFIX, "", message.strip().lower()).rstrip(".!")
+    phrase = re.sub(_CODE_PREFIX, "", message.strip().lower()).rstrip(".!'")
     if not phrase or phrase in _everyday_phrases():
         return True
     is_time_out = re.search("time|deadline", phrase) is not None
-    return is_time_out and all(re.fullmatch(_TIME_OUT_WORD, word) for word in phrase.split())
+    return is_time_out and all(re.fullmatch(_TIME_OUT_WORD, word) for word in re.findall(r"[^\s().,:=]+", phrase))
 
 
 @functools.cache
@@ -87,7 +97,12 @@ def _everyday_phrases() -> frozenset[str]:
 
 def _start_of(message: str) -> str:
     """Return the beginning of a message, by which its quotes are known."""
-    start = message.lstrip()[:_START_LENGTH]
+    message, length = message.lstrip(), _START_LENGTH
+    lead = re.match(_EVERYDAY_LEAD, message)
+    if lead and is_everyday(lead["phrase"]):
+        # Unrelated errors begin with the same words, and differ in what follows them.
+        length += lead.end()
+    start = message[:length]
     first_line = start.partition("\n")[0].rstrip()
     return first_line if len(first_line) >= MIN_TELLING_LENGTH else start.rstrip()
 
@@ -109,6 +124,9 @@ def _spellings(text: str) -> set[str]:
     # A single quote is escaped only if the whole message, which this may be the start of, has both kinds.
     escaped = {spell(f'"{text}')[2:-1] for spell in (repr, ascii)}
     once = {text, *escaped, *(each.replace("\\'", "'") for each in escaped), *_in_json(text)}
+    if text.startswith(("{'", "[{'")):
+        # The message is the `str` of an error's body, which may be logged as JSON.
+        once.add(re.sub(_QUOTE_MARK, '"', text))
     return once.union(*map(_in_json, once))
 
 
@@ -169,7 +187,7 @@ class _Generation:
         candidates = [text[position : position + length] for length in lengths]
         start = self.by_shortest.get(text[position : position + _SHORTENED_LENGTH], "")
         shortened = re.split(r"\.\.\.|…", text[position : position + len(start) + 3])[0]
-        if start and start.startswith(shortened):
+        if start and start.startswith(shortened) and not is_everyday(shortened):
             candidates.append(start)
         return candidates
 

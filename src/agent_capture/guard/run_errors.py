@@ -220,14 +220,21 @@ def _all_spellings(messages: Iterable[str]) -> set[str]:
 
 
 def _messages_of(exception: BaseException) -> list[str]:
-    if _members(exception):
-        return []
+    """Return the texts by which an exception may be shown, its message first."""
     messages = []
     with suppress(Exception):
-        messages.append(str(exception))
-        # `repr` and logging bridges show the first argument, which is not always the whole message.
+        # A group's members have messages of their own.
+        is_group = bool(_members(exception))
+        if not is_group:
+            messages.append(str(exception))
+        # Logging bridges show the first argument, which is not always the whole message.
         messages += [argument for argument in exception.args[:1] if isinstance(argument, str)]
         messages += map(str, getattr(exception, "__notes__", ()))
+        if not is_group:
+            # `repr` may show what `str` does not, such as further arguments or the fields of a dataclass.
+            arguments = repr(exception).removeprefix(f"{type(exception).__name__}(").removesuffix(")")
+            if arguments not in map(repr, messages):
+                messages.append(arguments)
     return messages
 
 
