@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import weakref
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
@@ -62,14 +63,16 @@ class Grouping:
     # Most spans are plain children in an open run. These two methods do for them what `add` and `end` do, at a third
     # of the cost, and return False for any other.
 
-    def start_in_run(self, step: TrackedStep, parent_key: SpanKey) -> bool:
-        parent = self.steps.get(parent_key)
+    def start_in_run(self, span: Any) -> bool:
+        parent = self.steps.get(span._parent and span._parent[:2])
         group = None if parent is None else parent.group
         if parent is None or group is None or not group.is_simple_run or len(self.steps) >= _MIN_STEPS:
             return False
-        step.parent, step.group = parent, group
+        key, store, scope = span._context[:2], span._attributes, span._instrumentation_scope._name
+        step = TrackedStep(span, key[1], scope, store._dict, parent, True, store.max_value_len, key=key, group=group)
+        step.handling = id(sys.exc_info()[1])
+        self.steps[key] = step
         parent.children[step] = None
-        self.steps[step.key] = step
         group.is_active = True
         return True
 

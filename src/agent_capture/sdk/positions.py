@@ -58,10 +58,6 @@ class Position(Struct, eq=False):
         self.own_row = own_row
         if own_row < PERHAPS_AI:
             self.in_ai = True
-        self.mark_ancestors()
-
-    def mark_ancestors(self) -> None:
-        """Note on the spans around this one that they enclose AI."""
         outer = self.parent
         while outer is not None and not outer.encloses_ai:
             outer.encloses_ai = True
@@ -133,26 +129,24 @@ class Positions:
 
     def start(self, span: Any, context: Context | None, engine: Engine) -> Position:
         """Give a live span its position."""
-        attributes, guard = span._attributes._dict, engine.guard
-        position = Position(weakref.ref(span), engine, None, id(sys.exc_info()[1]), len(attributes))
+        guard, handling = engine.guard, id(sys.exc_info()[1])
+        signs = guard.keys.signs[tuple(span._attributes._dict)]
+        is_ai = signs.is_ai or guard.scopes[span._instrumentation_scope._name].is_ai
+        parent = None
         if span._parent is not None:
             key = span._parent[:2]
-            parent = position.parent = self._open.get(key) or self.find(key, context, engine)
-            if parent is not None:
-                if parent.depth >= _MAX_DEPTH:
-                    parent.row()
-                    parent.parent, parent.depth = None, 0
-                position.depth, position.in_ai = parent.depth + 1, parent.in_ai
-
-        signs = guard.keys.signs[tuple(attributes)]
-        if signs.is_ai or guard.scopes[span._instrumentation_scope._name].is_ai:
-            position.own_row, position.in_ai = AI, True
-            if position.parent is not None and not position.parent.encloses_ai:
-                position.mark_ancestors()
-        elif signs.content_like or span._links._dq:
-            position.show(guard.own_row(step_of(span)))
-        if not position.in_ai and span._name.startswith(RUN_NAMES):
-            position.show(INSIDE_AI)
+            parent = self._open.get(key) or self.find(key, context, engine)
+        if is_ai and parent and parent.own_row is AI and parent.handling == handling and parent.engine is engine:
+            # Nothing more can be learnt about either of them, so they share a position.
+            position = parent
+        else:
+            position = _new_position(span, engine, parent, handling)
+            if is_ai:
+                position.show(AI)
+            elif signs.content_like or span._links._dq:
+                position.show(guard.own_row(step_of(span)))
+            if not position.in_ai and span._name.startswith(RUN_NAMES):
+                position.show(INSIDE_AI)
 
         # A context keeps its span alive, and so this position, for however long a task outlives that span.
         span._agent_capture_position = self._open[span._context[:2]] = position
@@ -204,11 +198,24 @@ class Positions:
         return position
 
     def _prune(self) -> None:
-        """Forget the spans that were never ended and are gone."""
+        """Forget the spans that were never ended and are gone. Of those that share a position, keep only the row."""
         for key, position in self._open.copy().items():
-            if position.span() is None:
+            span = position.span()
+            if span is None or span._context[:2] != key:
+                if position.own_row is AI:
+                    self._ended[key] = AI
                 self._open.pop(key, None)
         self._prune_at = max(_MIN_PRUNE_AT, 2 * len(self._open))
+
+
+def _new_position(span: Any, engine: Engine, parent: Position | None, handling: int) -> Position:
+    position = Position(weakref.ref(span), engine, parent, handling, len(span._attributes._dict))
+    if parent is not None:
+        if parent.depth >= _MAX_DEPTH:
+            parent.row()
+            parent.parent, parent.depth = None, 0
+        position.depth, position.in_ai = parent.depth + 1, parent.in_ai
+    return position
 
 
 POSITIONS = Positions()

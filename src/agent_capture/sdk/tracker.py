@@ -93,13 +93,14 @@ class Tracker:
         if not is_ai and not span._name.startswith(RUN_NAMES):
             self._ordinary.add(span)
             return
-        grouping, step = self._grouping, TrackedStep.of(span, is_ai)
-        step.handling = id(sys.exc_info()[1])
+        grouping = self._grouping
         with self._lock:
-            if span._parent is None:
-                self._add(step, None, parent_context)
-            elif not grouping.start_in_run(step, span._parent[:2]):
-                self._add(step, self._parent_of(span, parent_context), parent_context)
+            if is_ai and self.turns is None and grouping.start_in_run(span):
+                return
+            step = TrackedStep.of(span, is_ai)
+            step.handling = id(sys.exc_info()[1])
+            parent = None if span._parent is None else self._parent_of(span, parent_context)
+            self._add(step, parent, parent_context)
         if grouping.closed_runs:
             self._hand_over()
         if is_ai and self.turns is not None:
