@@ -23,6 +23,9 @@ _STEPS_PER_RUN = 16
 _MIN_STEPS = 100_000
 # A context that is never detached makes each span a child of the last.
 _MAX_ANCESTORS_ASKED = 64
+# These bound what is done at once under the lock, at about 4 µs a step.
+_MAX_UNCLAIMED = 1024
+_MAX_DESCENDANTS_ASKED = 1024
 
 
 class Grouping:
@@ -37,8 +40,8 @@ class Grouping:
         self.steps: dict[SpanKey, TrackedStep] = {}
         self.runs: OrderedDict[Group, None] = OrderedDict()
         self.closed_runs: list[Group] = []
-        self.runs_leaving = 0
-        """How many closed runs still have their steps in `steps`."""
+        self.runs_leaving: set[Group] = set()
+        """The closed runs that still have their steps in `steps`."""
         self.abandoned_roots: weakref.WeakValueDictionary[SpanKey, object] = weakref.WeakValueDictionary()
         """The spans of abandoned runs, for as long as the application can still end them."""
         self._budget = budget
@@ -124,7 +127,7 @@ class Grouping:
             self._keep_unclaimed(step)
         elif step.parent is group.root and not step.is_plain and self._is_fatal(step, group.root):
             self.abandon(group, None)
-        if self._unclaimed_bytes > self._budget.spare_bytes:
+        if self._unclaimed:
             self._trim_unclaimed()
 
     def close(self, group: Group) -> None:
@@ -134,7 +137,7 @@ class Grouping:
         group.is_bare = self.bare_calls and not group.is_run and self._has_model_call(group)
         if group.is_run or group.is_bare:
             self.closed_runs.append(group)
-            self.runs_leaving += 1
+            self.runs_leaving.add(group)
         else:
             self._let_go(group)
 
@@ -247,7 +250,8 @@ class Grouping:
     def _presume(self, group: Group) -> None:
         """Decide for a root that will never say what it is. With work under it, it was most likely the agent."""
         root = group.root
-        has_ended_runs = any(not step.is_open and self._is_run(step) for step in root.descendants())
+        below = islice(root.descendants(), _MAX_DESCENDANTS_ASKED)
+        has_ended_runs = any(not step.is_open and self._is_run(step) for step in below)
         if self._is_run(root) or (root.children and not has_ended_runs):
             self._confirm(group)
         else:
@@ -326,8 +330,8 @@ class Grouping:
             self._unclaimed_bytes += self._unclaimed[step]
 
     def _trim_unclaimed(self) -> None:
-        """Forget the oldest unclaimed steps. Their children move up."""
-        while self._unclaimed_bytes > self._budget.spare_bytes:
+        """Forget the oldest unclaimed steps, if there are too many. Their children move up."""
+        while self._unclaimed_bytes > self._budget.spare_bytes or len(self._unclaimed) > _MAX_UNCLAIMED:
             step = next(iter(self._unclaimed))
             parent = cast(TrackedStep, step.parent)
             parent.is_incomplete = True

@@ -314,8 +314,7 @@ class Tracker:
             groups, grouping.closed_runs = grouping.closed_runs, []
         for group in groups:
             run = self._run_of(group)
-            with self._lock:
-                grouping.runs_leaving -= 1
+            grouping.runs_leaving.discard(group)
             if group.root.is_ours:
                 self._budget.release(run.size)
                 continue
