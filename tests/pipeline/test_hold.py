@@ -39,9 +39,23 @@ def problems():
     return Counter()
 
 
+class Process(Hold):
+    """Returns the runs that it promotes."""
+
+    def add_run(self, *arguments):
+        kept = []
+        super().add_run(*arguments, kept.append)
+        return kept
+
+    def add_feedback(self, feedback, **options):
+        kept = []
+        super().add_feedback(feedback, kept.append, **options)
+        return kept
+
+
 @pytest.fixture
 def process(tmp_path, problems):
-    return lambda: Hold(tmp_path / "store", lambda reason, detail, count: problems.update({reason: count}))
+    return lambda: Process(tmp_path / "store", lambda reason, detail, count: problems.update({reason: count}))
 
 
 def held_bytes(tmp_path):

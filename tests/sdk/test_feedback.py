@@ -163,6 +163,26 @@ def test_a_process_that_only_gives_feedback_promotes_the_run_before_it_exits(sto
     assert [record.invocation_id for record in asyncio.run(store.list())] == [run_id], done.stderr
 
 
+def test_a_run_whose_promotion_was_killed_is_promoted_by_the_next_process(store):
+    pipeline = holding(store)
+    disliked, _ = answer(pipeline), answer(pipeline)
+    pipeline.close()
+    code = """
+import os, signal, sys, agent_capture as c
+class Dying(c.LocalCaptureStore):
+    async def append(self, record):
+        os.kill(os.getpid(), signal.SIGKILL)
+c.install(store=Dying(sys.argv[1]))
+c.feedback(sys.argv[2], good=False)
+"""
+    assert subprocess.run([sys.executable, "-c", code, store.directory, disliked]).returncode == -9
+    assert asyncio.run(store.list()) == []
+    restarted = holding(store)
+    answer(restarted)
+    assert [record.invocation_id for record in restarted.records()] == [disliked]
+    assert asyncio.run(store.list()) == restarted.records()
+
+
 def test_with_no_set_up_the_event_goes_to_the_global_provider():
     code = """
 from opentelemetry._logs import set_logger_provider

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import time
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -19,7 +20,7 @@ from agent_capture.pipeline.building import record_id
 from agent_capture.pipeline.counters import Counters, Loss
 from agent_capture.pipeline.decision import DroppedError, redact
 from agent_capture.pipeline.destination import PendingLog
-from agent_capture.pipeline.hold import Hold
+from agent_capture.pipeline.hold import Hold, Keep
 from agent_capture.pipeline.sender import Router, Sender, local_store
 from agent_capture.pipeline.worker import Worker
 from agent_capture.settings import Settings
@@ -72,7 +73,8 @@ class FeedbackStage:
         """Hold the record of a run that was not selected."""
         hold = self._hold_for(settings)
         if hold is not None and settings.hold:
-            self._deliver(hold.add_run(record, settings.hold, settings.max_held_bytes), settings)
+            with self._promoting(settings) as keep:
+                hold.add_run(record, settings.hold, settings.max_held_bytes, keep)
 
     def _redact(self, job: _Job, comment: str) -> None:
         if local_store(job.settings) is None and job.settings.record_exporter is None:
@@ -101,7 +103,8 @@ class FeedbackStage:
         feedback, settings = job.feedback, job.settings
         hold = self._hold_for(settings)
         if hold is not None:
-            self._deliver(hold.add_feedback(feedback, is_early=job.is_early), settings)
+            with self._promoting(settings) as keep:
+                hold.add_feedback(feedback, keep, is_early=job.is_early)
         if settings.record_exporter is not None:
             self._send(FEEDBACK_EVENT_NAME, feedback, job)
         if not job.is_own:
@@ -118,14 +121,19 @@ class FeedbackStage:
         pending = PendingLog(log_of(event_name, feedback, self._worker.resource), receipt, None, feedback.run_id)
         self._sender.put(pending, job.settings, stored=local_store(job.settings) is not None)
 
-    def _deliver(self, promoted: Iterable[CaptureRecord], settings: Settings) -> None:
-        """Store and send promoted runs. They were counted as not selected, and perhaps by another process."""
-        for record in promoted:
+    @contextmanager
+    def _promoting(self, settings: Settings) -> Iterator[Keep]:
+        """Yield what stores a promoted run. Sending waits until the block ends, when no held file is locked.
+
+        These runs were counted as not selected, and perhaps by another process.
+        """
+        promoted: list[tuple[CaptureRecord, bool]] = []
+        yield lambda record: promoted.append((record, self._worker.store(record, settings)))
+        for record, stored in promoted:
             service = {"service.name": record.service, "service.version": record.release}
             known = {key: value for key, value in service.items() if value}
             resource = PlainResource({**self._worker.resource.attributes, **known})
             time_ns = _nanoseconds(datetime.fromisoformat(record.captured_at))
-            stored = self._worker.store(record, settings)
             log = self._worker.log_of(record, resource, time_ns, settings)
             log.trace_id, log.span_id = span_ids(record.invocation_id)
             receipt = partial(self._count_loss, "promoted_not_sent")
@@ -142,6 +150,8 @@ class FeedbackStage:
             return None
         if self._hold is None or self._hold.directory != store.directory:
             self._hold = Hold(store.directory, self._counters.problem)
+            with self._promoting(settings) as keep:
+                self._hold.resume(keep)
         return self._hold
 
     # These run on other threads.

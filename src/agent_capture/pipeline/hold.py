@@ -1,7 +1,8 @@
 """What feedback does to a store: it is noted, and if it is bad it makes a held run a record.
 
 Processes that share a store need no other link. One notes feedback and then looks for the held run. Another holds a
-run and then looks for its feedback. Whichever comes second finds the other's line.
+run and then looks for its feedback. Whichever comes second finds the other's line. If that one is killed, the next
+process to start finds both.
 """
 
 from __future__ import annotations
@@ -26,9 +27,12 @@ _REMEMBERED_TRACES = 10_000
 # How far back the records are searched for a run, which decides no more than whether a problem is counted.
 _SEARCHED_RECORDS = 20_000
 
+Keep = Callable[[CaptureRecord], object]
+"""Stores a run that has become a record."""
+
 
 class Hold:
-    """Holds runs in the store at `directory`, and hands back those that bad feedback has made records.
+    """Holds runs in the store at `directory`, and hands those that bad feedback makes records to a `Keep`.
 
     Its methods block on the disk and raise no `OSError`. Call them from one thread. `count_problem` is given a reason,
     a detail without content, and a number.
@@ -41,8 +45,8 @@ class Hold:
         self._log = FeedbackLog(directory)
         self._index = FeedbackIndex()
 
-    def add_run(self, record: CaptureRecord, seconds: float, max_bytes: int) -> list[CaptureRecord]:
-        """Hold a redacted run. Return the records to deliver: this one, if its bad feedback came first."""
+    def add_run(self, record: CaptureRecord, seconds: float, max_bytes: int, keep: Keep) -> None:
+        """Hold a redacted run, or promote it if its bad feedback came first."""
         try:
             given_up = self._held.add(record, seconds, max_bytes)
             if given_up:
@@ -50,14 +54,15 @@ class Hold:
             self._catch_up()
         except OSError as error:
             self._count_problem("hold_error", type(error).__name__, 1)
-            return [record] if self._is_disliked(record.invocation_id) else []
+            if self._is_disliked(record.invocation_id):
+                keep(record)
+            return
         self._index.note_run(record.invocation_id)
-        if not self._is_disliked(record.invocation_id):
-            return []
-        return self._promote(self._find(trace_of(record.invocation_id)))
+        if self._is_disliked(record.invocation_id):
+            self._promote(self._find(trace_of(record.invocation_id)), keep)
 
-    def add_feedback(self, feedback: Feedback, *, is_early: bool = False) -> list[CaptureRecord]:
-        """Note feedback, whose comment is already redacted. Return the held runs that it makes records.
+    def add_feedback(self, feedback: Feedback, keep: Keep, *, is_early: bool = False) -> None:
+        """Note feedback, whose comment is already redacted, and promote the held runs that it dislikes.
 
         With `is_early` its run may still be open, so it is no problem that the store does not have it.
         """
@@ -70,14 +75,26 @@ class Hold:
             self._count_problem("feedback_not_stored", type(error).__name__, 1)
             self._index.add(feedback)
         if feedback.good:
-            return []
+            return
         named = feedback.trace_id if feedback.any_span else feedback.run_id
         runs = self._find(named)
         if any(run.has_expired for run in runs):
             self._count_problem("feedback_expired", "", 1)
         elif not runs and not is_early and not self._has_record(named):
             self._count_problem("feedback_unmatched", "", 1)
-        return self._promote(runs)
+        self._promote(runs, keep)
+
+    def resume(self, keep: Keep) -> None:
+        """Promote the disliked runs that a process left behind when it was killed."""
+        try:
+            self._catch_up()
+            if not self._index:
+                return
+            for run_id in filter(self._is_disliked, self._held.run_ids()):
+                if not self._is_for_another_run(run_id):
+                    self._promote(self._find(run_id), keep)
+        except OSError as error:
+            self._count_problem("hold_error", type(error).__name__, 1)
 
     def delete_expired(self) -> None:
         try:
@@ -104,19 +121,21 @@ class Hold:
             self._count_problem("hold_error", type(error).__name__, 1)
             return []
 
-    def _promote(self, runs: Iterable[HeldRun]) -> list[CaptureRecord]:
-        records = []
+    def _is_for_another_run(self, run_id: str) -> bool:
+        """Whether its feedback, which seems to mean its trace, names another run of that trace."""
+        feedback = self._index.for_run(run_id)
+        if feedback is None or not feedback.any_span or feedback.run_id == run_id:
+            return False
+        return self._has_run(feedback.run_id)
+
+    def _promote(self, runs: Iterable[HeldRun], keep: Keep) -> None:
         for run in runs:
             if run.has_expired or not self._is_disliked(run.run_id):
                 continue
             try:
-                record = self._held.take(run)
+                self._held.take(run, keep)
             except (OSError, ValueError) as error:
                 self._count_problem("hold_error", type(error).__name__, 1)
-            else:
-                if record is not None:
-                    records.append(record)
-        return records
 
     def _has_run(self, run_id: str) -> bool:
         return bool(self._find(run_id)) or self._has_record(run_id)

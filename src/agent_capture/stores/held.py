@@ -7,8 +7,9 @@ So the names sort by age, and both expiry and the size limit are met by deleting
 from __future__ import annotations
 
 import os
+import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,6 +27,7 @@ _FILE_SHARE_OF_LIMIT = 1 / 128
 _MAX_FILE_BYTES = 2 << 20
 # Room is made only when a file is started, so it is made for the current files of this many processes.
 _WRITERS = 8
+_RUN_ID = re.compile(rb'"invocationId":"([0-9a-f-]+)"')
 
 
 class _Line(msgspec.Struct):
@@ -84,16 +86,24 @@ class HeldRuns:
                     found.append(HeldRun(held.record["invocationId"], path, held.expires < time.time()))
         return found
 
-    def take(self, run: HeldRun) -> CaptureRecord | None:
-        """Remove a run and return it. Of several processes that try, one gets it and the others get None."""
+    def run_ids(self) -> Iterator[str]:
+        """Yield the id of each held run. No line is parsed, so an id that a run only quotes is among them."""
+        for path in self._files():
+            with suppress(FileNotFoundError):
+                yield from map(bytes.decode, _RUN_ID.findall(path.read_bytes()))
+
+    def take(self, run: HeldRun, keep: Callable[[CaptureRecord], object]) -> None:
+        """Give a run to `keep`, and only then remove it, so that a kill loses nothing.
+
+        Of several processes that try, one gets it.
+        """
         with suppress(FileNotFoundError), locked(run.path, timeout=WRITER_TIMEOUT_SECONDS, create=False) as file:
             content = file.read()
             for line, held in _lines_with(run.run_id, content):
-                record = CaptureRecord.from_json(held.record)
+                keep(CaptureRecord.from_json(held.record))
                 with atomic_write(run.path) as rest:
                     rest.write(content.replace(line, b""))
-                return record
-        return None
+                return
 
     def delete_expired(self) -> None:
         now = f"{time.time():020.6f}"
