@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from agent_capture.core.record import CaptureRecord
+from agent_capture.core.record import RECORD_EVENT_NAME, CaptureRecord
 from agent_capture.installation import install
 from agent_capture.sdk.logs import InMemoryLogRecordExporter, LoggerProvider, SimpleLogRecordProcessor
 
@@ -55,9 +55,7 @@ class InMemoryCapture:
     @property
     def record_logs(self) -> list[Any]:
         """The `agent_capture.record` log records of every run that has ended. It waits for them."""
-        if not self._closed and not self.processor.force_flush(_FLUSH_TIMEOUT_MILLIS):
-            raise TimeoutError("runs are still being captured: does a rule, redactor or store hang?")
-        return list(self._records.get_finished_logs())
+        return [item for item in self._records_and_feedback() if item.log_record.event_name == RECORD_EVENT_NAME]
 
     @property
     def records(self) -> list[CaptureRecord]:
@@ -69,7 +67,7 @@ class InMemoryCapture:
         __tracebackhide__ = True
         telemetry = self.spans + self.logs
         if in_records:
-            telemetry += self.record_logs
+            telemetry += self._records_and_feedback()
         assert_no_payload(telemetry, *texts)
 
     def clear(self) -> None:
@@ -84,6 +82,11 @@ class InMemoryCapture:
             self._closed = True
             self.tracer_provider.shutdown()
             self.logger_provider.shutdown()
+
+    def _records_and_feedback(self) -> list[Any]:
+        if not self._closed and not self.processor.force_flush(_FLUSH_TIMEOUT_MILLIS):
+            raise TimeoutError("runs are still being captured: does a rule, redactor or store hang?")
+        return list(self._records.get_finished_logs())
 
 
 def assert_no_payload(telemetry: Iterable[Any], *texts: str) -> None:
