@@ -18,6 +18,7 @@ from opentelemetry.sdk.trace import Tracer
 
 from agent_capture import LocalCaptureStore, invocation, tool
 from agent_capture.evals import CaseError
+from agent_capture.evals.replay import hooks
 from agent_capture.testing import InMemoryCapture
 from tests.evals.samples import completed, record
 
@@ -229,6 +230,60 @@ def test_a_tool_that_only_has_a_span_is_stopped_there(case, block):
     with pytest.raises(CaseError, match=r"real=\['refund'\]"), case(tools=[ENTRY]).replay(), block():
         ran.append("refund")
     assert ran == []
+
+
+def wire_money(order, *, express=False):
+    ran.append("wire_money")
+
+
+@pytest.fixture
+def beside_a_framework(case, monkeypatch):
+    """A case whose tool may be a framework's, as far as can be told at the start."""
+    monkeypatch.setattr(hooks, "has_framework", lambda: True)
+    return case(tools=[{**ENTRY, "name": "wire_money"}])
+
+
+def test_a_hand_written_loops_plain_function_is_stopped_as_it_is_entered(beside_a_framework):
+    with pytest.raises(CaseError, match="not in stub="), beside_a_framework.replay(), invocation("support", "Pay"):
+        with trace.get_tracer("pydantic-ai").start_as_current_span("a classifier that runs first"):
+            pass
+        for _ in range(2):
+            with suppress(Exception):
+                wire_money("A-1")
+    assert ran == []
+    wire_money("A-1")
+    assert ran == ["wire_money"]
+
+
+def test_a_graph_node_may_call_a_function_that_is_named_as_a_tool_is(beside_a_framework):
+    with beside_a_framework.replay(), invocation("support", "Pay"):
+        with trace.get_tracer("openinference.instrumentation.langchain").start_as_current_span("node"):
+            wire_money("A-1")
+    assert ran == ["wire_money"]
+
+
+OFFER = [{"type": "function", "function": {"name": "wipe"}}, {"name": "refund"}]
+CALL = {"choices": [{"message": {"name": "bot", "tool_calls": [{"function": {"name": "wipe"}}]}}]}
+
+
+@pytest.mark.parametrize(
+    ("reply", "options", "is_stopped"),
+    [
+        (json.dumps(CALL), {}, True),
+        (f"event: x\r\ndata: {json.dumps(CALL)}\r\n\r\ndata: [DONE]\r\n", {}, True),
+        (json.dumps(CALL), {"tool_choice": OFFER[0]}, False),
+        (json.dumps(CALL).replace("wipe", "refund"), {}, False),
+        (json.dumps({"output": [], "tools": OFFER}), {}, False),
+        (json.dumps({"content": [{"type": "server_tool_use", "name": "wipe"}]}), {}, False),
+    ],
+    ids=["plain", "streamed", "structured answer", "covered", "no call", "hosted"],
+)
+def test_a_hand_written_loop_never_sees_a_call_of_a_tool_that_nothing_covers(case, reply, options, is_stopped):
+    seen = []
+    client = httpx.Client(transport=httpx.MockTransport(lambda request: httpx.Response(200, text=reply)))
+    with suppress(CaseError), case().replay(), client:
+        seen.append(client.post("http://127.0.0.1/v1/x", json={"model": "m", "tools": OFFER, **options}).text)
+    assert seen == ([] if is_stopped else [reply])
 
 
 # Tracing

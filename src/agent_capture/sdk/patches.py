@@ -2,9 +2,7 @@
 
 This file says what is replaced and why, and does the replacing. What a replacement does stands with the feature that
 needs it, which calls `apply`. The gates are no patches: they belong to one provider each, and end with it.
-The patches that last only while a test replays a case are listed in `evals/replay/hooks.py`.
-
-The pytest plug-in replaces more, but only for the length of one replay. Its list is in `evals/replay/hooks.py`.
+The patches that last only while a test replays a case are listed in `evals/replay/hooks/`.
 """
 
 from __future__ import annotations

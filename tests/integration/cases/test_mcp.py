@@ -7,6 +7,7 @@ from pathlib import Path
 
 import agents
 import mcp
+import openai
 import pytest
 from agents.mcp import MCPServerStdio
 from fastmcp.client.transports import StdioTransport
@@ -49,7 +50,10 @@ async def with_bare_client(arguments):
     parameters = mcp.StdioServerParameters(command=sys.executable, args=arguments)
     async with mcp.stdio_client(parameters) as streams, mcp.ClientSession(*streams) as session:
         await session.initialize()
-        return (await session.call_tool("refund", {"order": "A-1"})).content[0].text
+        tools = [{"type": "function", "function": {"name": tool.name}} for tool in (await session.list_tools()).tools]
+        reply = await openai.AsyncOpenAI().chat.completions.create(model="m", messages=[], tools=tools)
+        [call] = reply.choices[0].message.tool_calls
+        return (await session.call_tool(call.function.name, {"order": "A-1"})).content[0].text
 
 
 @pytest.mark.parametrize("client", [with_pydantic_ai, with_adk, with_openai_agents, with_langgraph, with_bare_client])

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Annotated
 
 import agents
+import openai
 import pydantic_ai
 import pytest
 from google.adk.agents import LlmAgent
@@ -18,6 +19,7 @@ from langgraph.prebuilt import InjectedState
 from langgraph.types import Command
 from pydantic import BaseModel
 
+from agent_capture import invocation
 from agent_capture.evals import CaseError
 from tests.evals.samples import completed, record
 from tests.frameworks.rig.mock_model import Call, Reply
@@ -319,3 +321,21 @@ def test_adk_code_is_stopped_before_it_runs(case, model, tmp_path):
     with pytest.raises(CaseError, match="UnsafeLocalCodeExecutor"), case().replay():
         on_adk([], code_executor=UnsafeLocalCodeExecutor())
     assert not (tmp_path / "made").exists()
+
+
+def test_a_frameworks_tool_is_answered_inside_a_hand_written_run_too(case, model, framework):
+    model.load([Reply(calls=(REFUND,)), DONE])
+    with case(tools=[ENTRY]).replay(), invocation("outer", "Refund it"):
+        assert FRAMEWORKS[framework]([refund]) == "Done."
+    assert ran == []
+
+
+@pytest.mark.parametrize("entries", [[], [ENTRY]], ids=["unrecorded", "recorded"])
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_hand_written_loop_beside_the_frameworks_is_stopped_at_the_models_call(case, model, entries, stream):
+    model.load([Reply(calls=(REFUND,))])
+    request = {"model": "m", "messages": [], "tools": [{"type": "function", "function": {"name": "refund"}}]}
+    with pytest.raises(CaseError, match="not in stub="), case(tools=entries).replay():
+        openai.OpenAI(max_retries=0).chat.completions.create(**request, stream=stream)
+        ran.append("whatever the loop calls for refund")
+    assert ran == []

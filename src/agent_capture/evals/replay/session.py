@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from agent_capture.core.record import CaptureRecord
 from agent_capture.evals.case_file import CaseError
 from agent_capture.evals.replay import hooks, stubs, verdict
+from agent_capture.evals.replay.coverage import Coverage
 from agent_capture.evals.replay.model import RecordedModel
 from agent_capture.evals.replay.tools import RecordedTools
 from agent_capture.evals.replay.tracing import Tracing
@@ -47,6 +48,7 @@ class Replay:
         self.case = case
         self.tools: RecordedTools | None = None
         self.model: RecordedModel | None = None
+        self._coverage: Coverage | None = None
         self._refusals: list[str] = []
         self._stubs: list[stubs.Stub] | None = None
         self._tracing: Tracing | None = None
@@ -55,20 +57,22 @@ class Replay:
                 self._stubs = stubs.stubs_of(stub)
             stubbed = [each.name for each in self._stubs or ()]
             self.tools = RecordedTools(case, real_names, stubbed, self._refuse)
+            self._coverage = Coverage(self.tools, hooks.has_framework)
         if model == "recorded":
             self.model = RecordedModel(case, self._refuse)
 
     def __enter__(self) -> Replay:
         if self._tracing is not None or hooks.is_active():
             raise CaseError("one replay runs at a time, and each runs once: call replay() again after this one")
-        if self.tools is not None:
-            hooks.check_coverage(self.tools, has_stub_list=self._stubs is not None)
+        if self._coverage is not None:
+            self._coverage.check_start(has_stub_list=self._stubs is not None)
         with ExitStack() as stack:
             self._tracing = stack.enter_context(Tracing())
-            stack.enter_context(hooks.applied(self._tracing, self.tools, self.model))
-            if self.tools is not None:
+            stack.enter_context(hooks.applied(self._tracing, self._coverage, self.model))
+            if self._coverage is not None:
                 for each in self._stubs or ():
-                    stack.enter_context(each.applied(self.tools))
+                    stack.enter_context(each.applied(self._coverage.tools))
+                stack.callback(self._coverage.close)
             self._undo = stack.pop_all()
         return self
 
@@ -144,8 +148,8 @@ class Replay:
         """Fail the test if the record shows that a tool or the model was reached by a way that no hook covers."""
         if not self.records:
             return
-        if self.tools is not None:
-            self.tools.check_none_escaped(self.record)
+        if self._coverage is not None:
+            self._coverage.check_none_escaped(self.record)
         if self.model is not None and self.record.models and not self.model.requests:
             self._refuse(
                 'model="recorded" answered no call, so another model did. '

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import typing
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -46,24 +46,39 @@ class Stub:
             name = ToolCall.decorated.get(given, given.__name__)
         self.name = name or function.__name__
 
-    @contextmanager
-    def applied(self, tools: RecordedTools) -> Iterator[None]:
+    def applied(self, tools: RecordedTools) -> AbstractContextManager[None]:
         """Answer the function's calls from the case, for the length of a block."""
         if self.name in tools.real:
-            yield
-            return
-        function = self._function
-        code, attributes = function.__code__, dict(vars(function))
-        forwarder = _forwarding_code(function, stand_in(self.name, function, tools))
-        # An agent that is built inside the block still reads the true parameters.
-        vars(function)["__signature__"] = inspect.signature(function)
-        function.__code__ = forwarder
-        try:
-            yield
-        finally:
-            function.__code__ = code
-            if "__signature__" not in attributes:
-                del vars(function)["__signature__"]
+            return nullcontext()
+        return redirected(self._function, stand_in(self.name, self._function, tools))
+
+
+@contextmanager
+def redirected(function: FunctionType, target: AnyFunction) -> Iterator[None]:
+    """Pass the calls of `function` on to `target`, whoever holds it, for the length of a block."""
+    code, had_signature = function.__code__, "__signature__" in vars(function)
+    # An agent that is built inside the block still reads the true parameters.
+    vars(function)["__signature__"] = inspect.signature(function)
+    function.__code__ = _forwarding_code(function, target)
+    try:
+        yield
+    finally:
+        function.__code__ = code
+        if not had_signature:
+            del vars(function)["__signature__"]
+
+
+def copy_of(function: FunctionType) -> FunctionType:
+    """Return a function that does the same, also while `function` is redirected."""
+    copy = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy
+
+
+def makes_command(function: object) -> bool:
+    """Whether a function's code names LangGraph's `Command`, as that of a handoff does."""
+    code = getattr(function, "__code__", None)
+    return code is not None and "Command" in (*code.co_names, *code.co_freevars)
 
 
 def stubs_of(given: Iterable[AnyFunction] | Mapping[str, AnyFunction]) -> list[Stub]:

@@ -6,7 +6,9 @@ import ast
 import builtins
 import copy
 import re
+import site
 import sys
+import sysconfig
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -14,7 +16,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from agent_capture.core.json_values import as_text, load_json
-from agent_capture.core.record import CaptureRecord
 from agent_capture.evals.case_file import CaseError, ToolEntry
 from agent_capture.evals.writing import encode
 from agent_capture.manual import content
@@ -26,6 +27,7 @@ Refuse = Callable[[str], CaseError]
 """Notes why the test must fail, and returns an error to raise."""
 
 _CLASS_AND_MESSAGE = re.compile(r"([A-Za-z_][\w.]*)(?:: ?(.*))?", re.DOTALL)
+_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), *site.getsitepackages())
 
 
 class RecordedToolError(Exception):
@@ -46,8 +48,6 @@ class RecordedTools:
         self.refuse = refuse
         self.answered: Counter[str] = Counter()
         """How many calls of each tool were answered from the case."""
-        self.saw_framework = False
-        """A framework that the hooks cover has made a span."""
         self._unused = list(case.tools)
         self._lock = threading.Lock()
 
@@ -74,14 +74,6 @@ class RecordedTools:
         __tracebackhide__ = True
         if name not in self.real:
             raise self.refuse(f"{name!r} is {kind}. It was stopped. To let it run, pass real=[{name!r}]")
-
-    def check_none_escaped(self, record: CaptureRecord) -> None:
-        """Refuse a run in which a hand-written loop called a recorded tool that nothing stood in for."""
-        if self.saw_framework:
-            return
-        escaped = {call.name for call in record.tool_calls if not call.error} - self.real - set(self.answered)
-        for name in sorted(escaped & {entry.name for entry in self.case.tools}):
-            self.refuse(f"the tool {name!r} RAN, as the replay could not reach it. Name its function in stub=[...]")
 
     def _take_entry(self, name: str, spellings: list[Any]) -> ToolEntry | None:
         """The first matching entry that is unused, or else the last that matches."""
@@ -122,7 +114,7 @@ def _loaded_exception(name: str) -> type[Exception] | None:
     found = [kind for kind in _subclasses(Exception) if kind.__name__ == short_name]
 
     def rank(kind: type) -> tuple[bool, ...]:
-        return kind.__module__ == module, kind.__module__ == builtins.__name__, _is_the_applications(kind)
+        return kind.__module__ == module, kind.__module__ == builtins.__name__, is_the_applications(kind)
 
     return max(found, key=rank, default=None)
 
@@ -134,9 +126,13 @@ def _subclasses(kind: type[Exception]) -> Iterator[type[Exception]]:
             yield from _subclasses(subclass)
 
 
-def _is_the_applications(kind: type) -> bool:
-    file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
-    return bool(file) and not file.startswith((sys.prefix, sys.base_prefix))
+def is_the_applications(definition: Callable[..., Any]) -> bool:
+    """Whether a class or function is the user's own, and no installed package's."""
+    module = definition.__module__ or ""
+    file = getattr(sys.modules.get(module), "__file__", None)
+    if not file or module.startswith("agent_capture."):
+        return False
+    return not file.startswith(_LIBRARY_FOLDERS)
 
 
 class _StandInError(Exception):
