@@ -4,6 +4,8 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 export UV_NATIVE_TLS ?= 1
+# Many tests start a process, which would compile the package anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 SDK_VERSIONS := 1.39 1.43 1.45
 
