@@ -184,3 +184,18 @@ def test_recordings_give_the_records_of_replay_in_any_order_and_no_canary_passes
     waiting.after(TIMEOUT)
     replayed = Replay(waiting.settings).records(SortedTraces(Source(files)))
     assert sorted(waiting.records, key=lambda each: each.id) == sorted(replayed, key=lambda each: each.id)
+
+
+@pytest.mark.parametrize(("scenario", "order"), json.loads((RECORDINGS / "otlp/arrivals.json").read_text()).items())
+def test_spans_and_logs_in_the_order_in_which_they_really_came(scenario, order):
+    files = {signal: RECORDINGS / f"otlp/{scenario}.{signal}.jsonl" for signal in ("traces", "logs")}
+    lines = {signal: iter(file.read_bytes().splitlines()) for signal, file in files.items()}
+    waiting = Waiting()
+    request_guard = RequestGuard(waiting.guard, (), pytest.fail)
+    for signal in order.split():
+        guarded = request_guard.apply(signal, JSON, next(lines[signal]))
+        assert b"CANARY" not in guarded.body.replace(b"CANARYUSER", b"")
+        waiting.traces.add(guarded.originals, waiting.now)
+        waiting.after(1)
+    waiting.after(QUIET)
+    assert waiting.records == list(Replay(waiting.settings).records(SortedTraces(Source(list(files.values()))))) != []
