@@ -12,6 +12,8 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from agent_capture.guard.guard import Guard
+from agent_capture.otlp.client import Outcome, connect
+from agent_capture.otlp.encoding import LogData, PlainResource
 from agent_capture.otlp.gateway import http_listener
 from tests.cli.samples import agent, log, logs, pairs, record, record_log, span, tool, traces
 from tests.support.gateway import JSON, PROTOBUF, RunningGateway, encoded, fetch
@@ -234,6 +236,29 @@ def test_stalled_clients_give_way_to_one_that_sends(backend):
         large = logs(log("word " * 60_000))
         assert export_by_grpc(gateway, encoded(traces(span(1, "a" * 300_000, {})))) == b""
         assert gateway.send(large).status == 200
+
+
+def test_the_oldest_silent_connections_are_closed_but_not_one_that_is_sending(backend, monkeypatch):
+    monkeypatch.setattr(http_listener, "_MAX_IDLE_CONNECTIONS", 3)
+    with RunningGateway(backend.endpoint) as gateway, ExitStack() as stack:
+        sending = stack.enter_context(stalled_upload(gateway, 1))
+        backend.wait_for(lambda _: gateway.metrics()["held_bytes"])
+        silent = [stack.enter_context(socket.create_connection(("127.0.0.1", gateway.port), 60)) for _ in range(6)]
+        for _ in range(2):
+            assert gateway.post("traces", b"").status == 200
+        assert silent[0].recv(1) == b""
+        sending.sendall(b"\0")
+        assert b" 400 " in sending.recv(100)
+
+
+def test_our_own_grpc_client_learns_that_a_request_is_too_large(backend):
+    backend.refuse = lambda request: (413, {}, b"")
+    with RunningGateway(backend.endpoint, grpc=True, max_request_bytes=1000) as gateway:
+        client = connect(f"http://127.0.0.1:{gateway.grpc_port}", "grpc")
+        for size in (10, 2000):
+            reply = client.export([LogData("e", "x" * size, {}, PlainResource({}), 1, size)])
+            assert reply.outcome is Outcome.TOO_LARGE
+        client.close()
 
 
 def test_a_stalled_upload_is_given_up(gateway, monkeypatch):

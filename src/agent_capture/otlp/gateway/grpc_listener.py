@@ -71,7 +71,7 @@ class GrpcListener:
         self._gateway.answers[signal, answer.status] += 1
         if answer.status != 200:
             code = _CODES.get(answer.status, grpc.StatusCode.INVALID_ARGUMENT)
-            await context.abort(code, answer.reason or f"the next hop answered: HTTP {answer.status}")
+            await context.abort(code, answer.reason or _next_hops_refusal(answer.status))
         return answer.body if answer.content_type == PROTOBUF else b""
 
     async def _receive(
@@ -83,7 +83,14 @@ class GrpcListener:
         try:
             body = await asyncio.wait_for(anext(messages), UPLOAD_SECONDS)
         except StopAsyncIteration:
-            return Answer(413, f"no message of at most {self._gateway.max_request_bytes} bytes came")
+            return Answer(413, f"the message is missing, or larger than {self._gateway.max_request_bytes} bytes")
         except asyncio.TimeoutError:
             return unavailable("the request took too long to arrive")
         return self._gateway.guard(signal, PROTOBUF, body)
+
+
+def _next_hops_refusal(status: int) -> str:
+    if status == 413:
+        # Only these words tell a client to split the request, and not to retry it.
+        return "the request is too large for the next hop"
+    return f"the next hop answered: HTTP {status}"

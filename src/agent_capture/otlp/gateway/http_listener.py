@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import gzip
 import logging
+import os
 import ssl
 import zlib
 from io import BytesIO
@@ -19,6 +20,8 @@ from agent_capture.otlp.gateway.gateway import REQUEST_BYTES, UPLOAD_SECONDS, Ga
 from agent_capture.otlp.gateway.guarding import JSON, PROTOBUF, Signal
 
 _GRACE_SECONDS = 12.0
+_HANDSHAKE_SECONDS = 10.0
+_MAX_IDLE_CONNECTIONS = 1024
 _BUSY = unavailable("the gateway is busy")
 
 # aiohttp's complaints about a bad request quote it, headers and all.
@@ -39,6 +42,12 @@ class HttpListener:
         self._gateway = gateway
         self._uploads: dict[StreamReader, int] = {}
         """The bodies that are being received, oldest first, and the bytes that each holds."""
+        self._serving: set[web.RequestHandler] = set()
+        """The connections that have an export request in progress."""
+        self._max_idle = _MAX_IDLE_CONNECTIONS
+        if hasattr(os, "sysconf"):
+            self._max_idle = min(self._max_idle, os.sysconf("SC_OPEN_MAX") // 4)
+        self._server: asyncio.Server | None = None
         gateway.give_up_oldest_upload = self._give_up_oldest
         application = web.Application()
         application.router.add_post("/v1/{signal:traces|logs|metrics}", self._export)
@@ -51,14 +60,28 @@ class HttpListener:
     async def start(self, host: str, port: int, tls: ssl.SSLContext | None) -> int:
         """Listen, and return the port."""
         await self._runner.setup()
-        await web.TCPSite(self._runner, host, port, ssl_context=tls).start()
-        return int(self._runner.addresses[0][1])
+        self._server = await asyncio.get_running_loop().create_server(
+            self._accept, host, port, ssl=tls, ssl_handshake_timeout=_HANDSHAKE_SECONDS if tls else None
+        )
+        return int(self._server.sockets[0].getsockname()[1])
 
     async def stop(self) -> None:
         """Stop listening, and answer the requests that have been received."""
+        if self._server is not None:
+            self._server.close()
         for stream in list(self._uploads):
             self._give_up(stream, unavailable("the gateway is shutting down"))
         await self._runner.cleanup()
+
+    def _accept(self) -> web.RequestHandler:
+        """Take a new connection, and close the oldest idle ones. Silent clients must not use up the open files."""
+        server = cast(web.Server, self._runner.server)
+        connections = server.connections
+        if len(connections) > self._max_idle:
+            idle = [each for each in connections if each.connected and each not in self._serving]
+            for connection in idle[: -self._max_idle]:
+                connection.force_close()
+        return server()
 
     async def _health(self, request: web.Request) -> web.Response:
         return web.Response(text="ok\n")
@@ -74,6 +97,13 @@ class HttpListener:
         return web.Response(text="".join(lines))
 
     async def _export(self, request: web.Request) -> web.Response:
+        self._serving.add(request.protocol)
+        try:
+            return await self._answer(request)
+        finally:
+            self._serving.discard(request.protocol)
+
+    async def _answer(self, request: web.Request) -> web.Response:
         signal = cast(Signal, request.match_info["signal"])
         content_type = JSON if request.content_type == JSON else PROTOBUF
         try:
