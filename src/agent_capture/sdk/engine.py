@@ -201,7 +201,8 @@ class Engine:
         if self.settings.enabled:
             # The application may have loaded its variables after `install()`.
             self._router.prepare(self.settings.record_exporter)
-        self.pipeline.start()
+        with self.counters.lock:
+            self.pipeline.start()
 
     def _sweep(self) -> None:
         self.tracker.sweep()

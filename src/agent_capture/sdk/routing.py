@@ -67,8 +67,8 @@ class SdkRouter(Router):
             patch.apply(_taking_records_off)
         names = exporters.chosen_exporters()
         if self._find_provider() is None and names != self._fallback_names:
-            self._fallback_names = names
             self._fallback = exporters.clients_from_environment()
+            self._fallback_names = names
 
     def clients(self, record_exporter: Any) -> Sequence[Client]:
         if record_exporter is not None:
