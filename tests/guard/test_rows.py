@@ -4,6 +4,7 @@ import contextvars
 import gc
 import logging
 from contextlib import nullcontext, suppress
+from unittest import mock
 
 import pytest
 from opentelemetry import propagate, trace
@@ -195,6 +196,17 @@ def test_a_job_that_starts_after_its_run_has_ended_is_inside_it(carry):
     pipeline.assert_no_leak(SECRET)
 
 
+def test_a_job_keeps_what_it_shares_with_a_request_that_is_long_gone(monkeypatch):
+    monkeypatch.setenv("OTEL_AGENT_CAPTURE_ENABLED", "false")
+    pipeline = Pipeline()
+    with pipeline.tracer().start_as_current_span("POST /chat", attributes={"tenant": "north"}):
+        with runs.agent(pipeline.tracer()):
+            start = by_context(pipeline.tracer())
+    gc.collect()
+    start({"tenant": "north", "query": SECRET}).end()
+    assert dict(pipeline.span("job").attributes) == {"tenant": "north"}
+
+
 def test_a_task_is_inside_its_run_however_many_spans_have_ended_since(monkeypatch):
     monkeypatch.setattr(positions, "_ENDED_PER_GENERATION", 2)
     pipeline = Pipeline()
@@ -251,6 +263,22 @@ def test_one_line_for_each_scope_names_the_keys_and_no_value(caplog):
     shop, depot = caplog.messages
     assert "'shop': note." in shop and "'depot': note." in depot and "keep_attributes" in shop
     assert "private" not in caplog.text
+
+
+def test_that_line_passes_a_logging_bridge_that_refuses_to_recurse():
+    pipeline, is_emitting = Pipeline(), contextvars.ContextVar("is_emitting", default=False)
+
+    class Bridge(logging.Handler):
+        def emit(self, record):
+            if not is_emitting.get():
+                token = is_emitting.set(True)
+                pipeline.logger(record.name).emit(body=record.getMessage(), attributes={"user.prompt": SECRET})
+                is_emitting.reset(token)
+
+    with mock.patch.object(logging.root, "handlers", [Bridge()]):
+        logging.getLogger("shop").warning("asked")
+    assert sum("'shop': user.prompt." in entry.body for entry in pipeline.logs()) == 1
+    pipeline.assert_no_leak(SECRET)
 
 
 def test_keep_attributes_brings_a_key_back_whole_and_it_is_no_sign(caplog):
@@ -356,3 +384,12 @@ def test_with_guard_all_every_log_record_loses_its_exceptions_text():
         "order 7 has shipped",
     ]
     assert pipeline.logs()[0].attributes["exception.stacktrace"] == "\tat com.acme.Bot.ask(Bot.java:7)"
+
+
+@pytest.mark.parametrize("place", ["body", "attributes"])
+def test_with_guard_all_a_stack_trace_is_found_under_any_key(place):
+    pipeline = Pipeline(guard="all")
+    error = {"err.message": SECRET, "err.stack": f"Error: {SECRET}\n    at ask (/app/bot.js:7:1)"}
+    pipeline.logger().emit(**{place: {"order": "A-7", **error}})
+    pipeline.assert_no_leak(SECRET)
+    assert getattr(pipeline.logs()[0], place)["order"] == "A-7"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import logging
 from collections.abc import Iterable, Sequence
 
@@ -209,8 +210,10 @@ class Guard:
             edit = edit_attributes(attributes, self.keys.plans[AI])
             return LogEdit(names.ai_event_name(log.event_name), edit, True, None)
 
-        if self.everywhere and isinstance(log.body, str) and values.has_frames(log.body):
-            messages += stack_messages(log.body)
+        if self.everywhere:
+            # A structured logger puts the stack trace under a key of its own choice.
+            for stack in values.stacks_in((log.body, attributes)):
+                messages += stack_messages(stack)
         loses_error = inside_ai or self.everywhere
         if loses_error:
             self.errors.note_messages(messages, trace_id)
@@ -239,7 +242,9 @@ class Guard:
         shown = sorted(filter(names.is_label, set(keys) - standard.ERROR_TEXT_KEYS))
         if shown:
             self._reported_scopes.add(scope)
-            logger.warning(
+            # A logging bridge may be in the middle of a record, and in that context it would drop this one.
+            contextvars.Context().run(
+                logger.warning,
                 "agent_capture: the guard removes text that may be a user's from these attributes of the scope %r: %s. "
                 "To keep one whole, name it in keep_attributes.",
                 scope,

@@ -1,6 +1,7 @@
 """The part of a URL, a database statement or a stack trace that holds no content."""
 
 import re
+from collections.abc import Iterator, Mapping
 from urllib.parse import urlsplit
 
 from agent_capture.readers.base import words
@@ -9,6 +10,7 @@ PYTHON_STACK_HEADER = "Traceback (most recent call last):"
 
 _MAX_STATEMENT = 4096
 _MAX_FRAME = 1000
+_MAX_DEPTH = 8
 
 # In these databases "..." is always an identifier.
 _QUOTING_IDENTIFIERS = words(
@@ -125,9 +127,15 @@ def frames_only(stack: str, message: object = None, error_type: object = None) -
     return "\n".join(lines)
 
 
-def has_frames(text: str) -> bool:
-    """Return whether `text` holds a stack trace."""
-    return "\n" in text and any(map(_is_frame, text.splitlines()))
+def stacks_in(value: object, depth: int = _MAX_DEPTH) -> Iterator[str]:
+    """Yield the texts that hold a stack trace, in a value and in its lists and maps."""
+    if isinstance(value, str):
+        if "\n" in value and any(map(_is_frame, value.splitlines())):
+            yield value
+    elif depth > 0 and isinstance(value, (list, tuple, Mapping)):
+        items = value.values() if isinstance(value, Mapping) else value
+        for item in items:
+            yield from stacks_in(item, depth - 1)
 
 
 def messages_in_stack(stack: str) -> list[re.Match[str]]:

@@ -50,6 +50,8 @@ class Position(Struct, eq=False):
     in_ai: bool = False
     """It is known to be AI telemetry, or to be under some."""
     encloses_ai: bool = False
+    final_attributes: Mapping[str, Any] | None = None
+    """Those of an ordinary span that has ended, and has exported them. A task that it has started may share some."""
 
     def show(self, own_row: Row) -> None:
         """Take note of what the span shows. A sign of AI is never taken back."""
@@ -112,6 +114,8 @@ class Position(Struct, eq=False):
             span = outer.span()
             if outer.in_ai:
                 found.clear()
+            elif outer.final_attributes is not None:
+                found.append(outer.final_attributes)
             elif span is not None and outer.own_row is OTHER:
                 found.append(span._attributes._dict)
             outer = outer.parent
@@ -188,6 +192,8 @@ class Positions:
             self._ended[key] = row
             if len(self._ended) > _ENDED_PER_GENERATION:
                 self._ended_earlier, self._ended = self._ended, {}
+        elif row > PERHAPS_AI:
+            position.final_attributes = span._attributes._dict
         self._open.pop(key, None)
         return position, row
 
