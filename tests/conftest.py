@@ -3,6 +3,7 @@ import os
 import pytest
 
 from agent_capture.sdk.positions import RUN_ERRORS
+from agent_capture.sdk.providers import followers
 from tests.support.pipeline import open_pipelines
 
 try:
@@ -30,3 +31,10 @@ def _isolated(monkeypatch):
 def _no_earlier_errors():
     """The guard follows a run's error through the whole process, and so would follow it into the next test."""
     RUN_ERRORS.__init__()
+
+
+@pytest.fixture(autouse=True)
+def _no_lasting_set_up(monkeypatch):
+    """A set-up that was given no provider guards all others for good, and so would guard the next test's."""
+    monkeypatch.setattr(followers, "of_traces", followers.of_traces)
+    monkeypatch.setattr(followers, "of_logs", followers.of_logs)
