@@ -4,7 +4,6 @@ Then the issues of the support example, whose records it keeps in `demo-output/`
 and no key or network.
 """
 
-import argparse
 import os
 import shutil
 import subprocess
@@ -22,19 +21,6 @@ from agent_capture.demo import present, script
 
 EXAMPLES = Path(__file__).resolve().parent
 OUTPUT = EXAMPLES.parent / "demo-output"
-
-# Rich's own template fetches a font from the web.
-SVG = """\
-<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}">
-<style>
-text {{ font: {char_height}px Menlo, "DejaVu Sans Mono", Consolas, monospace }}
-{styles}
-</style>
-<defs>{lines}</defs>
-{chrome}
-<g transform="translate({terminal_x}, {terminal_y})">{backgrounds}{matrix}</g>
-</svg>
-"""
 
 
 def scripted_model(messages, info):
@@ -80,11 +66,6 @@ def show_issues(console):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--svg", metavar="FILE", help="also save the output as a picture")
-    picture = parser.parse_args().svg
-    console = Console(record=True, width=120) if picture else Console()
+    console = Console()
     present("a Pydantic AI agent", support_agent, console)
-    if picture:
-        console.save_svg(picture, title="make demo", code_format=SVG, unique_id="demo")
     show_issues(console)

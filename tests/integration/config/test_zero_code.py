@@ -2,7 +2,6 @@ import json
 import re
 from functools import partial
 from pathlib import Path
-from xml.etree import ElementTree
 
 import pytest
 import yaml
@@ -276,12 +275,9 @@ def test_langfuse_as_a_trusted_processor(script, launch, backend, vendor, separa
     assert "main-secret" not in str(separate.requests[0].headers)
 
 
-def test_the_demo(launch, tmp_path):
+def test_the_demo(launch):
     demo = Path(__file__).parents[3] / "examples" / "demo.py"
-    printed = launch(f"python {demo} --svg demo.svg && echo the application ran to its end").stdout
+    printed = launch(f"python {demo} && echo the application ran to its end").stdout
     assert printed.count("The record") == 3 and "failed (ModelHTTPError)" in printed and "(error)" in printed
     sent, exported, recorded = map(int, re.findall(r"^  the \d+ .* (\d+)$", printed, re.MULTILINE))
     assert sent > 0 == exported == recorded
-    picture = ElementTree.parse(tmp_path / "demo.svg").getroot()
-    assert "ModelHTTPError" in "".join(picture.itertext())
-    assert re.findall(r"\w+://[^\"]*", (tmp_path / "demo.svg").read_text()) == ["http://www.w3.org/2000/svg"]
