@@ -16,6 +16,8 @@ NON_CONTENT_KEYS = frozenset(
         code.column code.column.number thread.id thread.name process.pid process.executable.name process.exit.code
         server.address server.port client.address client.port url.scheme url.template url.domain url.port
         user_agent.original user_agent.name user_agent.version dns.question.name
+        source.address source.port destination.address destination.port host.name host.id container.id container.name
+        k8s.cluster.name k8s.namespace.name k8s.pod.name otel.library.name otel.library.version
         tls.cipher tls.established tls.protocol.name tls.protocol.version
         jsonrpc.request.id jsonrpc.protocol.version message.id message.type
         graphql.operation.name graphql.operation.type
@@ -41,7 +43,10 @@ NON_CONTENT_KEYS = frozenset(
         """,
         "net.",
     )
-    + words("transport type protocol.name protocol.version peer.address peer.port local.address local.port", "network.")
+    + words(
+        "transport type protocol.name protocol.version peer.address peer.port local.address local.port connection.type",
+        "network.",
+    )
     + words(
         """
         system system.name service method status_code response.status_code grpc.status_code connect_rpc.error_code
@@ -62,6 +67,7 @@ NON_CONTENT_KEYS = frozenset(
         system system.name namespace name user instance.id collection.name sql.table mongodb.collection
         cassandra.table cosmosdb.container stored_procedure.name operation operation.name operation.batch.size
         response.status_code response.returned_rows redis.database_index client.connection.pool.name
+        cassandra.consistency_level cosmosdb.operation_type elasticsearch.cluster.name mssql.instance_name
         """,
         "db.",
     )
@@ -97,6 +103,7 @@ CONTENT_PREFIXES = words(
     url.path url.query url.fragment url.extension http.target http.request.header. http.response.header.
     http.request.body.content http.response.body.content
     db.query.parameter. db.operation.parameter. db.elasticsearch.path_parts. graphql.document
+    rpc.request.header. rpc.response.header. rpc.response.trailer.
     rpc.request.metadata. rpc.response.metadata. rpc.grpc.request.metadata. rpc.grpc.response.metadata.
     messaging.kafka.message.key messaging.rabbitmq.destination.routing_key aws.s3.key aws.s3.copy_source
     user.email user.full_name user.name user.roles enduser.role enduser.scope
