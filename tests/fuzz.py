@@ -103,7 +103,7 @@ def error_quotes(data):
     errors.note_exception(ValueError(message), 1)
     search = errors.search(1, run_errors.described_messages(message), ())
     line = before + message + after
-    kept = search.cut(line).removesuffix(run_errors.OMITTED)
+    kept = search.cut(line).removesuffix(values.OMITTED)
     assert line.startswith(kept)
     is_telling = len(message.strip()) >= 40 and not quotes.is_everyday(message) and len(before) < 4000
     assert not is_telling or message not in kept

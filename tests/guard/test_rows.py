@@ -380,7 +380,7 @@ def test_with_guard_all_every_log_record_loses_its_exceptions_text():
     pipeline.logger().emit(body="order 7 has shipped")
     assert [entry.body for entry in pipeline.logs()] == [
         "failed [<error text omitted>",
-        "it broke\nError: <error text omitted>",
+        "it broke\n<error text omitted>\n    at ask (/app/bot.js:7:1)",
         "order 7 has shipped",
     ]
     assert pipeline.logs()[0].attributes["exception.stacktrace"] == "\tat com.acme.Bot.ask(Bot.java:7)"
@@ -393,3 +393,21 @@ def test_with_guard_all_a_stack_trace_is_found_under_any_key(place):
     pipeline.logger().emit(**{place: {"order": "A-7", **error}})
     pipeline.assert_no_leak(SECRET)
     assert getattr(pipeline.logs()[0], place)["order"] == "A-7"
+
+
+@pytest.mark.parametrize(
+    ("before", "error"),
+    [
+        ("", f"Error\n{SECRET}"),
+        ("request failed ", f"TypeError: cannot use {SECRET}"),
+        ("", f"Error [ERR_INVALID_ARG]: {SECRET}"),
+        ("oops\n", f"acme.HttpException: Not Found\n{SECRET}"),
+        ("", f"Refused\n{SECRET}\nat Berlin (10:30)\ncustomer.delete()"),
+    ],
+)
+def test_with_guard_all_only_the_frames_of_a_stack_trace_in_a_body_stay(before, error):
+    pipeline, frame = Pipeline(guard="all"), "    at ask (/app/bot.js:7:1)"
+    guarded = f"{before}<error text omitted>\n{frame}"
+    for body in (f"{before}{error}\n{frame}", guarded):
+        pipeline.logger().emit(body=body)
+    assert [entry.body for entry in pipeline.logs()] == [guarded, guarded]

@@ -52,13 +52,15 @@ def test_sql_has_question_marks_for_literals_or_goes(system, statement, masked):
         "\tat com.acme.Bot$Builder.build(Bot.kt:96)",
         "\tat java.base/java.lang.Thread.run(Unknown Source) ~[na:na]",
         "   at Acme.Bot.Ask(String question, Int32 tries) in /src/Bot.cs:line 12",
-        "main.(*Bot).Ask(0xc000010000, {0x4b2f1a, 0x5})",
+        "main.(*Bot).Ask(0xc000010000, {0x4b2f1a, 0x5})\n\t/src/bot.go:9 +0x1d",
         "\t/src/bot.go:12 +0x1d",
         "\tfrom /app/bot.rb:12:in 'Bot#ask'",
     ],
 )
 def test_only_lines_that_are_wholly_a_frame_stay(frame):
-    prose = ["Error: kim", "    at kim's house (on Monday)", "  at 10:30:00", f"{frame} said kim", f"kim said {frame}"]
+    prose = ["Error: kim", "    at kim's house (on Monday)", "  at 10:30:00", "at home (10:30)", "kim.delete()"]
+    for line in frame.splitlines():
+        prose += [f"kim said {line}", f"{line} said kim"]
     assert frames_only("\n".join([*prose, frame, "\t... 3 more", "Caused by: kim"])) == frame
 
 

@@ -210,10 +210,10 @@ class Guard:
             edit = edit_attributes(attributes, self.keys.plans[AI])
             return LogEdit(names.ai_event_name(log.event_name), edit, True, None)
 
-        if self.everywhere:
-            # A structured logger puts the stack trace under a key of its own choice.
-            for stack in values.stacks_in((log.body, attributes)):
-                messages += stack_messages(stack)
+        # A structured logger puts the stack trace under a key of its own choice.
+        stacks = list(values.stacks_in((log.body, attributes))) if self.everywhere else []
+        for stack in stacks:
+            messages += stack_messages(stack)
         loses_error = inside_ai or self.everywhere
         if loses_error:
             self.errors.note_messages(messages, trace_id)
@@ -223,8 +223,10 @@ class Guard:
             loses_error = self._has_runs_error(messages, exceptions, trace_id)
 
         edit, body = UNCHANGED, log.body
-        if self.errors.may_show_in(trace_id) or (loses_error and (messages or exceptions or signs.has_error_text)):
+        carries_error = messages or exceptions or stacks or signs.has_error_text
+        if self.errors.may_show_in(trace_id) or (loses_error and carries_error):
             search = self.errors.search(trace_id, messages if loses_error else (), exceptions)
+            search.cuts_stacks = bool(stacks)
             edit = edit_attributes(attributes, self.keys.plans[NEAR_AI if loses_error else OTHER], search=search)
             body = search.cut(body)
         content_keys = [key for key in signs.content_like if has_text(attributes[key])]

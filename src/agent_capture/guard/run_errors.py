@@ -15,10 +15,8 @@ from typing import Any, TypeVar
 
 from agent_capture.core.step import Step
 from agent_capture.guard import quotes, values
+from agent_capture.guard.values import OMITTED
 from agent_capture.readers.vocabularies import standard
-
-OMITTED = "<error text omitted>"
-"""What stands in place of a quote, and of all that follows it."""
 
 # Built-in exceptions take no weak reference, so a run's exception has a number under this key in its `__dict__`.
 _MARK = "_agent_capture_run_error"
@@ -121,6 +119,8 @@ class QuoteSearch:
     """Finds runs' errors in the texts of one span or log record."""
 
     def __init__(self, recent: quotes.RecentStarts, nearby: set[str], independent: Callable[[], set[str]]) -> None:
+        self.cuts_stacks = False
+        """Whether any stack trace counts as a quote. Its frames stay."""
         self._recent = recent
         self._nearby = nearby
         self._find_independent = independent
@@ -137,9 +137,7 @@ class QuoteSearch:
         if isinstance(value, BaseException):
             value = value if self.position_in(str(value)) is None else OMITTED
         elif isinstance(value, str):
-            position = self.position_in(value)
-            if position is not None:
-                return value[:position] + OMITTED
+            return self._cut_text(value)
         elif depth > 0 and isinstance(value, Mapping):
             items = {key: self.cut(item, depth - 1) for key, item in value.items()}
             if any(items[key] is not item for key, item in value.items()):
@@ -149,6 +147,17 @@ class QuoteSearch:
             if any(part is not item for part, item in zip(parts, value, strict=True)):
                 return parts if isinstance(value, list) else tuple(parts)
         return value
+
+    def _cut_text(self, text: str) -> str:
+        if self.cuts_stacks and "\n" in text:
+            frames = values.frames_only(text)
+            if frames:
+                start = values.stack_start(text)
+                quote = self.position_in(text)
+                end = start if quote is None else min(start, quote)
+                return f"{text[:end]}{OMITTED}\n{frames}"
+        position = self.position_in(text)
+        return text if position is None else text[:position] + OMITTED
 
     @functools.cached_property
     def _independent(self) -> set[str]:

@@ -2,9 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from urllib.parse import urlsplit
 
 from agent_capture.readers.base import words
+
+OMITTED = "<error text omitted>"
+"""What stands in place of an error's text, and of all that follows it."""
 
 PYTHON_STACK_HEADER = "Traceback (most recent call last):"
 
@@ -37,25 +41,29 @@ _SQL_TOKEN = r"""(?xs)
 """
 _BEFORE_IDENTIFIER = r"(?i)(?:\.|\b(?:from|join|into|update|table|as)\s+)$"
 
-_JS_PLACE = r"(?:\S+:\d+(?::\d+)?|<anonymous>|native|index \d+)"
+_JS_FILE = r"(?:\S*[/\\]\S*|node:\S+|\S+\.\w+|\S*<anonymous>)"
+_JS_PLACE = rf"(?:{_JS_FILE}:\d+(?::\d+)?|<anonymous>|native|index \d+)"
+_GO_FILE = r"\t?\S+\.go:\d+(?: \+0x[0-9a-f]+)?"
 _FRAMES = (
     # Python
     r'File "(?:(?:[/<]|[A-Za-z]:\\)[^"]*|[^"\s]+)", line \d+(?:, in [\w.<>]+)?',
     # JavaScript and Rust
     rf"at (?:async )?(?:new )?[\w$.<>#/@:-]+(?: \[as [\w$.]+\])? \({_JS_PLACE}\)",
-    r"at (?:async )?(?:\S*[/\\]\S*|node:\S+|\S+\.\w+):\d+:\d+",
+    rf"at (?:async )?{_JS_FILE}:\d+:\d+",
     # Java and Kotlin
     r"at [\w$./<>@+-]+\((?:[\w$.-]+\.\w+(?::\d+)?|Native Method|Unknown Source|<generated>)\)(?: ~?\[\S*\])?",
     # .NET
     r"at [\w`+<>|\[\],]+\.[\w.`+<>|\[\],]+\((?:[\w.`&\[\]]+ \w+(?:, )?)*\)(?: in \S+:line \d+)?",
     # Go
-    r"\S+\.go:\d+(?: \+0x[0-9a-f]+)?",
-    r"[\w/-]+\.[\w./()*\[\]-]+\((?:[{}, .?]|0x[0-9a-f]+\b)*\)",
+    _GO_FILE,
     # Ruby
     r"(?:from )?\S+\.rb:\d+:in [`'][\w:#.<>?! ()]+'",
 )
 # The margin is that of Python's exception groups.
 _FRAME_LINE = rf"[ \t|]*(?:{'|'.join(_FRAMES)})"
+# Go names a frame's function on the line before its file. By itself that line could be anybody's code.
+_GO_FUNCTION = r"[\w/-]+\.[\w./()*\[\]-]+\((?:[{}, .?]|0x[0-9a-f]+\b)*\)"
+_STACK_START = rf"Traceback \(most recent|(?<![\w.$])[\w.$]*(?:Error|Exception)\b|{OMITTED}"
 _MESSAGE_LINE = r"(?m)^(?:[ \t]*\| |[ \t]*(?:Caused by|Suppressed): | ---> )?[\w.$<>]{1,200}: (.+)"
 
 
@@ -116,7 +124,7 @@ def frames_only(stack: str, message: object = None, error_type: object = None) -
     if isinstance(message, str) and "\n" in message:
         # A message may itself hold a stack trace, such as that of code that a model wrote.
         stack = stack.replace(message, "")
-    frames = [line for line in stack.splitlines() if _is_frame(line)]
+    frames = _frame_lines(stack)
     if not frames:
         return None
     if PYTHON_STACK_HEADER not in stack:
@@ -130,7 +138,7 @@ def frames_only(stack: str, message: object = None, error_type: object = None) -
 def stacks_in(value: object, depth: int = _MAX_DEPTH) -> Iterator[str]:
     """Yield the texts that hold a stack trace, in a value and in its lists and maps."""
     if isinstance(value, str):
-        if "\n" in value and any(map(_is_frame, value.splitlines())):
+        if "\n" in value and _frame_lines(value):
             yield value
     elif depth > 0 and isinstance(value, (list, tuple, Mapping)):
         items = value.values() if isinstance(value, Mapping) else value
@@ -138,10 +146,22 @@ def stacks_in(value: object, depth: int = _MAX_DEPTH) -> Iterator[str]:
             yield from stacks_in(item, depth - 1)
 
 
+def stack_start(text: str) -> int:
+    """Return where the stack trace in a text begins: at its heading or its error's class, and in doubt at once."""
+    before_frames = text.partition(_frame_lines(text)[0])[0]
+    start = re.search(_STACK_START, before_frames)
+    return start.start() if start else 0
+
+
 def messages_in_stack(stack: str) -> list[re.Match[str]]:
     """Find the `Type: message` lines of a stack trace, its causes' included. Group 1 is the message."""
     return list(re.finditer(_MESSAGE_LINE, stack))
 
 
-def _is_frame(line: str) -> bool:
-    return len(line) <= _MAX_FRAME and re.fullmatch(_FRAME_LINE, line) is not None
+def _frame_lines(stack: str) -> list[str]:
+    lines = [line for line in stack.splitlines() if len(line) <= _MAX_FRAME]
+    return [
+        line
+        for line, following in pairwise([*lines, ""])
+        if re.fullmatch(_FRAME_LINE, line) or (re.fullmatch(_GO_FILE, following) and re.fullmatch(_GO_FUNCTION, line))
+    ]
