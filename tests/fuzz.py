@@ -17,7 +17,7 @@ import atheris
 with atheris.instrument_imports(include=["agent_capture"]):
     from agent_capture import CaptureRecord, Limits, ToolActivity
     from agent_capture.guard import names, quotes, run_errors
-    from agent_capture.guard.values import frames_only, sql_without_literals, url_origin
+    from agent_capture.guard.values import OMITTED, frames_only, sql_without_literals, url_origin
     from agent_capture.otlp import formats
     from agent_capture.otlp.files import Source, SourceError
     from agent_capture.pipeline.truncate import log_form
@@ -103,7 +103,7 @@ def error_quotes(data):
     errors.note_exception(ValueError(message), 1)
     search = errors.search(1, run_errors.described_messages(message), ())
     line = before + message + after
-    kept = search.cut(line).removesuffix(values.OMITTED)
+    kept = search.cut(line).removesuffix(OMITTED)
     assert line.startswith(kept)
     is_telling = len(message.strip()) >= 40 and not quotes.is_everyday(message) and len(before) < 4000
     assert not is_telling or message not in kept
