@@ -6,17 +6,16 @@ import re
 
 import pytest
 
-from agent_capture.evals.fictional import with_fictional_values
+from agent_capture.evals.fictional import fill_placeholders
 from tests.evals.samples import record
 
 
-def filled(text):
-    return with_fictional_values(record(inputText=text)).input_text
-
-
 def test_the_first_values_and_what_stays():
-    assert filled("<EMAIL_1> <PHONE_1> <IP_1>") == "user1@example.com +12025550101 192.0.2.1"
-    assert filled("<SECRET_1> <PERSON_2> <CARD_99> <EMAIL_0> <b>") == "<SECRET_1> <PERSON_2> <CARD_99> <EMAIL_0> <b>"
+    assert fill_placeholders("<EMAIL_1> <PHONE_1> <IP_1>") == "user1@example.com +12025550101 192.0.2.1"
+    assert (
+        fill_placeholders("<SECRET_1> <PERSON_2> <CARD_99> <EMAIL_0> <b>")
+        == "<SECRET_1> <PERSON_2> <CARD_99> <EMAIL_0> <b>"
+    )
 
 
 def test_every_field_is_filled():
@@ -24,7 +23,7 @@ def test_every_field_is_filled():
     said = {"role": "assistant", "text": "<EMAIL_1>", "toolCalls": [call]}
     conversation = {"instructions": "<EMAIL_1>", "history": [said], "turns": [said], "documents": ["<EMAIL_1>"]}
     masked = record(inputText="<EMAIL_1>", outputText="<EMAIL_1>", toolCalls=[call], conversation=conversation)
-    before, after = json.dumps(masked.to_json()), json.dumps(with_fictional_values(masked).to_json())
+    before, after = json.dumps(masked.to_json()), json.dumps(fill_placeholders(masked.to_json()))
     assert after == before.replace("<EMAIL_1>", "user1@example.com")
 
 
@@ -47,5 +46,5 @@ def passes_mod_97(iban):
     ],
 )
 def test_values_are_valid_and_distinct(kind, count, is_valid):
-    values = filled(" ".join(f"<{kind}_{number}>" for number in range(1, count + 1))).split()
+    values = fill_placeholders(" ".join(f"<{kind}_{number}>" for number in range(1, count + 1))).split()
     assert len(set(values)) == count and all(map(is_valid, values))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from agent_capture.core.record import CaptureRecord
 from agent_capture.evals.case_file import RECORD_ID, Expected, decode_case, encode_case, file_name, new_case, parse_case
-from agent_capture.evals.fictional import with_fictional_values
+from agent_capture.evals.fictional import fill_placeholders
 from agent_capture.evals.writing import Json, Written, open_note
 from agent_capture.stores.files import atomic_write
 
@@ -52,7 +52,7 @@ def save_case(directory: Path, record: CaptureRecord, expected: Mapping[str, Any
         data = _read_if_present(path)
         if _version_of(data) != version:
             raise CaseConflictError(f"{path.name} was changed by someone else")
-        case = new_case(with_fictional_values(record)) if data is None else decode_case(path, data)
+        case = fill_placeholders(new_case(record)) if data is None else decode_case(path, data)
         case["expected"] = {**(case.get("expected") or {}), **expected}
         data = encode_case(case)
         saved = _saved(path, data)

@@ -5,9 +5,7 @@ from collections.abc import Callable
 from ipaddress import IPv6Address
 from typing import Any
 
-from agent_capture.core.fields import map_content
 from agent_capture.core.json_values import json_text, load_json
-from agent_capture.core.record import CaptureRecord
 
 _PLACEHOLDER = re.compile(r"<([A-Z][A-Z_]{0,63})_([1-9][0-9]{0,8})>")
 
@@ -40,16 +38,11 @@ _IBANS = (
 )
 
 
-def with_fictional_values(record: CaptureRecord) -> CaptureRecord:
-    """Return the record with `<EMAIL_1>` as `user1@example.com` and so on, in all of its content.
+def fill_placeholders(value: Any) -> Any:
+    """Return a text, or any JSON value, with `<EMAIL_1>` as `user1@example.com` and so on.
 
     Two placeholders never get the same value: one for which no value is left stays, as do those of other kinds.
     """
-    return map_content(record, fill_placeholders)
-
-
-def fill_placeholders(value: Any) -> Any:
-    """The same for a text, or any JSON value."""
     # Neither a placeholder nor a value has a character that JSON escapes.
     filled, count = _PLACEHOLDER.subn(_value_for, json_text(value))
     return load_json(filled) if count else value
