@@ -243,8 +243,10 @@ def beside_a_framework(case, monkeypatch):
     return case(tools=[{**ENTRY, "name": "wire_money"}])
 
 
-def test_a_hand_written_loops_plain_function_is_stopped_as_it_is_entered(beside_a_framework):
-    with pytest.raises(CaseError, match="not in stub="), beside_a_framework.replay(), invocation("support", "Pay"):
+@pytest.mark.parametrize("scope", ["app", "langfuse-sdk"])
+def test_a_hand_written_loops_plain_function_is_stopped_as_it_is_entered(beside_a_framework, scope):
+    run = trace.get_tracer(scope).start_as_current_span("support")
+    with pytest.raises(CaseError, match="not in stub="), beside_a_framework.replay(), run:
         with trace.get_tracer("pydantic-ai").start_as_current_span("a classifier that runs first"):
             pass
         for _ in range(2):

@@ -46,11 +46,11 @@ _OTHER_FRAMEWORKS = (
 )
 # The scopes in which the covered frameworks are traced. Their tool spans start before the hook is reached.
 _COVERED_SCOPE = re.compile(r"pydantic-ai|langchain|langgraph|openai_agents|google_adk|gcp\.vertex\.agent")
+# These trace frameworks and hand-written loops alike.
 _VENDOR_SCOPES = ("langfuse-sdk", "langsmith", "mlflow", "braintrust")
 _MCP_SCOPES = ("mcp-python-sdk", "fastmcp")
 # How smolagents gives its answer.
 _OUTPUT_TOOLS = frozenset({"final_answer"})
-_MCP_CLIENT = "mcp.client.session"
 
 
 class Coverage:
@@ -64,6 +64,7 @@ class Coverage:
         self._has_framework = has_framework
         self._recorded = {entry.name for entry in tools.case.tools} - _OUTPUT_TOOLS
         self._framework_spans: list[Span] = []
+        self._may_have_seen_framework = False
         self._traps: ExitStack | None = None
         self._lock = threading.Lock()
 
@@ -80,7 +81,7 @@ class Coverage:
                 f" ({', '.join(unnamed) or 'the case has none'}). Name their functions in stub=[...], or those that"
                 f" may run in real=[...]. Pass stub=[] if {others[0]} calls no tool here"
             )
-        if unnamed and not self._has_framework() and _MCP_CLIENT not in sys.modules:
+        if unnamed and not self._has_framework() and set(unnamed) - _listed_mcp_tools():
             raise CaseError(
                 f"the replay did not start: nothing would keep {', '.join(unnamed)} from running. Name the functions in"
                 " stub=[...], or decorate them with @agent_capture.tool. If they are tools of Pydantic AI, LangChain,"
@@ -90,12 +91,16 @@ class Coverage:
 
     def start_span(self, start: Callable[[], Span], scope: str, name: str, attributes: Mapping[str, Any]) -> Span:
         """Return `start()`, unless that would be the span of a tool that no hook stands behind."""
-        if _COVERED_SCOPE.search(scope) or (scope.startswith(_VENDOR_SCOPES) and self._has_framework()):
+        if _COVERED_SCOPE.search(scope):
+            self._may_have_seen_framework = True
             span = start()
             self._framework_spans.append(span)
             return span
         if not self._is_in_framework():
             self._set_traps()
+        if scope.startswith(_VENDOR_SCOPES) and self._has_framework():
+            self._may_have_seen_framework = True
+            return start()
         tool = _tool_of_span(name, attributes)
         # These have hooks of their own, which come later.
         is_hooked = scope == operations.SCOPE or scope in _MCP_SCOPES
@@ -128,7 +133,7 @@ class Coverage:
 
     def check_none_escaped(self, record: CaptureRecord) -> None:
         """Refuse a run in which a hand-written loop called a recorded tool that nothing stood in for."""
-        if self._framework_spans:
+        if self._may_have_seen_framework:
             return
         tools = self.tools
         escaped = {call.name for call in record.tool_calls if not call.error} - tools.real - set(tools.answered)
@@ -140,7 +145,7 @@ class Coverage:
         return names - self.tools.real - self.tools.stubbed - set(operations.ToolCall.decorated.values())
 
     def _is_in_framework(self) -> bool:
-        return any(span.is_recording() for span in self._framework_spans)
+        return any(span.is_recording() for span in self._framework_spans) or _is_in_untraced_framework()
 
     def _set_traps(self) -> None:
         """Guard each function of the application's that is named as a recorded tool is.
@@ -163,6 +168,15 @@ class Coverage:
         return function(*args, **kwargs)
 
 
+def _is_in_untraced_framework() -> bool:
+    """Ask LangChain and the OpenAI Agents SDK, which make no span unless an instrumentation is installed."""
+    langchain_config = getattr(sys.modules.get("langchain_core.runnables.config"), "var_child_runnable_config", None)
+    if langchain_config is not None and langchain_config.get():
+        return True
+    get_agents_trace = getattr(sys.modules.get("agents.tracing"), "get_current_trace", None)
+    return get_agents_trace is not None and get_agents_trace() is not None
+
+
 def _tool_of_span(span_name: str, attributes: Mapping[str, Any]) -> str | None:
     """The name of the tool, if it is a tool's span."""
     is_tool = attributes.get("gen_ai.operation.name") == "execute_tool" or span_name.startswith("execute_tool ")
@@ -182,7 +196,7 @@ def _functions_named(names: set[str]) -> list[FunctionType]:
 
 def _listed_mcp_tools() -> set[str]:
     """The tools that any MCP session has listed, which it may have done before the replay."""
-    session_class = getattr(sys.modules.get(_MCP_CLIENT), "ClientSession", None)
+    session_class = getattr(sys.modules.get("mcp.client.session"), "ClientSession", None)
     if session_class is None:
         return set()
     sessions = [each for each in gc.get_objects() if session_class in type(each).__mro__]
