@@ -93,6 +93,8 @@ class Tracker:
         if not is_ai and not span._name.startswith(RUN_NAMES):
             self._ordinary.add(span)
             return
+        if not self._has_started:
+            self._begin()
         grouping = self._grouping
         with self._lock:
             if is_ai and self.turns is None and grouping.start_in_run(span):
@@ -118,6 +120,8 @@ class Tracker:
 
     def _end(self, span: Any, key: SpanKey, is_ai: bool, original: Original | None) -> None:
         grouping = self._grouping
+        if is_ai and not self._has_started:
+            self._begin()
         step = grouping.find(key)
         if step is None and is_ai:
             step = self._step_of(key)
@@ -225,6 +229,11 @@ class Tracker:
         if not may_have_run and not (self._grouping.bare_calls and self.has_steps):
             self._no_runs.warn_if_due(at_exit)
 
+    def _begin(self) -> None:
+        """Tell of the first step. That may import an exporter, so the caller must not hold the lock."""
+        self._on_first_step()
+        self._has_started = True
+
     def _use_registry(self, registry: Registry) -> None:
         self._grouping.registry = registry
 
@@ -232,6 +241,8 @@ class Tracker:
         """Return this span's own step. An ordinary span that now shows a sign of AI becomes one."""
         if key not in self._ordinary:
             return self._grouping.find(key)
+        if not self._has_started:
+            self._begin()
         with self._lock:
             return self._adopt(key)
 
@@ -268,9 +279,6 @@ class Tracker:
         return parent
 
     def _add(self, step: TrackedStep, parent: TrackedStep | None, context: Context | None) -> None:
-        if not self._has_started:
-            self._has_started = True
-            self._on_first_step()
         self._grouping.add(step, parent)
         group = step.group
         if group is not None and (step is group.root or not group.is_run):
