@@ -45,8 +45,7 @@ class ConsoleRecordExporter(LogRecordExporter):
         pass
 
     def _view(self, log: Any) -> RenderableType:
-        is_comment = "gen_ai.evaluation.name" in (log.attributes or {})
-        if log.event_name == RECORD_EVENT_NAME and not is_comment:
+        if log.event_name == RECORD_EVENT_NAME:
             try:
                 return RecordView(CaptureRecord.from_log_body(log.body), log.attributes or {}, self._max_characters)
             except ValueError as error:

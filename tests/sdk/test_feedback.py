@@ -5,16 +5,12 @@ import json
 import subprocess
 import sys
 import threading
-from types import SimpleNamespace
 
 import pytest
 
 import agent_capture
 from agent_capture import Limits, LocalCaptureStore, current_run_id, feedback
-from agent_capture.otlp.encoding import encode_logs
-from agent_capture.otlp.files import Source
-from agent_capture.sdk.logs import InMemoryLogRecordExporter, log_data
-from agent_capture.stores.sources import Filter, RecordReader
+from agent_capture.sdk.logs import InMemoryLogRecordExporter
 from agent_capture.testing import InMemoryCapture
 from tests.support.pipeline import Pipeline
 
@@ -105,20 +101,11 @@ def test_a_record_exporter_gets_the_comment_and_the_applications_logs_only_the_e
     assert (note.event_name, note.body) == ("agent_capture.feedback", "Wrong! Write to <EMAIL_1>")
 
 
-def test_with_no_store_the_comment_goes_the_way_of_the_records(tmp_path):
+def test_with_no_store_or_exporter_a_comment_is_counted_and_stays_out_of_the_logs():
     pipeline = Pipeline(redactor="mask")
     feedback(answer(pipeline), good=False, comment=COMMENT)
-    pipeline.assert_no_leak("Wrong!", with_records=False)
-    pipeline.assert_no_leak("ann@example.com")
-    assert not pipeline.stats().problems and [log.event_name for log in pipeline.logs()] == [EVENT]
-
-    # What a Collector writes of them, if it routes by the event name of records alone.
-    routed = [log_data(SimpleNamespace(log_record=log, resource=None), 0) for log in pipeline.record_logs()]
-    request = encode_logs(routed)
-    (tmp_path / "records.pb").write_bytes(len(request).to_bytes(4, "big") + request)
-    source = Source([tmp_path / "records.pb"])
-    [entry] = RecordReader(source, Filter()).entries()
-    assert entry.feedback.comment == "Wrong! Write to <EMAIL_1>" and not source.skipped
+    pipeline.assert_no_leak("Wrong!")
+    assert (pipeline.stats().problems, len(pipeline.records())) == ({"comment_dropped": 1}, 1)
 
 
 def test_feedback_is_no_record_of_an_in_memory_capture():

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from agent_capture.core.record import RECORD_EVENT_NAME, RECORD_SCOPE_NAME
+from agent_capture.core.record import RECORD_SCOPE_NAME
 
 EVALUATION_EVENT_NAME = "gen_ai.evaluation.result"
 """The standard event. It is ordinary telemetry, and never has the comment."""
@@ -19,8 +19,6 @@ EVALUATION_NAME = "user_feedback"
 FEEDBACK_REASON = "feedback"
 """In the `reasons` of a held run that bad feedback made a record."""
 
-# Among an application's logs a comment has a record's event name, as Collectors route by that.
-_REDACTED_EVENT_NAMES = (FEEDBACK_EVENT_NAME, RECORD_EVENT_NAME)
 _NAME_KEY = "gen_ai.evaluation.name"
 _LABEL_KEY = "gen_ai.evaluation.score.label"
 _VALUE_KEY = "gen_ai.evaluation.score.value"
@@ -89,8 +87,7 @@ def read_feedback(
 ) -> Feedback | None:
     """Return the verdict in a log record of any library, or None if it has none. Ids are in hex, or empty."""
     event_name = event_name or attributes.get("event.name", "")
-    is_redacted = scope == RECORD_SCOPE_NAME and event_name in _REDACTED_EVENT_NAMES
-    if not (is_redacted or event_name == EVALUATION_EVENT_NAME) or attributes.get(_NAME_KEY) != EVALUATION_NAME:
+    if event_name not in (EVALUATION_EVENT_NAME, FEEDBACK_EVENT_NAME) or attributes.get(_NAME_KEY) != EVALUATION_NAME:
         return None
     good = _LABELS.get(str(attributes.get(_LABEL_KEY)).lower())
     value = attributes.get(_VALUE_KEY)
@@ -101,7 +98,7 @@ def read_feedback(
     if good is None or not is_run_id(run_id):
         return None
     # Any other body or explanation has passed no redactor.
-    comment = body if is_redacted and isinstance(body, str) else None
+    comment = body if event_name == FEEDBACK_EVENT_NAME and isinstance(body, str) else None
     time = EPOCH + timedelta(microseconds=time_ns // 1000)
     is_foreign = scope != RECORD_SCOPE_NAME or _ANY_SPAN_KEY in attributes
     return Feedback(run_id, good, time, comment or None, any_span=has_span and is_foreign)

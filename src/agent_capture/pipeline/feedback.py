@@ -13,7 +13,7 @@ import msgspec
 
 from agent_capture.core.feedback import EPOCH, EVALUATION_EVENT_NAME, FEEDBACK_EVENT_NAME, FEEDBACK_REASON, Feedback
 from agent_capture.core.json_values import as_text
-from agent_capture.core.record import RECORD_EVENT_NAME, CaptureRecord
+from agent_capture.core.record import CaptureRecord
 from agent_capture.core.span import ResourceView
 from agent_capture.otlp.encoding import LogData, PlainResource, span_ids
 from agent_capture.pipeline.building import record_id
@@ -77,6 +77,9 @@ class FeedbackStage:
                 hold.add_run(record, settings.hold, settings.max_held_bytes, keep)
 
     def _redact(self, job: _Job, comment: str) -> None:
+        if local_store(job.settings) is None and job.settings.record_exporter is None:
+            self._counters.problem("comment_dropped", "it needs a LocalCaptureStore or a record exporter")
+            return
         feedback = job.feedback
         raw = CaptureRecord(
             id=record_id(feedback.run_id),
@@ -104,9 +107,6 @@ class FeedbackStage:
                 hold.add_feedback(feedback, keep, is_early=job.is_early)
         if settings.record_exporter is not None:
             self._send(FEEDBACK_EVENT_NAME, feedback, job)
-        elif hold is None and feedback.comment:
-            # Under any other name, a Collector that routes records away would leave it among the ordinary logs.
-            self._send(RECORD_EVENT_NAME, feedback, job)
         if not job.is_own:
             return
         without_comment = msgspec.structs.replace(feedback, comment=None)

@@ -99,11 +99,10 @@ class LineDecoder:
         if not batch.logs:
             self.requests_without_logs += 1
         for log in batch.logs:
-            feedback = log.feedback()
-            if feedback is not None:
-                self._add_feedback(feedback)
-                continue
             if log.event_name != RECORD_EVENT_NAME and not log.is_record:
+                feedback = log.feedback()
+                if feedback is not None:
+                    self._add_feedback(feedback)
                 continue
             try:
                 entry = self.entries.from_record(CaptureRecord.from_log_body(log.body or {}))
