@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from agent_capture.composing import Plan, composed, text_set
-from agent_capture.core.event import UNSUCCESSFUL, CaptureEvent
+from agent_capture.core.event import CaptureEvent
 
 if TYPE_CHECKING:
     from agent_capture.settings import Rule
@@ -39,12 +39,12 @@ def failed(event: CaptureEvent) -> bool:
 
 def unsuccessful(event: CaptureEvent) -> bool:
     """The run failed, was cancelled or never ended. A pause for approval does not count."""
-    return event.status in UNSUCCESSFUL
+    return event.unsuccessful
 
 
 def suspicious(event: CaptureEvent) -> bool:
     """The run was unsuccessful, or has any signal."""
-    return unsuccessful(event) or bool(event.signals)
+    return event.unsuccessful or bool(event.signals)
 
 
 def tool_error(event: CaptureEvent) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Iterable
 from dataclasses import fields
+from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 from agent_capture.assembly import conversation, errors, input_output, metadata, signals, status
@@ -14,7 +15,7 @@ from agent_capture.assembly.error_site import error_site
 from agent_capture.assembly.metadata import Usage
 from agent_capture.assembly.tools import ToolCalls
 from agent_capture.core.conversation import Conversation
-from agent_capture.core.event import CaptureEvent, ToolActivity
+from agent_capture.core.event import UNSUCCESSFUL, CaptureEvent, ToolActivity
 from agent_capture.core.limits import Limits
 from agent_capture.core.step import Run, invocation_id
 from agent_capture.readers.payloads import Decoder
@@ -25,6 +26,7 @@ T = TypeVar("T")
 logger = logging.getLogger("agent_capture")
 _warned: set[tuple[str, type]] = set()
 _RAISE: Any = object()
+_ERROR = attrgetter("error")
 
 
 class _Field(Generic[T]):
@@ -126,8 +128,11 @@ class RunEvent(CaptureEvent):
 
     @_lazy(None)
     def error_type(self) -> str | None:
-        types = (errors.error_type(reader, step) for reader, step in self._failed_spans())
-        return next(filter(None, types), None)
+        for reader, step in self._failed_spans():
+            name = errors.error_type(reader, step)
+            if name:
+                return name
+        return None
 
     @_lazy(None)
     def error_site(self) -> str | None:
@@ -136,8 +141,11 @@ class RunEvent(CaptureEvent):
         if not spans and self._tree.stopped:
             failed = (self._tree.failed_span(tool) for tool in self._tree.tools)
             spans = list(filter(None, failed))[:1]
-        sites = (error_site(step, self._registry) for _, step in spans)
-        return next(filter(None, sites), None)
+        for _, step in spans:
+            site = error_site(step, self._registry)
+            if site:
+                return site
+        return None
 
     @_lazy(None)
     def finish_reason(self) -> str | None:
@@ -224,9 +232,13 @@ class RunEvent(CaptureEvent):
         return (self.__dict__.get("status") or self._ending) == "failed"
 
     @property
+    def unsuccessful(self) -> bool:
+        return (self.__dict__.get("status") or self._ending) in UNSUCCESSFUL
+
+    @property
     def tool_error(self) -> bool:
         calls = self.__dict__.get("tool_calls")
-        return any(call.error for call in (self.tool_outline if calls is None else calls))
+        return any(map(_ERROR, self.tool_outline if calls is None else calls))
 
     def _failed_spans(self) -> list[ReadStep]:
         if self._ending not in ("failed", "abandoned"):

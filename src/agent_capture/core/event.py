@@ -73,5 +73,9 @@ class CaptureEvent:
         return self.status == "failed"
 
     @property
+    def unsuccessful(self) -> bool:
+        return self.status in UNSUCCESSFUL
+
+    @property
     def tool_error(self) -> bool:
         return any(call.error for call in self.tool_calls)
