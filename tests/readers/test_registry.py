@@ -127,5 +127,5 @@ def test_a_registry_is_a_value():
 def test_the_page_on_readers_names_every_public_member():
     page = (Path(__file__).parents[2] / "docs" / "readers.md").read_text()
     members = {name for name in vars(Reader) if not name.startswith("_")}
-    private = {"quirks", "reads", "unsafe_keys", "error_type", "call_id", "model_name", "tokens", "cost", "labels"}
+    private = {"quirks", "marks", "unsafe_keys", "error_type", "call_id", "model_name", "tokens", "cost", "labels"}
     assert members - set(re.findall(r"`(\w+)[`(]", page)) == private

@@ -44,7 +44,7 @@ def unwrapped(result: Any, reader: Reader, decode: Decoder) -> tuple[bool, Any]:
     if not result:
         return False, result
     inner = reader.unwrap(result, decode)
-    if _has_error_flag(result) or _has_error_flag(inner):
+    if _has_error_flag(result) or (inner is not result and _has_error_flag(inner)):
         return True, inner
     # The tool's JSON text may have been encoded once more.
     is_json_text = isinstance(inner, str) and inner.startswith("{")

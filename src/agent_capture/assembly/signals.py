@@ -52,7 +52,7 @@ def has_empty_answer(tree: CallTree, tools: ToolCalls) -> bool:
     if turn is not None:
         reply = turn.reply(tree.decode)
         # A last request for a tool is how many frameworks get structured output.
-        if reply.calls or reply.has_other_content or not all(text.isspace() for text in reply.texts):
+        if reply.calls or reply.has_other_content or not all(map(str.isspace, reply.texts)):
             return False
     if output_text(tree, tools).strip() or not input_text(tree):
         return False

@@ -27,11 +27,7 @@ class ToolCalls:
     def __init__(self, tree: CallTree) -> None:
         self._tree = tree
         self._messages = ToolMessages(tree)
-        # Some spans are made only after their calls, with the true times.
-        traced = sorted(tree.tools, key=_start_time)
-        # JavaScript's clock ticks in milliseconds, so parallel calls often start together.
-        if len(traced) > 1 and len(set(map(_start_time, traced))) < len(traced):
-            traced.sort(key=lambda tool: (_start_time(tool), self._place_in_reply(tool)))
+        traced = self._in_start_order(tree.tools) if len(tree.tools) > 1 else tree.tools
         if tree.stopped:
             traced = list(self._without_replays(traced))
         self.calls: list[AnyCall] = [*traced, *self._messages.untraced_calls(), *self._provider_calls()]
@@ -96,6 +92,15 @@ class ToolCalls:
             elif not call.is_run_by_provider:
                 calls.setdefault(call.turn, []).append(call)
         return calls
+
+    def _in_start_order(self, tools: list[Call]) -> list[Call]:
+        """Some spans are made only after their calls, with the true times."""
+        times = {tool: tool.step.span.start_time or 0 for tool in tools}
+        ordered = sorted(tools, key=times.__getitem__)
+        # JavaScript's clock ticks in milliseconds, so parallel calls often start together.
+        if len(set(times.values())) < len(tools):
+            ordered.sort(key=lambda tool: (times[tool], self._place_in_reply(tool)))
+        return ordered
 
     def _place_in_reply(self, tool: Call) -> int:
         """Return how many calls the model asked for before this one in the same reply, or 0 if that is not known."""

@@ -9,8 +9,10 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import MISSING, dataclass
+from itertools import compress
+from operator import attrgetter, is_not
 from typing import Any, TypeVar
 
 import msgspec
@@ -56,7 +58,10 @@ def _read_texts(values: Any) -> tuple[str, ...]:
 
 
 def _write_integer(value: Any) -> int:
-    return min(max(int(value), -MAX_INTEGER), MAX_INTEGER)
+    number = int(value)
+    if abs(number) <= MAX_INTEGER:
+        return number
+    return MAX_INTEGER if number > 0 else -MAX_INTEGER
 
 
 def _write_scalars(values: Any) -> dict[str, Any]:
@@ -108,6 +113,8 @@ class Field(msgspec.Struct, frozen=True):
     is_late: bool = False
     name: str = ""
     key: str = ""
+    takes_anything: bool = False
+    """Any value can be written as a text or as JSON, but not as a number, a list or a part."""
 
     @property
     def is_json_text_in_log(self) -> bool:
@@ -154,7 +161,9 @@ def table(part: type) -> tuple[Field, ...]:
         if _DECLARATION in field.metadata:
             first, *others = field.name.split("_")
             key = first + "".join(word.title() for word in others)
-            rows.append(msgspec.structs.replace(field.metadata[_DECLARATION], name=field.name, key=key))
+            row = field.metadata[_DECLARATION]
+            takes_anything = row.shape.write in (as_text, json_safe) and row.shape.part is None
+            rows.append(msgspec.structs.replace(row, name=field.name, key=key, takes_anything=takes_anything))
     return tuple(rows)
 
 
@@ -165,7 +174,12 @@ def write(part: Any, with_content: bool, as_log_body: bool = False) -> dict[str,
     data = defaults.copy()
     for name, key, default, write_value in writers:
         value = getattr(part, name)
-        if value is not default:
+        if value is default:
+            continue
+        # Most values are such texts, and a call for each would add 2 µs to a record's 9.
+        if write_value is as_text and type(value) is str and value.isascii():
+            data[key] = value
+        else:
             data[key] = write_value(value)
     return data
 
@@ -271,28 +285,39 @@ def map_content(part: Part, function: Callable[[Any], Any]) -> Part:
 def with_structure_of(given: Part, changed: Part) -> Part:
     """`changed`, with the structure of `given` wherever its own is None. Raises if a new value cannot be written."""
     restored = {}
-    for field in table(type(given)):
-        value, before = getattr(changed, field.name), getattr(given, field.name)
-        if value is before:
-            continue
+    for field in _changed_fields(given, changed):
+        value = getattr(changed, field.name)
         if value is None and not field.is_content:
-            restored[field.name] = before
-        else:
+            restored[field.name] = getattr(given, field.name)
+        elif not field.takes_anything:
             _check(value, field)
     return copy_with(changed, restored) if restored else changed
 
 
+def _changed_fields(given: object, changed: object) -> Iterator[Field]:
+    # A redactor changes few of a record's fields. A loop over them all would take 5 µs more.
+    kind: type = type(given)
+    values_of = _getter(kind)
+    return compress(table(kind), map(is_not, values_of(given), values_of(changed)))
+
+
+@functools.cache
+def _getter(part: type) -> Callable[[object], tuple[Any, ...]]:
+    """A function that returns the values of a part, in the order of its table."""
+    return attrgetter(*(field.name for field in table(part)))
+
+
 def _check(value: Any, field: Field) -> None:
-    """Any value can be written as a text or as JSON, but not as a number, a list or a part."""
     shape = field.shape
-    if shape is TEXT or shape is ANY or (value is None and field.default is None):
+    if value is None and field.default is None:
         return
     if shape.part is None:
         shape.write(value)
         return
     for item in _parts_in(value, shape):
         for inner in table(type(item)):
-            _check(getattr(item, inner.name), inner)
+            if not inner.takes_anything:
+                _check(getattr(item, inner.name), inner)
 
 
 def without_content(part: Part) -> Part:

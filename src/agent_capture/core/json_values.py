@@ -100,7 +100,7 @@ def _convert(value: Any, depth: int, enclosing: set[int]) -> Any:
         return value if value.isascii() else clean_text(value)
     if value is None or kind is bool or (kind is int and value.bit_length() <= _MAX_INT_BITS):
         return value
-    if not isinstance(value, _CONTAINERS):
+    if kind is float or not isinstance(value, _CONTAINERS):
         return _convert_single(value, depth, enclosing)
     if id(value) in enclosing:
         return "<cycle>"

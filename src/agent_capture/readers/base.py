@@ -9,7 +9,7 @@ from typing import Any, Literal
 from agent_capture.core.names import as_given_name, as_name, is_name
 from agent_capture.core.step import Step
 from agent_capture.readers.payloads import Decoder
-from agent_capture.readers.quirks import Quirks
+from agent_capture.readers.quirks import Marks, Quirks
 
 Kind = Literal["agent", "workflow", "model", "tool", "retriever", "aside", "other"]
 """An aside is work, such as a guardrail's, whose messages are neither the run's question nor its answer."""
@@ -191,10 +191,8 @@ class Reader:
     # Private: only the built-in readers use the rest, and it changes with their frameworks.
 
     quirks: Quirks = Quirks()
-
-    def reads(self, step: Step) -> bool:
-        """Return whether to read a span whose scope no reader names, where no one `kind_key` would find them all."""
-        return False
+    marks: Marks | None = None
+    """Of its spans whose scope no reader names, where no one `kind_key` would find them all."""
 
     def unsafe_keys(self, step: Step) -> tuple[str, ...]:
         """Return the keys that are safe elsewhere, but that the instrumentation fills with content on this span."""
@@ -278,9 +276,10 @@ def first(attributes: Mapping[str, Any], keys: Iterable[str]) -> Any:
 def first_text(attributes: Mapping[str, Any], keys: Iterable[str]) -> str:
     """Return the first text under one of `keys` that is not empty, or an empty one."""
     for key in keys:
-        value = attributes.get(key)
-        if value and isinstance(value, str):
-            return value
+        if key in attributes:
+            value = attributes[key]
+            if value and isinstance(value, str):
+                return value
     return ""
 
 

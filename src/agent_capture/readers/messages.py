@@ -23,6 +23,8 @@ _LIST_KEYS = words("messages contents choices candidates generations replies out
 _BODY_KEYS = frozenset(words("content contents blocks tool_calls"))
 _FINISH_KEYS = words("finish_reason finishReason stop_reason stopReason")
 _FINISH_HOLDERS = words("response_metadata generation_info meta")
+_FINISH_PLACES = frozenset(_FINISH_KEYS + _FINISH_HOLDERS)
+_SIDE_FIELDS = frozenset(words("refusal additional_kwargs reasoning_content reasoning audio tool_calls function_call"))
 # These vocabularies have an attribute for each field of each message.
 _FLAT_INPUT_PREFIXES = ("llm.input_messages.", "gen_ai.prompt.")
 _MAX_WRAPPING = 6
@@ -169,8 +171,13 @@ def read_message(raw: Any, role: str) -> Message:
             return message
         message.role = _ROLES.get(named) or _role_of(named, named)
     message.add(raw.get("parts") or raw.get("contents") or raw.get("content") or raw.get("blocks"))
-    if "parts" not in raw:
-        _add_fields(raw, message)
+    if "parts" in raw:
+        return message
+    # Most of a history has none of these, and looking for each takes 2 µs a message.
+    if not _SIDE_FIELDS.isdisjoint(raw):
+        _add_side_fields(raw, message)
+    if message.role == "tool" and not message.results:
+        message.add_result(raw)
     return message
 
 
@@ -206,6 +213,9 @@ def _unwrapped(raw: dict[str, Any], message: Message) -> dict[str, Any]:
 
 
 def _finish_reason_in(raw: dict[str, Any]) -> str:
+    # Most messages have none, and seeing that at once saves 2 µs on each.
+    if _FINISH_PLACES.isdisjoint(raw):
+        return ""
     for holder in (raw, *map(raw.get, _FINISH_HOLDERS)):
         if isinstance(holder, dict):
             reason = first_text(holder, _FINISH_KEYS)
@@ -219,8 +229,8 @@ def _role_of(named: str, default: str) -> str:
     return _ROLES.get(named.lower().rpartition(".")[2], default)
 
 
-def _add_fields(raw: dict[str, Any], message: Message) -> None:
-    """Take in what the Chat Completions shape keeps beside a message's content."""
+def _add_side_fields(raw: dict[str, Any], message: Message) -> None:
+    """Take in what the Chat Completions shape keeps beside a message's content: the `_SIDE_FIELDS`."""
     message.add_refusal(raw.get("refusal") or member(raw.get("additional_kwargs"), "refusal"))
     message.add_reasoning(raw.get("reasoning_content") or raw.get("reasoning"))
     if raw.get("audio") and not message.texts:
@@ -234,8 +244,6 @@ def _add_fields(raw: dict[str, Any], message: Message) -> None:
         for call in calls:
             if isinstance(call, dict):
                 message.add_call(call)
-    if message.role == "tool" and not message.results:
-        message.add_result(raw)
 
 
 def _is_message(value: Any) -> bool:

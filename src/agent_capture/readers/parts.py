@@ -307,8 +307,10 @@ def placeholder(part: Part) -> str:
 def only_text(result: Any) -> str | None:
     """Return the text of a tool result that is nothing but text parts, bare or as an MCP result."""
     if isinstance(result, dict):
-        is_mcp_result = "content" in result and result.keys() <= _MCP_RESULT_KEYS
-        result = result["content"] if is_mcp_result else [result]
+        if "content" in result and result.keys() <= _MCP_RESULT_KEYS:
+            result = result["content"]
+        elif "type" in result:
+            result = [result]
     if not result or not isinstance(result, (list, tuple)):
         return None
     for part in result:

@@ -145,7 +145,7 @@ class Decoder:
 
 
 def _is_bracketed(payload: str) -> bool:
-    return payload[:64].lstrip().startswith(("{", "["))
+    return payload[:64].lstrip()[:1] in ("{", "[")
 
 
 def _count_parts(payload: str) -> int:
@@ -174,8 +174,12 @@ def _is_deeper(value: Any, depth: int) -> bool:
     """Return whether parsed JSON has containers more than `depth` levels down."""
     level = [value] if isinstance(value, (dict, list)) else []
     while level and depth:
-        members = (each.values() if type(each) is dict else each for each in level)
-        level = [item for items in members for item in items if type(item) is dict or type(item) is list]
+        below = []
+        for each in level:
+            for item in each.values() if type(each) is dict else each:
+                if type(item) is dict or type(item) is list:
+                    below.append(item)
+        level = below
         depth -= 1
     return bool(level)
 

@@ -1,7 +1,10 @@
 """The oddities of built-in instrumentations that assembly makes up for. This is private, and changes with them."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from operator import add
 from typing import Any
 
 from agent_capture.core.step import Step
@@ -10,6 +13,29 @@ from agent_capture.readers.payloads import Decoder
 
 class UntrimmedText(str):
     """An agent's input or output that may hold more than the question or the answer. A model call's text narrows it."""
+
+
+@dataclass(frozen=True)
+class Marks:
+    """What shows a span to be a framework's where its scope does not. Any one of these is enough."""
+
+    keys: tuple[str, ...] = ()
+    operations: tuple[str, ...] = ()
+    """Values of `gen_ai.operation.name`."""
+    name_prefixes: tuple[str, ...] = ()
+    shared_scopes: tuple[str, ...] = ()
+    """Scopes that ordinary spans have too. Only their AI spans are meant."""
+
+    def __or__(self, other: Marks) -> Marks:
+        return Marks(*map(add, astuple(self), astuple(other)))
+
+    def are_on(self, step: Step) -> bool:
+        return (
+            not step.attributes.keys().isdisjoint(self.keys)
+            or step.attributes.get("gen_ai.operation.name") in self.operations
+            or step.span.name.startswith(self.name_prefixes)
+            or (step.scope in self.shared_scopes and step.is_ai)
+        )
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import or_
 
 from agent_capture.core.step import Step
 from agent_capture.readers.base import Ending, Reader, overriding, words
@@ -42,6 +43,7 @@ from agent_capture.readers.frameworks import (
     strands,
     vercel_ai,
 )
+from agent_capture.readers.quirks import Marks
 from agent_capture.readers.vocabularies import genai, langfuse, openinference, openllmetry, standard
 
 _MAX_CACHED_SCOPES = 1024
@@ -123,7 +125,9 @@ class Registry:
             self.exceptions.update(reader.exceptions)
 
         self._watchers = overriding(self.readers, "watch")
-        self._claimants = overriding(self.readers, "reads")
+        self._marked = [(reader.marks, reader) for reader in self.readers if reader.marks is not None]
+        # Most spans have none. Asking once, and not each reader, saves 4 µs for a run of six spans.
+        self._all_marks = reduce(or_, (marks for marks, _ in self._marked), Marks())
         self._by_kind_key: dict[str, Reader] = {}
         for reader in self.readers:
             # A reader that only adjusts a vocabulary for one framework must not take over its other spans.
@@ -142,16 +146,18 @@ class Registry:
         return Registry((reader, *self.readers))
 
     def reader_for(self, step: Step) -> Reader:
-        """Return the reader with the longest matching scope, or else one that `reads` the span, or by `kind_key`."""
+        """Return the reader with the longest matching scope, or else one whose `marks` or `kind_key` the span has."""
         reader = self.scope_reader(step.scope)
         if reader is not None:
             return reader
-        for reader in self._claimants:
-            if reader.reads(step):
-                return reader
-        for key, reader in self._by_kind_key.items():
-            if key in step.attributes:
-                return reader
+        if self._all_marks.are_on(step):
+            for marks, reader in self._marked:
+                if marks.are_on(step):
+                    return reader
+        attributes = step.attributes
+        for key in self._by_kind_key:
+            if key in attributes:
+                return self._by_kind_key[key]
         return _GENAI
 
     def is_run(self, step: Step, below: Iterable[Step] = ()) -> bool | None:

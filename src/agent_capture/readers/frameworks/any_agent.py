@@ -5,6 +5,7 @@ from typing import Any
 from agent_capture.core.step import Step
 from agent_capture.readers.base import Kind
 from agent_capture.readers.payloads import Decoder, member
+from agent_capture.readers.quirks import Marks
 from agent_capture.readers.vocabularies.genai import GenAIReader
 
 
@@ -14,10 +15,8 @@ class AnyAgentReader(GenAIReader):
     scopes = ("any_agent",)
     argument_keys = ("gen_ai.tool.args",)
     result_keys = ("gen_ai.output",)
-
-    def reads(self, step: Step) -> bool:
-        # Its own trace files have no scopes.
-        return "gen_ai.output" in step.attributes or step.attributes.get(self.kind_key) == "call_llm"
+    # Its own trace files have no scopes.
+    marks = Marks(keys=("gen_ai.output",), operations=("call_llm",))
 
     def kind(self, step: Step) -> Kind | None:
         return "model" if step.attributes.get(self.kind_key) == "call_llm" else super().kind(step)

@@ -6,7 +6,7 @@ from typing import Any
 from agent_capture.core.step import Step
 from agent_capture.readers.base import Ending, Kind, Reader, first, first_count, first_text, has_model_call, words
 from agent_capture.readers.payloads import Decoder, as_object
-from agent_capture.readers.quirks import Quirks
+from agent_capture.readers.quirks import Marks, Quirks
 
 _KIND_OF_NAME: dict[str, Kind] = {
     "haystack.agent.run": "agent",
@@ -47,10 +47,8 @@ class HaystackReader(Reader):
     result_keys = ("haystack.agent.step.tool.output",)
     content_switch = "HAYSTACK_CONTENT_TRACING_ENABLED=true"
     quirks = Quirks(traces_tools=True)
-
-    def reads(self, step: Step) -> bool:
-        # The application may hand Haystack a tracer of any name.
-        return step.span.name.startswith("haystack.")
+    # The application may hand Haystack a tracer of any name.
+    marks = Marks(name_prefixes=("haystack.",))
 
     def kind(self, step: Step) -> Kind | None:
         component = first_text(step.attributes, ("haystack.component.type",))

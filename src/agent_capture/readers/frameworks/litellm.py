@@ -6,7 +6,7 @@ from agent_capture.core.step import Step
 from agent_capture.readers.base import Kind, first_count, words
 from agent_capture.readers.messages import listed
 from agent_capture.readers.payloads import Decoder, as_object, member, unflatten
-from agent_capture.readers.quirks import Quirks
+from agent_capture.readers.quirks import Marks, Quirks
 from agent_capture.readers.vocabularies.genai import GenAIReader
 
 _RAW_REQUEST = "raw_gen_ai_request"
@@ -51,9 +51,7 @@ class LiteLLMReader(GenAIReader):
     cost_keys = ("litellm.cost.total", "gen_ai.cost.total_cost")
     user_keys = ("litellm.end_user.id", "llm.user")
     quirks = Quirks(reports_late=True)
-
-    def reads(self, step: Step) -> bool:
-        return "litellm.call_id" in step.attributes
+    marks = Marks(keys=("litellm.call_id",))
 
     def kind(self, step: Step) -> Kind | None:
         if step.span.name == _RAW_REQUEST:

@@ -6,7 +6,7 @@ from typing import Any
 from agent_capture.core.step import Step
 from agent_capture.readers.base import Kind, words
 from agent_capture.readers.payloads import Decoder
-from agent_capture.readers.quirks import Quirks
+from agent_capture.readers.quirks import Marks, Quirks
 from agent_capture.readers.vocabularies.genai import GenAIReader
 
 _KINDS: dict[str, Kind] = {"chat_client": "agent", "tool_call": "tool", "vector_store": "retriever"}
@@ -38,10 +38,8 @@ class SpringAIReader(GenAIReader):
     session_keys = ("spring.ai.chat.client.conversation.id",)
     content_switch = "spring.ai.chat.client.observations.log-prompt and log-completion, with logs exported"
     quirks = Quirks(traces_tools=True)
-
-    def reads(self, step: Step) -> bool:
-        # All of an application's spans have Spring Boot's scope, those of HTTP too.
-        return "spring.ai.kind" in step.attributes or (step.is_ai and step.scope == "org.springframework.boot")
+    # All of an application's spans have Spring Boot's scope, those of HTTP too.
+    marks = Marks(keys=("spring.ai.kind",), shared_scopes=("org.springframework.boot",))
 
     def kind(self, step: Step) -> Kind | None:
         if "spring.ai.kind" in step.attributes:
