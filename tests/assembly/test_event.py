@@ -1,5 +1,6 @@
 import copy
 import dataclasses
+import json
 import pickle
 from contextlib import nullcontext
 
@@ -8,7 +9,9 @@ from msgspec.structs import astuple
 from opentelemetry import baggage, context
 
 from agent_capture import CaptureEvent
+from agent_capture.assembly.event import read_event
 from agent_capture.assembly.turns import turn_content
+from agent_capture.core.limits import Limits
 from agent_capture.readers import payloads
 from agent_capture.readers.registry import Registry
 from tests.readers.spans import Capture, asks, done, said
@@ -53,6 +56,36 @@ def test_only_the_payloads_that_are_read_get_parsed(monkeypatch, rule, redactor,
             done(capture.tool(arguments=["<n>"], result=["<r>"]), capture.chat("<second>", "<reply>"))
         capture.flush()
     assert sorted(text.partition("<")[2].partition(">")[0] for text in parsed) == sorted(expected)
+
+
+def test_a_request_that_gives_both_question_and_history_is_parsed_once(monkeypatch):
+    parsed, load = [], payloads.load_json
+    monkeypatch.setattr(payloads, "load_json", lambda text, *more: parsed.append(text) or load(text, *more))
+    capture = Capture()
+    with capture.agent():
+        done(capture.chat([said("user", "earlier"), said("assistant", "yes"), said("user", "now")], "reply"))
+    record = capture.record()
+    assert (record.input_text, record.history_length) == ("now", 1)
+    assert sum("earlier" in text for text in parsed) == 1
+
+
+def test_a_cut_request_that_gave_the_question_gives_no_history():
+    capture = Capture()
+    whole = json.dumps([said("user", "earlier"), said("assistant", "yes"), said("user", "a long question")])
+    with capture.agent():
+        done(capture.chat(answer="reply", attributes={"gen_ai.input.messages": whole[:-10]}))
+    record = capture.record()
+    assert (record.input_text, record.history_length, record.truncated) == ("a long que", None, True)
+
+
+@pytest.mark.parametrize("error", [None, ValueError("no")])
+def test_only_a_run_that_went_wrong_is_read_below_its_root_to_see_if_it_was_unsuccessful(error):
+    capture = Capture()
+    with capture.agent("q", error=error):
+        done(capture.chat("q", "a"))
+    event = read_event(capture.event()._run, Limits(), Registry())
+    assert event.unsuccessful is (error is not None)
+    assert ("_tree" in vars(event)) is (error is not None)
 
 
 def test_metadata():

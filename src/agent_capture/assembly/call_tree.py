@@ -111,6 +111,8 @@ class CallTree:
         self.agent_name = ""
         """The run's own agent, once `metadata.agent_name` has found it."""
 
+        self._first_request: tuple[Any, int] | None = None
+        """The input of the first turn once it is parsed, and how many of its payloads were cut."""
         self._has_several_scopes = False
         for step in run.steps[1:]:
             self._add(step)
@@ -124,6 +126,18 @@ class CallTree:
     def last_turn(self) -> Call | None:
         """The last model call on the main line."""
         return self.main_turns[-1] if self.main_turns else None
+
+    def input_of(self, call: Call) -> Any:
+        """Return a call's input. The first turn's is parsed only once, as both question and history come from it."""
+        decode = self.decode
+        if not self.main_turns or call is not self.main_turns[0]:
+            return call.input(decode)
+        cuts_before = decode.cuts
+        if self._first_request is None:
+            self._first_request = call.input(decode), decode.cuts - cuts_before
+        request, cuts = self._first_request
+        decode.cuts = cuts_before + cuts
+        return request
 
     def newest_output(self) -> Message:
         """Return the last message in the root's own output, or an empty one."""

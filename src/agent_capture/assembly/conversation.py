@@ -46,7 +46,7 @@ def read_context(tree: CallTree, question: str) -> Context:
     request, messages = None, []
     # A request that has failed is often recorded without its input.
     for call in (*tree.main_turns[:_CALLS_SEARCHED], *tree.agents[:_CALLS_SEARCHED]):
-        request = call.input(decode) or request
+        request = tree.input_of(call) or request
         messages = list(newest_first(request, "user"))[::-1]
         if messages:
             break

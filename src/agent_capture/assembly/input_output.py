@@ -53,7 +53,7 @@ def input_text(tree: CallTree) -> str:
 
     for turn in tree.main_turns[:_TURNS_SEARCHED]:
         cuts = decode.cuts
-        value = turn.input(decode)
+        value = tree.input_of(turn)
         prompt = last_question(value) or _question_in(value)
         if not prompt:
             continue
@@ -203,7 +203,7 @@ def _is_earlier_answer(text: str, tree: CallTree) -> bool:
     turn = tree.last_turn
     if turn is None or not turn.reply(tree.decode).is_blank:
         return False
-    history = newest_first(tree.main_turns[0].input(tree.decode), "user")
+    history = newest_first(tree.input_of(tree.main_turns[0]), "user")
     return any(message.role == "assistant" and message.text == text for message in history)
 
 

@@ -9,10 +9,8 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import MISSING, dataclass
-from itertools import compress
-from operator import attrgetter, is_not
 from typing import Any, TypeVar
 
 import msgspec
@@ -174,12 +172,7 @@ def write(part: Any, with_content: bool, as_log_body: bool = False) -> dict[str,
     data = defaults.copy()
     for name, key, default, write_value in writers:
         value = getattr(part, name)
-        if value is default:
-            continue
-        # Most values are such texts, and a call for each would add 2 µs to a record's 9.
-        if write_value is as_text and type(value) is str and value.isascii():
-            data[key] = value
-        else:
+        if value is not default:
             data[key] = write_value(value)
     return data
 
@@ -285,26 +278,15 @@ def map_content(part: Part, function: Callable[[Any], Any]) -> Part:
 def with_structure_of(given: Part, changed: Part) -> Part:
     """`changed`, with the structure of `given` wherever its own is None. Raises if a new value cannot be written."""
     restored = {}
-    for field in _changed_fields(given, changed):
-        value = getattr(changed, field.name)
+    for field in table(type(given)):
+        value, before = getattr(changed, field.name), getattr(given, field.name)
+        if value is before:
+            continue
         if value is None and not field.is_content:
-            restored[field.name] = getattr(given, field.name)
+            restored[field.name] = before
         elif not field.takes_anything:
             _check(value, field)
     return copy_with(changed, restored) if restored else changed
-
-
-def _changed_fields(given: object, changed: object) -> Iterator[Field]:
-    # A redactor changes few of a record's fields. A loop over them all would take 5 µs more.
-    kind: type = type(given)
-    values_of = _getter(kind)
-    return compress(table(kind), map(is_not, values_of(given), values_of(changed)))
-
-
-@functools.cache
-def _getter(part: type) -> Callable[[object], tuple[Any, ...]]:
-    """A function that returns the values of a part, in the order of its table."""
-    return attrgetter(*(field.name for field in table(part)))
 
 
 def _check(value: Any, field: Field) -> None:

@@ -162,8 +162,10 @@ def _restored(given: CaptureRecord, returned: CaptureRecord) -> CaptureRecord:
 def _originals_of(calls: Sequence[ToolActivity], given: Sequence[ToolActivity]) -> Sequence[ToolActivity]:
     """For each call that a redactor returned, the one that it was made from. A new call stands for itself."""
     before, after = _names(given), _names(calls)
+    if before == after:
+        return given
     is_renamed = len(before) == len(after) and sorted(before) != sorted(after)
-    if before == after or is_renamed:
+    if is_renamed:
         return given
     # Calls were dropped, added or sorted. Those that look alike are taken in their order.
     waiting: dict[tuple[str, bool], list[ToolActivity]] = {}

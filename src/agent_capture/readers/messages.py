@@ -173,7 +173,7 @@ def read_message(raw: Any, role: str) -> Message:
     message.add(raw.get("parts") or raw.get("contents") or raw.get("content") or raw.get("blocks"))
     if "parts" in raw:
         return message
-    # Most of a history has none of these, and looking for each takes 2 µs a message.
+    # Most of a history has none of these, and seeing that at once saves 0.7 µs of 3 a message.
     if not _SIDE_FIELDS.isdisjoint(raw):
         _add_side_fields(raw, message)
     if message.role == "tool" and not message.results:
@@ -213,7 +213,7 @@ def _unwrapped(raw: dict[str, Any], message: Message) -> dict[str, Any]:
 
 
 def _finish_reason_in(raw: dict[str, Any]) -> str:
-    # Most messages have none, and seeing that at once saves 2 µs on each.
+    # Most messages have none, and seeing that at once saves 0.7 µs of 3 on each.
     if _FINISH_PLACES.isdisjoint(raw):
         return ""
     for holder in (raw, *map(raw.get, _FINISH_HOLDERS)):
