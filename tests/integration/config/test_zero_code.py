@@ -278,6 +278,6 @@ def test_langfuse_as_a_trusted_processor(script, launch, backend, vendor, separa
 def test_the_demo(launch):
     demo = Path(__file__).parents[3] / "examples" / "demo.py"
     printed = launch(f"python {demo} && echo the application ran to its end").stdout
-    assert printed.count("The record") == 3 and "failed (ModelHTTPError)" in printed and "(error)" in printed
+    assert printed.count("The record") == 3 and "failed (ModelHTTPError)" in printed and "(ToolRetryError)" in printed
     sent, exported, recorded = map(int, re.findall(r"^  the \d+ .* (\d+)$", printed, re.MULTILINE))
     assert sent > 0 == exported == recorded
