@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 
 from agent_capture.guard.guard import Guard
 from agent_capture.guard.run_errors import RunErrors
+from agent_capture.otlp.gateway.counting import MAX_ITEMS, MAX_PARTS, TooManyItemsError
 from agent_capture.otlp.gateway.forwarding import Answer, NextHop, unavailable
 from agent_capture.otlp.gateway.guarding import RequestGuard, Signal
 from agent_capture.otlp.gateway.waiting import WaitingTraces
@@ -100,6 +101,8 @@ class Gateway:
         """Hold a request's originals, and return what may be forwarded of it, or else the refusal."""
         try:
             guarded = self._request_guard.apply(signal, content_type, body)
+        except TooManyItemsError:
+            return Answer(413, f"the request is too large: over {MAX_ITEMS} items, or {MAX_PARTS} parts of items")
         except (ValueError, RecursionError) as error:
             cause = str(error) if isinstance(error, ValueError) else "nested too deeply"
             return Answer(400, f"the request cannot be parsed: {cause}")

@@ -18,6 +18,7 @@ from agent_capture.guard.guard import Guard
 from agent_capture.guard.keys import GUARDED_KEY, Row
 from agent_capture.otlp import json_messages, protobuf_messages
 from agent_capture.otlp.encoding import fill_value
+from agent_capture.otlp.gateway import counting
 from agent_capture.otlp.spans import Attributes, Event, Link, Log, Span
 from agent_capture.otlp.traces import step_of
 
@@ -50,7 +51,13 @@ class ProtobufRequest:
     """A `Request` in protobuf."""
 
     def __init__(self, signal: Signal, body: bytes) -> None:
+        counting.check_unparsed(body)
         self._request = protobuf_messages.parse(_PROTOBUF_CLASSES[signal], body)
+        # No part or item is smaller than two bytes, so a small request needs no counting.
+        if len(body) > 2 * counting.MAX_ITEMS:
+            counting.check_items(self._request)
+        if len(body) > 2 * counting.MAX_PARTS:
+            counting.check_parts(protobuf_messages.items(self._request))
 
     def read(self) -> Iterable[tuple[Span | Log, Message]]:
         return () if isinstance(self._request, MetricsData) else protobuf_messages.read(self._request)
@@ -102,7 +109,9 @@ class JsonRequest:
             raise ValueError(f"a bad {noun}: {cause}")
 
         self._request = msgspec.json.decode(body, type=_JsonExport)
+        counting.check_items(self._request)
         self._items = list(self._request.read(refuse))
+        counting.check_parts(message for _, message in self._items)
 
 
 class Guarded(NamedTuple):
@@ -127,7 +136,7 @@ class RequestGuard:
         self._on_fault = on_fault
 
     def apply(self, signal: Signal, content_type: str, body: bytes) -> Guarded:
-        """Raises `ValueError`, with a message that quotes no content, if the body cannot be parsed."""
+        """Raises `TooManyItemsError`, or a `ValueError` that quotes no content if the body cannot be parsed."""
         request: Request = JsonRequest(signal, body) if content_type == JSON else ProtobufRequest(signal, body)
         originals = []
         for item, message in request.read():
