@@ -1,9 +1,12 @@
 """The gateway from socket to socket: what is forwarded, what is answered, and bad input."""
 
+import gc
 import gzip
 import json
 import logging
 import socket
+import threading
+import tracemalloc
 import zlib
 from contextlib import ExitStack
 
@@ -12,15 +15,17 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from agent_capture.guard.guard import Guard
+from agent_capture.otlp import protobuf_messages
 from agent_capture.otlp.client import Outcome, connect
 from agent_capture.otlp.encoding import LogData, PlainResource
-from agent_capture.otlp.gateway import http_listener
+from agent_capture.otlp.gateway import counting, grpc_listener, http_listener
 from tests.cli.samples import agent, log, logs, pairs, record, record_log, span, tool, traces
 from tests.support.gateway import JSON, PROTOBUF, RunningGateway, encoded, fetch
 from tests.support.receivers import HttpReceiver, attributes
 
 ENCODINGS = pytest.mark.parametrize("content_type", [PROTOBUF, JSON])
 EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
+EXPORT_LOGS = "/opentelemetry.proto.collector.logs.v1.LogsService/Export"
 CHAT = {"gen_ai.operation.name": "chat"}
 RUN = traces(tool(2, parent=1, result="SECRET"), agent(1, "SECRET"))
 
@@ -45,10 +50,10 @@ def backend(servers):
     return backend
 
 
-def export_by_grpc(gateway, body, metadata=()):
+def export_by_grpc(gateway, body, metadata=(), method=EXPORT):
     with grpc.insecure_channel(f"127.0.0.1:{gateway.grpc_port}", [("grpc.enable_http_proxy", 0)]) as channel:
         try:
-            return channel.unary_unary(EXPORT)(body, 60, metadata)
+            return channel.unary_unary(method)(body, 60, metadata)
         except grpc.RpcError as error:
             return error.code().name
 
@@ -163,6 +168,43 @@ def test_a_request_that_is_too_large_is_refused_before_its_body(gateway):
     assert export_by_grpc(gateway, bytes(2 << 20)) == "RESOURCE_EXHAUSTED"
 
 
+@ENCODINGS
+@pytest.mark.parametrize("safe_to_parse", [0, 1 << 20])
+@pytest.mark.parametrize(
+    "nest",
+    [
+        lambda items: {"resourceLogs": items},
+        lambda items: {"resourceLogs": [{"scopeLogs": items}]},
+        lambda items: {"resourceLogs": [{"schemaUrl": "a", "scopeLogs": [{"logRecords": [each]} for each in items]}]},
+        lambda items: {"resourceLogs": [{"scopeLogs": [{"logRecords": items[:9]}, {"logRecords": items[9:]}]}]},
+    ],
+    ids=["resources", "scopes", "one to a scope", "log records"],
+)
+def test_the_limit_on_items(gateway, backend, monkeypatch, nest, safe_to_parse, content_type):
+    monkeypatch.setattr(counting, "_SAFE_TO_PARSE_BYTES", safe_to_parse)
+    monkeypatch.setattr(counting, "MAX_ITEMS", 200)
+    statuses = [gateway.send(nest([{}] * count), content_type).status for count in (200, 201)]
+    assert (statuses, len(backend.requests)) == ([200, 413], 1)
+
+
+@ENCODINGS
+@pytest.mark.parametrize("part", ["attributes", "events", "links"])
+def test_the_limit_on_parts_of_items(gateway, backend, monkeypatch, part, content_type):
+    monkeypatch.setattr(counting, "MAX_PARTS", 200)
+    requests = [traces(*(span(number, "GET", {}) | {part: [{}] * count} for number in (1, 2))) for count in (100, 101)]
+    assert [gateway.send(request, content_type).status for request in requests] == [200, 413]
+
+
+@pytest.mark.parametrize("before", [b"", b"\x78\x81\x01", b"\x7d1234", b"\x7912345678", b"\x7b\x7c"])
+def test_a_flood_of_empty_spans_is_refused_unparsed_behind_any_unknown_field(gateway, backend, monkeypatch, before):
+    monkeypatch.setattr(counting, "_SAFE_TO_PARSE_BYTES", 0)
+    monkeypatch.setattr(protobuf_messages, "parse", None)
+    body = before + b"\x0a\xc4\xcf\x24" + b"\x12\xc0\xcf\x24" + b"\x12\x00" * 300_000
+    assert gateway.post("traces", body).status == 413
+    assert export_by_grpc(gateway, body) == "RESOURCE_EXHAUSTED"
+    assert not backend.requests
+
+
 def test_compressed_and_chunked_bodies(gateway, backend):
     body = encoded(RUN)
     gateway.post("traces", gzip.compress(body), content_encoding="gzip")
@@ -236,6 +278,52 @@ def test_stalled_clients_give_way_to_one_that_sends(backend):
         large = logs(log("word " * 60_000))
         assert export_by_grpc(gateway, encoded(traces(span(1, "a" * 300_000, {})))) == b""
         assert gateway.send(large).status == 200
+
+
+@pytest.mark.parametrize("by_grpc", [False, True])
+@pytest.mark.parametrize("next_hop", ["accepts", "refuses", "is down"])
+def test_an_answered_request_is_freed_without_the_garbage_collector(backend, by_grpc, next_hop):
+    backend.refuse = lambda request: (503, {}, b"") if next_hop == "refuses" else None
+    body = encoded(logs(log("word " * 60_000), service="db"))
+    with socket.socket() as unused, ExitStack() as stack:
+        unused.bind(("127.0.0.1", 0))
+        endpoint = f"http://127.0.0.1:{unused.getsockname()[1]}" if next_hop == "is down" else backend.endpoint
+        gateway = stack.enter_context(RunningGateway(endpoint, {"sample_rate": "0"}, grpc=True))
+        stack.callback(gc.enable)
+        stack.callback(tracemalloc.stop)
+        gc.disable()
+        tracemalloc.start()
+        for _ in range(10):
+            if by_grpc:
+                export_by_grpc(gateway, body, method=EXPORT_LOGS)
+            else:
+                gateway.post("logs", body)
+        backend.requests.clear()
+        backend.refused.clear()
+        held, _ = tracemalloc.get_traced_memory()
+        status = 200 if next_hop == "accepts" else 503
+        assert gateway.metrics()[f'requests_total{{signal="logs",status="{status}"}}'] == 10
+    assert held < 6 * len(body)
+
+
+def test_stalled_grpc_calls_give_way_to_one_that_sends(gateway, backend, monkeypatch):
+    monkeypatch.setattr(grpc_listener, "_TURN_SECONDS", 0.05)
+    over = threading.Event()
+    with grpc.insecure_channel(f"127.0.0.1:{gateway.grpc_port}", [("grpc.enable_http_proxy", 0)]) as channel:
+        calls = [channel.stream_unary(EXPORT).future(iter(over.wait, True)) for _ in range(10)]
+        try:
+            backend.wait_for(lambda _: sum(call.done() for call in calls) == 6, 20)
+            assert {call.code().name for call in calls if call.done()} == {"UNAVAILABLE"}
+            assert export_by_grpc(gateway, encoded(RUN)) == b""
+        finally:
+            over.set()
+
+
+@pytest.mark.parametrize("headers", [b"a: " + b"b" * 5000 + b"\r\nc: d", b"a: b\r\n" * 50], ids=["long", "many"])
+def test_huge_headers_are_refused_before_their_end(gateway, headers):
+    with socket.create_connection(("127.0.0.1", gateway.port), 20) as client:
+        client.sendall(b"POST /v1/traces HTTP/1.1\r\n" + headers)
+        assert b" 400 " in client.recv(100)
 
 
 def test_the_oldest_silent_connections_are_closed_but_not_one_that_is_sending(backend, monkeypatch):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import math
+import traceback
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -56,6 +57,8 @@ class NextHop:
             async with self._session.post(url, data=body, headers=headers, allow_redirects=False) as response:
                 reply_body = await _head_of(response.content)
         except (aiohttp.ClientError, asyncio.TimeoutError, OSError) as error:
+            # aiohttp's frames and its error refer to each other. In an outage, that would keep each body in memory.
+            traceback.clear_frames(error.__traceback__)
             return unavailable(f"the next hop did not answer ({type(error).__name__})")
 
         reply = read_http_reply(response.status, response.headers, reply_body)

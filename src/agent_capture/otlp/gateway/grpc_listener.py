@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from functools import partial
 
@@ -13,6 +14,9 @@ from agent_capture.otlp.gateway.gateway import UPLOAD_SECONDS, Gateway
 from agent_capture.otlp.gateway.guarding import PROTOBUF, Signal
 
 _GRACE_SECONDS = 12.0
+_MAX_UPLOADS = 4
+"""gRPC shows no message until it is whole, so memory is bounded by how many are received at a time."""
+_TURN_SECONDS = 1.0
 _SERVICES: dict[Signal, str] = {
     "traces": "opentelemetry.proto.collector.trace.v1.TraceService",
     "logs": "opentelemetry.proto.collector.logs.v1.LogsService",
@@ -32,9 +36,15 @@ class GrpcListener:
 
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
+        self._uploads: list[asyncio.Future[bytes]] = []
+        """The messages that are being received, oldest first."""
         self._server = grpc.aio.server(
             options=[
                 ("grpc.max_receive_message_length", gateway.max_request_bytes),
+                # A call that waits for its turn can then send only 64 KiB. Probing would widen that to megabytes.
+                ("grpc.http2.bdp_probe", 0),
+                ("grpc.server_handshake_timeout_ms", 10_000),
+                ("grpc.max_connection_idle_ms", 120_000),
                 # By default a second gateway could share the port in silence, and get half of each trace.
                 ("grpc.so_reuseport", 0),
             ]
@@ -63,30 +73,48 @@ class GrpcListener:
     async def _export(
         self, signal: Signal, messages: AsyncIterator[bytes], context: grpc.aio.ServicerContext[bytes, bytes]
     ) -> bytes:
-        guarded = await self._receive(signal, messages, context)
+        # Iterating over `messages`, like `context.abort()`, leaves the request in a reference cycle, and so in memory.
+        guarded = await self._receive(signal, context)
         if isinstance(guarded, Answer):
             answer = guarded
         else:
             answer = await self._gateway.forward(signal, PROTOBUF, guarded)
         self._gateway.answers[signal, answer.status] += 1
         if answer.status != 200:
-            code = _CODES.get(answer.status, grpc.StatusCode.INVALID_ARGUMENT)
-            await context.abort(code, answer.reason or _next_hops_refusal(answer.status))
+            context.set_code(_CODES.get(answer.status, grpc.StatusCode.INVALID_ARGUMENT))
+            context.set_details(answer.reason or _next_hops_refusal(answer.status))
+            return b""
         return answer.body if answer.content_type == PROTOBUF else b""
 
-    async def _receive(
-        self, signal: Signal, messages: AsyncIterator[bytes], context: grpc.aio.ServicerContext[bytes, bytes]
-    ) -> bytes | Answer:
+    async def _receive(self, signal: Signal, context: grpc.aio.ServicerContext[bytes, bytes]) -> bytes | Answer:
         metadata = {key: value for key, value in context.invocation_metadata() or ()}  # noqa: C416
         if not self._gateway.admits(str(metadata.get("authorization", ""))):
             return Answer(401, "a bearer token is needed")
+        await self._wait_for_turn()
+        upload = asyncio.ensure_future(context.read())
+        self._uploads.append(upload)
         try:
-            body = await asyncio.wait_for(anext(messages), UPLOAD_SECONDS)
-        except StopAsyncIteration:
-            return Answer(413, f"the message is missing, or larger than {self._gateway.max_request_bytes} bytes")
-        except asyncio.TimeoutError:
+            await asyncio.wait([upload], timeout=UPLOAD_SECONDS)
+        finally:
+            if upload in self._uploads:
+                self._uploads.remove(upload)
+            upload.cancel()
+        if not upload.done() or upload.cancelled():
             return unavailable("the request took too long to arrive")
+        body = upload.result()
+        if not isinstance(body, bytes):
+            return Answer(413, f"the message is missing, or larger than {self._gateway.max_request_bytes} bytes")
         return self._gateway.guard(signal, PROTOBUF, body)
+
+    async def _wait_for_turn(self) -> None:
+        """Wait briefly for an upload to end, and else give up the oldest. So stalled clients keep nobody out."""
+        deadline = time.monotonic() + _TURN_SECONDS
+        while len(self._uploads) >= _MAX_UPLOADS:
+            seconds = deadline - time.monotonic()
+            if seconds > 0:
+                await asyncio.wait(self._uploads, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+            else:
+                self._uploads.pop(0).cancel()
 
 
 def _next_hops_refusal(status: int) -> str:

@@ -22,6 +22,8 @@ from agent_capture.otlp.gateway.guarding import JSON, PROTOBUF, Signal
 _GRACE_SECONDS = 12.0
 _HANDSHAKE_SECONDS = 10.0
 _MAX_IDLE_CONNECTIONS = 1024
+_MAX_HEADERS = 40
+_MAX_HEADER_BYTES = 4096
 _BUSY = unavailable("the gateway is busy")
 
 # aiohttp's complaints about a bad request quote it, headers and all.
@@ -54,7 +56,14 @@ class HttpListener:
         application.router.add_get("/healthz", self._health)
         application.router.add_get("/metrics", self._metrics)
         self._runner = web.AppRunner(
-            application, access_log=None, logger=_silent, auto_decompress=False, shutdown_timeout=_GRACE_SECONDS
+            application,
+            access_log=None,
+            logger=_silent,
+            auto_decompress=False,
+            shutdown_timeout=_GRACE_SECONDS,
+            max_headers=_MAX_HEADERS,
+            max_field_size=_MAX_HEADER_BYTES,
+            max_line_size=_MAX_HEADER_BYTES,
         )
 
     async def start(self, host: str, port: int, tls: ssl.SSLContext | None) -> int:
@@ -131,22 +140,25 @@ class HttpListener:
             raise _RefusedError(Answer(413, f"the request is larger than {self._gateway.max_request_bytes} bytes"))
 
     async def _read_body(self, request: web.Request) -> bytes:
-        body = await self._receive(request.content)
+        body = await self._receive(request)
         encoding = request.headers.get("content-encoding", "").lower()
         if encoding not in ("", "identity"):
             body = _decompressed(body, encoding, self._gateway.max_request_bytes + 1)
             self._check_size(len(body))
         return body
 
-    async def _receive(self, stream: StreamReader) -> bytes:
+    async def _receive(self, request: web.Request) -> bytes:
         """Read a body. It is charged for the bytes that have come, and not for those that it announces."""
+        stream = request.content
+        header_bytes = sum(len(name) + len(value) for name, value in request.raw_headers)
         too_slow = unavailable("the request took too long to arrive")
         deadline = asyncio.get_running_loop().call_later(UPLOAD_SECONDS, self._give_up, stream, too_slow)
         chunks: list[bytes] = []
         size = 0
         self._uploads[stream] = 0
         try:
-            self._charge(stream, REQUEST_BYTES)
+            # aiohttp keeps the headers both as bytes and as text.
+            self._charge(stream, max(REQUEST_BYTES, 2 * header_bytes))
             async for chunk in stream.iter_any():
                 size += len(chunk)
                 self._check_size(size)
