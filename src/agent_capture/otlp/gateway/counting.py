@@ -9,7 +9,7 @@ from typing import Any
 MAX_ITEMS = 50_000
 """For each of a request's three levels. SDKs send 512 items at a time, and the Collector about 8,192."""
 MAX_PARTS = 500_000
-"""For the attributes, events and links of all items together. Real ones that many take about 20 MB."""
+"""For the attributes, events and links of all items together. At 34 bytes each, that many fill 16 MiB."""
 
 # Up to this size, parsing first takes under 100 MB, and spares each span the 0.7 µs of `check_unparsed`.
 _SAFE_TO_PARSE_BYTES = 1 << 20
