@@ -27,7 +27,8 @@ def recordings_of(scenario: str) -> dict[str, Recording]:
     found = {}
     for file in sorted(player.RECORDINGS.glob("*/expected.json")):
         if runs := json.loads(file.read_bytes())["scenarios"].get(scenario, {}).get("invocations"):
-            path, has_question = file.parent / scenario, _QUESTION.decode() in runs[0].get("input_text", "")
+            path = file.parent / scenario
+            has_question = any(_QUESTION.decode() in run.get("input_text", "") for run in runs)
             found[f"{file.parent.name}/{scenario}"] = Recording(
                 path, *map(len, player.load(path)), len(runs), has_question
             )

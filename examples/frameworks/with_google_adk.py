@@ -1,6 +1,6 @@
 """Capture the runs of a Google ADK agent that go wrong.
 
-pip install otel-agent-capture google-adk litellm
+In the checkout: pip install . google-adk litellm
 OPENAI_API_KEY=... python with_google_adk.py
 """
 

@@ -1,6 +1,6 @@
 """Capture the runs of a LangGraph agent that go wrong.
 
-pip install otel-agent-capture langchain langchain-openai openinference-instrumentation-langchain
+In the checkout: pip install . langchain langchain-openai openinference-instrumentation-langchain
 OPENAI_API_KEY=... python with_langgraph.py
 """
 

@@ -1,6 +1,6 @@
 """Capture the runs of an OpenAI Agents SDK agent that go wrong.
 
-pip install otel-agent-capture openai-agents openinference-instrumentation-openai-agents
+In the checkout: pip install . openai-agents openinference-instrumentation-openai-agents
 OPENAI_API_KEY=... python with_openai_agents.py
 """
 

@@ -1,6 +1,6 @@
 """Capture the runs of a Pydantic AI agent that go wrong.
 
-pip install otel-agent-capture 'pydantic-ai-slim[openai]'
+In the checkout: pip install . 'pydantic-ai-slim[openai]'
 OPENAI_API_KEY=... python with_pydantic_ai.py
 """
 

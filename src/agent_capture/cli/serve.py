@@ -87,7 +87,7 @@ def serve(
     Example: `agent-capture serve --forward http://collector:4318 --rule suspicious --redactor mask`
     """
     if find_spec("aiohttp") is None:
-        raise CommandError("serve needs the extra: pip install 'otel-agent-capture[gateway]'")
+        raise CommandError("serve needs aiohttp: install otel-agent-capture with the extra [gateway]")
     import asyncio
 
     from agent_capture.otlp.gateway.gateway import GatewayOptions

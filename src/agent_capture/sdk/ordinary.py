@@ -25,21 +25,23 @@ class OrdinarySpans:
         return key in self._open
 
     def add(self, span: Any) -> None:
-        self._open[key_of(span.context)] = weakref.ref(span)
+        self._open[span._context[:2]] = weakref.ref(span)
         if len(self._open) > self._prune_at:
             self._prune()
 
     def remove(self, key: SpanKey) -> None:
         self._open.pop(key, None)
 
-    def end(self, key: SpanKey, parent: Any) -> None:
-        """Forget a span that has ended, but for a while not its parent's `SpanContext`."""
-        if self._open.pop(key, None) is None or parent is None:
-            return
-        parents = self._parents_of_ended
-        parents[key] = key_of(parent)
-        if len(parents) > _MAX_ENDED:
-            self._older_parents, self._parents_of_ended = parents, {}
+    def end(self, key: SpanKey, parent: Any) -> bool:
+        """Forget a span that has ended, but for a while not its parent. Return whether it was one of these."""
+        if self._open.pop(key, None) is None:
+            return False
+        if parent is not None:
+            parents = self._parents_of_ended
+            parents[key] = parent[:2]
+            if len(parents) > _MAX_ENDED:
+                self._older_parents, self._parents_of_ended = parents, {}
+        return True
 
     def upwards(self, start: SpanKey) -> Iterator[tuple[SpanKey, Any]]:
         """Yield this key and its ancestors', each with its span if that is open. The last is no ordinary span's."""

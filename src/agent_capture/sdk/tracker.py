@@ -111,6 +111,8 @@ class Tracker:
     def end(self, span: Any, is_ai: bool, original: Original | None = None) -> None:
         """Keep the `ReadableSpan` of a span that has ended: unguarded, or else plain and with its `original`."""
         grouping, key = self._grouping, span._context[:2]
+        if not is_ai and self._ordinary.end(key, span._parent):
+            return
         with self._lock:
             is_done = original is not None and self.turns is None and grouping.end_in_run(key, span, *original)
         if not is_done:
@@ -287,8 +289,7 @@ class Tracker:
             step.is_ours = inside_capture.get()
 
     def _end_untracked(self, span: Any, key: SpanKey, is_ai: bool, original: Original | None) -> None:
-        """End an ordinary span, or one that has outlived its run."""
-        self._ordinary.end(key, span.parent)
+        """End a span that has outlived its run."""
         abandoned = self._grouping.abandoned_roots
         if abandoned and abandoned.pop(key, None) is not None:
             self._counters.problem("ended_after_abandoned")
