@@ -1,6 +1,8 @@
 """Bare calls, spans that come late, the memory limit between runs, and the warning when there is no run."""
 
 import logging
+import threading
+import time
 
 import pytest
 from hypothesis import given
@@ -110,6 +112,32 @@ def test_a_run_waits_for_an_instrumentation_that_reports_late(flushed):
         eventually(lambda: pipeline.processor.stats.runs_seen)
     assert [(record.status, record.output_text) for record in pipeline.records()] == [("completed", "the late answer")]
     assert pipeline.stats().problems == {}
+
+
+def test_a_forked_child_still_waits_for_late_spans():
+    pipeline = Pipeline(redactor=keep_all)
+    late = pipeline.tracer("litellm")
+    pipeline.processor.engine.tracker.reset()
+    with pipeline.tracer().start_as_current_span("invoke_agent", attributes=runs.agent_attributes()) as root:
+        pass
+    answer(late, "question", "the late answer", context=trace.set_span_in_context(root))
+    assert [record.output_text for record in pipeline.records()] == ["the late answer"]
+
+
+def test_a_flush_waits_for_a_run_that_another_thread_is_handing_over():
+    pipeline, handing_over = Pipeline(), threading.Event()
+    tracker = pipeline.processor.engine.tracker
+    submit = tracker._on_run
+
+    def submit_slowly(run):
+        handing_over.set()
+        time.sleep(0.05)
+        submit(run)
+
+    tracker._on_run = submit_slowly
+    threading.Thread(target=runs.run, args=(pipeline.tracer(),)).start()
+    assert handing_over.wait(20)
+    assert len(pipeline.records()) == 1
 
 
 def test_at_the_memory_limit_the_largest_run_gives_up_content_and_keeps_its_question():

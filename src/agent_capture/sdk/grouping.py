@@ -41,7 +41,7 @@ class Grouping:
         self.runs: OrderedDict[Group, None] = OrderedDict()
         self.closed_runs: list[Group] = []
         self.runs_leaving: set[Group] = set()
-        """The closed runs that still have their steps in `steps`."""
+        """The closed runs whose hand-over is not finished. Their steps may still be in `steps`."""
         self.abandoned_roots: weakref.WeakValueDictionary[SpanKey, object] = weakref.WeakValueDictionary()
         """The spans of abandoned runs, for as long as the application can still end them."""
         self._budget = budget

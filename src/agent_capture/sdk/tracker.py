@@ -11,7 +11,7 @@ from typing import Any, Protocol
 from opentelemetry.context import Context
 from opentelemetry.trace import get_current_span
 
-from agent_capture.background import inside_capture
+from agent_capture.background import inside_capture, sleep
 from agent_capture.core.span import SpanKey
 from agent_capture.core.step import LogEntry, Run, frames_of, invocation_id
 from agent_capture.pipeline.budget import Budget
@@ -27,6 +27,8 @@ from agent_capture.sdk.spans import RUN_NAMES, baggage_of
 from agent_capture.settings import Settings
 
 _LATE_SPAN_SECONDS = 0.5
+_MAX_HAND_OVER_SECONDS = 1.0
+_POLL_SECONDS = 0.001
 _START_TIME = attrgetter("span._start_time")
 
 
@@ -54,16 +56,20 @@ class Tracker:
         self._on_first_step = on_first_step
         self._on_run = on_run
         self._ordinary = OrdinarySpans()
-        self.reset()
+        self._lock = budget.lock
+        self._has_started = False
+        self._no_runs = NoRunsWarning()
+        self._grouping = Grouping(registered(), budget, counters, self._ordinary)
         follow_registrations(self._use_registry)
 
     def reset(self) -> None:
         """Forget every run. After a fork they are the parent's to record."""
-        self._lock = self._budget.lock
         self._has_started = False
         self._no_runs = NoRunsWarning()
-        self._grouping = Grouping(registered(), self._budget, self._counters, self._ordinary)
-        self._grouping.bare_calls = self._settings.bare_calls
+        parents = self._grouping
+        self._grouping = Grouping(parents.registry, self._budget, self._counters, self._ordinary)
+        self._grouping.bare_calls = parents.bare_calls
+        self._grouping.awaits_late_spans = parents.awaits_late_spans
 
     @property
     def settings(self) -> Settings:
@@ -202,14 +208,20 @@ class Tracker:
         self.warn_if_no_runs()
 
     def flush(self) -> None:
-        """Hand over the runs that have ended, without waiting longer for spans that are reported late."""
-        if not self._grouping.awaits_late_spans:
-            return
-        with self._lock:
-            for group in list(self._grouping.groups()):
-                if group.is_over and not group.is_closed:
-                    self._grouping.close(group)
+        """See that every run that has ended is handed over, without waiting longer for spans that come late."""
+        grouping = self._grouping
+        if grouping.awaits_late_spans:
+            with self._lock:
+                for group in list(grouping.groups()):
+                    if group.is_over and not group.is_closed:
+                        grouping.close(group)
         self._hand_over()
+        # Another thread may be in the middle of handing one over, even one that ended on this thread.
+        with self._lock:
+            leaving = set(grouping.runs_leaving)
+        deadline = time.monotonic() + _MAX_HAND_OVER_SECONDS
+        while not leaving.isdisjoint(grouping.runs_leaving) and time.monotonic() < deadline:
+            sleep(_POLL_SECONDS)
 
     def abandon_all(self) -> None:
         """Hand over every open run, as abandoned."""
@@ -322,16 +334,20 @@ class Tracker:
         with self._lock:
             groups, grouping.closed_runs = grouping.closed_runs, []
         for group in groups:
-            run = self._run_of(group)
-            grouping.runs_leaving.discard(group)
-            if group.root.is_ours:
-                self._budget.release(run.size)
-                continue
-            self._no_runs.is_settled = True
-            if run.truncated:
-                self._counters.problem("content_shed")
-            for part in unended.split_off_later_runs(run, grouping.registry):
-                self._on_run(part)
+            try:
+                self._submit(self._run_of(group), group.root.is_ours)
+            finally:
+                grouping.runs_leaving.discard(group)
+
+    def _submit(self, run: Run, is_ours: bool) -> None:
+        if is_ours:
+            self._budget.release(run.size)
+            return
+        self._no_runs.is_settled = True
+        if run.truncated:
+            self._counters.problem("content_shed")
+        for part in unended.split_off_later_runs(run, self._grouping.registry):
+            self._on_run(part)
 
     def _run_of(self, group: Group) -> Run:
         """Take a closed group's steps out of the tracker."""
