@@ -126,11 +126,9 @@ def sleep(seconds: float) -> None:
     (_hub.library() or time).sleep(seconds)
 
 
-def let_others_run() -> None:
-    """Give other green threads a turn. Native threads get theirs anyway."""
-    library = _hub.library()
-    if library is not None:
-        library.sleep(0)
+def is_green() -> bool:
+    """Whether the caller is a green thread, which gives the others a turn only when it sleeps."""
+    return _hub.library() is not None
 
 
 def importing() -> AbstractContextManager[object]:
@@ -165,6 +163,17 @@ class Lock:
         native = _unpatched("RLock")()
         self.__enter__ = native.__enter__
         self.__exit__ = native.__exit__
+
+    def give_way(self) -> None:
+        """Pause if another thread holds the lock. For our own threads, between two pieces of work.
+
+        Two busy threads that once wait for one lock go on taking turns at each use of it, since each gets it while
+        the other has the GIL. That added up to 30 µs to a run. A pause on our side ends it.
+        """
+        if self.__enter__(False):
+            self.__exit__(None, None, None)
+        else:
+            sleep(_FIRST_POLL_SECONDS)
 
 
 class Signal:

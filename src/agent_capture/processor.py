@@ -92,14 +92,11 @@ class CaptureSpanProcessor(EngineProcessor):
 
     def _replace_debug_sink(self, sink: DebugCapture | None) -> None:
         engine = self.engine
-        previous, engine.turns = engine.turns, None
-        if previous is not None:
-            previous.close()
+        engine.replace_turns(None)
         if sink is not None and not engine.closed:
             from agent_capture.debug.turns import TurnTracker
 
-            engine.turns = TurnTracker(sink, engine.counters, engine.tracker.nearest_step)
-        engine.tracker.turns = engine.turns
+            engine.replace_turns(TurnTracker(sink, engine.counters, engine.tracker.nearest_step))
 
 
 @functools.cache

@@ -129,7 +129,7 @@ def test_spans_that_each_start_under_the_last_do_not_pile_up():
     for _ in range(50):
         last, previous = tracer.start_span("chat", trace.set_span_in_context(last), attributes=attributes), last
         previous.end()
-    step, depth = last._span_processor._agent_capture_gate.engine.tracker.find(last.context[:2]), 0
+    step, depth = last._span_processor._agent_capture_gate.engine.tracker.grouping.find(last.context[:2]), 0
     while step := step.parent:
         depth += 1
     assert depth <= 3

@@ -300,7 +300,7 @@ def test_calls_that_wait_for_a_span_are_bounded(app, client, monkeypatch):
 
 def test_nothing_of_a_finished_run_is_kept(app, client):
     with app.agent(), app.chat("question") as span:
-        step = weakref.ref(app.processor.engine.tracker.find(span.get_span_context()[:2]))
+        step = weakref.ref(app.processor.engine.tracker.grouping.find(span.get_span_context()[:2]))
         response = client.post(CHAT, json=ask())
     app.flush()
     gc.collect()

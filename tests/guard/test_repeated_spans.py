@@ -11,7 +11,6 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import SpanLimits
 
 from agent_capture.guard.ai_spans import AISpans
-from agent_capture.sdk.span_gate import SpanGate
 from tests.support.pipeline import Pipeline
 from tests.support.runs import SECRET
 
@@ -74,7 +73,7 @@ def exported(scope, spans, limits):
 @example(SCOPES[-1], [{"openinference.span.kind": "CHAIN", "metadata": each} for each in VALUES["metadata"]], {})
 @example("app", [{"gen_ai.tool.name": "查询"}, MAKES_UP_A_TOOL, {"gen_ai.tool.name": "查询"}], {})
 def test_the_short_path_exports_what_the_long_path_does(scope, spans, limits):
-    with mock.patch.object(AISpans, "repeated_edit", return_value=None):
+    with mock.patch.object(AISpans, "precedent", return_value=None):
         by_long_path = exported(scope, spans, limits)
     assert exported(scope, spans, limits) == by_long_path
 
@@ -84,6 +83,6 @@ def test_a_plain_span_does_take_the_short_path(operation):
     def span(number):
         return {"gen_ai.operation.name": operation, "gen_ai.usage.input_tokens": number, "input.value": f"{number}"}
 
-    with mock.patch.object(SpanGate, "_exported", autospec=True, side_effect=SpanGate._exported) as long_path:
+    with mock.patch.object(AISpans, "edit", autospec=True, side_effect=AISpans.edit) as long_path:
         exported("pydantic-ai", map(span, range(5)), {})
-    assert [call.args[1].name for call in long_path.mock_calls].count("step") == 2
+    assert [call.args[1].span.name for call in long_path.mock_calls].count("step") == 2

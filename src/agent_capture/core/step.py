@@ -56,6 +56,8 @@ class Step(Struct, eq=False, weakref=True):
     """Its content was given up to stay within the memory limit."""
     error_frames: Sequence[Frame] = ()
     """From `frames_of`, for the exception that was recorded on the span or passed through it."""
+    reader: Any = None
+    """The `Reader` of a span that has ended, where that is known without asking the registry."""
 
     def ancestors(self) -> Iterator[Step]:
         """Yield the steps around this one, nearest first."""

@@ -165,7 +165,7 @@ def is_agent(step: Step) -> bool:
 
 def is_model_call(step: Step) -> bool:
     """Return whether `step` is a request to a model. An open span may not have said yet."""
-    return registered().reader_for(step).kind(step) == "model"
+    return registered().kind(step) == "model"
 
 
 def _and_ancestors(step: Step | None) -> list[Step]:
@@ -181,7 +181,7 @@ def _nearest_ai(step: Step | None) -> Step | None:
 
 
 def _is_tool_or_agent(step: Step) -> bool:
-    is_tool = registered().reader_for(step).kind(step) == "tool" or step.span.name.startswith("execute_tool")
+    is_tool = registered().kind(step) == "tool" or step.span.name.startswith("execute_tool")
     return is_tool or is_agent(step)
 
 

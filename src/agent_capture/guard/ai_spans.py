@@ -12,7 +12,7 @@ from agent_capture.core.step import Step
 from agent_capture.guard import names
 from agent_capture.guard.attributes import edit_attributes
 from agent_capture.guard.edits import AttributeEdit, Attributes, EventEdit, SpanEdit
-from agent_capture.guard.keys import AI, MAX_CACHED_KEYS, KeyPolicy, Memo, Signs
+from agent_capture.guard.keys import AI, MAX_CACHED_KEYS, KeyPolicy, Keys, Memo, Signs
 from agent_capture.guard.tool_names import MadeUpNames, tool_name_of, without_tool_name
 from agent_capture.readers.base import UNNAMED_TOOL, Reader, overriding
 from agent_capture.readers.registry import Registry
@@ -36,10 +36,11 @@ class _Scope(Struct, frozen=True):
     """Span names that have passed the check before."""
 
 
-class _Precedent(Struct, frozen=True):
+class Precedent(Struct, frozen=True):
     """The edit of a span that had no event, link or error, and what another such span must have in common with it."""
 
     edit: SpanEdit
+    reader: Reader
     signs: Signs
     deciding: tuple[tuple[str, object], ...]
     """The values on which the edit depended."""
@@ -80,15 +81,15 @@ class AISpans:
         self._plans = keys.plans[AI]
         self._keeps_names = keeps_names
         self.scopes = Memo(self._read_scope)
-        self._precedents: dict[tuple[str, ...], _Precedent] = {}
+        self._precedents: dict[tuple[str, str, Keys], Precedent] = {}
         self._made_up = MadeUpNames()
 
-    def repeated_edit(self, scope: str, name: str, attributes: Attributes) -> SpanEdit | None:
-        """For a span with no event, link or error, return the edit of an earlier AI span just like it, if any.
+    def precedent(self, scope: str, name: str, attributes: Attributes) -> Precedent | None:
+        """For a span with no event, link or error, return an earlier AI span just like it, whose edit it can take.
 
         This takes 1 µs, and `edit` 8.
         """
-        precedent = self._precedents.get((scope, name, *attributes))
+        precedent = self._precedents.get((scope, name, tuple(attributes)))
         if precedent is None:
             return None
         for key, accepted in precedent.deciding:
@@ -100,16 +101,14 @@ class AISpans:
                 return None
         if precedent.signs.reply_keys:
             self._made_up.note(attributes, precedent.signs)
-        return precedent.edit
+        return precedent
 
     def edit(self, step: Step) -> SpanEdit:
         """Return the changes to an AI span."""
         span, scope = step.span, self.scopes[step.scope]
         signs = self._keys.signs[tuple(step.attributes)]
-        watched, readers_view = None, step
-        if _may_repeat(step, scope, signs):
-            watched = _Watched(step.attributes)
-            readers_view = structs.replace(step, attributes=watched)
+        watched = _Watched(step.attributes) if _may_repeat(step, scope, signs) else None
+        readers_view = structs.replace(step, attributes=watched or step.attributes, is_ai=True, reader=None)
 
         attributes = self._edit_own_attributes(step, scope)
         if self._has_made_up_name(readers_view, scope):
@@ -133,7 +132,7 @@ class AISpans:
             return SpanEdit(name, attributes, events, links, has_description, False)
         edit = SpanEdit(name, attributes, events, links, has_description, is_run)
         if watched is not None and name == span.name:
-            self._set_precedent(step, signs, edit, watched.read)
+            self._set_precedent(step, signs, edit, reader, watched.read)
         return edit
 
     def _edit_own_attributes(self, step: Step, scope: _Scope) -> AttributeEdit:
@@ -177,7 +176,7 @@ class AISpans:
             scope.safe_names.add(name)
         return safe_name
 
-    def _set_precedent(self, step: Step, signs: Signs, edit: SpanEdit, deciding: Attributes) -> None:
+    def _set_precedent(self, step: Step, signs: Signs, edit: SpanEdit, reader: Reader, deciding: Attributes) -> None:
         attributes = step.attributes
         plan = self._plans[tuple(attributes)]
         changes_values = edit.attributes.replaced or edit.attributes.removed != plan.removed
@@ -190,8 +189,8 @@ class AISpans:
         measures = tuple((key, attributes[key]) for key, _ in plan.checked)
         if len(self._precedents) >= _MAX_REMEMBERED:
             self._precedents.clear()
-        precedent = _Precedent(edit, signs, tuple(deciding.items()), measures)
-        self._precedents[(step.scope, edit.name, *attributes)] = precedent
+        precedent = Precedent(edit, reader, signs, tuple(deciding.items()), measures)
+        self._precedents[step.scope, edit.name, tuple(attributes)] = precedent
 
     def _read_scope(self, scope: str) -> _Scope:
         readers = self._registry.scope_readers(scope)

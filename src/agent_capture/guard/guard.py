@@ -46,9 +46,8 @@ class Guard:
         self.keys = KeyPolicy(registry, keep_attributes)
         self._registry = registry
         self._keeps_names = KEEP_SPAN_NAMES in keep_attributes
-        self._ai_spans = AISpans(registry, self.keys, self._keeps_names)
-        self.scopes = self._ai_spans.scopes
-        self.repeated_edit = self._ai_spans.repeated_edit
+        self.ai_spans = AISpans(registry, self.keys, self._keeps_names)
+        self.scopes = self.ai_spans.scopes
         self._reported_scopes: set[str] = set()
 
     # Where a span stands
@@ -126,7 +125,7 @@ class Guard:
         if messages and row < NEAR_AI:
             self.errors.note_messages(messages, trace_id)
         if row is AI:
-            return self._ai_spans.edit(step)
+            return self.ai_spans.edit(step)
         if row is OTHER and self._has_runs_error(messages, exceptions, trace_id):
             row = NEAR_AI
         elif row is OTHER:

@@ -84,11 +84,10 @@ class PayloadSearch:
             # A clean copy of a span must not hide one with a payload.
             step = step_of(span)
             row = min(row, self._guard.own_row(step))
-        edit = None
-        if span.status.is_ok and not (span.events or span.links or span.status.description):
-            edit = self._guard.repeated_edit(span.scope, span.name, span.attributes)
-        if edit is None:
-            edit = self._guard.edit_span(step, row, enclosing)
+        precedent = None
+        if span.is_plain:
+            precedent = self._guard.ai_spans.precedent(span.scope, span.name, span.attributes)
+        edit = precedent.edit if precedent else self._guard.edit_span(step, row, enclosing)
         if edit is not None:
             self._count(span.scope, _span_changes(span, edit))
 

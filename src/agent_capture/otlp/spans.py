@@ -118,6 +118,11 @@ class Span(_InTrace, tag=0):
         return self
 
     @property
+    def is_plain(self) -> bool:
+        """Whether it has no event, link or error."""
+        return self.status.is_ok and not (self.events or self.links or self.status.description)
+
+    @property
     def is_entry(self) -> bool:
         """Whether it shows by itself that it is the outermost span of its service."""
         takes_request = self.kind is SpanKind.SERVER or self.kind is SpanKind.CONSUMER

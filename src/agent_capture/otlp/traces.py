@@ -85,7 +85,7 @@ class Trace:
         return sorted(runs, key=attrgetter("end_time"))
 
     def is_model_call(self, step: Step) -> bool:
-        return step.is_ai and self._registry.reader_for(step).kind(step) == "model"
+        return step.is_ai and self._registry.kind(step) == "model"
 
     def _add_spans(self, spans: list[Span]) -> None:
         """What was exported twice counts once. Where the copies differ, the longest has the most to tell."""

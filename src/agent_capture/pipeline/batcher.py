@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from agent_capture import background
 from agent_capture.lifecycle import Wait
@@ -100,12 +100,23 @@ class Batcher(Generic[Item]):
     def disown_thread(self) -> None:
         """Stop counting on the thread, and on what it has in hand. If it is stuck, it ends when it comes back."""
         with self.quota.lock:
-            self._release_bytes_in_hand(self._thread)
+            self._release_bytes_in_hand()
             self._thread = None
 
-    def put(self, item: Item, size: int, *, force: bool = False) -> bool:
+    def put(self, item: Item | _Call, size: int, *, force: bool = False) -> bool:
         """Queue an item without blocking. Returns False if it does not fit, and is not forced in."""
-        return self._enqueue(item, size, force)
+        quota = self.quota
+        with quota.lock:
+            if quota.held + size > quota.limit and not force:
+                return False
+            quota.add(size)
+            self._queued_bytes += size
+            self._queue.append((item, size))
+        self._work.set()
+        is_filling_up = self._queued_bytes >= self.batch_bytes or self._queued_bytes >= quota.limit // 8
+        if is_filling_up or len(self._queue) >= _HURRY_ITEMS:
+            self._hurry.set()
+        return True
 
     def put_when_room(self, item: Item, size: int) -> bool:
         """Queue an item, and wait for room as long as the thread gets on. Never for the application's threads."""
@@ -120,7 +131,7 @@ class Batcher(Generic[Item]):
 
     def call(self, function: Callable[[], None], size: int = 0) -> bool:
         """Call `function` on the thread, after all that is queued. One with a `size` may not fit."""
-        queued = self._enqueue(_Call(function), size, force=size == 0)
+        queued = self.put(_Call(function), size, force=size == 0)
         self.hurry()
         return queued
 
@@ -138,17 +149,6 @@ class Batcher(Generic[Item]):
         """Handle what is queued on the caller's thread, where no other can be had."""
         self._drain(None)
 
-    def _enqueue(self, item: Item | _Call, size: int, force: bool) -> bool:
-        with self.quota.lock:
-            if not self.quota.take(size, force=force):
-                return False
-            self._queued_bytes += size
-            self._queue.append((item, size))
-        self._work.set()
-        if len(self._queue) >= _HURRY_ITEMS or self._queued_bytes >= min(self.batch_bytes, self.quota.limit // 8):
-            self._hurry.set()
-        return True
-
     def _run(self, thread: object) -> None:
         while self._thread is thread:
             self._work.wait()
@@ -157,48 +157,50 @@ class Batcher(Generic[Item]):
             self._drain(thread)
 
     def _drain(self, thread: object | None) -> None:
-        while self._queue and self._thread is thread:
-            self._handle_next(thread)
-            background.let_others_run()
+        is_green = background.is_green()
+        while batch := self._take_next(thread):
+            self._busy_since = time.monotonic()
+            self._handle_one(batch, thread)
+            self._busy_since = None
+            if is_green:
+                background.sleep(0)
+            self.quota.lock.give_way()
 
-    def _handle_next(self, thread: object | None) -> None:
-        call, batch = self._take_next()
-        self._busy_since = time.monotonic()
+    def _handle_one(self, batch: list[Any], thread: object | None) -> None:
+        is_call = type(batch[0]) is _Call
         try:
-            if call is not None:
-                call.function()
-            elif batch:
+            if is_call:
+                batch[0].function()
+            else:
                 self._handle(batch)
         except background.ThreadEnded:
             raise
         except BaseException as error:
             if self._thread is thread:
-                self._on_error(error, batch)
-        self._busy_since = None
-        self._release_bytes_in_hand(thread)
+                self._on_error(error, [] if is_call else batch)
 
-    def _take_next(self) -> tuple[_Call | None, list[Item]]:
-        """The call that is next in the queue, or else the next batch."""
-        call = None
-        batch: list[Item] = []
-        taken = 0
+    def _take_next(self, thread: object | None) -> list[Any]:
+        """Let go of the last batch, and return the next: items, or one call. It is empty if the thread is to stop."""
         with self.quota.lock:
-            while self._queue and call is None and len(batch) < self._batch_items:
-                item, size = self._queue[0]
-                if batch and (isinstance(item, _Call) or taken + size > self.batch_bytes):
+            if self._thread is not thread:
+                return []
+            self._release_bytes_in_hand()
+            queue = self._queue
+            if not queue:
+                return []
+            first, taken = queue.popleft()
+            batch = [first]
+            while len(batch) < self._batch_items and queue and type(first) is not _Call:
+                item, size = queue[0]
+                if type(item) is _Call or taken + size > self.batch_bytes:
                     break
-                self._queue.popleft()
+                queue.popleft()
+                batch.append(item)
                 taken += size
-                if isinstance(item, _Call):
-                    call = item
-                else:
-                    batch.append(item)
             self._queued_bytes -= taken
-            self._bytes_in_hand += taken
-        return call, batch
+            self._bytes_in_hand = taken
+        return batch
 
-    def _release_bytes_in_hand(self, thread: object | None) -> None:
-        with self.quota.lock:
-            if self._thread is thread:
-                self.quota.release(self._bytes_in_hand)
-                self._bytes_in_hand = 0
+    def _release_bytes_in_hand(self) -> None:
+        self.quota.add(-self._bytes_in_hand)
+        self._bytes_in_hand = 0

@@ -32,13 +32,18 @@ class Quota:
         with self.lock:
             if self.held + size > self.limit and not force:
                 return False
-            self.held += size
-            if self._part_of is not None:
-                self._part_of.held += size
+            self.add(size)
             return True
 
     def release(self, size: int) -> None:
-        self.take(-size, force=True)
+        with self.lock:
+            self.add(-size)
+
+    def add(self, size: int) -> None:
+        """Hold `size` more bytes, or fewer, whatever the limit. The caller holds the lock."""
+        self.held += size
+        if self._part_of is not None:
+            self._part_of.held += size
 
 
 class Budget(Quota):

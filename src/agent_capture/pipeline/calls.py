@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from agent_capture import background
 from agent_capture.core.record import CaptureRecord
 from agent_capture.core.store import CaptureStore
+from agent_capture.pipeline.budget import Budget
 from agent_capture.pipeline.counters import Counters
 from agent_capture.pipeline.decision import DroppedError
 
@@ -116,8 +117,9 @@ class Caller:
     `give_up` says so, and the worker goes on with a new thread.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, budget: Budget) -> None:
         self.loop = EventLoop("agent-capture-loop")
+        self._budget = budget
         self._calls: dict[tuple[float, str], bool] = {}
         self._stuck_threads = 0
 
@@ -125,13 +127,13 @@ class Caller:
     def may_replace_thread(self) -> bool:
         return self._stuck_threads < _MAX_STUCK_THREADS
 
-    def call(self, stage: str, function: Callable[[Any], Any], argument: Any, timeout: float) -> Any:
+    def call(self, stage: str, function: Callable[[Any], Any], argument: Any) -> Any:
         """Return the function's result, awaited if need be. Raises `DroppedError` or `GivenUp`."""
         try:
             result = self._watched(stage, function, argument)
             if isinstance(result, (bool, CaptureRecord)) or not inspect.isawaitable(result):
                 return result
-            return self.loop.wait_for(result, timeout)
+            return self.loop.wait_for(result, self._budget.limits.call_timeout_seconds)
         except (GivenUp, background.ThreadEnded):
             raise
         except _TimedOutError:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import Any
 
 from agent_capture import background
 from agent_capture.assembly.event import RunEvent, read_event
@@ -49,7 +48,9 @@ class Worker:
         self._budget = budget
         self._sender = sender
         self._decider = Decider()
-        self._caller = Caller()
+        self._caller = Caller(budget)
+        self.call = self._caller.call
+        """Runs a rule or redactor with its time-out. For the worker's thread."""
         self._store: StoreCaller | None = None
         self._registry = registered()
         self._run_in_hand: Run | None = None
@@ -79,18 +80,16 @@ class Worker:
 
     def submit(self, run: Run, settings: Settings) -> None:
         """Queue a run, whose content is already charged to the budget. It never blocks."""
-        # One huge run, or all open ones abandoned at once, take no more memory in the queue than they did before.
-        always_room_for = settings.limits.max_open_runs if run.abandoned else 1
-        size = run.size + len(run.steps) * Budget.STEP_BYTES
+        job, size = (run, settings), run.size + len(run.steps) * Budget.STEP_BYTES
         with self._budget.lock:
             self._counters.seen()
-            self._budget.release(run.size)
-            if not self.batcher.put((run, settings), size, force=len(self.batcher) < always_room_for):
+            self._budget.held -= run.size
+            if self.batcher.put(job, size):
+                return
+            # One huge run, or all open ones abandoned at once, take no more memory in the queue than they did before.
+            always_room_for = settings.limits.max_open_runs if run.abandoned else 1
+            if not self.batcher.put(job, size, force=len(self.batcher) < always_room_for):
                 self._counters.drop("memory_limit")
-
-    def call(self, stage: str, function: Callable[[Any], Any], argument: Any) -> Any:
-        """Run a rule or redactor with its time-out. For the worker's thread."""
-        return self._caller.call(stage, function, argument, self._budget.limits.call_timeout_seconds)
 
     def store(self, record: CaptureRecord, settings: Settings) -> bool:
         """Return whether a store has taken the record. For the worker's thread."""

@@ -10,6 +10,8 @@ from typing import Any
 from agent_capture.core.step import Step
 from agent_capture.readers.payloads import Decoder
 
+OPERATION_KEY = "gen_ai.operation.name"
+
 
 class UntrimmedText(str):
     """An agent's input or output that may hold more than the question or the answer. A model call's text narrows it."""
@@ -32,7 +34,7 @@ class Marks:
     def are_on(self, step: Step) -> bool:
         return (
             not step.attributes.keys().isdisjoint(self.keys)
-            or step.attributes.get("gen_ai.operation.name") in self.operations
+            or step.attributes.get(OPERATION_KEY) in self.operations
             or step.span.name.startswith(self.name_prefixes)
             or (step.scope in self.shared_scopes and step.is_ai)
         )

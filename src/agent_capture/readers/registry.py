@@ -9,7 +9,7 @@ from functools import lru_cache, reduce
 from operator import or_
 
 from agent_capture.core.step import Step
-from agent_capture.readers.base import Ending, Reader, overriding, words
+from agent_capture.readers.base import Ending, Kind, Reader, overriding, words
 from agent_capture.readers.frameworks import (
     a2a,
     agent_framework,
@@ -147,7 +147,7 @@ class Registry:
 
     def reader_for(self, step: Step) -> Reader:
         """Return the reader with the longest matching scope, or else one whose `marks` or `kind_key` the span has."""
-        reader = self.scope_reader(step.scope)
+        reader: Reader | None = step.reader or self.scope_reader(step.scope)
         if reader is not None:
             return reader
         if self._all_marks.are_on(step):
@@ -159,6 +159,10 @@ class Registry:
             if key in attributes:
                 return self._by_kind_key[key]
         return _GENAI
+
+    def kind(self, step: Step) -> Kind | None:
+        """Return what the span is, or None if it has not said."""
+        return self.reader_for(step).kind(step)
 
     def is_run(self, step: Step, below: Iterable[Step] = ()) -> bool | None:
         """Return whether the span is an agent or a workflow, or None while an open span has not said."""

@@ -17,6 +17,7 @@ from agent_capture.pipeline.counters import Counters, Stats
 from agent_capture.pipeline.pipeline import Pipeline
 from agent_capture.readers.registry import Registry, follow_registrations, registered
 from agent_capture.sdk import patches, providers
+from agent_capture.sdk.fast_path import FastPath
 from agent_capture.sdk.log_gate import open_log_gate, takes_records
 from agent_capture.sdk.positions import RUN_ERRORS
 from agent_capture.sdk.routing import SdkRouter
@@ -49,14 +50,15 @@ class Engine:
         self.processor = processor
         self.settings = Settings(enabled=False)
         self.guard = Guard(registered(), RunErrors() if processor is None else RUN_ERRORS)
-        follow_registrations(self._renew_guard)
         self.counters = Counters()
         self.turns: Any = None
         """Debug capture's turn tracker, if it is on."""
-        self._budget = Budget(self.settings.limits, self.counters.lock)
+        self.budget = Budget(self.settings.limits, self.counters.lock)
         self._router = SdkRouter(self.find_logger_provider)
-        self.pipeline = Pipeline(self.counters, self._budget, self._router, on_tick=self._sweep)
-        self.tracker: Tracker = Tracker(self._budget, self.counters, self.start, self.pipeline.submit)
+        self.pipeline = Pipeline(self.counters, self.budget, self._router, on_tick=self._sweep)
+        self.tracker: Tracker = Tracker(self.budget, self.counters, self.start, self.pipeline.submit)
+        self._renew_fast_path()
+        follow_registrations(self._renew_guard)
         self._gates: weakref.WeakSet[Any] = weakref.WeakSet()
         self._logger_provider: Any = None
         self._found_logger_providers: weakref.WeakKeyDictionary[Any, None] = weakref.WeakKeyDictionary()
@@ -84,7 +86,7 @@ class Engine:
 
     @property
     def stats(self) -> Stats:
-        return self.counters.snapshot(self.tracker.open_runs, self._budget.held)
+        return self.counters.snapshot(self.tracker.open_runs, self.budget.held)
 
     def apply(self, settings: Settings) -> None:
         """Put these settings into effect."""
@@ -98,12 +100,24 @@ class Engine:
             self._router.prepare(settings.record_exporter)
         self.pipeline.configure(settings)
 
+    def replace_turns(self, turns: Any) -> None:
+        """Turn debug capture on with this turn tracker, or off with None. The one before it is closed."""
+        previous = self.turns
+        self.turns = self.tracker.turns = turns
+        self._renew_fast_path()
+        if previous is not None:
+            previous.close()
+
     def fault(self, reason: str, error: BaseException) -> None:
         """Count an error that was kept from the application."""
         self.counters.problem(reason, type(error).__name__)
 
     def _renew_guard(self, registry: Registry) -> None:
         self.guard = Guard(registry, self.guard.errors, self.settings.keep_attributes, self.settings.guard == "all")
+        self._renew_fast_path()
+
+    def _renew_fast_path(self) -> None:
+        self.fast_path = FastPath(self.guard, self.tracker, self.budget)
 
     # Providers
 
@@ -174,9 +188,7 @@ class Engine:
 
         def wait_and_tidy_up(timeout: float) -> bool:
             drained = wait(timeout)
-            turns, self.turns, self.tracker.turns = self.turns, None, None
-            if turns is not None:
-                turns.close()
+            self.replace_turns(None)
             self.counters.report(everything=True)
             if not live_engines():
                 patches.undo_all()
@@ -210,8 +222,9 @@ class Engine:
     def _after_fork(self) -> None:
         """What was open or counted is the parent's."""
         self.counters.reset()
-        self._budget.reset()
+        self.budget.reset()
         self.tracker.reset()
+        self._renew_fast_path()
 
 
 def _finishing_before_sigterm(raise_signal: Callable[[int], None]) -> Callable[[int], None]:

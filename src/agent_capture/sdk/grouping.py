@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 import weakref
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import Any, cast
+from typing import cast
 
-from agent_capture.core.span import SpanKey, SpanView
+from agent_capture.core.span import SpanKey
 from agent_capture.pipeline.budget import Budget
 from agent_capture.pipeline.counters import Counters
 from agent_capture.readers.registry import Registry
@@ -20,7 +19,7 @@ from agent_capture.sdk.ordinary import OrdinarySpans
 # For each open run that the limit allows: how many other groups, and how many steps in all.
 _OTHERS_PER_RUN = 4
 _STEPS_PER_RUN = 16
-_MIN_STEPS = 100_000
+MIN_STEPS = 100_000
 # A context that is never detached makes each span a child of the last.
 _MAX_ANCESTORS_ASKED = 64
 # These bound what is done at once under the lock, at about 4 µs a step.
@@ -36,7 +35,7 @@ class Grouping:
         self.bare_calls = False
         self.awaits_late_spans = False
         """A run that is over stays open for a moment, as some instrumentation reports spans after their run."""
-        self.content = HeldContent(budget, self.groups)
+        self.content = HeldContent(budget, self.groups, lambda: self.registry)
         self.steps: dict[SpanKey, TrackedStep] = {}
         self.runs: OrderedDict[Group, None] = OrderedDict()
         self.closed_runs: list[Group] = []
@@ -63,40 +62,6 @@ class Grouping:
             return None
         return step
 
-    # Most spans are plain children in an open run. These two methods do for them what `add` and `end` do, at a third
-    # of the cost, and return False for any other.
-
-    def start_in_run(self, span: Any) -> bool:
-        parent = self.steps.get(span._parent and span._parent[:2])
-        group = None if parent is None else parent.group
-        if parent is None or group is None or not group.is_simple_run or len(self.steps) >= _MIN_STEPS:
-            return False
-        key, store, scope = span._context[:2], span._attributes, span._instrumentation_scope._name
-        step = TrackedStep(span, key[1], scope, store._dict, parent, True, store.max_value_len, key=key, group=group)
-        step.handling = id(sys.exc_info()[1])
-        self.steps[key] = step
-        parent.children[step] = None
-        group.is_active = True
-        return True
-
-    def end_in_run(self, key: SpanKey, span: SpanView, attributes: dict[str, Any], size: int) -> bool:
-        step = self.steps.get(key)
-        group = None if step is None else step.group
-        if step is None or group is None or not group.is_simple_run:
-            return False
-        budget = self._budget
-        if step.span_bytes or step.shed or budget.held + size > budget.content_limit:
-            return False
-        budget.held += size
-        step.span, step.attributes, step.span_bytes = span, attributes, size
-        step.is_ai = step.is_plain = group.is_active = True
-        group.size += size
-        group.holding[step] = None
-        if step is group.root:
-            self.end(step, group)
-        step.is_open = False
-        return True
-
     def add(self, step: TrackedStep, parent: TrackedStep | None) -> None:
         """Put a step that has started into its parent's group, or into one of its own."""
         step.parent = parent
@@ -109,7 +74,7 @@ class Grouping:
             if group is None or is_run is not False:
                 group = self._new_group(step, is_run)
         step.group = group
-        if len(self.steps) > min(_MIN_STEPS, self._budget.limits.max_open_runs):
+        if len(self.steps) > self._budget.limits.max_open_runs or len(self.steps) > MIN_STEPS:
             self._enforce_limits()
 
     def end(self, step: TrackedStep, group: Group) -> None:
@@ -133,7 +98,8 @@ class Grouping:
     def close(self, group: Group) -> None:
         """Queue a group for hand-over if it is a run, and else let go of it."""
         self._retire(group)
-        group.root.detach()
+        if group.root.parent is not None:
+            group.root.detach()
         group.is_bare = self.bare_calls and not group.is_run and self._has_model_call(group)
         if group.is_run or group.is_bare:
             self.closed_runs.append(group)
@@ -158,8 +124,8 @@ class Grouping:
 
     def _is_run(self, step: TrackedStep) -> bool | None:
         try:
-            step.reader = self.registry.reader_for(step)
-            is_run = step.reader.is_run(step, step.descendants() if step.children else ())
+            reader = step.last_reader = self.registry.reader_for(step)
+            is_run = reader.is_run(step, step.descendants() if step.children else ())
         except Exception as error:
             # A team's own reader must not leave the groups half changed.
             self._counters.problem("reader_error", type(error).__name__)
@@ -175,7 +141,7 @@ class Grouping:
 
     def _has_model_call(self, group: Group) -> bool:
         steps = chain([group.root], group.root.descendants())
-        return any(step.group is group and self.registry.reader_for(step).kind(step) == "model" for step in steps)
+        return any(step.group is group and self.registry.kind(step) == "model" for step in steps)
 
     def _group_under(self, parent: TrackedStep, step: TrackedStep) -> Group | None:
         """Return the group that a new step joins. If the step shows its parent's run to be over, it moves up."""
@@ -239,7 +205,7 @@ class Grouping:
     def _confirm(self, group: Group) -> None:
         """Make a run of a group that already has every step below its root."""
         group.is_run = True
-        reader = group.root.reader
+        reader = group.root.last_reader
         if reader is not None and reader.ends_runs_early:
             group.end_detector = reader
         else:
@@ -346,5 +312,5 @@ class Grouping:
             self.abandon(next(iter(self.runs)), "max_open_runs")
         if len(self._others) > limit * _OTHERS_PER_RUN:
             self.abandon(next(iter(self._others)), "max_open_runs")
-        if len(self.steps) > max(_MIN_STEPS, limit * _STEPS_PER_RUN) and not self.runs_leaving:
+        if len(self.steps) > max(MIN_STEPS, limit * _STEPS_PER_RUN) and not self.runs_leaving:
             self.abandon(next(self.groups()), "max_open_spans")

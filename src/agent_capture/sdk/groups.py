@@ -8,31 +8,32 @@ from __future__ import annotations
 import sys
 import weakref
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
-from msgspec import Struct, field
+import msgspec
 from opentelemetry.trace import StatusCode
 
 from agent_capture.core.span import SpanKey
 from agent_capture.core.step import Step, frames_of
 from agent_capture.readers.base import Reader
+from agent_capture.sdk.positions import Position
 from agent_capture.sdk.spans import attribute_dict
-
-Original = tuple[dict[str, Any], int]
-"""The attributes that a span had before it was edited in place, and the bytes of the content among them."""
 
 
 class TrackedStep(Step, eq=False):
     """A step of a live span, with the tracker's notes on it."""
 
     key: SpanKey = (0, 0)
-    live_span: Callable[[], Any] = type(None)
-    """The application's own span. `span` becomes a copy at its end, or when its content is dropped."""
+    live_span: Callable[[], Any] = lambda: None
+    """A weak reference to the application's own span. `span` becomes a copy at its end, or without its content."""
     group: Group | None = None
     """None once the tracker has let go of it."""
-    children: dict[TrackedStep, None] = field(default_factory=dict)
-    reader: Reader | None = None
-    """The one that was last asked whether it is a run."""
+    children: dict[TrackedStep, None] = msgspec.field(default_factory=dict)
+    ai_position: Position | None = None
+    """Its place in the guard, if AI spans under it can share that: it started as AI, and in no exception's handler."""
+    last_reader: Reader | None = None
+    """The one that was last asked whether it is a run. Another may take over as the span grows."""
     is_open: bool = True
     handling: int | None = None
     """The id of the exception that was already being handled at its start. None if the start was not seen."""
@@ -58,10 +59,10 @@ class TrackedStep(Step, eq=False):
         """The bytes that it counts against the memory limit."""
         return self.span_bytes + self.log_bytes
 
-    def finish(self, span: Any, is_ai: bool, original: Original | None) -> None:
+    def finish(self, span: Any, is_ai: bool) -> None:
         """Take in the ended span, and the exception that is passing through it, if any."""
         self.span = span
-        self.attributes = attribute_dict(span._attributes) if original is None else original[0]
+        self.attributes = attribute_dict(span._attributes)
         self.is_ai = self.is_ai or is_ai
         self.shed = False
         raised = sys.exc_info()[1]
@@ -92,7 +93,8 @@ class TrackedStep(Step, eq=False):
             self.parent.children.pop(self, None)
 
 
-class Group(Struct, eq=False):
+@dataclass(slots=True, eq=False, repr=False)
+class Group:
     """A span and the steps below it, which are handed over or let go of together.
 
     A group that is a run, or may yet be one, has every step below its root. Any other group leaves those that are
@@ -124,9 +126,12 @@ class Group(Struct, eq=False):
         """Return this group's steps from its root down, each before its children."""
         steps = [self.root]
         for step in steps:
-            if step.children:
-                # A copy, as the roots of other groups may leave meanwhile.
-                steps += [child for child in list(step.children) if child.group is self]
+            if not step.children:
+                continue
+            # A copy, as the roots of other groups may leave meanwhile.
+            for child in list(step.children):
+                if child.group is self:
+                    steps.append(child)
         return steps
 
     def take(self, step: TrackedStep) -> None:

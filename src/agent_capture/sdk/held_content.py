@@ -12,7 +12,7 @@ from opentelemetry.trace import Status
 from agent_capture.core.json_values import memory_size
 from agent_capture.core.step import LogEntry
 from agent_capture.pipeline.budget import Budget, structure_in
-from agent_capture.readers.registry import registered
+from agent_capture.readers.registry import Registry
 from agent_capture.sdk.groups import Group, TrackedStep
 from agent_capture.sdk.spans import attribute_dict
 
@@ -25,9 +25,12 @@ _MAX_STEPS_DROPPED_AT_ONCE = 256
 class HeldContent:
     """Charges the steps' content to the budget, and drops what does not fit. Its caller holds the budget's lock."""
 
-    def __init__(self, budget: Budget, open_groups: Callable[[], Iterable[Group]]) -> None:
+    def __init__(
+        self, budget: Budget, open_groups: Callable[[], Iterable[Group]], registry: Callable[[], Registry]
+    ) -> None:
         self._budget = budget
         self._open_groups = open_groups
+        self._registry = registry
 
     def charge_span(self, step: TrackedStep, group: Group, size: int) -> None:
         """Count `size` for the step's attributes and events, in place of what was counted for them before."""
@@ -78,7 +81,7 @@ class HeldContent:
         step.is_incomplete = step.is_incomplete or bool(step.logs)
         step.shed = True
         step.logs = ()
-        step.attributes = structure_in(step.attributes, registered())
+        step.attributes = structure_in(step.attributes, self._registry())
         step.span = _without_content(step.span)
 
 

@@ -36,7 +36,7 @@ class NoRunsWarning:
             self._first_seen = time.monotonic()
             self._scope = step.scope
         self._spans += 1
-        self._has_calls = self._has_calls or registry.reader_for(step).kind(step) in ("model", "tool")
+        self._has_calls = self._has_calls or registry.kind(step) in ("model", "tool")
 
     def warn_if_due(self, at_exit: bool) -> None:
         """Log the warning, if there were enough spans and it has waited long enough."""

@@ -27,6 +27,9 @@ if TYPE_CHECKING:
 RUN_ERRORS = RunErrors()
 """The errors of every set-up's runs, so that each set-up's guard follows them all."""
 
+NO_EXCEPTION = id(None)
+"""`Position.handling` of a span that started outside any handler."""
+
 _MIN_PRUNE_AT = 4096
 _ENDED_PER_GENERATION = 8192
 # Spans that each start under the last would make an endless chain of positions, so it is cut at this depth.
@@ -126,9 +129,9 @@ class Positions:
     """The positions of the open spans, and the rows of the latest that ended in AI, whose children may come later."""
 
     def __init__(self) -> None:
-        self._open: dict[SpanKey, Position] = {}
+        self.open: dict[SpanKey, Position] = {}
         self._prune_at = _MIN_PRUNE_AT
-        self._ended: dict[SpanKey, Row] = {}
+        self.ended: dict[SpanKey, Row] = {}
         self._ended_earlier: dict[SpanKey, Row] = {}
 
     def start(self, span: Any, context: Context | None, engine: Engine) -> Position:
@@ -139,23 +142,21 @@ class Positions:
         parent = None
         if span._parent is not None:
             key = span._parent[:2]
-            parent = self._open.get(key) or self.find(key, context, engine)
-        if is_ai and parent and parent.own_row is AI and parent.handling == handling and parent.engine is engine:
-            # Nothing more can be learnt about either of them, so they share a position.
-            position = parent
-        else:
-            position = _new_position(span, engine, parent, handling)
-            if is_ai:
-                position.show(AI)
-            elif signs.content_like or span._links._dq:
-                position.show(guard.own_row(step_of(span)))
-            if not position.in_ai and span._name.startswith(RUN_NAMES):
-                position.show(INSIDE_AI)
+            parent = self.open.get(key) or self.find(key, context, engine)
+        position = _new_position(span, engine, parent, handling)
+        if is_ai:
+            position.show(AI)
+        elif signs.content_like or span._links._dq:
+            position.show(guard.own_row(step_of(span)))
+        if not position.in_ai and span._name.startswith(RUN_NAMES):
+            position.show(INSIDE_AI)
 
         # A context keeps its span alive, and so this position, for however long a task outlives that span.
-        span._agent_capture_position = self._open[span._context[:2]] = position
-        if len(self._open) > self._prune_at:
+        span._agent_capture_position = self.open[span._context[:2]] = position
+        if len(self.open) > self._prune_at:
             self._prune()
+        if len(self.ended) > _ENDED_PER_GENERATION:
+            self._ended_earlier, self.ended = self.ended, {}
         return position
 
     def of(self, span: Any, engine: Engine) -> Position:
@@ -164,7 +165,7 @@ class Positions:
 
     def find(self, key: SpanKey, context: Context | None, engine: Engine) -> Position | None:
         """Return the position of a span of this process, which may be the current one in `context`."""
-        position = self._open.get(key)
+        position = self.open.get(key)
         if position is not None:
             return position
         # Wrappers, such as Logfire's, forward attribute reads.
@@ -172,7 +173,7 @@ class Positions:
         is_current = getattr(span, "_context", ())[:2] == key
         if is_current and (isinstance(span, Span) or hasattr(span, "_agent_capture_position")):
             return self.of(span, engine)
-        row = self._ended.get(key) or self._ended_earlier.get(key)
+        row = self.ended.get(key) or self._ended_earlier.get(key)
         if row is None:
             return None
         return Position(lambda: None, engine, None, 0, 0, own_row=row, in_ai=row < PERHAPS_AI)
@@ -180,7 +181,7 @@ class Positions:
     def end(self, span: Any, engine: Engine) -> tuple[Position, Row]:
         """Return the position and the row of a span that has ended, given its `ReadableSpan`."""
         key = span._context[:2]
-        position = self._open.get(key) or self._start_late(span, engine)
+        position = self.open.get(key) or self._start_late(span, engine)
         row = position.own_row
         if row is not AI:
             attributes = span._attributes._dict
@@ -189,12 +190,10 @@ class Positions:
             row = position.row()
         if position.in_ai or position.own_row is PERHAPS_AI:
             # A job that it has queued may know its parent only by these ids.
-            self._ended[key] = row
-            if len(self._ended) > _ENDED_PER_GENERATION:
-                self._ended_earlier, self._ended = self._ended, {}
+            self.ended[key] = row
         elif row > PERHAPS_AI:
             position.final_attributes = span._attributes._dict
-        self._open.pop(key, None)
+        self.open.pop(key, None)
         return position, row
 
     def _start_late(self, span: Any, engine: Engine) -> Position:
@@ -205,13 +204,13 @@ class Positions:
 
     def _prune(self) -> None:
         """Forget the spans that were never ended and are gone. Of those that share a position, keep only the row."""
-        for key, position in self._open.copy().items():
+        for key, position in self.open.copy().items():
             span = position.span()
             if span is None or span._context[:2] != key:
                 if position.own_row is AI:
-                    self._ended[key] = AI
-                self._open.pop(key, None)
-        self._prune_at = max(_MIN_PRUNE_AT, 2 * len(self._open))
+                    self.ended[key] = AI
+                self.open.pop(key, None)
+        self._prune_at = max(_MIN_PRUNE_AT, 2 * len(self.open))
 
 
 def _new_position(span: Any, engine: Engine, parent: Position | None, handling: int) -> Position:

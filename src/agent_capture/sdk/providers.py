@@ -11,7 +11,6 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.sampling import Sampler
 
-from agent_capture.guard.keys import AI
 from agent_capture.sdk import logs, patches, sampling, vendors
 from agent_capture.sdk.log_gate import open_log_gate
 from agent_capture.sdk.positions import POSITIONS
@@ -97,7 +96,7 @@ def guard_provider_of(span: Any, engine: Engine) -> None:
     if not hasattr(span._span_processor, GATE_ATTRIBUTE):
         gate = open_gate(span._span_processor, engine)
         gate.lift(span._limits)
-        engine.tracker.start(span, None, POSITIONS.start(span, None, engine).own_row is AI)
+        engine.tracker.start(span, None, POSITIONS.start(span, None, engine))
 
 
 def follow_logger_providers(engine: Engine) -> None:

@@ -7,7 +7,6 @@ the original span to the tracker, and an edited copy to the processors. All of i
 from __future__ import annotations
 
 import copy
-import math
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -15,15 +14,13 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from opentelemetry.context import Context
-from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
+from opentelemetry.sdk.trace import SpanProcessor
 from opentelemetry.trace import StatusCode
 
-from agent_capture.core.json_values import memory_size
 from agent_capture.guard.edits import SpanEdit
-from agent_capture.guard.keys import AI, GUARDED_KEY, INSIDE_AI, NEAR_AI, OTHER, PERHAPS_AI, Row
+from agent_capture.guard.keys import AI, INSIDE_AI, NEAR_AI, OTHER, PERHAPS_AI, Row
 from agent_capture.guard.run_errors import described_messages
 from agent_capture.sdk import spans
-from agent_capture.sdk.groups import Original
 from agent_capture.sdk.positions import POSITIONS, Position
 from agent_capture.sdk.spans import GATE_ATTRIBUTE
 from agent_capture.sdk.trusted import HOOKS, recipients_of
@@ -75,7 +72,7 @@ class SpanGate:
         self._flush, self._shutdown = multi.force_flush, multi.shutdown
         self._lifted_limits: Any = None
         self._attribute_limit: int | None = None
-        self._max_plain_attributes: float = -1
+        self._max_plain_attributes = -1
         if not hasattr(multi, "_span_processors"):
             # A team's own multi-processor does not list its members. One unknown member stands for them.
             multi._span_processors = (object(),)
@@ -118,7 +115,7 @@ class SpanGate:
             limit = self._attribute_limit = limits.max_span_attributes
             if 0 not in (limits.max_events, limits.max_links):
                 # Otherwise a span that shows none may have drops to report.
-                self._max_plain_attributes = math.inf if limit is None else limit
+                self._max_plain_attributes = sys.maxsize if limit is None else limit
             self._lifted_limits = copy.copy(limits)
             self._lifted_limits.max_span_attributes = limit and max(limit, _LIFTED_ATTRIBUTE_LIMIT)
         return self._lifted_limits
@@ -128,12 +125,13 @@ class SpanGate:
     def on_start(self, span: Any, parent_context: Context | None = None) -> None:
         if self._multi._span_processors is not self._processors:
             self.refresh()
-        engine, recipients = self.engine, self._recipients
+        engine = self.engine
         try:
-            position = POSITIONS.start(span, parent_context, engine)
-            engine.tracker.start(span, parent_context, position.own_row is AI)
+            if not engine.fast_path.start(span):
+                engine.tracker.start(span, parent_context, POSITIONS.start(span, parent_context, engine))
         except Exception as error:
             engine.fault("guard_error", error)
+        recipients = self._recipients
         if recipients.trusted is not None:
             recipients.trusted.on_start(span, parent_context=parent_context)
         if recipients.on_start is not None:
@@ -149,23 +147,17 @@ class SpanGate:
     def on_end(self, span: Any) -> None:
         if self._multi._span_processors is not self._processors:
             self.refresh()
-        engine, recipients = self.engine, self._recipients
-        row, original = OTHER, None
-        try:
-            position, row = POSITIONS.end(span, engine)
-            if row is AI and recipients.trusted is None:
-                original = self._edit_in_place(span)
-            exported = span if original else self._exported(span, position, row)
-        except Exception as error:
-            engine.fault("guard_error", error)
-            exported = spans.bare(span)
-        try:
-            engine.tracker.end(span, row is AI, original)
-        except Exception as error:
-            engine.fault("internal_error", error)
-        recipients.on_end(exported)
+        recipients = self._recipients
         if recipients.trusted is not None:
+            recipients.on_end(self._end(span))
             recipients.trusted.on_end(span)
+            return
+        try:
+            is_edited = self.engine.fast_path.end(span, self._max_plain_attributes)
+        except Exception as error:
+            self.engine.fault("internal_error", error)
+            is_edited = False
+        recipients.on_end(span if is_edited else self._end(span))
 
     def force_flush(self, timeout_millis: float = 30_000) -> bool:
         # Ours runs meanwhile, so that a slow rule takes no time from the other processors.
@@ -225,30 +217,20 @@ class SpanGate:
 
     # The guard
 
-    def _edit_in_place(self, span: Any) -> Original | None:
-        """Edit a plain AI span just like an earlier one, and return its attributes as they were. None for any other.
-
-        The SDK makes a `ReadableSpan` for this call alone, so the tracker and the processors can share it. Most AI
-        spans go this way, which halves what they cost the application's thread.
-        """
-        store, scope = span._attributes, span._instrumentation_scope._name
-        attributes = store._dict
-        is_plain = not (span._events._dq or span._links._dq or span._status._status_code is _ERROR or sys.exc_info()[1])
-        is_whole = not store.dropped and len(attributes) < self._max_plain_attributes
-        if not (is_plain and is_whole) or type(span) is not ReadableSpan:
-            return None
-        edit = self.engine.guard.repeated_edit(scope, span._name, attributes)
-        if edit is None:
-            return None
-        kept, size = attributes.copy(), 0
-        for key in edit.attributes.removed:
-            value = kept.pop(key)
-            size += value.__sizeof__() if type(value) is str else memory_size(value)
-        if edit.marks_as_guarded:
-            kept[GUARDED_KEY] = True
-        span._attributes = kept
-        span._events = span._links = ()
-        return attributes, size
+    def _end(self, span: Any) -> Any:
+        """Give an ended span to the tracker, and return it as it may be exported."""
+        engine, row = self.engine, OTHER
+        try:
+            position, row = POSITIONS.end(span, engine)
+            exported = self._exported(span, position, row)
+        except Exception as error:
+            engine.fault("guard_error", error)
+            exported = spans.bare(span)
+        try:
+            engine.tracker.end(span, row is AI)
+        except Exception as error:
+            engine.fault("internal_error", error)
+        return exported
 
     def _exported(self, span: Any, position: Position, row: Row) -> Any:
         """Return an ended span with the guard's changes, and within the team's own limit on attributes."""
@@ -256,9 +238,9 @@ class SpanGate:
         # Most spans have no event, link or error. Deciding those from their keys takes 3 µs, not 15.
         if not (span._events._dq or span._links._dq or span._status._status_code is _ERROR or sys.exc_info()[1]):
             if row is AI:
-                edit = guard.repeated_edit(span._instrumentation_scope._name, span._name, attributes)
-                if edit is not None:
-                    return spans.edited(span, edit, limit)
+                precedent = guard.ai_spans.precedent(span._instrumentation_scope._name, span._name, attributes)
+                if precedent is not None:
+                    return spans.edited(span, precedent.edit, limit)
             elif row >= NEAR_AI and guard.passes_whole(attributes, span._context[0]):
                 return spans.within_limit(span, limit)
         edit = self._edit(span, position, row)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import time
 from collections.abc import Callable
 from operator import attrgetter
@@ -14,15 +13,17 @@ from opentelemetry.trace import get_current_span
 from agent_capture.background import inside_capture, sleep
 from agent_capture.core.span import SpanKey
 from agent_capture.core.step import LogEntry, Run, frames_of, invocation_id
+from agent_capture.guard.keys import AI
 from agent_capture.pipeline.budget import Budget
 from agent_capture.pipeline.counters import Counters
 from agent_capture.readers.registry import Registry, follow_registrations, registered
 from agent_capture.sdk import unended
 from agent_capture.sdk.grouping import Grouping
-from agent_capture.sdk.groups import Group, Original, TrackedStep, key_of, open_group_of
+from agent_capture.sdk.groups import Group, TrackedStep, key_of, open_group_of
 from agent_capture.sdk.held_content import log_size, span_size
 from agent_capture.sdk.no_runs import NoRunsWarning
 from agent_capture.sdk.ordinary import OrdinarySpans
+from agent_capture.sdk.positions import NO_EXCEPTION, Position
 from agent_capture.sdk.spans import RUN_NAMES, baggage_of
 from agent_capture.settings import Settings
 
@@ -59,17 +60,17 @@ class Tracker:
         self._lock = budget.lock
         self._has_started = False
         self._no_runs = NoRunsWarning()
-        self._grouping = Grouping(registered(), budget, counters, self._ordinary)
+        self.grouping = Grouping(registered(), budget, counters, self._ordinary)
         follow_registrations(self._use_registry)
 
     def reset(self) -> None:
         """Forget every run. After a fork they are the parent's to record."""
         self._has_started = False
         self._no_runs = NoRunsWarning()
-        parents = self._grouping
-        self._grouping = Grouping(parents.registry, self._budget, self._counters, self._ordinary)
-        self._grouping.bare_calls = parents.bare_calls
-        self._grouping.awaits_late_spans = parents.awaits_late_spans
+        parents = self.grouping
+        self.grouping = Grouping(parents.registry, self._budget, self._counters, self._ordinary)
+        self.grouping.bare_calls = parents.bare_calls
+        self.grouping.awaits_late_spans = parents.awaits_late_spans
 
     @property
     def settings(self) -> Settings:
@@ -78,68 +79,65 @@ class Tracker:
     @settings.setter
     def settings(self, settings: Settings) -> None:
         self._settings = settings
-        self._grouping.bare_calls = settings.bare_calls
+        self.grouping.bare_calls = settings.bare_calls
 
     @property
     def has_steps(self) -> bool:
-        return bool(self._grouping.steps)
+        return bool(self.grouping.steps)
 
     @property
     def open_runs(self) -> int:
-        return len(self._grouping.runs)
+        return len(self.grouping.runs)
 
     def note_tracer(self, scope: str) -> None:
         """Learn of an instrumentation before its first span, which may come after the first run has ended."""
-        reader = self._grouping.registry.scope_reader(scope)
+        reader = self.grouping.registry.scope_reader(scope)
         if reader is not None and reader.quirks.reports_late:
-            self._grouping.awaits_late_spans = True
+            self.grouping.awaits_late_spans = True
 
-    def start(self, span: Any, parent_context: Context | None, is_ai: bool) -> None:
+    def start(self, span: Any, parent_context: Context | None, position: Position) -> None:
         """Follow a span that has started."""
+        is_ai = position.own_row is AI
         if not is_ai and not span._name.startswith(RUN_NAMES):
             self._ordinary.add(span)
             return
         if not self._has_started:
             self._begin()
-        grouping = self._grouping
+        grouping = self.grouping
         with self._lock:
-            if is_ai and self.turns is None and grouping.start_in_run(span):
-                return
             step = TrackedStep.of(span, is_ai)
-            step.handling = id(sys.exc_info()[1])
+            step.handling = position.handling
+            if is_ai and position.handling == NO_EXCEPTION:
+                step.ai_position = position
             parent = None if span._parent is None else self._parent_of(span, parent_context)
             self._add(step, parent, parent_context)
         if grouping.closed_runs:
-            self._hand_over()
+            self.hand_over()
         if is_ai and self.turns is not None:
             self._tell(self.turns.step_started, step)
 
-    def end(self, span: Any, is_ai: bool, original: Original | None = None) -> None:
-        """Keep the `ReadableSpan` of a span that has ended: unguarded, or else plain and with its `original`."""
-        grouping, key = self._grouping, span._context[:2]
-        if not is_ai and self._ordinary.end(key, span._parent):
-            return
-        with self._lock:
-            is_done = original is not None and self.turns is None and grouping.end_in_run(key, span, *original)
-        if not is_done:
-            self._end(span, key, is_ai, original)
-        if grouping.closed_runs:
-            self._hand_over()
+    def end(self, span: Any, is_ai: bool) -> None:
+        """Keep the unguarded `ReadableSpan` of a span that has ended."""
+        key = span._context[:2]
+        if is_ai or not self._ordinary.end(key, span._parent):
+            self._end_step(span, key, is_ai)
+        if self.grouping.closed_runs:
+            self.hand_over()
 
-    def _end(self, span: Any, key: SpanKey, is_ai: bool, original: Original | None) -> None:
-        grouping = self._grouping
+    def _end_step(self, span: Any, key: SpanKey, is_ai: bool) -> None:
+        grouping = self.grouping
         if is_ai and not self._has_started:
             self._begin()
         step = grouping.find(key)
         if step is None and is_ai:
             step = self._step_of(key)
         if step is None:
-            self._end_untracked(span, key, is_ai, original)
+            self._end_untracked(span, key, is_ai)
             return
-        step.finish(span, is_ai, original)
+        step.finish(span, is_ai)
         size = 0
         if step.is_ai:
-            size = span_size(step) if original is None else original[1]
+            size = span_size(step)
             if not self._no_runs.is_settled:
                 self._no_runs.count(step, grouping.registry)
             if self.turns is not None:
@@ -157,11 +155,11 @@ class Tracker:
             group = open_group_of(step)
             if step is not None and group is not None:
                 group.is_active = True
-                self._grouping.content.add_log(step, group, entry, size)
+                self.grouping.content.add_log(step, group, entry, size)
 
     def note_exception(self, span: Any, exception: BaseException) -> None:
         """Keep the frames of an exception that a span records. In async code they are gone by the span's end."""
-        step = self._grouping.find(key_of(span.context))
+        step = self.grouping.find(key_of(span.context))
         if step is not None:
             step.error_frames = frames_of(exception)
 
@@ -171,7 +169,7 @@ class Tracker:
             for each, span in self._ordinary.upwards(key):
                 if span is not None and self._says_its_kind(span):
                     return self._adopt(each)
-                step = self._grouping.find(each)
+                step = self.grouping.find(each)
                 if step is not None:
                     return step
         return None
@@ -183,13 +181,9 @@ class Tracker:
             return None
         return invocation_id(group.root)
 
-    def find(self, key: SpanKey) -> TrackedStep | None:
-        """Return this span's step, if it has one."""
-        return self._grouping.find(key)
-
     def sweep(self) -> None:
         """Count what open spans hold, and close the runs that are silent. The lock is taken for one at a time."""
-        grouping, now = self._grouping, time.monotonic()
+        grouping, now = self.grouping, time.monotonic()
         with self._lock:
             groups = list(grouping.groups())
         active = {group for group in groups if group.is_active}
@@ -204,18 +198,18 @@ class Tracker:
                 self._charge_open(step)
         for group in groups:
             self._close_if_silent(group, now)
-        self._hand_over()
+        self.hand_over()
         self.warn_if_no_runs()
 
     def flush(self) -> None:
         """See that every run that has ended is handed over, without waiting longer for spans that come late."""
-        grouping = self._grouping
+        grouping = self.grouping
         if grouping.awaits_late_spans:
             with self._lock:
                 for group in list(grouping.groups()):
                     if group.is_over and not group.is_closed:
                         grouping.close(group)
-        self._hand_over()
+        self.hand_over()
         # Another thread may be in the middle of handing one over, even one that ended on this thread.
         with self._lock:
             leaving = set(grouping.runs_leaving)
@@ -228,19 +222,19 @@ class Tracker:
         self.flush()
         while True:
             with self._lock:
-                group = next(self._grouping.groups(), None)
+                group = next(self.grouping.groups(), None)
                 if group is None:
                     return
-                self._grouping.abandon(group, "open_at_shutdown")
-            self._hand_over()
+                self.grouping.abandon(group, "open_at_shutdown")
+            self.hand_over()
 
     def warn_if_no_runs(self, at_exit: bool = False) -> None:
         """Say why there are no records, if there have been AI spans, but no run and none is open."""
         if self._no_runs.is_settled or not self._settings.enabled:
             return
         with self._lock:
-            may_have_run = any(group.is_run is not False for group in self._grouping.groups())
-        if not may_have_run and not (self._grouping.bare_calls and self.has_steps):
+            may_have_run = any(group.is_run is not False for group in self.grouping.groups())
+        if not may_have_run and not (self.grouping.bare_calls and self.has_steps):
             self._no_runs.warn_if_due(at_exit)
 
     def _begin(self) -> None:
@@ -249,12 +243,12 @@ class Tracker:
         self._has_started = True
 
     def _use_registry(self, registry: Registry) -> None:
-        self._grouping.registry = registry
+        self.grouping.registry = registry
 
     def _step_of(self, key: SpanKey) -> TrackedStep | None:
         """Return this span's own step. An ordinary span that now shows a sign of AI becomes one."""
         if key not in self._ordinary:
-            return self._grouping.find(key)
+            return self.grouping.find(key)
         if not self._has_started:
             self._begin()
         with self._lock:
@@ -263,12 +257,12 @@ class Tracker:
     def _says_its_kind(self, span: Any) -> bool:
         """Return whether a span that was ordinary at its start has since become an agent, a model call or the like."""
         step = TrackedStep.of(span, is_ai=False)
-        return self._grouping.registry.reader_for(step).kind(step) is not None
+        return self.grouping.registry.kind(step) is not None
 
     def _parent_of(self, span: Any, context: Context | None) -> TrackedStep | None:
         """Return the nearest step around a span that has a parent."""
         key = key_of(span.parent)
-        parent = self._grouping.find(key) or self._adopt(key)
+        parent = self.grouping.find(key) or self._adopt(key)
         if parent is not None:
             return parent
         # The parent may have ended too long ago to be remembered, but the context still holds it.
@@ -282,7 +276,7 @@ class Tracker:
             if span is not None:
                 spans.append(span)
                 continue
-            parent = self._grouping.find(key)
+            parent = self.grouping.find(key)
             if parent is not None:
                 break
         for span in reversed(spans):
@@ -293,23 +287,23 @@ class Tracker:
         return parent
 
     def _add(self, step: TrackedStep, parent: TrackedStep | None, context: Context | None) -> None:
-        self._grouping.add(step, parent)
+        self.grouping.add(step, parent)
         group = step.group
         if group is not None and (step is group.root or not group.is_run):
             # It is the root of a run, or may turn out to be.
             step.baggage = baggage_of(context)
             step.is_ours = inside_capture.get()
 
-    def _end_untracked(self, span: Any, key: SpanKey, is_ai: bool, original: Original | None) -> None:
+    def _end_untracked(self, span: Any, key: SpanKey, is_ai: bool) -> None:
         """End a span that has outlived its run."""
-        abandoned = self._grouping.abandoned_roots
+        abandoned = self.grouping.abandoned_roots
         if abandoned and abandoned.pop(key, None) is not None:
             self._counters.problem("ended_after_abandoned")
         turns = self.turns
         if is_ai and turns is not None:
             step = turns.open_step(key)
             if step is not None:
-                step.finish(span, is_ai, original)
+                step.finish(span, is_ai)
                 self._tell(turns.step_ended, step)
 
     def _charge_open(self, step: TrackedStep) -> None:
@@ -318,7 +312,7 @@ class Tracker:
         size = span_size(step)
         with self._lock:
             if step.is_open and step.group is not None:
-                self._grouping.content.charge_span(step, step.group, size)
+                self.grouping.content.charge_span(step, step.group, size)
 
     def _close_if_silent(self, group: Group, now: float) -> None:
         patience = _LATE_SPAN_SECONDS if group.is_over else self._budget.limits.run_timeout_seconds
@@ -326,51 +320,56 @@ class Tracker:
             return
         with self._lock:
             if not group.is_closed and not group.is_active:
-                self._grouping.abandon(group, "run_timeout")
+                self.grouping.abandon(group, "run_timeout")
 
-    def _hand_over(self) -> None:
+    def hand_over(self) -> None:
         """Pass on the closed runs. Nothing else touches a closed group, so a long one holds up no other thread."""
-        grouping = self._grouping
+        grouping = self.grouping
         with self._lock:
             groups, grouping.closed_runs = grouping.closed_runs, []
         for group in groups:
             try:
-                self._submit(self._run_of(group), group.root.is_ours)
+                self._submit(group)
             finally:
                 grouping.runs_leaving.discard(group)
 
-    def _submit(self, run: Run, is_ours: bool) -> None:
-        if is_ours:
+    def _submit(self, group: Group) -> None:
+        run = self._take_run(group)
+        if group.root.is_ours:
             self._budget.release(run.size)
             return
         self._no_runs.is_settled = True
         if run.truncated:
             self._counters.problem("content_shed")
-        for part in unended.split_off_later_runs(run, self._grouping.registry):
+        if not run.abandoned:
+            self._on_run(run)
+            return
+        for part in unended.split_off_later_runs(run, self.grouping.registry):
             self._on_run(part)
 
-    def _run_of(self, group: Group) -> Run:
+    def _take_run(self, group: Group) -> Run:
         """Take a closed group's steps out of the tracker."""
-        root, *below = group.steps()
-        steps = [root, *sorted(below, key=_START_TIME)]
-        run = Run(root, list(steps), root.span.end_time or time.time_ns(), {}, bare=group.is_bare)
+        steps: list[Any] = group.steps()
+        root = steps.pop(0)
+        steps.sort(key=_START_TIME)
+        steps.insert(0, root)
+        baggage, is_truncated, tracked = None, False, self.grouping.steps
         for step in steps:
             if step.is_open:
                 self._charge_open(step)
                 # The application may still write to it while the worker reads.
                 step.attributes = dict(step.attributes)
             if step.shed or step.is_incomplete:
-                run.truncated = True
-            if step.baggage and not run.baggage:
-                run.baggage = step.baggage
-            self._grouping.steps.pop(step.key, None)
+                is_truncated = True
+            baggage = baggage or step.baggage
+            tracked.pop(step.key, None)
             step.group = None
             step.children.clear()
+        end_time = root.span._end_time
         if group.end_detector is not None:
-            run.end_time = max(step.span.end_time or 0 for step in steps) or run.end_time
-        run.size = group.size
-        run.abandoned = group.is_abandoned
-        return run
+            end_time = max(step.span.end_time or 0 for step in steps)
+        end_time = end_time or time.time_ns()
+        return Run(root, steps, end_time, baggage or {}, group.size, group.is_abandoned, is_truncated, group.is_bare)
 
     def _tell(self, notify: Callable[[TrackedStep], None], step: TrackedStep) -> None:
         try:

@@ -1,8 +1,9 @@
 """Which of a provider's processors are shown guarded spans, and which are trusted with the originals."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
 from opentelemetry.sdk.trace import SpanProcessor, SynchronousMultiSpanProcessor
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor
 
@@ -16,7 +17,7 @@ _HOOKS_THAT_DO_NOTHING = {
 }
 
 
-class Recipients(NamedTuple):
+class Recipients(Struct, frozen=True):
     """The hooks that call all guarded processors, and the trusted processors. None where nobody would listen."""
 
     on_start: Callable[..., None] | None

@@ -5,12 +5,10 @@ from agent_capture.readers.registry import Registry
 
 
 def split_off_later_runs(run: Run, registry: Registry) -> list[Run]:
-    """Return `run`, and if it was abandoned the later runs that are among its steps.
+    """Return an abandoned run, and the later runs that are among its steps.
 
     An agent span that never ends stays the current span, so the runs that come after it look like its children.
     """
-    if not run.abandoned:
-        return [run]
     root = run.root
     operation = root.span.name.partition(" ")[0]
     below, run.steps = run.steps[1:], [root]

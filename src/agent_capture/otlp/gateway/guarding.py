@@ -154,12 +154,11 @@ class RequestGuard:
         return Guarded(request.encode(), originals)
 
     def _edit_span(self, span: Span, message: Message, request: Request) -> None:
-        edit = None
-        if span.status.is_ok and not (span.events or span.links or span.status.description):
-            edit = self._guard.repeated_edit(span.scope, span.name, span.attributes)
-            span.is_known_ai = edit is not None
-        if edit is None:
-            edit = self._judge_span(span, message)
+        precedent = None
+        if span.is_plain:
+            precedent = self._guard.ai_spans.precedent(span.scope, span.name, span.attributes)
+            span.is_known_ai = precedent is not None
+        edit = precedent.edit if precedent else self._judge_span(span, message)
         if edit is None:
             return
         if edit.name != span.name:
