@@ -121,11 +121,8 @@ class CallTree:
             self._list(Call("model", reader, run.root, self.root.spans, 0, self.root))
             if span_ending(reader, run.root, registry) == "failed":
                 self.stopped[run.root] = "failed"
-
-    @property
-    def last_turn(self) -> Call | None:
+        self.last_turn = self.main_turns[-1] if self.main_turns else None
         """The last model call on the main line."""
-        return self.main_turns[-1] if self.main_turns else None
 
     def input_of(self, call: Call) -> Any:
         """Return a call's input. The first turn's is parsed only once, as both question and history come from it."""
@@ -186,18 +183,16 @@ class CallTree:
             if kind == "retriever":
                 self.retrievals.append((reader, step))
             return
-        call = None
         if self._has_several_scopes or kind == outer.kind:
-            call = self._traced_again(kind, outer, reader, step)
-        self.call_of[step] = call or self._new_call(kind, outer, reader, step)
-
-    def _new_call(self, kind: Kind, outer: Call, reader: Reader, step: Step) -> Call:
+            known = self._traced_again(kind, outer, reader, step)
+            if known is not None:
+                self.call_of[step] = known
+                return
         if kind == "agent" and reader.quirks.flattens_agents and self._works_for_sibling(step, outer):
             kind = "aside"
         branch = outer if outer.kind in ("tool", "aside") else outer.branch
-        call = Call(kind, reader, step, ((reader, step),), len(self.call_of), outer, branch)
+        self.call_of[step] = call = Call(kind, reader, step, ((reader, step),), len(self.call_of), outer, branch)
         self._list(call)
-        return call
 
     def _list(self, call: Call) -> None:
         if call.kind == "model":

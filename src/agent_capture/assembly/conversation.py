@@ -193,7 +193,7 @@ def _turn(tree: CallTree, turn: Call, tools: ToolCalls, made: Sequence[Call | Un
     reply = turn.reply(tree.decode)
     calls = [_tool_call(tree, request) for request in reply.calls]
     if reply.is_blank:
-        calls = [ToolCall(tools.outline(call).name, tools.arguments(call)) for call in made]
+        calls = [ToolCall(tools.outline(call, tools.has_failed(call)).name, tools.arguments(call)) for call in made]
     elif not calls:
         calls = [_tool_call(tree, call.request) for call in made if isinstance(call, UntracedCall)]
     agent = sub_agent_name(tree, turn) or agent_name(tree)

@@ -87,6 +87,11 @@ class RunEvent(CaptureEvent):
     def _tools(self) -> ToolCalls:
         return ToolCalls(self._tree)
 
+    @_lazy(())
+    def _tool_failures(self) -> tuple[bool, ...]:
+        """For each tool call, whether it has failed."""
+        return tuple(map(self._tools.has_failed, self._tools.calls))
+
     @_lazy()
     def _context(self) -> Context:
         return conversation.read_context(self._tree, self.input_text)
@@ -154,14 +159,14 @@ class RunEvent(CaptureEvent):
     @_lazy(())
     def tool_outline(self) -> tuple[ToolActivity, ...]:
         """The tool calls without their arguments and results."""
-        return tuple(map(self._tools.outline, self._tools.calls))
+        return tuple(map(self._tools.outline, self._tools.calls, self._tool_failures))
 
     @_lazy(())
     def signals(self) -> tuple[str, ...]:
         found = []
         if self.tool_error:
             found.append("tool_error")
-        if signals.has_tool_loop(self._tools, self.tool_outline):
+        if len(self._tool_failures) >= signals.LOOP_LENGTH and signals.has_tool_loop(self._tools, self.tool_outline):
             found.append("tool_loop")
         if self.finish_reason == "length":
             found.append("cut_answer")
@@ -238,7 +243,7 @@ class RunEvent(CaptureEvent):
     @property
     def tool_error(self) -> bool:
         calls = self.__dict__.get("tool_calls")
-        return any(map(_ERROR, self.tool_outline if calls is None else calls))
+        return any(self._tool_failures if calls is None else map(_ERROR, calls))
 
     def _failed_spans(self) -> list[ReadStep]:
         if self._ending not in ("failed", "abandoned"):

@@ -13,25 +13,23 @@ from agent_capture.assembly.tools import ToolCalls
 from agent_capture.core.event import ToolActivity
 from agent_capture.readers.payloads import HIDDEN
 
-_LOOP_LENGTH = 3
+LOOP_LENGTH = 3
 # Values that differed look the same once they are hidden. The last mark is Logfire's.
 _HIDDEN_MARKS = [mark.encode() for mark in (*HIDDEN, "[Scrubbed due to ")]
 
 
 def has_tool_loop(tools: ToolCalls, outline: Sequence[ToolActivity]) -> bool:
     """Return whether one tool was called three times with the same known arguments."""
-    if len(outline) < _LOOP_LENGTH:
-        return False
     uses = Counter(activity.name for activity in outline)
     repeats: Counter[tuple[str, bytes]] = Counter()
     for call, activity in zip(tools.calls, outline, strict=True):
-        if uses[activity.name] < _LOOP_LENGTH:
+        if uses[activity.name] < LOOP_LENGTH:
             continue
         arguments = tools.known_arguments(call)
         encoded = msgspec.json.encode(arguments, order="sorted")
         if arguments is not None and not any(mark in encoded for mark in _HIDDEN_MARKS):
             repeats[activity.name, encoded] += 1
-    return any(count >= _LOOP_LENGTH for count in repeats.values())
+    return any(count >= LOOP_LENGTH for count in repeats.values())
 
 
 def is_refused(tree: CallTree) -> bool:

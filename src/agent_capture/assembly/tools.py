@@ -27,20 +27,24 @@ class ToolCalls:
     def __init__(self, tree: CallTree) -> None:
         self._tree = tree
         self._messages = ToolMessages(tree)
-        traced = self._in_start_order(tree.tools) if len(tree.tools) > 1 else tree.tools
+        traced = tree.tools if _start_one_by_one(tree.tools) else self._in_start_order(tree.tools)
         if tree.stopped:
             traced = list(self._without_replays(traced))
         self.calls: list[AnyCall] = [*traced, *self._messages.untraced_calls(), *self._provider_calls()]
         if len(self.calls) > len(traced):
             self.calls.sort(key=_start_time)
 
-    def outline(self, call: AnyCall) -> ToolActivity:
-        """Return a call without its content. A result is parsed only if it may hold an error flag."""
+    def has_failed(self, call: AnyCall) -> bool:
+        """Return whether a call has failed. Its result is parsed only if it may hold an error flag."""
         if isinstance(call, UntracedCall):
-            failed, _ = self._untraced_outcome(call, ERROR_FINDER)
+            return self._untraced_outcome(call, ERROR_FINDER)[0]
+        return self._traced_outcome(call, ERROR_FINDER)[0]
+
+    def outline(self, call: AnyCall, failed: bool) -> ToolActivity:
+        """Return a call without its content."""
+        if isinstance(call, UntracedCall):
             name = as_name(call.request.name) if self._is_real_tool(call) else ""
             return _outlined(name or UNNAMED_TOOL, failed, sub_agent_name(self._tree, call.turn), None)
-        failed, _ = self._traced_outcome(call, ERROR_FINDER)
         name = "" if self._is_made_up(call, failed) else call.reader.tool_name(call.step)
         error_type = self._tree.error_type(call) if failed else None
         return _outlined(name or UNNAMED_TOOL, failed, sub_agent_name(self._tree, call), error_type)
@@ -214,6 +218,17 @@ def _was_offered(name: str, turn: Call) -> bool | None:
         return True
     is_whole = bool(definitions) and all(len(text) != length_limit for text, length_limit in definitions)
     return False if is_whole else None
+
+
+def _start_one_by_one(tools: list[Call]) -> bool:
+    """Return whether each call started later than the one before it."""
+    previous = -1
+    for tool in tools:
+        started = tool.step.span.start_time or 0
+        if started <= previous:
+            return False
+        previous = started
+    return True
 
 
 def _start_time(call: AnyCall) -> int:

@@ -89,9 +89,11 @@ def lacks_first_message(attributes: Mapping[str, Any]) -> bool:
 
 def whole_reply(value: Any) -> Message:
     """Return one model call's output as one message."""
-    # Every reply of a run is read for its signals. Taking the usual shape first saves 2 µs of 7 on each.
-    if type(value) is list and len(value) == 1 and member(value[0], "role") == "assistant":
-        reply = read_message(value[0], "assistant")
+    raw = value[0] if type(value) is list and len(value) == 1 else None
+    # Every reply of a run is read for its signals. Taking the conventions' own shape first halves the time for it.
+    if type(raw) is dict and raw.get("role") == "assistant" and raw.get("parts"):
+        reply = Message("assistant", finish_reason=raw.get("finish_reason"))
+        reply.add(raw["parts"])
     else:
         reply = _merged(list(newest_first(value, "assistant")))
     if reply.results:
@@ -123,6 +125,8 @@ def _add_body_fields(body: dict[str, Any], reply: Message) -> None:
 
 def _merged(newest_to_oldest: list[Message]) -> Message:
     """Merge the items of one reply. A stream may be recorded as its chunks, followed by the whole message."""
+    if len(newest_to_oldest) == 1 and newest_to_oldest[0].role == "assistant":
+        return newest_to_oldest[0]
     # Answers that have each come to an end are alternatives, and the first is the one that applications use.
     if all(message.finish_reason and message.texts and not message.calls for message in newest_to_oldest):
         newest_to_oldest = newest_to_oldest[-1:]

@@ -46,7 +46,7 @@ class Decoder:
         """Return the object or array in a JSON text or a Python repr. Anything else is returned as it is."""
         if not isinstance(payload, str):
             return payload
-        if not _is_bracketed(payload):
+        if not payload.startswith(("{", "[")) and not _is_bracketed(payload):
             return self.text(payload)
         if len(payload) > self._max_parts and _count_parts(payload) > self._max_parts:
             return self._head(payload, self._max_parts)

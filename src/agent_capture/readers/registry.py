@@ -154,11 +154,8 @@ class Registry:
             for marks, reader in self._marked:
                 if marks.are_on(step):
                     return reader
-        attributes = step.attributes
-        for key in self._by_kind_key:
-            if key in attributes:
-                return self._by_kind_key[key]
-        return _GENAI
+        kind_key = next(filter(step.attributes.__contains__, self._by_kind_key), None)
+        return _GENAI if kind_key is None else self._by_kind_key[kind_key]
 
     def kind(self, step: Step) -> Kind | None:
         """Return what the span is, or None if it has not said."""
