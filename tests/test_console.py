@@ -5,11 +5,14 @@ import unicodedata
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from hypothesis import given
+from hypothesis import strategies as st
 from rich.cells import cell_len
 from rich.console import Console
 
 from agent_capture import CaptureRecord, ToolActivity
-from agent_capture.console import ConsoleRecordExporter, RecordView
+from agent_capture.console import ConsoleRecordExporter
+from agent_capture.record_view import RecordView
 from agent_capture.sdk import logs
 from agent_capture.terminal import one_line, printable
 
@@ -128,3 +131,12 @@ def test_printable_leaves_no_control(text):
 
 def test_printable_keeps_ordinary_text():
     assert printable("naïve\t茶 👩‍💻 שלום\r\nend") == "naïve\t茶 👩‍💻 שלום\nend"
+
+
+@given(st.text(" \t\n\raé", max_size=12), st.sampled_from(["utf-8", "ascii"]))
+def test_a_pipe_gets_what_rich_would_print_there(text, encoding):
+    view = RecordView(dataclasses.replace(RECORD, input_text=text, tool_calls=(ToolActivity("find", text, text),)))
+    console = Console(file=io.TextIOWrapper(io.BytesIO(), encoding), soft_wrap=True)
+    with console.capture() as capture:
+        console.print(view)
+    assert view.plain(ascii_only=encoding == "ascii") == capture.get()

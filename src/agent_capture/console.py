@@ -3,31 +3,23 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import IO, Any, NamedTuple
+from collections.abc import Sequence
+from typing import IO, Any
 
-from rich.cells import cell_len
-from rich.console import Console, ConsoleOptions, RenderableType
+from rich.console import RenderableType
 from rich.text import Text
 
-from agent_capture.core.event import ToolActivity
-from agent_capture.core.feedback import Feedback
 from agent_capture.core.json_values import as_text
 from agent_capture.core.record import RECORD_EVENT_NAME, CaptureRecord
+from agent_capture.record_view import MAX_CHARACTERS, RecordView, write
 from agent_capture.sdk.logs import LogRecordExporter, LogRecordExportResult
-from agent_capture.terminal import format_duration, one_line, printable
-
-_STATUS_STYLES = {"completed": "green", "failed": "red", "interrupted": "cyan"}
-_MAX_CHARACTERS = 400
-_MIN_TEXT_WIDTH = 20
-_ASCII_GUIDES = str.maketrans("├└│─", "|`|-")
+from agent_capture.terminal import one_line, shortened
 
 
 class ConsoleRecordExporter(LogRecordExporter):
     """Prints each record as one block, and any other log record as one line. Plain text unless `out` is a terminal."""
 
-    def __init__(self, out: IO[str] | None = None, max_characters: int | None = _MAX_CHARACTERS) -> None:
+    def __init__(self, out: IO[str] | None = None, max_characters: int | None = MAX_CHARACTERS) -> None:
         self._out = out
         self._max_characters = max_characters
 
@@ -51,144 +43,5 @@ class ConsoleRecordExporter(LogRecordExporter):
             except ValueError as error:
                 return Text(f"{RECORD_EVENT_NAME} cannot be read: {error}", "red")
         parts = (log.severity_text, log.event_name, log.body)
-        line = " ".join(_shortened(as_text(part), self._max_characters) for part in parts if part)
+        line = " ".join(shortened(as_text(part), self._max_characters) for part in parts if part)
         return Text(one_line(line), "dim")
-
-
-def write(views: Sequence[RenderableType], out: IO[str]) -> None:
-    """Print in one write, so that blocks from several threads do not mix. What `out` cannot encode is escaped."""
-    console = Console(file=out, soft_wrap=True)
-    with console.capture() as capture:
-        for view in views:
-            console.print(view)
-    out.write(capture.get().encode(console.encoding, "backslashreplace").decode(console.encoding))
-    out.flush()
-
-
-class _Row(NamedTuple):
-    """A text with its label to the left."""
-
-    label: str
-    text: Text
-    guide: str = ""
-    """What stands under the label, if the text takes further lines."""
-
-
-@dataclass(frozen=True)
-class RecordView:
-    """One record as a Rich renderable: status, agent, duration, tokens, issue, texts, the tool tree and feedback."""
-
-    record: CaptureRecord
-    attributes: Mapping[str, Any] = field(default_factory=dict)
-    """Those of its log record. They have the number of turns, and in release 0.1 the duration and the tokens."""
-    max_characters: int | None = _MAX_CHARACTERS
-    """Each longer text is cut. None shows everything."""
-    wrap: bool | None = None
-    """Whether long lines are folded. By default they are on a terminal only, so that piped text can be searched."""
-    feedback: Feedback | None = None
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
-        wrap = options.is_terminal if self.wrap is None else self.wrap
-        for label, text, guide in self._rows():
-            if options.ascii_only:
-                label = label.translate(_ASCII_GUIDES)
-                guide = guide.translate(_ASCII_GUIDES)
-            width = max(options.max_width - cell_len(label), _MIN_TEXT_WIDTH)
-            lines = text.wrap(console, width, tab_size=4) if wrap else text.split()
-            margin = label
-            for line in lines:
-                line.rstrip()
-                yield Text.assemble((margin, "dim"), line, no_wrap=True)
-                margin = guide.ljust(len(label))
-        yield Text()
-
-    @property
-    def _has_content(self) -> bool:
-        return self.record.content == "redacted"
-
-    def _rows(self) -> Iterator[_Row]:
-        record = self.record
-        yield _Row("", self._heading())
-        yield _Row(_label("run"), Text(one_line(record.invocation_id), "dim"))
-        yield _Row(_label("kept"), Text(one_line(", ".join(self._notes())), "dim"))
-        if record.issue:
-            details = [record.issue, *(record.signals or ()), record.error_site]
-            yield _Row(_label("issue"), Text(one_line(", ".join(filter(None, details))), "yellow"))
-        if self._has_content and record.conversation is not None:
-            for message in record.conversation.history:
-                if message.text:
-                    yield _Row(_label("earlier"), self._content(f"{message.role}: {message.text}", "dim"))
-        if self._has_content and record.input_text:
-            yield _Row(_label("input"), self._content(record.input_text))
-        for number, call in enumerate(record.tool_calls, 1):
-            label = _label("tools" if number == 1 else "")
-            yield from self._call_rows(call, label, is_last=number == len(record.tool_calls))
-        if self._has_content and record.output_text:
-            yield _Row(_label("output"), self._content(record.output_text))
-        if self.feedback is not None:
-            verdict = Text("good", "green") if self.feedback.good else Text("bad", "red")
-            comment = self._content(self.feedback.comment or "")
-            yield _Row(_label("rated"), Text.assemble(verdict, "  ", comment))
-
-    def _heading(self) -> Text:
-        record = self.record
-        status = record.status
-        if record.error_type:
-            status += f" ({record.error_type})"
-        style = f"bold {_STATUS_STYLES.get(record.status, 'yellow')}"
-        parts = [Text(one_line(status), style), Text(one_line(record.agent_name), "bold")]
-        return Text("  ").join(parts + [Text(one_line(figure)) for figure in self._figures()])
-
-    def _figures(self) -> Iterator[str]:
-        record, attributes = self.record, self.attributes
-        duration = attributes.get("agent_capture.duration_ms", record.duration_ms)
-        if isinstance(duration, (int, float)) and 0 <= duration < 2**63:
-            yield format_duration(duration)
-        turns = attributes.get("agent_capture.model_turns")
-        if turns:
-            yield "1 turn" if turns == 1 else f"{turns} turns"
-        input_tokens = attributes.get("gen_ai.usage.input_tokens", record.input_tokens) or 0
-        output_tokens = attributes.get("gen_ai.usage.output_tokens", record.output_tokens) or 0
-        if input_tokens or output_tokens:
-            yield f"tokens {input_tokens} in, {output_tokens} out"
-        if record.release:
-            yield f"release {record.release}"
-
-    def _notes(self) -> Iterator[str]:
-        record = self.record
-        yield record.captured_at[:19].replace("T", " ") + " UTC"
-        if record.reasons:
-            yield "by " + " and ".join(record.reasons)
-        # Not "redacted": the redactor may have been `keep_all`.
-        yield "with content" if self._has_content else "structure only"
-        if record.truncated:
-            yield "truncated"
-        if record.user_hash:
-            yield f"user {record.user_hash}"
-
-    def _call_rows(self, call: ToolActivity, label: str, is_last: bool) -> Iterator[_Row]:
-        branch, trunk = ("└─ ", "   ") if is_last else ("├─ ", "│  ")
-        guide = " " * len(label) + trunk
-        line = Text.assemble((one_line(call.name), "cyan"))
-        if call.agent:
-            line.append(one_line(f" by {call.agent}"), "dim")
-        if call.error:
-            line.append(one_line(f" ({call.error_type or 'error'})"), "red")
-        if self._has_content and call.arguments is not None:
-            line.append(" ").append(self._content(call.arguments))
-        yield _Row(label + branch, line, guide)
-        if self._has_content and call.result is not None:
-            yield _Row(guide + "-> ", self._content(call.result), guide)
-
-    def _content(self, value: Any, style: str = "") -> Text:
-        return Text(printable(_shortened(as_text(value), self.max_characters)), style)
-
-
-def _label(name: str) -> str:
-    return f"  {name:<8}"
-
-
-def _shortened(text: str, limit: int | None) -> str:
-    if limit is None or len(text) <= limit:
-        return text
-    return f"{text[:limit]}... ({len(text) - limit:,} more characters)"

@@ -16,6 +16,13 @@ def one_line(text: str) -> str:
     return printable(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
+def shortened(text: str, limit: int | None) -> str:
+    """The first `limit` characters, and how many more there are."""
+    if limit is None or len(text) <= limit:
+        return text
+    return f"{text[:limit]}... ({len(text) - limit:,} more characters)"
+
+
 def format_duration(milliseconds: float) -> str:
     """Such as "40 ms" and "1.5 s"."""
     if milliseconds < 999.5:

@@ -104,7 +104,7 @@ def _find(source: Source, wanted: Filter, asked: str) -> list[Entry]:
 
 def _print_in_full(entries: Iterable[Entry]) -> None:
     # It loads Rich and the SDK, which `list` does without.
-    from agent_capture.console import RecordView, write
+    from agent_capture.record_view import RecordView, write
 
     for entry in entries:
         record = replace(entry.record(), captured_at=entry.time.isoformat(), issue=entry.issue_id)

@@ -132,6 +132,6 @@ def _print(records: list[CaptureRecord], as_json: bool) -> None:
     if as_json:
         print_json_lines(record.to_json() for record in records)
     else:
-        from agent_capture.console import RecordView, write
+        from agent_capture.record_view import RecordView, write
 
         write([RecordView(record) for record in records], sys.stdout)

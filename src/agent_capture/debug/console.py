@@ -7,10 +7,10 @@ from typing import IO
 from rich.segment import Segment, Segments
 from rich.style import Style
 
-from agent_capture.console import write
 from agent_capture.core.json_values import load_json
 from agent_capture.debug.conversation import Line, request_lines, response_lines
 from agent_capture.debug.queued import MAX_QUEUE_BYTES, Entry, QueuedSink
+from agent_capture.record_view import write
 from agent_capture.terminal import one_line, printable
 
 _MAX_CHARACTERS = 4000

@@ -17,9 +17,9 @@ from rich.rule import Rule
 from rich.table import Table
 from rich.text import Text
 
-from agent_capture.console import RecordView
 from agent_capture.core.record import CaptureRecord
 from agent_capture.demo.script import PRIVATE, SCENES, Scene
+from agent_capture.record_view import RecordView
 from agent_capture.terminal import one_line
 from agent_capture.testing import InMemoryCapture, find_payload
 

@@ -17,10 +17,10 @@ from agent_capture.otlp.spans import Batch, Log, Part, Resource, Span, by_trace,
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
-CREATE TABLE parts (trace, start, offset, resource_size, size);
+CREATE TABLE parts (trace, start, offset, size);
 """
 _IN_ORDER = """
-SELECT trace, offset, resource_size, size FROM parts ORDER BY min(start) OVER (PARTITION BY trace), trace, offset
+SELECT trace, offset, size FROM parts ORDER BY min(start) OVER (PARTITION BY trace), trace, offset
 """
 _SPOOL_BUFFER_BYTES = 64 * 1024
 
@@ -43,7 +43,7 @@ class SortedTraces:
         self._database = sqlite3.connect("")
         try:
             self._database.executescript(_SCHEMA)
-            self._database.executemany("INSERT INTO parts VALUES (?, ?, ?, ?, ?)", self._copy(source))
+            self._database.executemany("INSERT INTO parts VALUES (?, ?, ?, ?)", self._copy(source))
             self._places = self._database.execute(_IN_ORDER)
             source.require("traces or logs")
         except BaseException as error:
@@ -59,20 +59,28 @@ class SortedTraces:
     def __iter__(self) -> Iterator[Batch]:
         """Yield each trace, once. The log records that are in none come between them, by their time."""
         for _, places in groupby(self._places, key=itemgetter(0)):
-            parts = []
-            for _, offset, resource_size, size in places:
+            parts: list[Part] = []
+            for _, offset, size in places:
                 self._spool.seek(offset)
-                resource = _decode_resource(self._spool.read(resource_size))
-                parts.append(Part(resource, self._spool.read(size)))
+                resources, packed = msgspec.msgpack.decode(self._spool.read(size))
+                parts += map(Part, map(_decode_resource, resources), packed)
             trace = unpack(parts)
             self.passed += len(trace.spans) + len(trace.logs)
             yield trace
 
-    def _copy(self, source: Source) -> Iterator[tuple[bytes | int, int, int, int, int]]:
-        """Write the source's parts to the spool, and yield a row of the table for each."""
+    def _copy(self, source: Source) -> Iterator[tuple[bytes | int, int, int, int]]:
+        """Write the source's parts to the spool. Yield a row of the table for each stretch of one trace."""
+        offset = 0
+        for trace, stretch in groupby(self._parts(source), key=itemgetter(0)):
+            _, starts, resources, packed = zip(*stretch, strict=True)
+            size = self._spool.write(msgspec.msgpack.encode((resources, packed)))
+            yield trace, min(starts), offset, size
+            offset += size
+
+    def _parts(self, source: Source) -> Iterator[tuple[bytes | int, int, bytes, bytes]]:
+        """Yield each part's trace, its start, and its resource and items, packed."""
         read_json = partial(self._decode, partial(formats.read_json, skip=source.skip_part))
         read_protobuf = partial(self._decode, formats.read_protobuf)
-        offset = 0
         for batch in source.read(read_json, decode_protobuf=read_protobuf):
             self.spans += len(batch.spans)
             self.logs += len(batch.logs)
@@ -83,8 +91,7 @@ class SortedTraces:
                     source.skip_part("span", "a number does not fit into 64 bits")
                     continue
                 start = min(map(_time_of, items))
-                yield items[0].trace or start, start, offset, len(resource), len(data)
-                offset += self._spool.write(resource) + self._spool.write(data)
+                yield items[0].trace or start, start, resource, data
 
     def _decode(self, read: Callable[[bytes], Batch], data: bytes) -> Batch:
         batch = read(data)

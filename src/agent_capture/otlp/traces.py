@@ -153,6 +153,7 @@ class Trace:
         outside = []
         waiting: list[tuple[TraceStep, Run | None, bool]] = [(top, None, False)]
         for step, run, is_left_over in waiting:
+            step.reader = self._registry.reader_for(step)
             if run is not None and self._comes_after(step, run):
                 step.parent, run, is_left_over = self.steps[run.root.span_id].parent, None, True
             if run is None and self._registry.is_run(step, self._below(step)):

@@ -1,0 +1,181 @@
+"""A record as a block of text for people to read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import IO, Any, NamedTuple
+
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.text import Text
+
+from agent_capture.core.event import ToolActivity
+from agent_capture.core.feedback import Feedback
+from agent_capture.core.json_values import as_text
+from agent_capture.core.record import CaptureRecord
+from agent_capture.terminal import format_duration, one_line, printable, shortened
+
+MAX_CHARACTERS = 400
+
+_STATUS_STYLES = {"completed": "green", "failed": "red", "interrupted": "cyan"}
+_MIN_TEXT_WIDTH = 20
+_ASCII_GUIDES = str.maketrans("├└│─", "|`|-")
+
+_Piece = tuple[str, str]
+"""A text and its style."""
+
+
+def write(views: Sequence[RenderableType], out: IO[str]) -> None:
+    """Print in one write, so that blocks from several threads do not mix. What `out` cannot encode is escaped."""
+    console = Console(file=out, soft_wrap=True)
+    text = "".join([_rendered(view, console) for view in views])
+    out.write(text.encode(console.encoding, "backslashreplace").decode(console.encoding))
+    out.flush()
+
+
+def _rendered(view: RenderableType, console: Console) -> str:
+    # Rich takes 400 µs for a record, and a file or a pipe needs none of its styles and folding.
+    if isinstance(view, RecordView) and not view.wrap and not console.is_terminal and not console.is_jupyter:
+        return view.plain(ascii_only=not console.encoding.startswith("utf"))
+    with console.capture() as capture:
+        console.print(view)
+    return capture.get()
+
+
+class _Row(NamedTuple):
+    """A text with its label to the left."""
+
+    label: str
+    pieces: Sequence[_Piece]
+    guide: str = ""
+    """What stands under the label, if the text takes further lines."""
+
+    def margins(self, ascii_only: bool) -> tuple[str, str]:
+        """Return what stands before the first line, and before each further one."""
+        label, guide = self.label, self.guide.ljust(len(self.label))
+        if ascii_only:
+            return label.translate(_ASCII_GUIDES), guide.translate(_ASCII_GUIDES)
+        return label, guide
+
+
+@dataclass(frozen=True)
+class RecordView:
+    """One record as a Rich renderable: status, agent, duration, tokens, issue, texts, the tool tree and feedback."""
+
+    record: CaptureRecord
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    """Those of its log record. They have the number of turns, and in release 0.1 the duration and the tokens."""
+    max_characters: int | None = MAX_CHARACTERS
+    """Each longer text is cut. None shows everything."""
+    wrap: bool | None = None
+    """Whether long lines are folded. By default they are on a terminal only, so that piped text can be searched."""
+    feedback: Feedback | None = None
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
+        wrap = options.is_terminal if self.wrap is None else self.wrap
+        for row in self._rows():
+            margin, guide = row.margins(options.ascii_only)
+            text = Text.assemble(*row.pieces)
+            width = max(options.max_width - cell_len(margin), _MIN_TEXT_WIDTH)
+            for line in text.wrap(console, width, tab_size=4) if wrap else text.split():
+                line.rstrip()
+                yield Text.assemble((margin, "dim"), line, no_wrap=True)
+                margin = guide
+        yield Text()
+
+    def plain(self, ascii_only: bool) -> str:
+        """Return the block with no style, and with no line folded."""
+        lines = []
+        for row in self._rows():
+            margin, guide = row.margins(ascii_only)
+            text = "".join([text for text, _ in row.pieces])
+            for line in text.removesuffix("\n").split("\n"):
+                lines.append(margin + line.rstrip())
+                margin = guide
+        return "\n".join(lines).expandtabs() + "\n\n"
+
+    @property
+    def _has_content(self) -> bool:
+        return self.record.content == "redacted"
+
+    def _rows(self) -> Iterator[_Row]:
+        record = self.record
+        yield _Row("", self._heading())
+        yield _Row(_label("run"), [(one_line(record.invocation_id), "dim")])
+        yield _Row(_label("kept"), [(one_line(", ".join(self._notes())), "dim")])
+        if record.issue:
+            details = [record.issue, *(record.signals or ()), record.error_site]
+            yield _Row(_label("issue"), [(one_line(", ".join(filter(None, details))), "yellow")])
+        if self._has_content and record.conversation is not None:
+            for message in record.conversation.history:
+                if message.text:
+                    yield _Row(_label("earlier"), [self._content(f"{message.role}: {message.text}", "dim")])
+        if self._has_content and record.input_text:
+            yield _Row(_label("input"), [self._content(record.input_text)])
+        for number, call in enumerate(record.tool_calls, 1):
+            label = _label("tools" if number == 1 else "")
+            yield from self._call_rows(call, label, is_last=number == len(record.tool_calls))
+        if self._has_content and record.output_text:
+            yield _Row(_label("output"), [self._content(record.output_text)])
+        if self.feedback is not None:
+            verdict = ("good", "green") if self.feedback.good else ("bad", "red")
+            comment = self._content(self.feedback.comment or "")
+            yield _Row(_label("rated"), [verdict, ("  ", ""), comment])
+
+    def _heading(self) -> list[_Piece]:
+        record = self.record
+        status = record.status
+        if record.error_type:
+            status += f" ({record.error_type})"
+        style = f"bold {_STATUS_STYLES.get(record.status, 'yellow')}"
+        figures = "".join(f"  {one_line(figure)}" for figure in self._figures())
+        return [(one_line(status), style), ("  ", ""), (one_line(record.agent_name), "bold"), (figures, "")]
+
+    def _figures(self) -> Iterator[str]:
+        record, attributes = self.record, self.attributes
+        duration = attributes.get("agent_capture.duration_ms", record.duration_ms)
+        if isinstance(duration, (int, float)) and 0 <= duration < 2**63:
+            yield format_duration(duration)
+        turns = attributes.get("agent_capture.model_turns")
+        if turns:
+            yield "1 turn" if turns == 1 else f"{turns} turns"
+        input_tokens = attributes.get("gen_ai.usage.input_tokens", record.input_tokens) or 0
+        output_tokens = attributes.get("gen_ai.usage.output_tokens", record.output_tokens) or 0
+        if input_tokens or output_tokens:
+            yield f"tokens {input_tokens} in, {output_tokens} out"
+        if record.release:
+            yield f"release {record.release}"
+
+    def _notes(self) -> Iterator[str]:
+        record = self.record
+        yield record.captured_at[:19].replace("T", " ") + " UTC"
+        if record.reasons:
+            yield "by " + " and ".join(record.reasons)
+        # Not "redacted": the redactor may have been `keep_all`.
+        yield "with content" if self._has_content else "structure only"
+        if record.truncated:
+            yield "truncated"
+        if record.user_hash:
+            yield f"user {record.user_hash}"
+
+    def _call_rows(self, call: ToolActivity, label: str, is_last: bool) -> Iterator[_Row]:
+        branch, trunk = ("└─ ", "   ") if is_last else ("├─ ", "│  ")
+        guide = " " * len(label) + trunk
+        line = [(one_line(call.name), "cyan")]
+        if call.agent:
+            line.append((one_line(f" by {call.agent}"), "dim"))
+        if call.error:
+            line.append((one_line(f" ({call.error_type or 'error'})"), "red"))
+        if self._has_content and call.arguments is not None:
+            line += [(" ", ""), self._content(call.arguments)]
+        yield _Row(label + branch, line, guide)
+        if self._has_content and call.result is not None:
+            yield _Row(guide + "-> ", [self._content(call.result)], guide)
+
+    def _content(self, value: Any, style: str = "") -> _Piece:
+        return printable(shortened(as_text(value), self.max_characters)), style
+
+
+def _label(name: str) -> str:
+    return f"  {name:<8}"
