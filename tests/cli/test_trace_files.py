@@ -162,6 +162,14 @@ def test_a_dumped_time_in_another_unit_is_not_guessed_at(cli):
     cli("replay", write("f", *seconds)).assert_refused("a time is neither in nanoseconds nor in ISO 8601")
 
 
+def test_a_dumped_number_beyond_64_bits_is_read_as_text(cli):
+    huge = {"order": 2**70, "nested": [{"order": -(2**70)}]}
+    spans = [each | {"attributes": each["attributes"] | huge} for each in dump(flat_ids)]
+    result = cli("replay", write("f", *spans), "--labels", "order", "--json")
+    assert [run["labels"] for run in result.json] == [{"order": str(2**70)}]
+    assert "warning" not in result.err
+
+
 def test_a_cut_protobuf_file_gives_what_it_holds(cli):
     Path("f").write_bytes(framed(encoded(otlp()), encoded(otlp()))[:-5])
     result = cli("replay", "f", "--json")

@@ -169,11 +169,10 @@ def write(part: Any, with_content: bool, as_log_body: bool = False) -> dict[str,
     """The JSON object for a part. Unless `with_content` is set, it has no content, whatever the part holds."""
     kind: type = type(part)
     defaults, writers = _form(kind, with_content, as_log_body)
-    data = defaults.copy()
+    data, values = defaults.copy(), part.__dict__
     for name, key, default, write_value in writers:
-        value = getattr(part, name)
-        if value is not default:
-            data[key] = write_value(value)
+        if values[name] is not default:
+            data[key] = write_value(values[name])
     return data
 
 
@@ -278,8 +277,9 @@ def map_content(part: Part, function: Callable[[Any], Any]) -> Part:
 def with_structure_of(given: Part, changed: Part) -> Part:
     """`changed`, with the structure of `given` wherever its own is None. Raises if a new value cannot be written."""
     restored = {}
+    olds, news = given.__dict__, changed.__dict__
     for field in table(type(given)):
-        value, before = getattr(changed, field.name), getattr(given, field.name)
+        value, before = news[field.name], olds[field.name]
         if value is before:
             continue
         if value is None and not field.is_content:
@@ -323,8 +323,7 @@ def _fields_with_content(part: type) -> tuple[Field, ...]:
 def copy_with(part: Part, changes: Mapping[str, Any]) -> Part:
     """`dataclasses.replace` for these plain classes. It takes 1 µs for a record, where that takes 10."""
     copy = object.__new__(type(part))
-    copy.__dict__.update(part.__dict__)
-    copy.__dict__.update(changes)
+    object.__setattr__(copy, "__dict__", {**part.__dict__, **changes})
     return copy
 
 

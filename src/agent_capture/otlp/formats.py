@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import msgspec
@@ -16,6 +17,7 @@ from agent_capture.otlp.json_messages import (
     ResourceItems,
     cause_of,
     decode,
+    int64_or_text,
     nanoseconds,
     span_kind,
     status_code,
@@ -35,6 +37,7 @@ from agent_capture.otlp.spans import (
 
 T = TypeVar("T")
 
+_ITEM = itemgetter(0)
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 # In nanoseconds this is March 1973, and in microseconds it is the year 5138.
 _EARLIEST_NANOSECONDS = 10**17
@@ -77,7 +80,7 @@ def read_json(text: bytes, skip: Skip) -> Batch:
     if document.batches is not None:
         document.resource_spans = document.batches
     if document.resource_spans is not None or document.resource_logs is not None:
-        return _batch_of(item for item, _ in document.read(skip))
+        return _batch_of(map(_ITEM, document.read(skip)))
     if document.resource_metrics or document.dumped_metrics:
         return Batch()
     if document.trace or document.result:
@@ -103,7 +106,7 @@ def read_protobuf(data: bytes) -> Batch:
     request = protobuf_messages.parse_any_signal(data)
     if request is None:
         return Batch()
-    return _batch_of(item for item, _ in protobuf_messages.read(request))
+    return _batch_of(map(_ITEM, protobuf_messages.read(request)))
 
 
 def _batch_of(items: Iterable[Span | Log]) -> Batch:
@@ -193,7 +196,7 @@ def _jaeger_event(log: _JaegerLog) -> Event:
 
 
 def _jaeger_tags(tags: list[_JaegerTag] | None) -> Attributes:
-    values = {tag.key: tag.value for tag in tags or ()}
+    values = {tag.key: _as_in_otlp(tag.value) for tag in tags or ()}
     # Jaeger writes a list as JSON text. Readers parse content anyway, and this is the one other list that they read.
     with suppress(KeyError, TypeError, ValueError):
         key = "gen_ai.response.finish_reasons"
@@ -215,7 +218,7 @@ class _DumpedPart(Struct):
     attributes: Attributes | None = None
 
     def event(self) -> Event:
-        return Event(self.name or self.event_name or "", self.attributes or {}, _time(self.timestamp or 0))
+        return Event(self.name or self.event_name or "", _as_in_otlp(self.attributes or {}), _time(self.timestamp or 0))
 
 
 class _DumpedStatus(Struct):
@@ -236,7 +239,7 @@ class _Dumped(_DumpedIds, kw_only=True):
         return scope.name or ""
 
     def read_resource(self) -> Resource:
-        resource = self.resource or {}
+        resource = _as_in_otlp(self.resource or {})
         attributes = resource.get("attributes")
         return Resource(attributes if isinstance(attributes, dict) else resource)
 
@@ -266,7 +269,7 @@ class _DumpedSpan(_Dumped, kw_only=True):
             _id_number(ids.span_id, 8),
             self.scope_name(),
             self.read_resource(),
-            self.attributes or {},
+            _as_in_otlp(self.attributes or {}),
             _id_number(self.parent.span_id if self.parent else self.parent_id or self.parent_span_id, 8),
             self.name,
             # The SDK numbers the kinds from 0 and OTLP from 1, so a number does not say which it is.
@@ -275,7 +278,7 @@ class _DumpedSpan(_Dumped, kw_only=True):
             _time(self.end_time),
             self._read_status(),
             tuple(event.event() for event in self.events or self.span_events or ()),
-            tuple(Link(link.attributes or {}) for link in self.links or ()),
+            tuple(Link(_as_in_otlp(link.attributes or {})) for link in self.links or ()),
         )
         if not span.trace or not span.span_id:
             raise ValueError("a span has no trace id or no span id")
@@ -303,10 +306,10 @@ class _DumpedLog(_Dumped):
             _id_number(self.span_id, 8),
             self.scope_name(),
             self.read_resource(),
-            self.attributes or {},
+            _as_in_otlp(self.attributes or {}),
             _time(self.timestamp or self.observed_timestamp or 0),
             self.event_name or "",
-            self.body,
+            _as_in_otlp(self.body),
         )
 
 
@@ -318,6 +321,15 @@ def _read_each(texts: list[Raw], kind: type[T], read: Callable[[T], Span], skip:
         except (ValueError, RecursionError) as error:
             skip("span", cause_of(error))
     return spans
+
+
+def _as_in_otlp(value: Any) -> Any:
+    """Return a JSON value with text in place of each number that does not fit into 64 bits."""
+    if isinstance(value, dict):
+        return {key: _as_in_otlp(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_as_in_otlp, value))
+    return int64_or_text(value) if isinstance(value, int) else value
 
 
 def _trace(value: int | str | None) -> bytes:

@@ -7,10 +7,10 @@ edit a request in either encoding with the same code, and what is not declared i
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
 from functools import cache, lru_cache, partial
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Raw, field
@@ -135,8 +135,9 @@ class ScopeItems(Message):
     instrumentation_library: Scope | None = None
 
     def __post_init__(self) -> None:
-        self.scope = self.scope or self.instrumentation_library
-        self.instrumentation_library = None
+        if self.instrumentation_library is not None:
+            self.scope = self.scope or self.instrumentation_library
+            self.instrumentation_library = None
 
 
 class ResourceItems(Message):
@@ -150,6 +151,8 @@ class ResourceItems(Message):
     instrumentation_library_logs: list[ScopeItems] | None = None
 
     def __post_init__(self) -> None:
+        if self.instrumentation_library_spans is None and self.instrumentation_library_logs is None:
+            return
         self.scope_spans = self.scope_spans or self.instrumentation_library_spans
         self.scope_logs = self.scope_logs or self.instrumentation_library_logs
         self.instrumentation_library_spans = self.instrumentation_library_logs = None
@@ -206,6 +209,11 @@ def nanoseconds(value: _Int64) -> int:
     if not 0 <= time <= MAX_NANOSECONDS:
         raise ValueError("a time is out of range")
     return time
+
+
+def int64_or_text(number: int) -> int | str:
+    """Return a number as OTLP can hold it."""
+    return number if -(2**63) <= number < 2**63 else str(number)
 
 
 def any_value(value: Any) -> AnyValue:
@@ -290,8 +298,7 @@ def _value(value: AnyValue, depth: int) -> Any:
     if value.string_value is not None:
         return value.string_value
     if value.int_value is not None:
-        number = _integer(value.int_value)
-        return number if -(2**63) <= number < 2**63 else str(number)
+        return int64_or_text(_integer(value.int_value))
     if not depth and (value.kvlist_value or value.array_value):
         return msgspec.json.encode(value).decode()
     if value.kvlist_value is not None:
@@ -335,14 +342,14 @@ def _id_bytes(text: str, size: int) -> bytes:
 
 
 @cache
-def _decoder(kind: type) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(kind, strict=False)
+def _decoder(kind: type) -> Callable[[Raw | bytes], Any]:
+    return msgspec.json.Decoder(kind, strict=False).decode
 
 
 def decode(kind: type[M], text: Raw | bytes) -> M:
     """Decode one message, by the fast way unless it is spelt unusually. Raises `ValueError`."""
     try:
-        message: M = _decoder(cast(type, kind)).decode(text)
+        message: M = _decoder(kind)(text)  # type: ignore[arg-type]
         return message
     except ValueError:
         return msgspec.convert(_in_usual_form(load_leniently(bytes(text))) or {}, kind, strict=False)

@@ -18,6 +18,7 @@ from agent_capture.readers.registry import Registry
 
 # Clocks in JavaScript tick in milliseconds, so spans often start together. The ids make the order certain.
 _START_ORDER = attrgetter("start_time", "end_time", "span_id")
+_ORDER, _END_TIME = attrgetter("order"), attrgetter("end_time")
 _UNPLACED = (-1, -1)
 _AI, _ERROR = Row.AI, StatusCode.ERROR
 
@@ -33,10 +34,8 @@ class TraceStep(Step):
 
 def step_of(span: Span) -> TraceStep:
     """Return a step that is in no tree yet."""
-    step = TraceStep(span, span.span_id, span.scope, span.attributes, None, False)
-    step.is_plain = not span.events and span.status.status_code is not _ERROR
-    step.shed = span.shed
-    return step
+    is_plain = not span.events and span.status.status_code is not _ERROR
+    return TraceStep(span, span.span_id, span.scope, span.attributes, None, False, is_plain=is_plain, shed=span.shed)
 
 
 class Trace:
@@ -81,8 +80,8 @@ class Trace:
             if any(map(self.is_model_call, steps)):
                 runs.append(_bare_run(steps))
         for run in runs:
-            run.steps.sort(key=attrgetter("order"))
-        return sorted(runs, key=attrgetter("end_time"))
+            run.steps.sort(key=_ORDER)
+        return sorted(runs, key=_END_TIME)
 
     def is_model_call(self, step: Step) -> bool:
         return step.is_ai and self._registry.kind(step) == "model"

@@ -109,13 +109,14 @@ def with_run_content(record: CaptureRecord, run: Run, event: RunEvent, settings:
 
 
 def _iso_time(nanoseconds: int) -> str:
-    second, rest = divmod(nanoseconds, 1_000_000_000)
-    return f"{_iso_second(second)}.{rest // 1000:06}+00:00"
+    minute, microseconds = divmod(nanoseconds // 1000, 60_000_000)
+    second, fraction = divmod(microseconds, 1_000_000)
+    return f"{_iso_minute(minute)}:{second:02}.{fraction:06}+00:00"
 
 
 @functools.lru_cache(maxsize=8)  # Formatting takes 8 µs when the caches are cold, as they are after each run.
-def _iso_second(second: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))
+def _iso_minute(minute: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M", time.gmtime(minute * 60))
 
 
 def _token_count(count: int | None) -> int | None:

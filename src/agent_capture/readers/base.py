@@ -286,7 +286,9 @@ def first_text(attributes: Mapping[str, Any], keys: Iterable[str]) -> str:
 def first_count(attributes: Mapping[str, Any], keys: Iterable[str]) -> int | None:
     """Return the first whole number under one of `keys`. It may be written as a float or as digits."""
     for key in keys:
-        value = attributes.get(key)
+        if key not in attributes:
+            continue
+        value = attributes[key]
         if type(value) is int:
             return value
         if isinstance(value, float) and value.is_integer():
