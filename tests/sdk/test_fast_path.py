@@ -59,14 +59,14 @@ def test_plain_spans_in_a_run_do_take_it():
             mock.patch.object(SpanGate, "_end", autospec=True, side_effect=SpanGate._end) as general_end,
         ):
             run(tracer)
-        assert [call.args[1].name for call in general_start.mock_calls] == ["invoke_agent support"]
-        assert general_end.mock_calls == []
+        assert general_start.mock_calls == general_end.mock_calls == []
         assert len(pipeline.records()) == 3
         pipeline.assert_no_leak("Hello", "Hi")
 
 
 def test_a_fault_in_it_costs_neither_the_span_nor_the_record():
-    with Pipeline() as pipeline, mock.patch.object(FastPath, "end", side_effect=KeyError):
+    broken = mock.Mock(side_effect=KeyError)
+    with Pipeline() as pipeline, mock.patch.multiple(FastPath, start=broken, end=broken):
         run(pipeline.tracer())
         assert pipeline.span("chat").attributes == {"gen_ai.operation.name": "chat"}
         assert len(pipeline.records()) == 1

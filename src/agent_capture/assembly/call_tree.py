@@ -169,16 +169,16 @@ class CallTree:
         return None
 
     def _add(self, step: Step) -> None:
-        reader = self.registry.reader_for(step)
+        reader = step.reader or self.registry.reader_for(step)
         ending = span_ending(reader, step, self.registry)
         if ending != "completed":
             self.stopped[step] = ending
-        if step.scope != self.root.step.scope:
+        if step.scope != self.run.root.scope:
             self._has_several_scopes = True
 
         kind = reader.kind(step)
         outer = self.call_of.get(step.parent, self.root)
-        if kind is None or kind == "other" or kind == "retriever":
+        if kind is None or kind in ("other", "retriever"):
             self.call_of[step] = outer
             if kind == "retriever":
                 self.retrievals.append((reader, step))

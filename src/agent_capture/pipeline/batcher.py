@@ -113,8 +113,8 @@ class Batcher(Generic[Item]):
             self._queued_bytes += size
             self._queue.append((item, size))
         self._work.set()
-        is_filling_up = self._queued_bytes >= self.batch_bytes or self._queued_bytes >= quota.limit // 8
-        if is_filling_up or len(self._queue) >= _HURRY_ITEMS:
+        has_full_batch = self._queued_bytes >= self.batch_bytes or len(self._queue) >= _HURRY_ITEMS
+        if has_full_batch or quota.held >= quota.limit // 2:
             self._hurry.set()
         return True
 

@@ -117,7 +117,7 @@ class Engine:
         self._renew_fast_path()
 
     def _renew_fast_path(self) -> None:
-        self.fast_path = FastPath(self.guard, self.tracker, self.budget)
+        self.fast_path = FastPath(self)
 
     # Providers
 

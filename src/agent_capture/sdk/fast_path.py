@@ -6,21 +6,25 @@ makes those directly, at a third of the cost. The tests play each recording both
 
 from __future__ import annotations
 
+import weakref
 from sys import exc_info
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import StatusCode
 
+from agent_capture.background import inside_capture
 from agent_capture.core.json_values import memory_size
-from agent_capture.guard.guard import Guard
 from agent_capture.guard.keys import AI, GUARDED_KEY
-from agent_capture.pipeline.budget import Budget
 from agent_capture.readers.quirks import OPERATION_KEY
 from agent_capture.sdk.grouping import MIN_STEPS
-from agent_capture.sdk.groups import TrackedStep
-from agent_capture.sdk.positions import NO_EXCEPTION, POSITIONS
-from agent_capture.sdk.tracker import Tracker
+from agent_capture.sdk.groups import Group, TrackedStep
+from agent_capture.sdk.positions import NO_EXCEPTION, POSITIONS, Position
+from agent_capture.sdk.spans import baggage_of
+
+if TYPE_CHECKING:
+    from agent_capture.sdk.engine import Engine
 
 _ERROR = StatusCode.ERROR
 _READABLE_SPAN: Any = ReadableSpan
@@ -32,20 +36,22 @@ class FastPath:
     It holds on to what it is given, so the engine makes a new one whenever any of that is replaced.
     """
 
-    def __init__(self, guard: Guard, tracker: Tracker, budget: Budget) -> None:
-        self._scopes, self._ai_spans = guard.scopes, guard.ai_spans
-        self._tracker, self._grouping = tracker, tracker.grouping
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._tracker, self._grouping = engine, engine.tracker, engine.tracker.grouping
+        self._scopes, self._ai_spans = engine.guard.scopes, engine.guard.ai_spans
+        self._budget, self._lock = engine.budget, engine.budget.lock
         # Debug capture is told of every span, which only the tracker does. With no steps to find, each goes there.
-        self._steps = tracker.grouping.steps if tracker.turns is None else {}
-        self._budget, self._lock = budget, budget.lock
+        self._steps = self._grouping.steps if engine.turns is None else {}
 
-    def start(self, span: Any) -> bool:
-        """Give a position and a step to an AI span that starts under another, in a run."""
-        parent = span._parent and self._steps.get(span._parent[:2])
-        if parent is None or parent.ai_position is None or exc_info()[1] is not None:
-            return False
+    def start(self, span: Any, context: Context | None) -> bool:
+        """Give a position and a step to an AI span that starts a trace as a run, or starts under another in a run."""
         scope, store = span._instrumentation_scope._name, span._attributes
-        if not (OPERATION_KEY in store._dict or self._scopes[scope].is_ai):
+        if not (OPERATION_KEY in store._dict or self._scopes[scope].is_ai) or exc_info()[1] is not None:
+            return False
+        if span._parent is None:
+            return self._start_run(span, context)
+        parent = self._steps.get(span._parent[:2])
+        if parent is None or parent.ai_position is None:
             return False
 
         key, position = span._context[:2], parent.ai_position
@@ -61,6 +67,29 @@ class FastPath:
             group.is_active = True
         # Nothing more can be learnt about either span, so they share a position.
         span._agent_capture_position = POSITIONS.open[key] = position
+        return True
+
+    def _start_run(self, span: Any, context: Context | None) -> bool:
+        key, scope, store = span._context[:2], span._instrumentation_scope._name, span._attributes
+        reference = weakref.ref(span)
+        position = Position(reference, self._engine, None, NO_EXCEPTION, 0, 0, AI, True)
+        step = TrackedStep(
+            span, key[1], scope, store._dict, None, True, store.max_value_len,
+            key=key, live_span=reference, ai_position=position, handling=NO_EXCEPTION,
+            baggage=baggage_of(context), is_ours=inside_capture.get(),
+        )  # fmt: skip
+        grouping = self._grouping
+        reader = grouping.registry.reader_for(step)
+        if not reader.is_run(step, ()) or reader.ends_runs_early or grouping.registry.readers_leaving_runs_open(scope):
+            return False
+        with self._lock:
+            is_first = not self._tracker.has_started
+            if is_first or self._engine.turns is not None or len(self._steps) >= self._budget.limits.max_open_runs:
+                return False
+            step.group = Group(step, is_run=True, is_simple_run=True)
+            self._steps[key] = step
+            grouping.runs[step.group] = None
+        POSITIONS.add(span, key, position)
         return True
 
     def end(self, span: Any, max_attributes: int) -> bool:

@@ -37,7 +37,7 @@ class Grouping:
         """A run that is over stays open for a moment, as some instrumentation reports spans after their run."""
         self.content = HeldContent(budget, self.groups, lambda: self.registry)
         self.steps: dict[SpanKey, TrackedStep] = {}
-        self.runs: OrderedDict[Group, None] = OrderedDict()
+        self.runs: dict[Group, None] = {}
         self.closed_runs: list[Group] = []
         self.runs_leaving: set[Group] = set()
         """The closed runs whose hand-over is not finished. Their steps may still be in `steps`."""

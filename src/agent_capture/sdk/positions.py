@@ -150,14 +150,17 @@ class Positions:
             position.show(guard.own_row(step_of(span)))
         if not position.in_ai and span._name.startswith(RUN_NAMES):
             position.show(INSIDE_AI)
+        self.add(span, span._context[:2], position)
+        return position
 
+    def add(self, span: Any, key: SpanKey, position: Position) -> None:
+        """Remember a live span's position, and keep what is remembered within bounds."""
         # A context keeps its span alive, and so this position, for however long a task outlives that span.
-        span._agent_capture_position = self.open[span._context[:2]] = position
+        span._agent_capture_position = self.open[key] = position
         if len(self.open) > self._prune_at:
             self._prune()
         if len(self.ended) > _ENDED_PER_GENERATION:
             self._ended_earlier, self.ended = self.ended, {}
-        return position
 
     def of(self, span: Any, engine: Engine) -> Position:
         """Return a live span's position. One that started before the guard did gets it now."""

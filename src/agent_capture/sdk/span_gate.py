@@ -100,7 +100,11 @@ class SpanGate:
             self.serve(engines[-1])
         self._recipients = recipients_of(processors, self._hooks, self.engine.trusted)
         self._processors = processors
-        has_listeners = self._recipients.on_ending is not None or self._recipients.trusted is not None
+        has_trusted = self._recipients.trusted is not None
+        # A trusted processor needs the original span.
+        self._max_edited_in_place = -1 if has_trusted else self._max_plain_attributes
+        self._has_start_listeners = has_trusted or self._recipients.on_start is not None
+        has_listeners = has_trusted or self._recipients.on_ending is not None
         # Otherwise a built-in function stands in, which does nothing at a tenth of the cost of ours.
         self._multi._on_ending = self.on_ending if has_listeners else id
 
@@ -118,6 +122,7 @@ class SpanGate:
                 self._max_plain_attributes = sys.maxsize if limit is None else limit
             self._lifted_limits = copy.copy(limits)
             self._lifted_limits.max_span_attributes = limit and max(limit, _LIFTED_ATTRIBUTE_LIMIT)
+            self.refresh()
         return self._lifted_limits
 
     # The multi-processor's hooks
@@ -125,17 +130,15 @@ class SpanGate:
     def on_start(self, span: Any, parent_context: Context | None = None) -> None:
         if self._multi._span_processors is not self._processors:
             self.refresh()
-        engine = self.engine
         try:
-            if not engine.fast_path.start(span):
-                engine.tracker.start(span, parent_context, POSITIONS.start(span, parent_context, engine))
-        except Exception as error:
-            engine.fault("guard_error", error)
-        recipients = self._recipients
-        if recipients.trusted is not None:
-            recipients.trusted.on_start(span, parent_context=parent_context)
-        if recipients.on_start is not None:
-            self._show_open(span, partial(recipients.on_start, span, parent_context=parent_context))
+            is_done = self.engine.fast_path.start(span, parent_context)
+        except Exception:
+            # Such as a team's broken reader. The general way meets the same fault, and counts it.
+            is_done = False
+        if not is_done:
+            self._start(span, parent_context)
+        if self._has_start_listeners:
+            self._show_start(span, parent_context)
 
     def on_ending(self, span: Any) -> None:
         recipients = self._recipients
@@ -145,19 +148,21 @@ class SpanGate:
             self._show_open(span, partial(recipients.on_ending, span))
 
     def on_end(self, span: Any) -> None:
-        if self._multi._span_processors is not self._processors:
-            self.refresh()
-        recipients = self._recipients
-        if recipients.trusted is not None:
-            recipients.on_end(self._end(span))
-            recipients.trusted.on_end(span)
-            return
         try:
-            is_edited = self.engine.fast_path.end(span, self._max_plain_attributes)
+            is_edited = self.engine.fast_path.end(span, self._max_edited_in_place)
         except Exception as error:
             self.engine.fault("internal_error", error)
             is_edited = False
-        recipients.on_end(span if is_edited else self._end(span))
+        if is_edited:
+            # No processor was trusted at the last refresh. Any that has come since is shown the guarded span.
+            self._recipients.on_end(span)
+            return
+        if self._multi._span_processors is not self._processors:
+            self.refresh()
+        recipients = self._recipients
+        recipients.on_end(self._end(span))
+        if recipients.trusted is not None:
+            recipients.trusted.on_end(span)
 
     def force_flush(self, timeout_millis: float = 30_000) -> bool:
         # Ours runs meanwhile, so that a slow rule takes no time from the other processors.
@@ -206,6 +211,13 @@ class SpanGate:
             self.engine.fault("guard_error", error)
             return spans.bare(span)
 
+    def _show_start(self, span: Any, parent_context: Context | None) -> None:
+        recipients = self._recipients
+        if recipients.trusted is not None:
+            recipients.trusted.on_start(span, parent_context=parent_context)
+        if recipients.on_start is not None:
+            self._show_open(span, partial(recipients.on_start, span, parent_context=parent_context))
+
     def _show_open(self, span: Any, hook: Callable[[], None]) -> None:
         """Call a hook that gets the live span, to which it may write."""
         guarded = self.guarded_copy(span)
@@ -216,6 +228,13 @@ class SpanGate:
             hook()
 
     # The guard
+
+    def _start(self, span: Any, parent_context: Context | None) -> None:
+        engine = self.engine
+        try:
+            engine.tracker.start(span, parent_context, POSITIONS.start(span, parent_context, engine))
+        except Exception as error:
+            engine.fault("guard_error", error)
 
     def _end(self, span: Any) -> Any:
         """Give an ended span to the tracker, and return it as it may be exported."""

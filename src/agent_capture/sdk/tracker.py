@@ -58,14 +58,14 @@ class Tracker:
         self._on_run = on_run
         self._ordinary = OrdinarySpans()
         self._lock = budget.lock
-        self._has_started = False
+        self.has_started = False
         self._no_runs = NoRunsWarning()
         self.grouping = Grouping(registered(), budget, counters, self._ordinary)
         follow_registrations(self._use_registry)
 
     def reset(self) -> None:
         """Forget every run. After a fork they are the parent's to record."""
-        self._has_started = False
+        self.has_started = False
         self._no_runs = NoRunsWarning()
         parents = self.grouping
         self.grouping = Grouping(parents.registry, self._budget, self._counters, self._ordinary)
@@ -101,7 +101,7 @@ class Tracker:
         if not is_ai and not span._name.startswith(RUN_NAMES):
             self._ordinary.add(span)
             return
-        if not self._has_started:
+        if not self.has_started:
             self._begin()
         grouping = self.grouping
         with self._lock:
@@ -126,7 +126,7 @@ class Tracker:
 
     def _end_step(self, span: Any, key: SpanKey, is_ai: bool) -> None:
         grouping = self.grouping
-        if is_ai and not self._has_started:
+        if is_ai and not self.has_started:
             self._begin()
         step = grouping.find(key)
         if step is None and is_ai:
@@ -240,7 +240,7 @@ class Tracker:
     def _begin(self) -> None:
         """Tell of the first step. That may import an exporter, so the caller must not hold the lock."""
         self._on_first_step()
-        self._has_started = True
+        self.has_started = True
 
     def _use_registry(self, registry: Registry) -> None:
         self.grouping.registry = registry
@@ -249,7 +249,7 @@ class Tracker:
         """Return this span's own step. An ordinary span that now shows a sign of AI becomes one."""
         if key not in self._ordinary:
             return self.grouping.find(key)
-        if not self._has_started:
+        if not self.has_started:
             self._begin()
         with self._lock:
             return self._adopt(key)
