@@ -130,6 +130,9 @@ class FastPath:
             step.reader, step.is_plain = precedent.reader, True
             if group.is_simple_run and step is not group.root:
                 step.is_open, group.is_active = False, True
+            elif group.is_simple_run and step.parent is None and not self._grouping.awaits_late_spans:
+                step.is_open = False
+                self._grouping.close(group)
             else:
                 self._grouping.end(step, group)
 

@@ -60,10 +60,11 @@ def attribute_dict(attributes: Any) -> dict[str, Any]:
 
 
 def baggage_of(context: Any) -> Any:
-    """Return the baggage in a span's parent context, or else in the current one. Unlike the API, it copies nothing."""
-    # There is none before its module is imported.
-    key: Any = getattr(sys.modules.get("opentelemetry.baggage"), "_BAGGAGE_KEY", None)
-    return (context and context.get(key)) or get_current().get(key) or {}
+    """Return any baggage in a span's parent context, or else in the current one. Unlike the API, it copies nothing."""
+    key = getattr(sys.modules.get("opentelemetry.baggage"), "_BAGGAGE_KEY", None)
+    if key is None:
+        return None  # There is none before its module is imported.
+    return (context and context.get(key)) or get_current().get(key)
 
 
 def step_of(span: Any) -> Step:
