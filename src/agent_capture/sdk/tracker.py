@@ -59,6 +59,7 @@ class Tracker:
         self._ordinary = OrdinarySpans()
         self._lock = budget.lock
         self.has_started = False
+        """`on_first_step` has been called."""
         self._no_runs = NoRunsWarning()
         self.grouping = Grouping(registered(), budget, counters, self._ordinary)
         follow_registrations(self._use_registry)
