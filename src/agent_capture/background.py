@@ -165,7 +165,7 @@ class Lock:
         self.__exit__ = native.__exit__
 
     def give_way(self) -> None:
-        """Pause if another thread holds the lock. For our own threads, between two pieces of work.
+        """Pause if another thread holds the lock. For background work, between two of its pieces.
 
         Two busy threads that once wait for one lock go on taking turns at each use of it, since each gets it while
         the other has the GIL. That added up to 30 µs to a run. A pause on our side ends it.

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
+from rich.cells import cell_len
 
 from tests.cli.samples import AWKWARD_TEXT, call, logs, record, record_log, write
 
@@ -111,7 +112,7 @@ def test_show_finds_by_the_start_of_an_id_and_by_trace(cli, store):
     assert "2027-01-11 00:30:00 UTC" in cli("show", store, "aa2").out
     assert cli("show", store, "ab" * 16, "--json").ids == ["aa1", "c"]
     assert cli("show", store, "aa", "--agent", "billing", "--json").ids == ["aa2"]
-    cli("show", store, "aa").assert_refused("fits more than one record, such as aa1 and aa2")
+    cli("show", store, "aa").assert_refused("fits more than one record or trace, such as aa1 and aa2")
     cli("show", store, "zz").assert_refused("no record with the id zz", code=1)
     cli("show", store, "").assert_refused("must not be empty")
 
@@ -143,3 +144,9 @@ def test_demo(cli):
 def test_version_and_usage(cli):
     assert cli("--version").out.startswith("agent-capture ")
     assert cli("list").code == 2
+
+
+def test_wide_characters_keep_the_columns_in_line(cli):
+    write("f", record("a", agentName="客服"), record("b", agentName="support"))
+    rows = cli("list", "f").out.splitlines()[1:]
+    assert len({cell_len(row.partition("completed")[0]) for row in rows}) == 1

@@ -170,6 +170,14 @@ def test_a_dumped_number_beyond_64_bits_is_read_as_text(cli):
     assert "warning" not in result.err
 
 
+def test_a_dumped_number_that_json_or_otlp_lacks_is_no_payload(cli):
+    numbers = {"hash": 2**64 - 1, "ratio": float("nan"), "limit": float("-inf")}
+    [chat, tool, _] = dump(flat_ids)
+    inside = tool | flat_ids(9, 3, False) | {"name": "lookup", "attributes": numbers}
+    Path("f").write_text(json.dumps([chat, inside]))
+    assert cli("audit", "f", "--json").json == []
+
+
 def test_a_cut_protobuf_file_gives_what_it_holds(cli):
     Path("f").write_bytes(framed(encoded(otlp()), encoded(otlp()))[:-5])
     result = cli("replay", "f", "--json")

@@ -5,7 +5,11 @@ from unittest import mock
 
 import pytest
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.sdk.trace import SpanProcessor
 
+import agent_capture
+from agent_capture.readers import registry
+from agent_capture.readers.base import Reader
 from agent_capture.sdk.fast_path import FastPath
 from agent_capture.sdk.span_gate import SpanGate
 from agent_capture.sdk.tracker import Tracker
@@ -70,4 +74,76 @@ def test_a_fault_in_it_costs_neither_the_span_nor_the_record():
         run(pipeline.tracer())
         assert pipeline.span("chat").attributes == {"gen_ai.operation.name": "chat"}
         assert len(pipeline.records()) == 1
-        assert pipeline.stats().problems == {"internal_error": 2}
+        assert pipeline.stats().problems == {"internal_error": 4}
+
+
+def warmed_up(**settings):
+    """A pipeline whose guard has seen `run` often enough to repeat its edits."""
+    pipeline = Pipeline(**settings)
+    run(pipeline.tracer())
+    run(pipeline.tracer())
+    pipeline.flush()
+    return pipeline
+
+
+def test_a_fault_in_the_hand_over_does_not_cost_the_span():
+    with warmed_up() as pipeline:
+        with mock.patch.object(Tracker, "hand_over", side_effect=KeyError):
+            run(pipeline.tracer())
+        assert pipeline.spans()[-1].attributes["gen_ai.agent.name"] == "support"
+
+
+@pytest.mark.parametrize("is_in_handler", [False, True])
+def test_an_agent_under_another_frameworks_run_stays_in_it(is_in_handler):
+    def nested_run():
+        with pipeline.tracer().start_as_current_span("invoke_agent support", attributes=AGENT):
+            inner = pipeline.tracer("openinference.instrumentation.smolagents")
+            inner.start_span("CodeAgent.run", attributes={"openinference.span.kind": "AGENT"}).end()
+
+    with Pipeline() as pipeline:
+        try:
+            raise TimeoutError
+        except TimeoutError:
+            if is_in_handler:
+                nested_run()
+        if not is_in_handler:
+            nested_run()
+        assert [(record.agent_name, record.status) for record in pipeline.records()] == [("support", "completed")]
+
+
+def test_a_stricter_set_up_that_is_added_meanwhile_guards_an_open_span():
+    with warmed_up(keep_attributes=["gen_ai.input.messages"]) as pipeline:
+        with pipeline.tracer().start_as_current_span("invoke_agent support", attributes=AGENT):
+            pipeline.tracer_provider.add_span_processor(agent_capture.CaptureSpanProcessor(pipeline.logger_provider))
+        assert "gen_ai.input.messages" not in pipeline.spans()[-1].attributes
+        pipeline.processor.shutdown()
+
+
+def test_a_trusted_processor_that_is_added_meanwhile_gets_the_original():
+    seen = []
+
+    class Evaluator(SpanProcessor):
+        def on_end(self, span):
+            seen.append(span.attributes.get("gen_ai.input.messages"))
+
+    with warmed_up(trusted_processors=[Evaluator]) as pipeline:
+        with pipeline.tracer().start_as_current_span("invoke_agent support", attributes=AGENT):
+            pipeline.tracer_provider.add_span_processor(Evaluator())
+        assert seen == ["Hello"]
+
+
+def test_a_reader_that_is_registered_meanwhile_reads_the_whole_run(request):
+    class Renaming(Reader):
+        scopes = ("app",)
+        kind_key = "gen_ai.operation.name"
+        kinds = {"invoke_agent": "agent", "chat": "tool"}  # noqa: RUF012
+
+    before = registry.registered()
+    request.addfinalizer(lambda: registry.use_registry(before))
+    with warmed_up() as pipeline:
+        tracer = pipeline.tracer()
+        with tracer.start_as_current_span("invoke_agent support", attributes=AGENT):
+            tracer.start_span("chat", attributes=CHAT).end()
+            agent_capture.register_reader(Renaming())
+            tracer.start_span("chat", attributes=CHAT).end()
+        assert [call.name for call in pipeline.records()[-1].tool_calls] == ["chat", "chat"]

@@ -69,7 +69,7 @@ def show(
     identifier: Annotated[str, Argument(metavar="ID", help="A record id or trace id, or the start of one.")],
     as_json: AsJson = False,
 ) -> None:
-    """Show a record in full: its input, tool calls, answer and feedback.
+    """Show a record: its history, input, tool calls, answer and feedback. `--json` has every field.
 
     Example: `agent-capture show captures 3f9a1c`
     """
@@ -98,7 +98,8 @@ def _find(source: Source, wanted: Filter, asked: str) -> list[Entry]:
         raise CommandError(f"{source.name} has no record with the id {asked}", FAILED)
     matched_ids = {entry.id if entry.id.startswith(asked) else trace_of(entry.invocation_id) for entry in found}
     if len(matched_ids) > 1:
-        raise CommandError(f"{asked} fits more than one record, such as {found[0].id} and {found[-1].id}")
+        first, second, *_ = sorted(matched_ids)
+        raise CommandError(f"{asked} fits more than one record or trace, such as {first} and {second}")
     return found
 
 
@@ -120,9 +121,8 @@ def _print_rows(entries: Iterable[Entry]) -> None:
         note("No records.")
         return
     columns = list(zip(_HEADINGS, *first_rows, strict=True))
-    widths = [min(_MAX_COLUMN, max(map(len, column))) for column in columns[:-1]]
-    template = "".join(f"{{:{width}}}  " for width in widths) + "{}"
-    lines = (template.format(*row) for row in chain([_HEADINGS], first_rows, rows))
+    widths = [min(_MAX_COLUMN, max(map(_width, column))) for column in columns[:-1]]
+    lines = (_aligned(row, widths) for row in chain([_HEADINGS], first_rows, rows))
     if on_terminal:
         terminal = console()
         terminal.print(next(lines), style="bold", no_wrap=True, overflow="ellipsis")
@@ -131,6 +131,20 @@ def _print_rows(entries: Iterable[Entry]) -> None:
     else:
         sys.stdout.writelines(f"{line}\n" for line in lines)
         sys.stdout.flush()
+
+
+def _aligned(row: tuple[str, ...], widths: list[int]) -> str:
+    padded = [cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=False)]
+    return "  ".join([*padded, row[-1]])
+
+
+def _width(cell: str) -> int:
+    """Return the columns that a text takes on a terminal, where a Chinese character takes two."""
+    if cell.isascii():
+        return len(cell)
+    from rich.cells import cell_len
+
+    return cell_len(cell)
 
 
 def _row(entry: Entry, id_length: int | None) -> tuple[str, ...]:

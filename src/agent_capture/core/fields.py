@@ -169,10 +169,11 @@ def write(part: Any, with_content: bool, as_log_body: bool = False) -> dict[str,
     """The JSON object for a part. Unless `with_content` is set, it has no content, whatever the part holds."""
     kind: type = type(part)
     defaults, writers = _form(kind, with_content, as_log_body)
-    data, values = defaults.copy(), part.__dict__
+    data = defaults.copy()
     for name, key, default, write_value in writers:
-        if values[name] is not default:
-            data[key] = write_value(values[name])
+        value = getattr(part, name)
+        if value is not default:
+            data[key] = write_value(value)
     return data
 
 
@@ -277,9 +278,8 @@ def map_content(part: Part, function: Callable[[Any], Any]) -> Part:
 def with_structure_of(given: Part, changed: Part) -> Part:
     """`changed`, with the structure of `given` wherever its own is None. Raises if a new value cannot be written."""
     restored = {}
-    olds, news = given.__dict__, changed.__dict__
     for field in table(type(given)):
-        value, before = news[field.name], olds[field.name]
+        value, before = getattr(changed, field.name), getattr(given, field.name)
         if value is before:
             continue
         if value is None and not field.is_content:

@@ -23,7 +23,8 @@ Finding = tuple[str, str, str]
 """The scope, the part of a span or log record, and the attribute's key if it is one. Never a value."""
 _Place = tuple[str, str]
 
-_EMPTY_VALUES: tuple[Any, ...] = (None, "", [], {})
+# The last three are how the numbers that JSON lacks are read.
+_EMPTY_VALUES: tuple[Any, ...] = (None, "", [], {}, "nan", "inf", "-inf")
 
 
 class PayloadSearch:

@@ -12,12 +12,13 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw, Struct, field
 
+from agent_capture.core.json_values import json_text
 from agent_capture.otlp.json_messages import (
+    MAX_VALUE_DEPTH,
     Request,
     ResourceItems,
     cause_of,
     decode,
-    int64_or_text,
     nanoseconds,
     span_kind,
     status_code,
@@ -323,13 +324,16 @@ def _read_each(texts: list[Raw], kind: type[T], read: Callable[[T], Span], skip:
     return spans
 
 
-def _as_in_otlp(value: Any) -> Any:
-    """Return a JSON value with text in place of each number that does not fit into 64 bits."""
+def _as_in_otlp(value: Any, depth: int = MAX_VALUE_DEPTH) -> Any:
+    """Return a JSON value with text in place of what is nested too deeply, and of numbers beyond 64 bits."""
+    if not isinstance(value, (dict, list)):
+        is_too_large = isinstance(value, int) and not -(2**63) <= value < 2**64
+        return str(value) if is_too_large else value
+    if not depth:
+        return json_text(value)
     if isinstance(value, dict):
-        return {key: _as_in_otlp(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_as_in_otlp, value))
-    return int64_or_text(value) if isinstance(value, int) else value
+        return {key: _as_in_otlp(item, depth - 1) for key, item in value.items()}
+    return [_as_in_otlp(item, depth - 1) for item in value]
 
 
 def _trace(value: int | str | None) -> bytes:

@@ -26,7 +26,7 @@ _Int64 = int | str
 """OTLP/JSON writes these as strings, and readers take either."""
 
 # What is deeper stays text. From Python 3.12 the decoder can go further than a function can recurse.
-_MAX_VALUE_DEPTH = 100
+MAX_VALUE_DEPTH = 100
 # OTLP/JSON takes four levels for each level of a value.
 _MAX_JSON_DEPTH = 320
 _SCALAR_FIELDS = {
@@ -211,11 +211,6 @@ def nanoseconds(value: _Int64) -> int:
     return time
 
 
-def int64_or_text(number: int) -> int | str:
-    """Return a number as OTLP can hold it."""
-    return number if -(2**63) <= number < 2**63 else str(number)
-
-
 def any_value(value: Any) -> AnyValue:
     """Return the message for a value that was read from one, or cut from such a value."""
     if isinstance(value, dict):
@@ -286,11 +281,11 @@ def _read_log(message: LogRecord, scope: str, resource: Resource) -> spans.Log:
         _attributes(message.attributes),
         nanoseconds(message.time_unix_nano) or nanoseconds(message.observed_time_unix_nano),
         message.event_name,
-        message.body and _value(message.body, _MAX_VALUE_DEPTH),
+        message.body and _value(message.body, MAX_VALUE_DEPTH),
     )
 
 
-def _attributes(pairs: Sequence[KeyValue], depth: int = _MAX_VALUE_DEPTH) -> Attributes:
+def _attributes(pairs: Sequence[KeyValue], depth: int = MAX_VALUE_DEPTH) -> Attributes:
     return {pair.key: pair.value.string_value or _value(pair.value, depth) for pair in pairs}
 
 
@@ -298,7 +293,8 @@ def _value(value: AnyValue, depth: int) -> Any:
     if value.string_value is not None:
         return value.string_value
     if value.int_value is not None:
-        return int64_or_text(_integer(value.int_value))
+        number = _integer(value.int_value)
+        return number if -(2**63) <= number < 2**63 else str(number)
     if not depth and (value.kvlist_value or value.array_value):
         return msgspec.json.encode(value).decode()
     if value.kvlist_value is not None:

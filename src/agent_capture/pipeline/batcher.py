@@ -114,7 +114,9 @@ class Batcher(Generic[Item]):
             self._queue.append((item, size))
         self._work.set()
         has_full_batch = self._queued_bytes >= self.batch_bytes or len(self._queue) >= _HURRY_ITEMS
-        if has_full_batch or quota.held >= quota.limit // 2:
+        # What lingers here takes room from whatever else shares the quota, such as the open runs.
+        is_short_of_room = self._queued_bytes >= quota.limit // 4 or quota.held >= quota.limit // 2
+        if has_full_batch or is_short_of_room:
             self._hurry.set()
         return True
 
@@ -160,13 +162,15 @@ class Batcher(Generic[Item]):
         is_green = background.is_green()
         while batch := self._take_next(thread):
             self._busy_since = time.monotonic()
-            self._handle_one(batch, thread)
+            self._handle_batch(batch, thread)
             self._busy_since = None
             if is_green:
                 background.sleep(0)
-            self.quota.lock.give_way()
+            # With a backlog the thread needs every turn that it can get.
+            if len(self._queue) < _HURRY_ITEMS:
+                self.quota.lock.give_way()
 
-    def _handle_one(self, batch: list[Any], thread: object | None) -> None:
+    def _handle_batch(self, batch: list[Any], thread: object | None) -> None:
         is_call = type(batch[0]) is _Call
         try:
             if is_call:

@@ -24,7 +24,7 @@ from agent_capture.settings import Settings
 
 _LINGER_SECONDS = 0.1
 
-_Job = tuple[Run, Settings]
+_Job = tuple[Run, Settings, Registry]
 
 
 def awaits_anything(settings: Settings) -> bool:
@@ -37,7 +37,7 @@ def _has_async_function(settings: Settings) -> bool:
 
 
 class Worker:
-    """Handles one run at a time, with the settings that were in effect when it ended."""
+    """Handles one run at a time, with the settings and readers that were in effect when it ended."""
 
     def __init__(self, counters: Counters, budget: Budget, sender: Sender) -> None:
         self.on_held: Callable[[CaptureRecord, Settings], None] | None = None
@@ -80,7 +80,7 @@ class Worker:
 
     def submit(self, run: Run, settings: Settings) -> None:
         """Queue a run, whose content is already charged to the budget. It never blocks."""
-        job, size = (run, settings), run.size + len(run.steps) * Budget.STEP_BYTES
+        job, size = (run, settings, self._registry), run.size + len(run.steps) * Budget.STEP_BYTES
         with self._budget.lock:
             self._counters.seen()
             self._budget.held -= run.size
@@ -134,10 +134,10 @@ class Worker:
             step.attributes, step.logs = {}, ()
 
     def _handle(self, jobs: list[_Job]) -> None:
-        [(run, settings)] = jobs
+        [(run, settings, registry)] = jobs
         self._run_in_hand = run
         try:
-            self._capture(run, settings)
+            self._capture(run, settings, registry)
         except DroppedError as dropped:
             self._counters.drop(dropped.reason, dropped.detail)
         self._run_in_hand = None
@@ -149,8 +149,8 @@ class Worker:
         count = self._counters.drop if jobs else self._counters.problem
         count("internal_error", type(error).__name__)
 
-    def _capture(self, run: Run, settings: Settings) -> None:
-        event = read_event(run, settings.limits, self._registry)
+    def _capture(self, run: Run, settings: Settings, registry: Registry) -> None:
+        event = read_event(run, settings.limits, registry)
         if settings.needs_content and run.root.scope not in self._scopes_checked:
             self._check_content(run, event)
         decision = self._decider.decide(run, event, settings, self.call)

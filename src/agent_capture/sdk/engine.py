@@ -57,7 +57,7 @@ class Engine:
         self._router = SdkRouter(self.find_logger_provider)
         self.pipeline = Pipeline(self.counters, self.budget, self._router, on_tick=self._sweep)
         self.tracker: Tracker = Tracker(self.budget, self.counters, self.start, self.pipeline.submit)
-        self._renew_fast_path()
+        self.fast_path = FastPath(self)
         follow_registrations(self._renew_guard)
         self._gates: weakref.WeakSet[Any] = weakref.WeakSet()
         self._logger_provider: Any = None
@@ -104,7 +104,6 @@ class Engine:
         """Turn debug capture on with this turn tracker, or off with None. The one before it is closed."""
         previous = self.turns
         self.turns = self.tracker.turns = turns
-        self._renew_fast_path()
         if previous is not None:
             previous.close()
 
@@ -114,9 +113,6 @@ class Engine:
 
     def _renew_guard(self, registry: Registry) -> None:
         self.guard = Guard(registry, self.guard.errors, self.settings.keep_attributes, self.settings.guard == "all")
-        self._renew_fast_path()
-
-    def _renew_fast_path(self) -> None:
         self.fast_path = FastPath(self)
 
     # Providers
@@ -224,7 +220,7 @@ class Engine:
         self.counters.reset()
         self.budget.reset()
         self.tracker.reset()
-        self._renew_fast_path()
+        self.fast_path = FastPath(self)
 
 
 def _finishing_before_sigterm(raise_signal: Callable[[int], None]) -> Callable[[int], None]:

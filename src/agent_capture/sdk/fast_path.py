@@ -41,14 +41,15 @@ class FastPath:
         self._engine, self._tracker, self._grouping = engine, engine.tracker, engine.tracker.grouping
         self._scopes, self._ai_spans = engine.guard.scopes, engine.guard.ai_spans
         self._budget, self._lock = engine.budget, engine.budget.lock
-        # Debug capture is told of every span, which only the tracker does. With no steps to find, each goes there.
-        self._steps = self._grouping.steps if engine.turns is None else {}
+        self._steps = self._grouping.steps
 
     def start(self, span: Any, context: Context | None) -> bool:
         """Give a position and a step to an AI span that starts a trace as a run, or starts under another in a run."""
         scope, store = span._instrumentation_scope._name, span._attributes
         if not (OPERATION_KEY in store._dict or self._scopes[scope].is_ai) or exc_info()[1] is not None:
             return False
+        if self._tracker.turns is not None:
+            return False  # Debug capture is told of every span, which only the tracker does.
         if span._parent is None:
             return self._start_run(span, context)
         parent = self._steps.get(span._parent[:2])
@@ -72,7 +73,7 @@ class FastPath:
 
     def _start_run(self, span: Any, context: Context | None) -> bool:
         """Open a simple run, if a span with no parent says at once that it is one."""
-        if not self._tracker.has_started or self._tracker.turns is not None:
+        if not self._tracker.has_started:
             return False
         key, scope, store = span._context[:2], span._instrumentation_scope._name, span._attributes
         reference = weakref.ref(span)
@@ -83,8 +84,12 @@ class FastPath:
             baggage=baggage_of(context), is_ours=inside_capture.get(),
         )  # fmt: skip
         grouping = self._grouping
-        reader = grouping.registry.reader_for(step)
-        if not reader.is_run(step, ()) or reader.ends_runs_early or grouping.registry.readers_leaving_runs_open(scope):
+        try:
+            reader = grouping.registry.reader_for(step)
+            is_run = reader.is_run(step, ())
+        except Exception:
+            return False  # The general way counts a team's broken reader.
+        if not is_run or reader.ends_runs_early or grouping.registry.readers_leaving_runs_open(scope):
             return False
         with self._lock:
             if len(self._steps) >= self._budget.limits.max_open_runs:
@@ -101,7 +106,7 @@ class FastPath:
         The SDK makes a `ReadableSpan` for this call alone, so the tracker and the processors can share it.
         """
         step = self._steps.get(span._context[:2])
-        if step is None or not step.is_ai or type(span) is not _READABLE_SPAN:
+        if step is None or not step.is_ai or self._tracker.turns is not None or type(span) is not _READABLE_SPAN:
             return False
         if span._events._dq or span._links._dq or span._status._status_code is _ERROR or exc_info()[1]:
             return False
@@ -132,6 +137,7 @@ class FastPath:
             group.holding[step] = None
             step.span, step.attributes, step.span_bytes = span, attributes, size
             step.reader, step.is_plain = precedent.reader, True
+            # The first two are what `Grouping.end` comes to for a step in a simple run, and for a root with no parent.
             if group.is_simple_run and step is not group.root:
                 step.is_open, group.is_active = False, True
             elif group.is_simple_run and step.parent is None and not self._grouping.awaits_late_spans:
@@ -140,10 +146,12 @@ class FastPath:
             else:
                 self._grouping.end(step, group)
 
+        if self._grouping.closed_runs:
+            self._tracker.hand_over()
+
+        # Last, as the general way needs the span as it was if anything above has raised.
         span._attributes = kept
         span._events = span._links = ()
         POSITIONS.ended[step.key] = AI
         POSITIONS.open.pop(step.key, None)
-        if self._grouping.closed_runs:
-            self._tracker.hand_over()
         return True

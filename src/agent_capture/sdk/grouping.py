@@ -37,7 +37,7 @@ class Grouping:
         """A run that is over stays open for a moment, as some instrumentation reports spans after their run."""
         self.content = HeldContent(budget, self.groups, lambda: self.registry)
         self.steps: dict[SpanKey, TrackedStep] = {}
-        self.runs: dict[Group, None] = {}
+        self.runs: OrderedDict[Group, None] = OrderedDict()
         self.closed_runs: list[Group] = []
         self.runs_leaving: set[Group] = set()
         """The closed runs whose hand-over is not finished. Their steps may still be in `steps`."""
@@ -50,6 +50,12 @@ class Grouping:
         # Ended steps outside any run, with their bytes. A span around them may yet turn out to be an agent.
         self._unclaimed: OrderedDict[TrackedStep, int] = OrderedDict()
         self._unclaimed_bytes = 0
+
+    def use_registry(self, registry: Registry) -> None:
+        """Have other readers read the open runs, whole."""
+        self.registry = registry
+        for step in list(self.steps.values()):
+            step.reader = None
 
     def groups(self) -> Iterator[Group]:
         """Yield the open groups, runs first."""
@@ -124,7 +130,7 @@ class Grouping:
 
     def _is_run(self, step: TrackedStep) -> bool | None:
         try:
-            reader = step.last_reader = self.registry.reader_for(step)
+            reader = step.asked_reader = self.registry.reader_for(step)
             is_run = reader.is_run(step, step.descendants() if step.children else ())
         except Exception as error:
             # A team's own reader must not leave the groups half changed.
@@ -152,7 +158,7 @@ class Grouping:
         if group is None:
             return None
         group.is_active = True
-        if not group.is_run or parent is not group.root:
+        if not group.is_run or group.is_simple_run or parent is not group.root:
             return group
         for reader in self.registry.readers_leaving_runs_open(step.scope):
             if reader.supersedes(step, parent.descendants()):
@@ -205,7 +211,7 @@ class Grouping:
     def _confirm(self, group: Group) -> None:
         """Make a run of a group that already has every step below its root."""
         group.is_run = True
-        reader = group.root.last_reader
+        reader = group.root.asked_reader
         if reader is not None and reader.ends_runs_early:
             group.end_detector = reader
         else:

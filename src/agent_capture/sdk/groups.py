@@ -26,14 +26,14 @@ class TrackedStep(Step, eq=False):
 
     key: SpanKey = (0, 0)
     live_span: Callable[[], Any] = lambda: None
-    """A weak reference to the application's own span. `span` becomes a copy at its end, or without its content."""
+    """A weak reference to the application's own span, as `span` becomes a copy. The fast path sets it only on roots."""
     group: Group | None = None
     """None once the tracker has let go of it."""
     children: dict[TrackedStep, None] = msgspec.field(default_factory=dict)
     ai_position: Position | None = None
     """Its place in the guard, if AI spans under it can share that: it started as AI, and in no exception's handler."""
-    last_reader: Reader | None = None
-    """The one that was last asked whether it is a run. Another may take over as the span grows."""
+    asked_reader: Reader | None = None
+    """The one that was last asked whether it is a run. Unlike `reader`, it may change as the span grows."""
     is_open: bool = True
     handling: int | None = None
     """The id of the exception that was already being handled at its start. None if the start was not seen."""

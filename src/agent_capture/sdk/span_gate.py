@@ -1,7 +1,7 @@
 """The gate between a TracerProvider's spans and all of its processors.
 
 The SDK cannot remove anything from a span, so the gate replaces the hooks of the provider's multi-processor. It gives
-the original span to the tracker, and an edited copy to the processors. All of it runs on the application's thread.
+the original content to the tracker, and an edited span to the processors. All of it runs on the application's thread.
 """
 
 from __future__ import annotations
@@ -101,8 +101,6 @@ class SpanGate:
         self._recipients = recipients_of(processors, self._hooks, self.engine.trusted)
         self._processors = processors
         has_trusted = self._recipients.trusted is not None
-        # A trusted processor needs the original span.
-        self._max_edited_in_place = -1 if has_trusted else self._max_plain_attributes
         self._has_start_listeners = has_trusted or self._recipients.on_start is not None
         has_listeners = has_trusted or self._recipients.on_ending is not None
         # Otherwise a built-in function stands in, which does nothing at a tenth of the cost of ours.
@@ -122,7 +120,6 @@ class SpanGate:
                 self._max_plain_attributes = sys.maxsize if limit is None else limit
             self._lifted_limits = copy.copy(limits)
             self._lifted_limits.max_span_attributes = limit and max(limit, _LIFTED_ATTRIBUTE_LIMIT)
-            self.refresh()
         return self._lifted_limits
 
     # The multi-processor's hooks
@@ -132,8 +129,8 @@ class SpanGate:
             self.refresh()
         try:
             is_done = self.engine.fast_path.start(span, parent_context)
-        except Exception:
-            # Such as a team's broken reader. The general way meets the same fault, and counts it.
+        except Exception as error:
+            self.engine.fault("internal_error", error)
             is_done = False
         if not is_done:
             self._start(span, parent_context)
@@ -148,19 +145,15 @@ class SpanGate:
             self._show_open(span, partial(recipients.on_ending, span))
 
     def on_end(self, span: Any) -> None:
-        try:
-            is_edited = self.engine.fast_path.end(span, self._max_edited_in_place)
-        except Exception as error:
-            self.engine.fault("internal_error", error)
-            is_edited = False
-        if is_edited:
-            # No processor was trusted at the last refresh. Any that has come since is shown the guarded span.
-            self._recipients.on_end(span)
-            return
         if self._multi._span_processors is not self._processors:
             self.refresh()
         recipients = self._recipients
-        recipients.on_end(self._end(span))
+        try:
+            is_edited = recipients.trusted is None and self.engine.fast_path.end(span, self._max_plain_attributes)
+        except Exception as error:
+            self.engine.fault("internal_error", error)
+            is_edited = False
+        recipients.on_end(span if is_edited else self._end(span))
         if recipients.trusted is not None:
             recipients.trusted.on_end(span)
 

@@ -244,7 +244,7 @@ class Tracker:
         self.has_started = True
 
     def _use_registry(self, registry: Registry) -> None:
-        self.grouping.registry = registry
+        self.grouping.use_registry(registry)
 
     def _step_of(self, key: SpanKey) -> TrackedStep | None:
         """Return this span's own step. An ordinary span that now shows a sign of AI becomes one."""
