@@ -40,6 +40,8 @@ class Precedent(Struct, frozen=True):
     """The edit of a span that had no event, link or error, and what another such span must have in common with it."""
 
     edit: SpanEdit
+    removed: Keys
+    """The keys that the edit removes, which is all that it does to the attributes."""
     reader: Reader
     signs: Signs
     deciding: tuple[tuple[str, object], ...]
@@ -189,7 +191,7 @@ class AISpans:
         measures = tuple((key, attributes[key]) for key, _ in plan.checked)
         if len(self._precedents) >= _MAX_REMEMBERED:
             self._precedents.clear()
-        precedent = Precedent(edit, reader, signs, tuple(deciding.items()), measures)
+        precedent = Precedent(edit, plan.removed, reader, signs, tuple(deciding.items()), measures)
         self._precedents[step.scope, edit.name, tuple(attributes)] = precedent
 
     def _read_scope(self, scope: str) -> _Scope:

@@ -7,8 +7,8 @@ the recordings both ways, and compare what comes out.
 
 from __future__ import annotations
 
+import sys
 import weakref
-from sys import exc_info
 from typing import TYPE_CHECKING, Any
 
 from opentelemetry.context import Context
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 _ERROR = StatusCode.ERROR
 _READABLE_SPAN: Any = ReadableSpan
+# From Python 3.11. It saves a run 2 µs.
+_handled_exception = getattr(sys, "exception", lambda: sys.exc_info()[1])
 
 
 class FastPath:
@@ -46,7 +48,7 @@ class FastPath:
     def start(self, span: Any, context: Context | None) -> bool:
         """Give a position and a step to an AI span that starts a trace as a run, or starts under another in a run."""
         scope, store = span._instrumentation_scope._name, span._attributes
-        if not (OPERATION_KEY in store._dict or self._scopes[scope].is_ai) or exc_info()[1] is not None:
+        if not (OPERATION_KEY in store._dict or self._scopes[scope].is_ai) or _handled_exception() is not None:
             return False
         if self._tracker.turns is not None:
             return False  # Debug capture is told of every span, which only the tracker does.
@@ -108,7 +110,7 @@ class FastPath:
         step = self._steps.get(span._context[:2])
         if step is None or not step.is_ai or self._tracker.turns is not None or type(span) is not _READABLE_SPAN:
             return False
-        if span._events._dq or span._links._dq or span._status._status_code is _ERROR or exc_info()[1]:
+        if span._events._dq or span._links._dq or span._status._status_code is _ERROR or _handled_exception():
             return False
         attributes = span._attributes._dict
         if span._attributes.dropped or len(attributes) >= max_attributes:
@@ -118,7 +120,7 @@ class FastPath:
             return False
 
         kept, size = attributes.copy(), 0
-        for removed in precedent.edit.attributes.removed:
+        for removed in precedent.removed:
             value = kept.pop(removed)
             size += value.__sizeof__() if type(value) is str else memory_size(value)
         if precedent.edit.marks_as_guarded:
