@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Callable
+from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from agent_capture import background
@@ -130,6 +131,17 @@ class Batcher(Generic[Item]):
             self.hurry()
             background.sleep(_ROOM_POLL_SECONDS)
         return True
+
+    def peek(self, max_items: int, max_bytes: int) -> list[Item]:
+        """Return the items that are next, and leave them in the queue."""
+        items = []
+        with self.quota.lock:
+            for item, size in list(islice(self._queue, max_items)):
+                max_bytes -= size
+                if isinstance(item, _Call) or max_bytes < 0:
+                    break
+                items.append(item)
+        return items
 
     def call(self, function: Callable[[], None], size: int = 0) -> bool:
         """Call `function` on the thread, after all that is queued. One with a `size` may not fit."""

@@ -5,8 +5,10 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 
-from agent_capture import background
-from agent_capture.assembly.event import RunEvent, read_event
+from msgspec import Struct
+
+from agent_capture import background, rules
+from agent_capture.assembly.event import RunEvent, read_event, read_together
 from agent_capture.core.record import RECORD_EVENT_NAME, CaptureRecord
 from agent_capture.core.span import ResourceView
 from agent_capture.core.step import Run
@@ -23,8 +25,23 @@ from agent_capture.readers.registry import Registry, follow_registrations, regis
 from agent_capture.settings import Settings
 
 _LINGER_SECONDS = 0.1
+_READ_AHEAD_RUNS = 16
+_READ_AHEAD_BYTES = 1 << 20
 
-_Job = tuple[Run, Settings, Registry]
+
+class _Job(Struct):
+    """A run that waits, with the settings and readers that were in effect when it ended."""
+
+    run: Run
+    settings: Settings
+    registry: Registry
+    event: RunEvent | None = None
+    """Set if it has been read ahead."""
+
+    def read(self) -> RunEvent:
+        if self.event is None:
+            self.event = read_event(self.run, self.settings.limits, self.registry)
+        return self.event
 
 
 def awaits_anything(settings: Settings) -> bool:
@@ -36,8 +53,12 @@ def _has_async_function(settings: Settings) -> bool:
     return inspect.iscoroutinefunction(settings.rule) or inspect.iscoroutinefunction(settings.redactor)
 
 
+def _reads_all_signals(settings: Settings) -> bool:
+    return settings.rule is rules.suspicious or (settings.rule is None and settings.sample_rate >= 1)
+
+
 class Worker:
-    """Handles one run at a time, with the settings and readers that were in effect when it ended."""
+    """Handles one run at a time."""
 
     def __init__(self, counters: Counters, budget: Budget, sender: Sender) -> None:
         self.on_held: Callable[[CaptureRecord, Settings], None] | None = None
@@ -80,7 +101,7 @@ class Worker:
 
     def submit(self, run: Run, settings: Settings) -> None:
         """Queue a run, whose content is already charged to the budget. It never blocks."""
-        job, size = (run, settings, self._registry), run.size + len(run.steps) * Budget.STEP_BYTES
+        job, size = _Job(run, settings, self._registry), run.size + len(run.steps) * Budget.STEP_BYTES
         with self._budget.lock:
             self._counters.seen()
             self._budget.held -= run.size
@@ -134,10 +155,13 @@ class Worker:
             step.attributes, step.logs = {}, ()
 
     def _handle(self, jobs: list[_Job]) -> None:
-        [(run, settings, registry)] = jobs
-        self._run_in_hand = run
+        [job] = jobs
+        self._run_in_hand = job.run
         try:
-            self._capture(run, settings, registry)
+            if job.event is None and _reads_all_signals(job.settings):
+                waiting = self.batcher.peek(_READ_AHEAD_RUNS, _READ_AHEAD_BYTES)
+                read_together([each.read() for each in (job, *waiting)])
+            self._capture(job.run, job.read(), job.settings)
         except DroppedError as dropped:
             self._counters.drop(dropped.reason, dropped.detail)
         self._run_in_hand = None
@@ -149,8 +173,7 @@ class Worker:
         count = self._counters.drop if jobs else self._counters.problem
         count("internal_error", type(error).__name__)
 
-    def _capture(self, run: Run, settings: Settings, registry: Registry) -> None:
-        event = read_event(run, settings.limits, registry)
+    def _capture(self, run: Run, event: RunEvent, settings: Settings) -> None:
         if settings.needs_content and run.root.scope not in self._scopes_checked:
             self._check_content(run, event)
         decision = self._decider.decide(run, event, settings, self.call)
