@@ -1,7 +1,7 @@
 """A shortcut for the usual AI span: one that starts a run or is inside one, and ends with nothing but attributes.
 
 For such a span the general way, through `Positions`, `Guard` and `Tracker`, always comes to the same few assignments.
-Making them directly takes 15 µs a span, against 35. Nothing is decided here that is not decided there: the tests play
+Making them directly takes 16 µs a span, against 37. Nothing is decided here that is not decided there: the tests play
 the recordings both ways, and compare what comes out.
 """
 
