@@ -169,7 +169,7 @@ class CallTree:
         return None
 
     def _add(self, step: Step) -> None:
-        reader = step.reader or self.registry.reader_for(step)
+        reader = self.registry.reader_for(step)
         ending = span_ending(reader, step, self.registry)
         if ending != "completed":
             self.stopped[step] = ending

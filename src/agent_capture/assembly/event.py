@@ -167,7 +167,9 @@ class RunEvent(CaptureEvent):
         found = []
         if self.tool_error:
             found.append("tool_error")
-        if len(self._tool_failures) >= signals.LOOP_LENGTH and signals.has_tool_loop(self._tools, self.tool_outline):
+        # Naming the calls is left out where there are too few for a loop.
+        call_count = len(self._tool_failures)
+        if call_count >= signals.LOOP_LENGTH and signals.has_tool_loop(self._tools, self.tool_outline):
             found.append("tool_loop")
         if self.finish_reason == "length":
             found.append("cut_answer")

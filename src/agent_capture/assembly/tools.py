@@ -27,7 +27,7 @@ class ToolCalls:
     def __init__(self, tree: CallTree) -> None:
         self._tree = tree
         self._messages = ToolMessages(tree)
-        traced = tree.tools if _start_one_by_one(tree.tools) else self._in_start_order(tree.tools)
+        traced = tree.tools if _are_in_start_order(tree.tools) else self._in_start_order(tree.tools)
         if tree.stopped:
             traced = list(self._without_replays(traced))
         self.calls: list[AnyCall] = [*traced, *self._messages.untraced_calls(), *self._provider_calls()]
@@ -37,8 +37,10 @@ class ToolCalls:
     def has_failed(self, call: AnyCall) -> bool:
         """Return whether a call has failed. Its result is parsed only if it may hold an error flag."""
         if isinstance(call, UntracedCall):
-            return self._untraced_outcome(call, ERROR_FINDER)[0]
-        return self._traced_outcome(call, ERROR_FINDER)[0]
+            failed, _ = self._untraced_outcome(call, ERROR_FINDER)
+        else:
+            failed, _ = self._traced_outcome(call, ERROR_FINDER)
+        return failed
 
     def outline(self, call: AnyCall, failed: bool) -> ToolActivity:
         """Return a call without its content."""
@@ -220,7 +222,7 @@ def _was_offered(name: str, turn: Call) -> bool | None:
     return False if is_whole else None
 
 
-def _start_one_by_one(tools: list[Call]) -> bool:
+def _are_in_start_order(tools: list[Call]) -> bool:
     """Return whether each call started later than the one before it."""
     previous = -1
     for tool in tools:

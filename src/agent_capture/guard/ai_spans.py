@@ -40,8 +40,6 @@ class Precedent(Struct, frozen=True):
     """The edit of a span that had no event, link or error, and what another such span must have in common with it."""
 
     edit: SpanEdit
-    removed: Keys
-    """The keys that the edit removes, which is all that it does to the attributes."""
     reader: Reader
     signs: Signs
     deciding: tuple[tuple[str, object], ...]
@@ -87,7 +85,7 @@ class AISpans:
         self._made_up = MadeUpNames()
 
     def precedent(self, scope: str, name: str, attributes: Attributes) -> Precedent | None:
-        """For a span with no event, link or error, return an earlier AI span just like it, whose edit it can take.
+        """For a span with no event, link or error, return the precedent that an AI span just like it has set, if any.
 
         This takes 1 µs, and `edit` 8.
         """
@@ -191,7 +189,7 @@ class AISpans:
         measures = tuple((key, attributes[key]) for key, _ in plan.checked)
         if len(self._precedents) >= _MAX_REMEMBERED:
             self._precedents.clear()
-        precedent = Precedent(edit, plan.removed, reader, signs, tuple(deciding.items()), measures)
+        precedent = Precedent(edit, reader, signs, tuple(deciding.items()), measures)
         self._precedents[step.scope, edit.name, tuple(attributes)] = precedent
 
     def _read_scope(self, scope: str) -> _Scope:

@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone
-from operator import itemgetter
 from typing import Any, TypeVar
 
 import msgspec
@@ -38,7 +37,6 @@ from agent_capture.otlp.spans import (
 
 T = TypeVar("T")
 
-_ITEM = itemgetter(0)
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 # In nanoseconds this is March 1973, and in microseconds it is the year 5138.
 _EARLIEST_NANOSECONDS = 10**17
@@ -81,7 +79,7 @@ def read_json(text: bytes, skip: Skip) -> Batch:
     if document.batches is not None:
         document.resource_spans = document.batches
     if document.resource_spans is not None or document.resource_logs is not None:
-        return _batch_of(map(_ITEM, document.read(skip)))
+        return _batch_of(item for item, _ in document.read(skip))
     if document.resource_metrics or document.dumped_metrics:
         return Batch()
     if document.trace or document.result:
@@ -107,7 +105,7 @@ def read_protobuf(data: bytes) -> Batch:
     request = protobuf_messages.parse_any_signal(data)
     if request is None:
         return Batch()
-    return _batch_of(map(_ITEM, protobuf_messages.read(request)))
+    return _batch_of(item for item, _ in protobuf_messages.read(request))
 
 
 def _batch_of(items: Iterable[Span | Log]) -> Batch:

@@ -54,6 +54,7 @@ def _has_async_function(settings: Settings) -> bool:
 
 
 def _reads_all_signals(settings: Settings) -> bool:
+    """Whether the signals of every run are sure to be needed, by the rule or for its record."""
     return settings.rule is rules.suspicious or (settings.rule is None and settings.sample_rate >= 1)
 
 
@@ -101,10 +102,11 @@ class Worker:
 
     def submit(self, run: Run, settings: Settings) -> None:
         """Queue a run, whose content is already charged to the budget. It never blocks."""
-        job, size = _Job(run, settings, self._registry), run.size + len(run.steps) * Budget.STEP_BYTES
+        job = _Job(run, settings, self._registry)
+        size = run.size + len(run.steps) * Budget.STEP_BYTES
         with self._budget.lock:
             self._counters.seen()
-            self._budget.held -= run.size
+            self._budget.add(-run.size)
             if self.batcher.put(job, size):
                 return
             # One huge run, or all open ones abandoned at once, take no more memory in the queue than they did before.

@@ -28,15 +28,16 @@ if TYPE_CHECKING:
     from agent_capture.sdk.engine import Engine
 
 _ERROR = StatusCode.ERROR
+# As `Any`, so that a type checker lets the span's private fields be read after a comparison with this.
 _READABLE_SPAN: Any = ReadableSpan
-# From Python 3.11. It saves a run 2 µs.
+# Returns the exception that is being handled. `sys.exception`, from Python 3.11, saves a run 2 µs.
 _handled_exception = getattr(sys, "exception", lambda: sys.exc_info()[1])
 
 
 class FastPath:
-    """Each method returns False, with nothing changed, for a span that is unusual in any way.
+    """Guards and tracks usual spans. For any other, a method changes nothing and returns False.
 
-    It holds on to what it is given, so the engine makes a new one whenever any of that is replaced.
+    It keeps the engine's guard and grouping at hand, so the engine makes a new one whenever it replaces either.
     """
 
     def __init__(self, engine: Engine) -> None:
@@ -119,11 +120,11 @@ class FastPath:
         if precedent is None:
             return False
 
-        kept, size = attributes.copy(), 0
-        for removed in precedent.removed:
-            value = kept.pop(removed)
+        edit, kept, size = precedent.edit, attributes.copy(), 0
+        for key in edit.attributes.removed:
+            value = kept.pop(key)
             size += value.__sizeof__() if type(value) is str else memory_size(value)
-        if precedent.edit.marks_as_guarded:
+        if edit.marks_as_guarded:
             kept[GUARDED_KEY] = True
 
         budget = self._budget
@@ -139,7 +140,7 @@ class FastPath:
             group.holding[step] = None
             step.span, step.attributes, step.span_bytes = span, attributes, size
             step.reader, step.is_plain = precedent.reader, True
-            # The first two are what `Grouping.end` comes to for a step in a simple run, and for a root with no parent.
+            # In a simple run, `Grouping.end` only marks a step below the root, and closes at a root with no parent.
             if group.is_simple_run and step is not group.root:
                 step.is_open, group.is_active = False, True
             elif group.is_simple_run and step.parent is None and not self._grouping.awaits_late_spans:

@@ -52,7 +52,7 @@ class Grouping:
         self._unclaimed_bytes = 0
 
     def use_registry(self, registry: Registry) -> None:
-        """Have other readers read the open runs, whole."""
+        """Switch to these readers, also for the steps of open runs that have already ended."""
         self.registry = registry
         for step in list(self.steps.values()):
             step.reader = None
@@ -80,7 +80,7 @@ class Grouping:
             if group is None or is_run is not False:
                 group = self._new_group(step, is_run)
         step.group = group
-        if len(self.steps) > self._budget.limits.max_open_runs or len(self.steps) > MIN_STEPS:
+        if len(self.steps) > min(MIN_STEPS, self._budget.limits.max_open_runs):
             self._enforce_limits()
 
     def end(self, step: TrackedStep, group: Group) -> None:
@@ -104,8 +104,7 @@ class Grouping:
     def close(self, group: Group) -> None:
         """Queue a group for hand-over if it is a run, and else let go of it."""
         self._retire(group)
-        if group.root.parent is not None:
-            group.root.detach()
+        group.root.detach()
         group.is_bare = self.bare_calls and not group.is_run and self._has_model_call(group)
         if group.is_run or group.is_bare:
             self.closed_runs.append(group)
