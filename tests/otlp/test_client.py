@@ -141,3 +141,21 @@ def test_each_grpc_server_has_its_own_words_for_too_large(code, details, outcome
     with receiver("grpc") as own:
         own.refuse = lambda request: (getattr(grpc.StatusCode, code), details, ())
         assert connect(own.endpoint, "grpc").export(HELLO).outcome is outcome
+
+
+def test_the_environments_proxy_is_used_for_every_request(monkeypatch):
+    with receiver() as proxy, receiver() as own:
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("http_proxy", proxy.endpoint)
+        client = connect(own.endpoint)
+        assert [client.export(HELLO).outcome for _ in range(2)] == [Outcome.ACCEPTED] * 2
+    assert ([each.path for each in proxy.requests], own.requests) == ([f"{own.endpoint}/v1/logs"] * 2, [])
+
+
+def test_credentials_in_netrc_are_sent(monkeypatch, tmp_path):
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login a password b")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    with receiver() as own:
+        connect(own.endpoint).export(HELLO)
+    assert own.requests[0].headers["authorization"] == "Basic YTpi"

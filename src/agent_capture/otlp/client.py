@@ -169,16 +169,17 @@ class HttpClient(Client):
         self._url = url
         self._template = session
         self._options = {"headers": dict(headers), "timeout": timeout, "allow_redirects": False, **tls}
+        self._found_options: dict[str, Any] = {}
         self._compress = _COMPRESSORS.get(str(all_headers.get("content-encoding")), bytes)
         self._session: requests.Session | None = None
         lifecycle.on_fork(self._forget_connections)
 
     def export(self, logs: Sequence[LogData]) -> Reply:
         body = self._compress(encode_logs(logs))
-        session = self._session = self._session or _with_own_connections(self._template)
         try:
+            session = self._session = self._session or self._new_session()
             with instrumentation_suppressed():
-                response = session.post(self._url, data=body, **self._options)
+                response = session.post(self._url, data=body, **self._options | self._found_options)
         except ValueError as error:  # A URL or header that cannot be sent.
             return Reply(Outcome.REFUSED, type(error).__name__)
         except Exception as error:
@@ -191,6 +192,22 @@ class HttpClient(Client):
             for adapter in session.adapters.values():
                 if _is_pooling(adapter):
                     adapter.close()
+
+    def _new_session(self) -> requests.Session:
+        """Copy the template, and read the environment's proxies and credentials now.
+
+        requests would read them for each request, which is a third of its cost, and more with many variables.
+        """
+        from requests.utils import get_netrc_auth
+
+        session = _with_own_connections(self._template)
+        if session.trust_env:
+            verify, cert = self._options.get("verify"), self._options.get("cert")
+            found = session.merge_environment_settings(self._url, {}, None, verify, cert)
+            self._found_options = {"proxies": found["proxies"], "verify": found["verify"]}
+            session.auth = session.auth or get_netrc_auth(self._url)
+            session.trust_env = False
+        return session
 
     def _forget_connections(self) -> None:
         self._session = None

@@ -1,13 +1,17 @@
 """Log records as OTLP protobuf.
 
 Messages are filled in place. The SDK's encoder builds each value apart and copies it into its parent, which takes over
-three times as long, and was most of what a record cost.
+three times as long. Each record is encoded by itself, as one message for a whole request takes twice as long, mostly
+to get fresh memory.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from itertools import compress
+from operator import is_not
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -20,12 +24,17 @@ from agent_capture.version import __version__
 if TYPE_CHECKING:
     from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
     from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+    from opentelemetry.proto.logs.v1.logs_pb2 import ScopeLogs
 
 SEVERITY_DEBUG = 5
 SEVERITY_INFO = 9
 
 _INT64 = range(-(2**63), 2**63)
-_MAX_COPIED_BYTES = 8192
+_SCALARS = (int, float, bytes, type(None))
+_MAX_REFILLED_BYTES = 8192
+# Field 1 of a request, and field 2 of its `ResourceLogs`.
+_RESOURCE_LOGS_TAG = b"\x0a"
+_SCOPE_LOGS_TAG = b"\x12"
 _INVOCATION_ID = re.compile("([0-9a-fA-F]{32})-([0-9a-fA-F]{16})")
 
 
@@ -69,58 +78,78 @@ def span_ids(invocation_id: str) -> tuple[int, int]:
 def encode_logs(logs: Iterable[LogData]) -> bytes:
     """The body of an OTLP request that exports these log records."""
     # Not at the top, as protobuf is slow to import. Whoever made the client has imported it.
-    from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+    from opentelemetry.proto.logs.v1.logs_pb2 import ResourceLogs, ScopeLogs
 
-    request = ExportLogsServiceRequest()
-    groups: dict[int, Any] = {}
-    latest: dict[tuple[str, ...], tuple[LogData, Any]] = {}
+    by_resource: dict[int, list[LogData]] = {}
     for log in logs:
-        group = groups.get(id(log.resource))
-        if group is None:
-            group = groups[id(log.resource)] = _add_group(request, log.resource)
-        message = group.add()
-        _fill_content(message, log, latest)
-        _fill_header(message, log)
-    return request.SerializeToString()
+        by_resource.setdefault(id(log.resource), []).append(log)
+
+    scope = ScopeLogs()
+    scope.scope.name, scope.scope.version = RECORD_SCOPE_NAME, __version__
+    request: list[bytes] = []
+    for group in by_resource.values():
+        resource = ResourceLogs(schema_url=getattr(group[0].resource, "schema_url", ""))
+        fill_attributes(resource.resource.attributes, group[0].resource.attributes)
+        scope_logs = _as_field(_SCOPE_LOGS_TAG, [scope.SerializeToString(), *_encode_each(group, ScopeLogs)])
+        request += _as_field(_RESOURCE_LOGS_TAG, [resource.SerializeToString(), *scope_logs])
+    return b"".join(request)
 
 
-def _add_group(request: Any, resource: ResourceView) -> Any:
-    """Start the list of one resource's log records."""
-    resource_logs = request.resource_logs.add(schema_url=getattr(resource, "schema_url", ""))
-    fill_attributes(resource_logs.resource.attributes, resource.attributes)
-    scope_logs = resource_logs.scope_logs.add()
-    scope_logs.scope.name = RECORD_SCOPE_NAME
-    scope_logs.scope.version = __version__
-    return scope_logs.log_records
+def _as_field(tag: bytes, parts: list[bytes]) -> list[bytes]:
+    """Put a field's tag and length before the encoded parts of a message."""
+    from opentelemetry.proto.common.v1.common_pb2 import AnyValue
+
+    # A length is written as any integer is. The first byte is that integer's own tag.
+    length = AnyValue(int_value=sum(map(len, parts))).SerializeToString()[1:]
+    return [tag, length, *parts]
 
 
-def _fill_content(message: Any, log: LogData, latest: dict[tuple[str, ...], tuple[LogData, Any]]) -> None:
-    """Fill in the body and attributes, from the `latest` message with the same keys if there is one.
-
-    Most fields of a record are as in the one before it. Copying that and changing the rest takes 22 µs, against 47.
-    """
-    if isinstance(log.body, dict) and log.size <= _MAX_COPIED_BYTES:
+def _encode_each(logs: list[LogData], new_list: type[ScopeLogs]) -> Iterator[bytes]:
+    """Yield each log record as a list of one. To protobuf, such lists in a row are one list."""
+    forms: dict[tuple[str, ...], _Form] = {}
+    for log in logs:
+        # A message keeps the memory of every value that it has held.
+        if not isinstance(log.body, dict) or log.size > _MAX_REFILLED_BYTES:
+            yield _Form(new_list(), log).encode(log)
+            continue
         keys = (*log.body, "", *log.attributes)
-        model = latest.get(keys)
-        latest[keys] = (log, message)
-        if model is not None:
-            earlier, earlier_message = model
-            message.CopyFrom(earlier_message)
-            _change_values(message.body.kvlist_value.values, earlier.body, log.body)
-            _change_values(message.attributes, earlier.attributes, log.attributes)
-            return
-    fill_value(message.body, log.body)
-    fill_attributes(message.attributes, log.attributes)
+        form = forms.get(keys)
+        if form is None:
+            form = forms[keys] = _Form(new_list(), log)
+        else:
+            form.refill(log)
+        yield form.encode(log)
 
 
-def _change_values(pairs: Any, before: Mapping[str, Any], after: Mapping[str, Any]) -> None:
-    """`pairs` holds `before`, which has the same keys as `after`."""
-    for index, (old, new) in enumerate(zip(before.values(), after.values(), strict=True)):
-        # 1, 1.0 and True are equal, and so are maps that differ only in that way.
-        if old is not new and (old != new or type(old) is not type(new) or isinstance(new, dict)):
-            value = pairs[index].value
-            value.Clear()
-            fill_value(value, new)
+class _Form:
+    """The message of one log record, which can be filled anew for another with the same keys.
+
+    Most values of a record are as in the one before it. Changing only the others takes 14 µs, against 47.
+    """
+
+    def __init__(self, empty_list: ScopeLogs, log: LogData) -> None:
+        self._list, self._log = empty_list, log
+        self._message = empty_list.log_records.add()
+        fill_value(self._message.body, log.body)
+        fill_attributes(self._message.attributes, log.attributes)
+
+    @cached_property
+    def _slots(self) -> list[AnyValue]:
+        return [pair.value for pair in (*self._message.body.kvlist_value.values, *self._message.attributes)]
+
+    def refill(self, log: LogData) -> None:
+        before = (*self._log.body.values(), *self._log.attributes.values())
+        after = (*log.body.values(), *log.attributes.values())
+        for slot, old, new in compress(zip(self._slots, before, after, strict=True), map(is_not, before, after)):
+            # 1, 1.0 and True are equal, and so are maps that differ only in that way.
+            if old != new or type(old) is not type(new) or isinstance(new, dict):
+                slot.Clear()
+                fill_value(slot, new)
+        self._log = log
+
+    def encode(self, log: LogData) -> bytes:
+        _fill_header(self._message, log)
+        return self._list.SerializeToString()
 
 
 def _fill_header(message: Any, log: LogData) -> None:
@@ -153,23 +182,30 @@ def fill_value(message: AnyValue, value: Any) -> None:
             message.string_value = value
         except ValueError:  # A lone surrogate.
             message.string_value = clean_text(value)
-    elif value is None:
-        message.SetInParent()
-    elif isinstance(value, bool):
-        message.bool_value = value
-    elif isinstance(value, int) and int(value) in _INT64:
-        message.int_value = value
     elif isinstance(value, (list, tuple)):
         array = message.array_value
         array.SetInParent()
         for item in value:
             fill_value(array.values.add(), item)
-    elif isinstance(value, float):
-        message.double_value = value
+    elif isinstance(value, _SCALARS):
+        _fill_scalar(message, value)
     elif isinstance(value, (dict, Mapping)):
         message.kvlist_value.SetInParent()
         fill_attributes(message.kvlist_value.values, value)
+    else:
+        fill_value(message, str(value))
+
+
+def _fill_scalar(message: AnyValue, value: float | bytes | None) -> None:
+    if isinstance(value, float):
+        message.double_value = value
+    elif isinstance(value, bool):
+        message.bool_value = value
+    elif isinstance(value, int) and int(value) in _INT64:
+        message.int_value = value
     elif isinstance(value, bytes):
         message.bytes_value = value
+    elif value is None:
+        message.SetInParent()
     else:
         fill_value(message, str(value))
