@@ -1,12 +1,18 @@
 """Records pass the application's log processors, and are taken off before the SDK's queue."""
 
 import copy
+import itertools
 import threading
+import time
+from unittest import mock
 
 import pytest
 import requests
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from opentelemetry.sdk.resources import Resource
 
 from agent_capture import LocalCaptureStore
+from agent_capture.pipeline.batcher import Batcher
 from agent_capture.sdk import logs
 from tests.support.delivery import Application, batching, sdk_exporter
 from tests.support.receivers import PROTOCOLS, attributes, receiver
@@ -199,3 +205,50 @@ def test_a_store_does_not_stand_in_for_an_exporter_that_was_shut_down(whole_prov
     app.run()
     emitted, dropped, _ = app.outcome()
     assert (emitted, sum(dropped.values())) == (0, 1)
+
+
+@pytest.mark.parametrize("is_on_class", [False, True])
+def test_a_filter_that_is_patched_onto_a_stock_processor_is_obeyed(is_on_class, monkeypatch):
+    exporter, batch = in_memory()
+    app = Application(batch)
+    app.run()
+    assert app.outcome() == (1, {}, 0)
+    with monkeypatch.context() as patching:
+        patching.setattr(type(batch) if is_on_class else batch, "on_emit", lambda *arguments: None)
+        app.run()
+        assert (app.outcome(), len(exporter.get_finished_logs())) == ((1, {"filtered": 1}, 0), 1)
+
+
+def test_a_record_is_the_same_with_or_without_a_processor_in_its_way():
+    def sent(wrap):
+        with receiver() as backend:
+            provider = logs.LoggerProvider(Resource({"service.name": "logs"}), shutdown_on_exit=False)
+            app = Application(wrap(batching(backend)), logger_provider=provider)
+            ids = app.tracer_provider.id_generator
+            ids.generate_span_id = ids.generate_trace_id = itertools.count(1).__next__
+            with mock.patch("opentelemetry.sdk.trace.time_ns", return_value=1):
+                app.run()
+            assert app.outcome() == (1, {}, 0)
+        request = ExportLogsServiceRequest.FromString(backend.raw())
+        [log] = request.resource_logs[0].scope_logs[0].log_records
+        assert log.observed_time_unix_nano > log.time_unix_nano
+        log.ClearField("observed_time_unix_nano")
+        return request
+
+    assert sent(lambda batch: batch) == sent(lambda batch: Wrapper(batch, lambda record: record))
+
+
+def test_a_flush_with_nothing_to_do_wakes_no_thread():
+    _, batch = in_memory()
+    app = Application(batch)
+    app.run()
+    assert app.outcome() == (1, {}, 0)
+    with mock.patch.object(Batcher, "call", autospec=True, side_effect=Batcher.call) as call:
+        # The threads that have just answered need a moment to come to rest.
+        for _ in range(200):
+            call.reset_mock()
+            assert app.processor.force_flush()
+            if not call.called:
+                break
+            time.sleep(0.005)
+    assert not call.called

@@ -76,6 +76,12 @@ class Batcher(Generic[Item]):
     def is_running(self) -> bool:
         return self._thread is not None
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether all that was queued has been handled."""
+        with self.quota.lock:
+            return not self._queue and self._busy_since is None
+
     def start(self) -> None:
         """Start the thread, in place of one that is stuck. Raises `RuntimeError` if no thread can be had."""
         self.disown_thread()
@@ -101,7 +107,7 @@ class Batcher(Generic[Item]):
     def disown_thread(self) -> None:
         """Stop counting on the thread, and on what it has in hand. If it is stuck, it ends when it comes back."""
         with self.quota.lock:
-            self._release_bytes_in_hand()
+            self._let_go_of_batch()
             self._thread = None
 
     def put(self, item: Item | _Call, size: int, *, force: bool = False) -> bool:
@@ -113,11 +119,12 @@ class Batcher(Generic[Item]):
             quota.add(size)
             self._queued_bytes += size
             self._queue.append((item, size))
-        self._work.set()
-        has_full_batch = self._queued_bytes >= self.batch_bytes or len(self._queue) >= _HURRY_ITEMS
+            length = len(self._queue)
+        if length == 1:
+            self._work.set()
+        has_full_batch = self._queued_bytes >= self.batch_bytes or length >= _HURRY_ITEMS
         # What lingers here takes room from whatever else shares the quota, such as the open runs.
-        is_short_of_room = self._queued_bytes >= quota.limit // 4 or quota.held >= quota.limit // 2
-        if has_full_batch or is_short_of_room:
+        if has_full_batch or self._queued_bytes * 4 >= quota.limit or quota.held * 2 >= quota.limit:
             self._hurry.set()
         return True
 
@@ -173,9 +180,7 @@ class Batcher(Generic[Item]):
     def _drain(self, thread: object | None) -> None:
         is_green = background.is_green()
         while batch := self._take_next(thread):
-            self._busy_since = time.monotonic()
             self._handle_batch(batch, thread)
-            self._busy_since = None
             if is_green:
                 background.sleep(0)
             # With a backlog the thread needs every turn that it can get.
@@ -200,7 +205,7 @@ class Batcher(Generic[Item]):
         with self.quota.lock:
             if self._thread is not thread:
                 return []
-            self._release_bytes_in_hand()
+            self._let_go_of_batch()
             queue = self._queue
             if not queue:
                 return []
@@ -214,9 +219,9 @@ class Batcher(Generic[Item]):
                 batch.append(item)
                 taken += size
             self._queued_bytes -= taken
-            self._bytes_in_hand = taken
+            self._bytes_in_hand, self._busy_since = taken, time.monotonic()
         return batch
 
-    def _release_bytes_in_hand(self) -> None:
+    def _let_go_of_batch(self) -> None:
         self.quota.add(-self._bytes_in_hand)
-        self._bytes_in_hand = 0
+        self._bytes_in_hand, self._busy_since = 0, None

@@ -160,8 +160,13 @@ class Pipeline:
         worker, sender = self._worker, self._sender
         routed = background.Signal()
         destinations: list[Wait] = []
+        # Waking a thread for nothing takes about 50 µs, and a serverless function flushes after every request.
+        may_skip_idle = not then_close and local_store(self.settings) is None
 
         def at_worker() -> None:
+            if may_skip_idle and sender.is_idle:
+                routed.set()
+                return
             if then_close:
                 worker.close_store()
             sender.batcher.call(self._check_outbox)
@@ -174,7 +179,10 @@ class Pipeline:
             self._counters.report()
             return done
 
-        worker.batcher.call(at_worker)
+        if may_skip_idle and worker.batcher.is_idle:
+            at_worker()
+        else:
+            worker.batcher.call(at_worker)
         return wait
 
     def _check_outbox(self) -> None:

@@ -57,6 +57,11 @@ class Router:
     def emit(self, log: LogData) -> None:
         """Put a log record among the application's own logs, if the front end has those."""
 
+    @property
+    def needs_flush(self) -> bool:
+        """Whether `flush` has anything to do."""
+        return False
+
     def flush(self) -> None:
         """Flush whatever was handed records that no client will send."""
 
@@ -113,6 +118,14 @@ class Sender:
     def in_outbox(self) -> int:
         """How many of this process's records wait in the outbox."""
         return max((each.in_outbox for each in list(self._destinations.values())), default=0)
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether every log record that was queued has come to its end."""
+        # In the order in which they travel, so that none is missed between two queues.
+        if not self.batcher.is_idle or self._router.needs_flush:
+            return False
+        return all(destination.batcher.is_idle for destination in list(self._destinations.values()))
 
     def follow_limits(self) -> None:
         """Share the memory limit out anew."""
