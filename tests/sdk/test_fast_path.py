@@ -147,3 +147,15 @@ def test_a_reader_that_is_registered_meanwhile_reads_the_whole_run(request):
             agent_capture.register_reader(Renaming())
             tracer.start_span("chat", attributes=CHAT).end()
         assert [call.name for call in pipeline.records()[-1].tool_calls] == ["chat", "chat"]
+
+
+def test_a_span_that_was_counted_while_it_was_open_takes_it_and_is_counted_once():
+    with warmed_up() as pipeline, pipeline.tracer().start_as_current_span("invoke_agent support", attributes=AGENT):
+        chat = pipeline.tracer().start_span("chat", attributes=CHAT)
+        pipeline.processor.engine.tracker.sweep()
+        held_while_open = pipeline.processor.stats.held_bytes
+        with mock.patch.object(SpanGate, "_end") as general_end:
+            chat.end()
+        assert not general_end.called
+        assert 0 < pipeline.processor.stats.held_bytes <= held_while_open
+    assert pipeline.processor.stats.held_bytes == 0

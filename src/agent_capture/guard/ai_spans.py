@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import ItemsView, Iterator, Mapping
 from typing import Any
 
 from msgspec import Struct, structs
@@ -42,7 +42,7 @@ class Precedent(Struct, frozen=True):
     edit: SpanEdit
     reader: Reader
     signs: Signs
-    deciding: tuple[tuple[str, object], ...]
+    deciding: ItemsView[str, object]
     """The values on which the edit depended."""
     measures: tuple[tuple[str, object], ...]
     """The values that were checked and stayed. Any number would have done as well."""
@@ -90,11 +90,8 @@ class AISpans:
         This takes 1 µs, and `edit` 8.
         """
         precedent = self._precedents.get((scope, name, tuple(attributes)))
-        if precedent is None:
+        if precedent is None or not precedent.deciding <= attributes.items():
             return None
-        for key, accepted in precedent.deciding:
-            if attributes[key] != accepted:
-                return None
         for key, accepted in precedent.measures:
             value = attributes[key]
             if type(value) is not int and value != accepted and type(value) is not float:
@@ -189,7 +186,7 @@ class AISpans:
         measures = tuple((key, attributes[key]) for key, _ in plan.checked)
         if len(self._precedents) >= _MAX_REMEMBERED:
             self._precedents.clear()
-        precedent = Precedent(edit, reader, signs, tuple(deciding.items()), measures)
+        precedent = Precedent(edit, reader, signs, deciding.items(), measures)
         self._precedents[step.scope, edit.name, tuple(attributes)] = precedent
 
     def _read_scope(self, scope: str) -> _Scope:

@@ -17,7 +17,7 @@ from agent_capture.pipeline.counters import Counters, Stats
 from agent_capture.pipeline.pipeline import Pipeline
 from agent_capture.readers.registry import Registry, follow_registrations, registered
 from agent_capture.sdk import patches, providers
-from agent_capture.sdk.fast_path import FastPath
+from agent_capture.sdk.fast_path import FastPath, NoFastPath
 from agent_capture.sdk.log_gate import open_log_gate, takes_records
 from agent_capture.sdk.positions import RUN_ERRORS
 from agent_capture.sdk.routing import SdkRouter
@@ -51,13 +51,11 @@ class Engine:
         self.settings = Settings(enabled=False)
         self.guard = Guard(registered(), RunErrors() if processor is None else RUN_ERRORS)
         self.counters = Counters()
-        self.turns: Any = None
-        """Debug capture's turn tracker, if it is on."""
         self.budget = Budget(self.settings.limits, self.counters.lock)
         self._router = SdkRouter(self.find_logger_provider)
         self.pipeline = Pipeline(self.counters, self.budget, self._router, on_tick=self._sweep)
         self.tracker: Tracker = Tracker(self.budget, self.counters, self.start, self.pipeline.submit)
-        self.fast_path = FastPath(self)
+        self._renew_fast_path()
         follow_registrations(self._renew_guard)
         self._gates: weakref.WeakSet[Any] = weakref.WeakSet()
         self._logger_provider: Any = None
@@ -78,6 +76,11 @@ class Engine:
     @property
     def trusted(self) -> tuple[object, ...]:
         return self.settings.trusted_processors
+
+    @property
+    def turns(self) -> Any:
+        """Debug capture's turn tracker, if it is on."""
+        return self.tracker.turns
 
     @property
     def follows_providers(self) -> bool:
@@ -102,8 +105,8 @@ class Engine:
 
     def replace_turns(self, turns: Any) -> None:
         """Turn debug capture on with this turn tracker, or off with None. The one before it is closed."""
-        previous = self.turns
-        self.turns = self.tracker.turns = turns
+        previous, self.tracker.turns = self.turns, turns
+        self._renew_fast_path()
         if previous is not None:
             previous.close()
 
@@ -113,7 +116,10 @@ class Engine:
 
     def _renew_guard(self, registry: Registry) -> None:
         self.guard = Guard(registry, self.guard.errors, self.settings.keep_attributes, self.settings.guard == "all")
-        self.fast_path = FastPath(self)
+        self._renew_fast_path()
+
+    def _renew_fast_path(self) -> None:
+        self.fast_path = FastPath(self) if self.turns is None else NoFastPath()
 
     # Providers
 
@@ -220,7 +226,7 @@ class Engine:
         self.counters.reset()
         self.budget.reset()
         self.tracker.reset()
-        self.fast_path = FastPath(self)
+        self._renew_fast_path()
 
 
 def _finishing_before_sigterm(raise_signal: Callable[[int], None]) -> Callable[[int], None]:

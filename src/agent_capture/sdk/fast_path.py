@@ -34,6 +34,16 @@ _READABLE_SPAN: Any = ReadableSpan
 _handled_exception = getattr(sys, "exception", lambda: sys.exc_info()[1])
 
 
+class NoFastPath:
+    """Leaves every span to the general way. Debug capture needs that, as only the tracker tells it of spans."""
+
+    def start(self, span: Any, context: Context | None) -> bool:
+        return False
+
+    def end(self, span: Any, max_attributes: int) -> bool:
+        return False
+
+
 class FastPath:
     """Guards and tracks usual spans. For any other, a method changes nothing and returns False.
 
@@ -42,7 +52,7 @@ class FastPath:
 
     def __init__(self, engine: Engine) -> None:
         self._engine, self._tracker, self._grouping = engine, engine.tracker, engine.tracker.grouping
-        self._scopes, self._ai_spans = engine.guard.scopes, engine.guard.ai_spans
+        self._scopes, self._precedent = engine.guard.scopes, engine.guard.ai_spans.precedent
         self._budget, self._lock = engine.budget, engine.budget.lock
         self._steps = self._grouping.steps
 
@@ -51,8 +61,6 @@ class FastPath:
         scope, store = span._instrumentation_scope._name, span._attributes
         if not (OPERATION_KEY in store._dict or self._scopes[scope].is_ai) or _handled_exception() is not None:
             return False
-        if self._tracker.turns is not None:
-            return False  # Debug capture is told of every span, which only the tracker does.
         if span._parent is None:
             return self._start_run(span, context)
         parent = self._steps.get(span._parent[:2])
@@ -108,53 +116,48 @@ class FastPath:
 
         The SDK makes a `ReadableSpan` for this call alone, so the tracker and the processors can share it.
         """
-        step = self._steps.get(span._context[:2])
-        if step is None or not step.is_ai or self._tracker.turns is not None or type(span) is not _READABLE_SPAN:
-            return False
-        if span._events._dq or span._links._dq or span._status._status_code is _ERROR or _handled_exception():
+        key = span._context[:2]
+        step = self._steps.get(key)
+        if step is None or not step.is_ai or type(span) is not _READABLE_SPAN:
             return False
         attributes = span._attributes._dict
-        if span._attributes.dropped or len(attributes) >= max_attributes:
+        if span._events._dq or span._links._dq or span._status._status_code is _ERROR or _handled_exception():
             return False
-        precedent = self._ai_spans.precedent(step.scope, span._name, attributes)
-        if precedent is None:
+        precedent = self._precedent(step.scope, span._name, attributes)
+        if precedent is None or span._attributes.dropped or len(attributes) >= max_attributes:
             return False
 
-        edit, kept, size = precedent.edit, attributes.copy(), 0
-        for key in edit.attributes.removed:
-            value = kept.pop(key)
+        kept, size = attributes.copy(), 0
+        for removed in precedent.edit.attributes.removed:
+            value = kept.pop(removed)
             size += value.__sizeof__() if type(value) is str else memory_size(value)
-        if edit.marks_as_guarded:
+        if precedent.edit.marks_as_guarded:
             kept[GUARDED_KEY] = True
 
         budget = self._budget
         with self._lock:
-            group = step.group
+            group, growth = step.group, size - step.span_bytes
             if group is None or group.is_closed or not group.is_run:
                 return False
-            # Content that was counted or dropped while the span was open needs the general way, as does a full budget.
-            if step.span_bytes or step.shed or budget.held + size > budget.content_limit:
+            if step.shed or budget.held + growth > budget.content_limit:
                 return False
-            budget.held += size
-            group.size += size
+            budget.held += growth
+            group.size += growth
             group.holding[step] = None
             step.span, step.attributes, step.span_bytes = span, attributes, size
             step.reader, step.is_plain = precedent.reader, True
-            # In a simple run, `Grouping.end` only marks a step below the root, and closes at a root with no parent.
-            if group.is_simple_run and step is not group.root:
+            # That is all that `Grouping.end` would do.
+            is_done = group.is_simple_run and step is not group.root
+            if is_done:
                 step.is_open, group.is_active = False, True
-            elif group.is_simple_run and step.parent is None and not self._grouping.awaits_late_spans:
-                step.is_open = False
-                self._grouping.close(group)
             else:
                 self._grouping.end(step, group)
-
-        if self._grouping.closed_runs:
+        if not is_done:
             self._tracker.hand_over()
 
         # Last, as the general way needs the span as it was if anything above has raised.
         span._attributes = kept
         span._events = span._links = ()
-        POSITIONS.ended[step.key] = AI
-        POSITIONS.open.pop(step.key, None)
+        POSITIONS.ended[key] = AI
+        POSITIONS.open.pop(key, None)
         return True

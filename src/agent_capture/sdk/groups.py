@@ -8,7 +8,6 @@ from __future__ import annotations
 import sys
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -93,8 +92,7 @@ class TrackedStep(Step, eq=False):
             self.parent.children.pop(self, None)
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Group:
+class Group(msgspec.Struct, eq=False):
     """A span and the steps below it, which are handed over or let go of together.
 
     A group that is a run, or may yet be one, has every step below its root. Any other group leaves those that are
@@ -116,7 +114,7 @@ class Group:
     is_abandoned: bool = False
     size: int = 0
     """The sum of its steps' sizes."""
-    holding: dict[TrackedStep, None] = field(default_factory=dict)
+    holding: dict[TrackedStep, None] = msgspec.field(default_factory=dict)
     """The steps that hold content, oldest first."""
     is_active: bool = True
     """Something started or ended in it since the last sweep."""
@@ -125,13 +123,13 @@ class Group:
     def steps(self) -> list[TrackedStep]:
         """Return this group's steps from its root down, each before its children."""
         steps = [self.root]
+        if self.is_run:
+            for step in steps:
+                steps += step.children
+            return steps
         for step in steps:
-            if not step.children:
-                continue
             # A copy, as the roots of other groups may leave meanwhile.
-            for child in list(step.children):
-                if child.group is self:
-                    steps.append(child)
+            steps += [child for child in list(step.children) if child.group is self]
         return steps
 
     def take(self, step: TrackedStep) -> None:

@@ -72,7 +72,8 @@ class SpanGate:
         self._flush, self._shutdown = multi.force_flush, multi.shutdown
         self._lifted_limits: Any = None
         self._attribute_limit: int | None = None
-        self._max_plain_attributes = -1
+        self._max_edited_in_place = 0
+        """The fast path takes spans with fewer attributes than this. With 0 it takes none."""
         if not hasattr(multi, "_span_processors"):
             # A team's own multi-processor does not list its members. One unknown member stands for them.
             multi._span_processors = (object(),)
@@ -101,6 +102,7 @@ class SpanGate:
         self._recipients = recipients_of(processors, self._hooks, self.engine.trusted)
         self._processors = processors
         has_trusted = self._recipients.trusted is not None
+        self._max_edited_in_place = 0 if has_trusted else self._max_without_drops()
         self._has_start_listeners = has_trusted or self._recipients.on_start is not None
         has_listeners = has_trusted or self._recipients.on_ending is not None
         # Otherwise a built-in function stands in, which does nothing at a tenth of the cost of ours.
@@ -115,12 +117,17 @@ class SpanGate:
         """Return what a tracer is to use in place of the provider's `SpanLimits`."""
         if self._lifted_limits is None:
             limit = self._attribute_limit = limits.max_span_attributes
-            if 0 not in (limits.max_events, limits.max_links):
-                # Otherwise a span that shows none may have drops to report.
-                self._max_plain_attributes = sys.maxsize if limit is None else limit
             self._lifted_limits = copy.copy(limits)
             self._lifted_limits.max_span_attributes = limit and max(limit, _LIFTED_ATTRIBUTE_LIMIT)
+            self.refresh()
         return self._lifted_limits
+
+    def _max_without_drops(self) -> int:
+        """Return below how many attributes a span that shows no event or link is sure to have lost nothing."""
+        limits = self._lifted_limits
+        if limits is None or 0 in (limits.max_events, limits.max_links):
+            return 0
+        return sys.maxsize if self._attribute_limit is None else self._attribute_limit
 
     # The multi-processor's hooks
 
@@ -147,15 +154,15 @@ class SpanGate:
     def on_end(self, span: Any) -> None:
         if self._multi._span_processors is not self._processors:
             self.refresh()
-        recipients = self._recipients
         try:
-            is_edited = recipients.trusted is None and self.engine.fast_path.end(span, self._max_plain_attributes)
+            is_edited = self.engine.fast_path.end(span, self._max_edited_in_place)
         except Exception as error:
             self.engine.fault("internal_error", error)
             is_edited = False
-        recipients.on_end(span if is_edited else self._end(span))
-        if recipients.trusted is not None:
-            recipients.trusted.on_end(span)
+        if is_edited:
+            self._recipients.on_end(span)
+        else:
+            self._show_end(span)
 
     def force_flush(self, timeout_millis: float = 30_000) -> bool:
         # Ours runs meanwhile, so that a slow rule takes no time from the other processors.
@@ -210,6 +217,12 @@ class SpanGate:
             recipients.trusted.on_start(span, parent_context=parent_context)
         if recipients.on_start is not None:
             self._show_open(span, partial(recipients.on_start, span, parent_context=parent_context))
+
+    def _show_end(self, span: Any) -> None:
+        recipients = self._recipients
+        recipients.on_end(self._end(span))
+        if recipients.trusted is not None:
+            recipients.trusted.on_end(span)
 
     def _show_open(self, span: Any, hook: Callable[[], None]) -> None:
         """Call a hook that gets the live span, to which it may write."""
