@@ -33,12 +33,12 @@ RUN = [
 METRICS = {"resourceMetrics": [{"scopeMetrics": [{"metrics": [{"name": "sixteen.letters!", "sum": {}}]}]}]}
 
 
-def otlp():
+def otlp(run=RUN):
     failure = {"status": {"code": 2}, "events": [{"name": "exception", "attributes": pairs(ERROR)}]}
     return traces(
         *(
             span(id, name, attributes, parent=parent, start=start, **failure if failed else {})
-            for id, parent, name, attributes, start, failed in RUN
+            for id, parent, name, attributes, start, failed in run
         )
     )
 
@@ -49,7 +49,7 @@ def tempo():
     return {"batches": [{"resource": group["resource"], "instrumentationLibrarySpans": old}]}
 
 
-def jaeger():
+def jaeger(run=RUN):
     def tags(attributes):
         return [{"key": key, "type": "any", "value": value} for key, value in attributes.items()]
 
@@ -66,12 +66,12 @@ def jaeger():
             "processID": "p1",
             "warnings": None,
         }
-        for id, parent, name, attributes, start, failed in RUN
+        for id, parent, name, attributes, start, failed in run
     ]
     return {"data": [{"traceID": "1", "spans": spans, "processes": {"p1": {"serviceName": "shop", "tags": None}}}]}
 
 
-def dump(spell):
+def dump(spell, run=RUN):
     return [
         {
             "name": name,
@@ -81,7 +81,7 @@ def dump(spell):
             "end_time": START + 10**8,
             **spell(id, parent, failed),
         }
-        for id, parent, name, attributes, start, failed in RUN
+        for id, parent, name, attributes, start, failed in run
     ]
 
 
@@ -162,20 +162,61 @@ def test_a_dumped_time_in_another_unit_is_not_guessed_at(cli):
     cli("replay", write("f", *seconds)).assert_refused("a time is neither in nanoseconds nor in ISO 8601")
 
 
-def test_a_dumped_number_beyond_64_bits_is_read_as_text(cli):
-    huge = {"order": 2**70, "nested": [{"order": -(2**70)}]}
-    spans = [each | {"attributes": each["attributes"] | huge} for each in dump(flat_ids)]
-    result = cli("replay", write("f", *spans), "--labels", "order", "--json")
-    assert [run["labels"] for run in result.json] == [{"order": str(2**70)}]
+@pytest.mark.parametrize("time", [float("nan"), float("inf")])
+def test_a_dumped_time_that_is_no_number_is_refused(cli, time):
+    cli("replay", write("f", dump(flat_ids)[0] | {"end_time": time})).assert_refused("a time is out of range")
+
+
+WRITERS = {
+    "otlp": otlp,
+    "jaeger": jaeger,
+    "a list of spans": lambda run: dump(flat_ids, run),
+    "an object with spans": lambda run: {"spans": dump(flat_ids, run)},
+}
+NUMBERS = [2**63, 2**64, -(2**70), pytest.param(10**400, id="1e400"), float("nan"), float("inf"), float("-inf")]
+ARGUMENTS = "gen_ai.tool.call.arguments"
+
+
+def run_with(more):
+    return [(id, parent, name, attributes | more, *rest) for id, parent, name, attributes, *rest in RUN]
+
+
+@pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.parametrize("number", NUMBERS)
+def test_any_number_inside_a_run_is_no_payload_and_its_text_is_one(cli, name, number):
+    attributes = {"app.number": number, "app.numbers": [1, number], "app.text": str(number)}
+    result = cli("audit", write("f", WRITERS[name]([*RUN, (5, 4, "lookup", attributes, 4, False)])), "--json")
+    assert [row["key"] for row in result.json if row["key"].startswith("app.")] == ["app.text"]
     assert "warning" not in result.err
 
 
-def test_a_dumped_number_that_json_or_otlp_lacks_is_no_payload(cli):
-    numbers = {"hash": 2**64 - 1, "ratio": float("nan"), "limit": float("-inf")}
-    [chat, tool, _] = dump(flat_ids)
-    inside = tool | flat_ids(9, 3, False) | {"name": "lookup", "attributes": numbers}
-    Path("f").write_text(json.dumps([chat, inside]))
-    assert cli("audit", "f", "--json").json == []
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_record_has_large_integers_exactly_and_is_strict_json(cli, name):
+    arguments = {"order": -(2**70) - 1, "ratio": float("nan"), "note": "half \ud83d"}
+    write("f", WRITERS[name](run_with({ARGUMENTS: arguments, "order": 2**70 + 1, "limit": float("inf")})))
+    printed = cli("replay", "f", "--redactor", "keep_all", "--labels", "order,limit", "--json").out
+    run = json.loads(printed, parse_constant=pytest.fail)
+    assert run["toolCalls"][0]["arguments"] == arguments | {"ratio": "nan", "note": "half \ufffd"}
+    assert run["labels"] == {"order": str(2**70 + 1), "limit": "inf"}
+
+
+def test_a_large_integer_in_a_resource_or_a_log_record(cli):
+    write("f", traces(agent(1), service=2**70), logs(log([2**70], span=1), service=2**70))
+    assert [run["service"] for run in replayed(cli, "f")] == [str(2**70)]
+
+
+@pytest.mark.parametrize("beside", [1, float("nan")])
+@pytest.mark.parametrize("depth", [99, 101, 600, 850, *range(900, 1000, 7), 100_000])
+def test_a_deep_dumped_value_is_read_whole_or_reported(cli, depth, beside):
+    deep = "[" * depth + '"BOTTOM"' + "]" * depth
+    Path("f").write_text(json.dumps(dump(flat_ids, run_with({ARGUMENTS: "HERE", "x": beside}))).replace('"HERE"', deep))
+    audit = cli("audit", "f", "--text", "bottom", "--json")
+    replay = cli("replay", "f", "--redactor", "keep_all", "--json")
+    for result, sign in ((audit, "text in span attribute"), (replay, "BOTTOM")):
+        if depth <= 850 or result.out:
+            assert sign in result.out
+        else:
+            result.assert_refused("nested too deeply")
 
 
 def test_a_cut_protobuf_file_gives_what_it_holds(cli):

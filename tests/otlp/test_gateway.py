@@ -70,6 +70,11 @@ def test_a_span_keeps_all_but_its_payload(gateway, backend):
     assert encoded(json.loads(as_json.body)) == encoded(guarded)
 
 
+def test_an_integer_that_otlp_cannot_hold_is_forwarded_as_a_double(gateway, backend):
+    assert gateway.send(traces(span(1, "lookup", {"hash": 2**70})), JSON).status == 200
+    assert b'{"key":"hash","value":{"doubleValue":"%d"}}' % 2**70 in backend.requests[0].body
+
+
 @ENCODINGS
 @pytest.mark.parametrize(
     "request_",

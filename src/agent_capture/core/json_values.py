@@ -5,7 +5,7 @@ import dataclasses
 import json
 import math
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import date, time
 from enum import Enum
 from typing import Any
@@ -69,8 +69,13 @@ def load_json(data: bytes | str, max_depth: int = MAX_DEPTH) -> Any:
         return msgspec.json.decode(data)
     except (ValueError, RecursionError):
         pass
+    return json_safe(parse_loose_json(data), max_depth)
+
+
+def parse_loose_json(data: bytes | str, read_float: Callable[[str], Any] = float) -> Any:
+    """Parse what `load_json` takes, with the same errors, but leave NaN and lone surrogates in the value."""
     try:
-        return json_safe(json.loads(data, strict=False), max_depth)
+        return json.loads(data, strict=False, parse_float=read_float, parse_constant=read_float)
     except json.JSONDecodeError as error:
         place = f"on its line {error.lineno}" if error.lineno > 1 else f"at column {error.colno}"
         cause = f"not valid JSON {place}: {error.msg.removesuffix(' at')}"

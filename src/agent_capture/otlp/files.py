@@ -16,9 +16,7 @@ from io import BufferedReader, BytesIO
 from pathlib import Path
 from typing import IO, Any, TypeVar, cast
 
-import msgspec
-
-from agent_capture.otlp.json_messages import cause_of, load_leniently
+from agent_capture.otlp.lenient_json import cause_of, decode_leniently
 from agent_capture.otlp.splitting import MAX_OBJECT_BYTES, Splitter
 
 if sys.version_info >= (3, 14):
@@ -177,7 +175,7 @@ class Source:
             if message.startswith(_ZSTD_START):
                 message = zstd.open(BytesIO(message)).read(MAX_OBJECT_BYTES)
             if message.startswith(b"{") or decode_protobuf is None:
-                yield from self._decode_or_skip(partial(_decode_leniently, decode_json), message, self._line)
+                yield from self._decode_or_skip(partial(decode_leniently, decode_json), message, self._line)
             else:
                 yield from self._decode_or_skip(decode_protobuf, message, self._line)
 
@@ -198,7 +196,7 @@ class Source:
                     yield value
                     continue
             for start, text in splitter.feed(number, line.removeprefix(codecs.BOM_UTF8)):
-                yield from self._decode_or_skip(partial(_decode_leniently, decode), text, start)
+                yield from self._decode_or_skip(partial(decode_leniently, decode), text, start)
         splitter.finish()
 
     def _decode_or_skip(self, decode: Callable[[bytes], T], text: bytes, line: int) -> Iterator[T]:
@@ -247,12 +245,3 @@ def _files_below(directory: Path, visited: set[Path]) -> Iterator[Path]:
 
 def _visible_entries(directory: Path) -> list[Path]:
     return sorted(entry for entry in directory.iterdir() if not entry.name.startswith("."))
-
-
-def _decode_leniently(decode: Callable[[bytes], T], text: bytes) -> T:
-    try:
-        return decode(text)
-    except msgspec.DecodeError as error:
-        if isinstance(error, msgspec.ValidationError):
-            raise
-    return decode(msgspec.json.encode(load_leniently(text)))

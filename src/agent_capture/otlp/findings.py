@@ -23,8 +23,7 @@ Finding = tuple[str, str, str]
 """The scope, the part of a span or log record, and the attribute's key if it is one. Never a value."""
 _Place = tuple[str, str]
 
-# The last three are how the numbers that JSON lacks are read.
-_EMPTY_VALUES: tuple[Any, ...] = (None, "", [], {}, "nan", "inf", "-inf")
+_EMPTY_VALUES: tuple[Any, ...] = (None, "", [], {})
 
 
 class PayloadSearch:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -11,17 +12,8 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw, Struct, field
 
-from agent_capture.core.json_values import json_text
-from agent_capture.otlp.json_messages import (
-    MAX_VALUE_DEPTH,
-    Request,
-    ResourceItems,
-    cause_of,
-    decode,
-    nanoseconds,
-    span_kind,
-    status_code,
-)
+from agent_capture.otlp.json_messages import Request, ResourceItems, convert, nanoseconds, span_kind, status_code
+from agent_capture.otlp.lenient_json import cause_of, decode_leniently, limit_depth, load_leniently
 from agent_capture.otlp.spans import (
     Attributes,
     Batch,
@@ -52,7 +44,7 @@ class NotTelemetryError(ValueError):
 
 
 class _Document(Request):
-    """The outermost object in any of the formats. Which keys it has tells which one."""
+    """The outermost object, with the keys that the formats based on OTLP/JSON have."""
 
     resource_metrics: Raw = Raw()
     dumped_metrics: Raw = field(default=Raw(), name="resource_metrics")
@@ -61,13 +53,6 @@ class _Document(Request):
     trace: Raw = Raw()
     """Tempo's API v2 wraps a request in this, and Jaeger's API v3 in `result`."""
     result: Raw = Raw()
-    data: list[Raw] | None = None
-    """Jaeger's traces."""
-    processes: Raw = Raw()
-    spans: list[Raw] | None = None
-    context: Raw = Raw()
-    span_id: Raw = field(default=Raw(), name="span_id")
-    severity_number: Raw = field(default=Raw(), name="severity_number")
 
 
 _decode_document = msgspec.json.Decoder(_Document).decode
@@ -75,7 +60,7 @@ _decode_document = msgspec.json.Decoder(_Document).decode
 
 def read_json(text: bytes, skip: Skip) -> Batch:
     """Read one JSON object, whichever format it is in. A bad span or log record in it is skipped alone."""
-    document = _decode_document(text)
+    document = decode_leniently(_decode_document, text)
     if document.batches is not None:
         document.resource_spans = document.batches
     if document.resource_spans is not None or document.resource_logs is not None:
@@ -84,16 +69,22 @@ def read_json(text: bytes, skip: Skip) -> Batch:
         return Batch()
     if document.trace or document.result:
         return read_json(bytes(document.trace or document.result), skip)
-    if document.data is not None:
-        return Batch([span for trace in document.data for span in _jaeger_spans(bytes(trace), skip)])
-    if document.processes:
-        return Batch(_jaeger_spans(text, skip))
-    if document.spans is not None:
-        return Batch(_read_each(document.spans, _DumpedSpan, _DumpedSpan.read, skip))
-    if document.severity_number:
-        return _batch_of([decode(_DumpedLog, text).read()])
-    if document.context or document.span_id:
-        return Batch([decode(_DumpedSpan, text).read()])
+    return _read_other_format(load_leniently(text), skip)
+
+
+def _read_other_format(document: dict[str, Any], skip: Skip) -> Batch:
+    """Read Jaeger's JSON or a dump. Their attributes have no declared types, so a number must still be one here."""
+    if document.get("data") is not None:
+        traces = convert(list[_JaegerTrace], document["data"])
+        return Batch([span for trace in traces for span in trace.read(skip)])
+    if "processes" in document:
+        return Batch(convert(_JaegerTrace, document).read(skip))
+    if document.get("spans") is not None:
+        return Batch(_read_each(convert(list[Any], document["spans"]), _DumpedSpan, _DumpedSpan.read, skip))
+    if "severity_number" in document:
+        return Batch(logs=[convert(_DumpedLog, document).read()])
+    if "context" in document or "span_id" in document:
+        return Batch([convert(_DumpedSpan, document).read()])
     raise NotTelemetryError("the object is not OTLP, nor Jaeger's or Tempo's JSON, nor a span")
 
 
@@ -175,17 +166,15 @@ class _JaegerSpan(Struct, rename="camel"):
 
 
 class _JaegerTrace(Struct):
-    spans: list[Raw]
+    spans: list[Any]
     processes: dict[str, _JaegerProcess] = {}
 
-
-def _jaeger_spans(text: bytes, skip: Skip) -> list[Span]:
-    trace = msgspec.json.decode(text, type=_JaegerTrace)
-    resources = {
-        key: Resource({**_jaeger_tags(process.tags), "service.name": process.service_name})
-        for key, process in trace.processes.items()
-    }
-    return _read_each(trace.spans, _JaegerSpan, lambda span: span.read(resources), skip)
+    def read(self, skip: Skip) -> list[Span]:
+        resources = {
+            key: Resource({**_jaeger_tags(process.tags), "service.name": process.service_name})
+            for key, process in self.processes.items()
+        }
+        return _read_each(self.spans, _JaegerSpan, lambda span: span.read(resources), skip)
 
 
 def _jaeger_event(log: _JaegerLog) -> Event:
@@ -195,7 +184,7 @@ def _jaeger_event(log: _JaegerLog) -> Event:
 
 
 def _jaeger_tags(tags: list[_JaegerTag] | None) -> Attributes:
-    values = {tag.key: _as_in_otlp(tag.value) for tag in tags or ()}
+    values = {tag.key: limit_depth(tag.value) for tag in tags or ()}
     # Jaeger writes a list as JSON text. Readers parse content anyway, and this is the one other list that they read.
     with suppress(KeyError, TypeError, ValueError):
         key = "gen_ai.response.finish_reasons"
@@ -217,7 +206,7 @@ class _DumpedPart(Struct):
     attributes: Attributes | None = None
 
     def event(self) -> Event:
-        return Event(self.name or self.event_name or "", _as_in_otlp(self.attributes or {}), _time(self.timestamp or 0))
+        return Event(self.name or self.event_name or "", _attributes(self.attributes), _time(self.timestamp or 0))
 
 
 class _DumpedStatus(Struct):
@@ -238,9 +227,9 @@ class _Dumped(_DumpedIds, kw_only=True):
         return scope.name or ""
 
     def read_resource(self) -> Resource:
-        resource = _as_in_otlp(self.resource or {})
+        resource = self.resource or {}
         attributes = resource.get("attributes")
-        return Resource(attributes if isinstance(attributes, dict) else resource)
+        return Resource(_attributes(attributes if isinstance(attributes, dict) else resource))
 
 
 class _DumpedSpan(_Dumped, kw_only=True):
@@ -268,7 +257,7 @@ class _DumpedSpan(_Dumped, kw_only=True):
             _id_number(ids.span_id, 8),
             self.scope_name(),
             self.read_resource(),
-            _as_in_otlp(self.attributes or {}),
+            _attributes(self.attributes),
             _id_number(self.parent.span_id if self.parent else self.parent_id or self.parent_span_id, 8),
             self.name,
             # The SDK numbers the kinds from 0 and OTLP from 1, so a number does not say which it is.
@@ -277,7 +266,7 @@ class _DumpedSpan(_Dumped, kw_only=True):
             _time(self.end_time),
             self._read_status(),
             tuple(event.event() for event in self.events or self.span_events or ()),
-            tuple(Link(_as_in_otlp(link.attributes or {})) for link in self.links or ()),
+            tuple(Link(_attributes(link.attributes)) for link in self.links or ()),
         )
         if not span.trace or not span.span_id:
             raise ValueError("a span has no trace id or no span id")
@@ -305,33 +294,25 @@ class _DumpedLog(_Dumped):
             _id_number(self.span_id, 8),
             self.scope_name(),
             self.read_resource(),
-            _as_in_otlp(self.attributes or {}),
+            _attributes(self.attributes),
             _time(self.timestamp or self.observed_timestamp or 0),
             self.event_name or "",
-            _as_in_otlp(self.body),
+            limit_depth(self.body),
         )
 
 
-def _read_each(texts: list[Raw], kind: type[T], read: Callable[[T], Span], skip: Skip) -> list[Span]:
+def _read_each(values: list[Any], kind: type[T], read: Callable[[T], Span], skip: Skip) -> list[Span]:
     spans = []
-    for text in texts:
+    for value in values:
         try:
-            spans.append(read(decode(kind, text)))
+            spans.append(read(convert(kind, value)))
         except (ValueError, RecursionError) as error:
             skip("span", cause_of(error))
     return spans
 
 
-def _as_in_otlp(value: Any, depth: int = MAX_VALUE_DEPTH) -> Any:
-    """Return a JSON value with text in place of what is nested too deeply, and of numbers beyond 64 bits."""
-    if not isinstance(value, (dict, list)):
-        is_too_large = isinstance(value, int) and not -(2**63) <= value < 2**64
-        return str(value) if is_too_large else value
-    if not depth:
-        return json_text(value)
-    if isinstance(value, dict):
-        return {key: _as_in_otlp(item, depth - 1) for key, item in value.items()}
-    return [_as_in_otlp(item, depth - 1) for item in value]
+def _attributes(dumped: Attributes | None) -> Attributes:
+    return {key: limit_depth(value) for key, value in (dumped or {}).items()}
 
 
 def _trace(value: int | str | None) -> bytes:
@@ -354,6 +335,8 @@ def _time(value: int | float | str) -> int:
         moment = msgspec.convert(value, datetime)
         since_epoch = moment.replace(tzinfo=moment.tzinfo or timezone.utc) - _EPOCH
         return nanoseconds(since_epoch // timedelta(microseconds=1) * 1000)
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("a time is out of range")
     time = nanoseconds(int(value))
     if 0 < time < _EARLIEST_NANOSECONDS:
         raise ValueError("a time is neither in nanoseconds nor in ISO 8601")

@@ -15,8 +15,8 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw, field
 
-from agent_capture.core.json_values import load_json
 from agent_capture.otlp import spans
+from agent_capture.otlp.lenient_json import cause_of, limit_depth, load_leniently
 from agent_capture.otlp.spans import MAX_NANOSECONDS, Attributes, Resource, Skip, SpanKind, StatusCode
 
 M = TypeVar("M")
@@ -25,10 +25,6 @@ E = TypeVar("E", bound=Enum)
 _Int64 = int | str
 """OTLP/JSON writes these as strings, and readers take either."""
 
-# What is deeper stays text. From Python 3.12 the decoder can go further than a function can recurse.
-MAX_VALUE_DEPTH = 100
-# OTLP/JSON takes four levels for each level of a value.
-_MAX_JSON_DEPTH = 320
 _SCALAR_FIELDS = {
     str: "string_value",
     int: "int_value",
@@ -180,16 +176,6 @@ class Request(Message):
                     yield from _read_each(inner.log_records, LogRecord, scope, resource, skip)
 
 
-def load_leniently(text: bytes | str) -> Any:
-    """Parse JSON that has NaN or lone surrogates. Strict JSON has neither, but Python and JavaScript write them."""
-    return load_json(text, _MAX_JSON_DEPTH)
-
-
-def cause_of(error: Exception) -> str:
-    """Say why some JSON could not be read, in words that quote no content."""
-    return "nested too deeply" if isinstance(error, RecursionError) else str(error)
-
-
 def _enum_member(value: int | str, default: E) -> E:
     """Return the member for a number, or a name as in `SPAN_KIND_SERVER`, `SpanKind.SERVER` and `server`.
 
@@ -228,7 +214,7 @@ def _read_each(
     for index, text in enumerate(items):
         item: spans.Span | spans.Log
         try:
-            message = items[index] = decode(kind, text)
+            message = items[index] = _decode(kind, text)
             if isinstance(message, Span):
                 item = _read_span(message, scope, resource)
             else:
@@ -241,7 +227,7 @@ def _read_each(
 
 @lru_cache(maxsize=256)
 def _read_resource(text: bytes) -> Resource:
-    return Resource(_attributes(decode(ResourceMessage, text).attributes))
+    return Resource(_attributes(_decode(ResourceMessage, text).attributes))
 
 
 def _read_span(message: Span, scope: str, resource: Resource) -> spans.Span:
@@ -281,26 +267,27 @@ def _read_log(message: LogRecord, scope: str, resource: Resource) -> spans.Log:
         _attributes(message.attributes),
         nanoseconds(message.time_unix_nano) or nanoseconds(message.observed_time_unix_nano),
         message.event_name,
-        message.body and _value(message.body, MAX_VALUE_DEPTH),
+        message.body and limit_depth(_value(message.body)),
     )
 
 
-def _attributes(pairs: Sequence[KeyValue], depth: int = MAX_VALUE_DEPTH) -> Attributes:
-    return {pair.key: pair.value.string_value or _value(pair.value, depth) for pair in pairs}
+def _attributes(pairs: Sequence[KeyValue]) -> Attributes:
+    return {pair.key: pair.value.string_value or limit_depth(_value(pair.value)) for pair in pairs}
 
 
-def _value(value: AnyValue, depth: int) -> Any:
+def _value(value: AnyValue) -> Any:
     if value.string_value is not None:
         return value.string_value
     if value.int_value is not None:
         number = _integer(value.int_value)
-        return number if -(2**63) <= number < 2**63 else str(number)
-    if not depth and (value.kvlist_value or value.array_value):
-        return msgspec.json.encode(value).decode()
+        if not -(2**63) <= number < 2**63:
+            # The gateway forwards this message, and OTLP has only a double for such a number.
+            value.int_value, value.double_value = None, str(number)
+        return number
     if value.kvlist_value is not None:
-        return _attributes(value.kvlist_value.values, depth - 1)
+        return {pair.key: _value(pair.value) for pair in value.kvlist_value.values}
     if value.array_value is not None:
-        return [_value(item, depth - 1) for item in value.array_value.values]
+        return [_value(item) for item in value.array_value.values]
     if value.double_value is not None:
         return msgspec.convert(value.double_value, float, strict=False)
     if value.bool_value is not None:
@@ -342,13 +329,21 @@ def _decoder(kind: type) -> Callable[[Raw | bytes], Any]:
     return msgspec.json.Decoder(kind, strict=False).decode
 
 
-def decode(kind: type[M], text: Raw | bytes) -> M:
+def _decode(kind: type[M], text: Raw | bytes) -> M:
     """Decode one message, by the fast way unless it is spelt unusually. Raises `ValueError`."""
     try:
         message: M = _decoder(kind)(text)  # type: ignore[arg-type]
         return message
     except ValueError:
-        return msgspec.convert(_in_usual_form(load_leniently(bytes(text))) or {}, kind, strict=False)
+        return convert(kind, load_leniently(bytes(text)))
+
+
+def convert(kind: type[M], value: Any) -> M:
+    """Make a message of a JSON value. Raises `ValueError`."""
+    try:
+        return msgspec.convert(value, kind, strict=False)
+    except ValueError:
+        return msgspec.convert(_in_usual_form(value) or {}, kind, strict=False)
 
 
 def _in_usual_form(value: Any) -> Any:

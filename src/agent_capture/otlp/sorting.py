@@ -9,11 +9,9 @@ from functools import lru_cache, partial
 from itertools import chain, groupby
 from operator import itemgetter
 
-import msgspec
-
 from agent_capture.otlp import formats
 from agent_capture.otlp.files import Source, SourceError
-from agent_capture.otlp.spans import Batch, Log, Part, Resource, Span, by_trace, unpack
+from agent_capture.otlp.spans import Batch, Log, Part, Resource, Span, by_trace, pack, unpack, unpack_attributes
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
@@ -79,7 +77,7 @@ class SortedTraces:
         for (trace, resource), stretch in groupby(self._read(source), key=_part_key):
             items = list(chain.from_iterable(stretch))
             resource_size = self._spool.write(_encode_resource(resource))
-            size = self._spool.write(Part.of(items).data)
+            size = self._spool.write(pack(items))
             yield trace, min(map(_time_of, items)), offset, resource_size, size
             offset += resource_size + size
 
@@ -122,9 +120,9 @@ def _time_of(item: Span | Log) -> int:
 
 @lru_cache(maxsize=64)
 def _encode_resource(resource: Resource) -> bytes:
-    return msgspec.msgpack.encode(resource.attributes)
+    return pack(resource.attributes)
 
 
 @lru_cache(maxsize=64)
 def _decode_resource(data: bytes) -> Resource:
-    return Resource(msgspec.msgpack.decode(data))
+    return Resource(unpack_attributes(data))

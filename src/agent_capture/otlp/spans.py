@@ -186,10 +186,9 @@ class Part(Struct, gc=False):
 
     @classmethod
     def of(cls, items: list[Span | Log]) -> Part:
-        """Pack items of one resource. Only one thread may do so at a time."""
-        # The bytes from `encode` would keep the room that they grew into, up to half as much again.
-        _encoder.encode_into(items, _buffer)
-        return cls(items[0].resource, bytes(_buffer))
+        """Pack items of one resource."""
+        # The bytes from `pack` keep the room that they grew into, up to half as much again. A copy does not.
+        return cls(items[0].resource, bytes(memoryview(pack(items))))
 
 
 def by_trace(items: Iterable[Span | Log]) -> Iterable[list[Span | Log]]:
@@ -213,16 +212,45 @@ def unpack(parts: Iterable[Part]) -> Batch:
 
 
 def packed_size(span: Span) -> int:
-    return len(_encoder.encode(span))
+    return len(pack(span))
 
 
 def distinct(items: Iterable[Item]) -> Iterable[Item]:
     """Leave out what was exported more than once."""
-    return {_encoder.encode(item): item for item in items}.values()
+    return {pack(item): item for item in items}.values()
+
+
+def pack(value: Any) -> bytes:
+    """Encode spans, log records or attributes as MessagePack. An item's resource is left out."""
+    try:
+        return _encoder.encode(value)
+    except OverflowError:
+        plain = msgspec.to_builtins(value, builtin_types=[bytes], enc_hook=_encoder.enc_hook)
+        return _encoder.encode(_with_large_integers_wrapped(plain))
+
+
+def unpack_attributes(data: bytes) -> Attributes:
+    return msgspec.msgpack.decode(data, type=Attributes, ext_hook=_unwrap_integer)
+
+
+def _with_large_integers_wrapped(value: Any) -> Any:
+    """Return a copy that has an extension value for each integer beyond 64 bits, which MessagePack lacks."""
+    if isinstance(value, dict):
+        return {key: _with_large_integers_wrapped(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_with_large_integers_wrapped(item) for item in value]
+    if isinstance(value, int) and not -(2**63) <= value < 2**64:
+        return msgspec.msgpack.Ext(0, b"%x" % value)
+    return value
+
+
+def _unwrap_integer(code: int, digits: memoryview) -> int:
+    return int(bytes(digits), 16)
 
 
 # A part has its resource once, and not with each item.
 _NO_RESOURCE = Resource({})
-_buffer = bytearray()
 _encoder = msgspec.msgpack.Encoder(enc_hook=lambda resource: None)
-_decoder = msgspec.msgpack.Decoder(list[Span | Log], dec_hook=lambda kind, nothing: _NO_RESOURCE)
+_decoder = msgspec.msgpack.Decoder(
+    list[Span | Log], dec_hook=lambda kind, nothing: _NO_RESOURCE, ext_hook=_unwrap_integer
+)

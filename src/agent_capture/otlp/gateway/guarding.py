@@ -19,6 +19,7 @@ from agent_capture.guard.keys import GUARDED_KEY, Row
 from agent_capture.otlp import json_messages, protobuf_messages
 from agent_capture.otlp.encoding import fill_value
 from agent_capture.otlp.gateway import counting
+from agent_capture.otlp.lenient_json import load_leniently, strict_json
 from agent_capture.otlp.spans import Attributes, Event, Link, Log, Span
 from agent_capture.otlp.traces import step_of
 
@@ -87,9 +88,9 @@ class JsonRequest:
             self._parse(body)
         except (ValueError, RecursionError):
             # One bad string must not cost its batch.
-            self._parse(msgspec.json.encode(json_messages.load_leniently(body.decode("utf-8-sig", "replace"))))
+            self._parse(strict_json(body.decode("utf-8-sig", "replace")))
         items = {"traces": "resource_spans", "logs": "resource_logs", "metrics": "resource_metrics"}[signal]
-        if getattr(self._request, items) is None and json_messages.load_leniently(body):
+        if getattr(self._request, items) is None and load_leniently(body):
             raise ValueError(f"the object is no OTLP request of {signal}")
 
     def read(self) -> Iterable[tuple[Span | Log, Message]]:
