@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
+from opentelemetry.sdk.util import ns_to_iso_str
 
 from tests.cli.samples import agent, lines, log, logs, pairs, record, record_log, span, traces, write
 from tests.support import runs
@@ -147,6 +148,38 @@ def test_each_format_gives_the_same_record_and_findings(cli, name):
     assert places[0] == places[1] != []
 
 
+@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("command", ["audit", "audit --text order", "replay --redactor keep_all --json"])
+def test_a_second_copy_in_any_format_changes_nothing(cli, name, command):
+    Path("copy").write_bytes(FORMATS[name])
+    alone = cli(*command.split(), write("otlp", *SIGNALS))
+    assert "3 spans and 1 log record" in alone.err
+    assert cli(*command.split(), "otlp", "copy") == cli(*command.split(), "copy", "otlp") == alone
+
+
+@pytest.mark.parametrize("span_id", [None, 3])
+def test_a_log_record_counts_once_however_it_was_batched_or_printed(cli, span_id):
+    attributes = {"gen_ai.system": "openai", "note": "SECRET"}
+    said = log("SECRET", attributes, span=span_id, timeUnixNano=str(START + 50_000_700))
+    printed = {
+        "body": "SECRET",
+        "severity_number": 9,
+        "attributes": dict(reversed(attributes.items())),
+        "timestamp": ns_to_iso_str(START + 50_000_700),
+        "trace_id": "0x1" if span_id else "0x0",
+        "span_id": hex(span_id or 0),
+    }
+    earlier = log("hello", time=10)
+    alone = cli("audit", write("f", logs(earlier, said)), "--text", "secret")
+    assert "2 log records, and found payloads in 1, and the text in 2 places" in alone.err
+    assert cli("audit", write("f", printed, logs(said), logs(earlier, said)), "--text", "secret") == alone
+
+
+def test_a_text_in_a_metric_that_was_exported_twice_counts_once(cli):
+    result = cli("audit", write("f", METRICS, METRICS), "--text", "sixteen", "--json")
+    assert [row["count"] for row in result.json] == [1]
+
+
 def test_what_the_sdks_console_exporter_prints(cli):
     printed, provider = StringIO(), TracerProvider(shutdown_on_exit=False)
     provider.add_span_processor(SimpleSpanProcessor(ConsoleSpanExporter(out=printed)))
@@ -197,7 +230,7 @@ def test_a_record_has_large_integers_exactly_and_is_strict_json(cli, name):
     printed = cli("replay", "f", "--redactor", "keep_all", "--labels", "order,limit", "--json").out
     run = json.loads(printed, parse_constant=pytest.fail)
     assert run["toolCalls"][0]["arguments"] == arguments | {"ratio": "nan", "note": "half \ufffd"}
-    assert run["labels"] == {"order": str(2**70 + 1), "limit": "inf"}
+    assert run["labels"] == {"order": str(2**70 + 1)}
 
 
 def test_a_large_integer_in_a_resource_or_a_log_record(cli):

@@ -43,9 +43,14 @@ def audit(
     payloads = PayloadSearch(command_settings(flags, variables))
     words = TextSearch(text or [])
     source = Source(files, recursive=True)
-    with _no_warnings(), sorted_traces(source, "Checking", inspect=words.search if text else None) as traces:
+    with (
+        _no_warnings(),
+        sorted_traces(source, "Checking", inspect=words.search_other_fields if text else None) as traces,
+    ):
         for trace in traces:
             payloads.search(trace)
+            if text:
+                words.search(trace)
 
     findings = payloads.findings + words.findings
     rows: list[list[str | int]] = [[*map(words.hide, finding), number] for finding, number in sorted(findings.items())]

@@ -88,8 +88,8 @@ def sorted_traces(
 
     with reading(source):
         traces = SortedTraces(source, inspect)
-    total = traces.spans + traces.logs
-    with closing(traces), progress(label, total, lambda: traces.passed, quiet or total < _LONG_JOB_ITEMS):
+    quiet = quiet or traces.total < _LONG_JOB_ITEMS
+    with closing(traces), progress(label, traces.total, lambda: traces.passed, quiet):
         yield traces
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import re
 from collections import Counter
@@ -14,7 +15,7 @@ from agent_capture.guard.edits import AttributeEdit, LogEdit, SpanEdit
 from agent_capture.guard.guard import Guard
 from agent_capture.guard.keys import Row
 from agent_capture.guard.run_errors import RunErrors
-from agent_capture.otlp.spans import Attributes, Batch, Log, Span, distinct
+from agent_capture.otlp.spans import Attributes, Batch, Log, Span, group_copies
 from agent_capture.otlp.traces import Trace, TraceStep, step_of
 from agent_capture.readers.registry import registered
 from agent_capture.settings import Settings
@@ -45,18 +46,14 @@ class PayloadSearch:
             if row < Row.NEAR_AI and not step.is_plain:
                 self._guard.note_errors(step)
 
-        spans: Iterable[Span] = telemetry.spans
-        if len(telemetry.spans) > len(trace.steps):
-            spans = distinct(spans)
-        for span in spans:
-            self._search_span(span, trace.steps[span.span_id], rows)
-        for log in distinct(telemetry.logs):
-            if not log.is_redacted:
-                step_of_log = trace.steps.get(log.span_id)
-                inside_ai = step_of_log is not None and rows[step_of_log] <= Row.INSIDE_AI
-                edit = self._guard.edit_log(log.entry(), log.trace_id, inside_ai)
-                if edit is not None:
-                    self._count(log.scope, _log_changes(log, edit))
+        # A clean copy must not hide one with a payload, so each is searched.
+        for spans in group_copies(telemetry.spans):
+            step = trace.steps[spans[0].span_id]
+            self._count({(span.scope, *place) for span in spans for place in self._search_span(span, step, rows)})
+        for logs in group_copies(telemetry.logs):
+            step_of_log = trace.steps.get(logs[0].span_id)
+            inside_ai = step_of_log is not None and rows[step_of_log] <= Row.INSIDE_AI
+            self._count({(log.scope, *place) for log in logs for place in self._search_log(log, inside_ai)})
 
     def _rows(self, trace: Trace) -> dict[TraceStep, Row]:
         """Work out where each span stands from the whole tree, as the live gate does from the open spans."""
@@ -75,27 +72,31 @@ class PayloadSearch:
             rows[step] = self._guard.row(own[step], inside_ai, step in around or step in under_unknown)
         return rows
 
-    def _search_span(self, span: Span, step: TraceStep, rows: dict[TraceStep, Row]) -> None:
+    def _search_span(self, span: Span, step: TraceStep, rows: dict[TraceStep, Row]) -> Iterable[_Place]:
         row = rows[step]
         enclosing = []
         if row is not Row.AI:
             enclosing = [outer.attributes for outer in step.ancestors() if rows[outer] >= Row.NEAR_AI]  # type: ignore[index]
         if span is not step.span:
-            # A clean copy of a span must not hide one with a payload.
             step = step_of(span)
             row = min(row, self._guard.own_row(step))
         precedent = None
-        if span.is_plain:
+        if span.has_only_attributes:
             precedent = self._guard.ai_spans.precedent(span.scope, span.name, span.attributes)
         edit = precedent.edit if precedent else self._guard.edit_span(step, row, enclosing)
-        if edit is not None:
-            self._count(span.scope, _span_changes(span, edit))
+        return () if edit is None else _span_changes(span, edit)
 
-    def _count(self, scope: str, changes: Iterable[_Place]) -> None:
-        places = set(changes)
-        self.holders += bool(places)
-        for place, key in places:
-            self.findings[scope, place, key] += 1
+    def _search_log(self, log: Log, inside_ai: bool) -> Iterable[_Place]:
+        if log.is_redacted:
+            return ()
+        edit = self._guard.edit_log(log.entry(), log.trace_id, inside_ai)
+        return () if edit is None else _log_changes(log, edit)
+
+    def _count(self, findings: set[Finding]) -> None:
+        """Count the findings of one span or log record."""
+        self.holders += bool(findings)
+        for finding in findings:
+            self.findings[finding] += 1
 
 
 class TextSearch:
@@ -105,22 +106,35 @@ class TextSearch:
         self.findings: Counter[Finding] = Counter()
         escaped = [json.dumps(word, ensure_ascii=ascii_only)[1:-1] for word in words for ascii_only in (True, False)]
         self._spellings = {spelling.casefold() for spelling in (*words, *escaped)}
+        self._counted_digests: set[bytes] = set()
 
-    def search(self, data: bytes, telemetry: Batch) -> None:
-        """Search one object or message of a file, given the spans and log records in it."""
-        found = [
-            (item.scope, f"text in {place}", key)
-            for item in telemetry.items()
-            for place, key, value in _parts(item)
-            if self._is_in(value)
-        ]
-        if not found and self._is_in(data):
-            found = [("", "text in a metric or other field", "")]
-        self.findings.update(found)
+    def search(self, telemetry: Batch) -> None:
+        """Search the spans and log records of one whole trace."""
+        for spans in group_copies(telemetry.spans):
+            self.findings.update(self._found_in(spans))
+        for logs in group_copies(telemetry.logs):
+            self.findings.update(self._found_in(logs))
+
+    def search_other_fields(self, data: bytes, telemetry: Batch) -> None:
+        """Search one object or message of a file, unless `search` will find the words in its telemetry."""
+        if not self._is_in(data) or self._found_in(telemetry.items()):
+            return
+        digest = hashlib.sha256(data.strip()).digest()
+        if digest not in self._counted_digests:
+            self._counted_digests.add(digest)
+            self.findings["", "text in a metric or other field", ""] += 1
 
     def hide(self, label: str) -> str:
         """Return a scope or key for the report, unless it holds a word itself."""
         return "(holds the text)" if self._is_in(label) else label
+
+    def _found_in(self, items: Iterable[Span | Log]) -> set[Finding]:
+        return {
+            (item.scope, f"text in {place}", key)
+            for item in items
+            for place, key, value in _parts(item)
+            if self._is_in(value)
+        }
 
     def _is_in(self, value: Any) -> bool:
         if isinstance(value, dict):

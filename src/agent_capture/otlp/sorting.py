@@ -6,12 +6,12 @@ import sqlite3
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
-from itertools import chain, groupby
-from operator import itemgetter
+from itertools import groupby
+from operator import attrgetter, itemgetter
 
 from agent_capture.otlp import formats
 from agent_capture.otlp.files import Source, SourceError
-from agent_capture.otlp.spans import Batch, Log, Part, Resource, Span, by_trace, pack, unpack, unpack_attributes
+from agent_capture.otlp.spans import Batch, Log, Part, Resource, Span, group_copies, pack, unpack, unpack_attributes
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
@@ -21,6 +21,7 @@ _IN_ORDER = """
 SELECT trace, offset, resource_size, size FROM parts ORDER BY min(start) OVER (PARTITION BY trace), trace, offset
 """
 _BUFFER_BYTES = 64 * 1024
+_TRACE = attrgetter("trace")
 
 
 class SortedTraces:
@@ -32,9 +33,9 @@ class SortedTraces:
 
     def __init__(self, source: Source, inspect: Callable[[bytes, Batch], None] | None = None) -> None:
         self.spans = self.logs = 0
-        """How many the source has."""
-        self.passed = 0
-        """How many of both have been handed out. Another thread may ask."""
+        """How many have been handed out. What was exported more than once counts once."""
+        self.total = self.passed = 0
+        """How many of both the source has, and have been handed out, with every copy. Another thread may ask."""
         self._inspect = inspect
         self._spool = tempfile.TemporaryFile(buffering=_BUFFER_BYTES)  # noqa: SIM115
         # The empty name gives a database that is in memory while small, and then in a file like the spool.
@@ -57,6 +58,8 @@ class SortedTraces:
     def __iter__(self) -> Iterator[Batch]:
         """Yield each trace, once. The log records that are in none come between them, by their time."""
         for trace in _ahead(self._traces()):
+            self.spans += len(group_copies(trace.spans))
+            self.logs += len(group_copies(trace.logs))
             self.passed += len(trace.spans) + len(trace.logs)
             yield trace
 
@@ -70,25 +73,24 @@ class SortedTraces:
                 total += size
             yield unpack(parts), total
 
-    def _copy(self, source: Source) -> Iterator[tuple[bytes | int, int, int, int, int]]:
+    def _copy(self, source: Source) -> Iterator[tuple[bytes | float, int, int, int, int]]:
         """Write the source's parts to the spool, and yield a row of the table for each."""
         offset = 0
         # Many files have a span on each line. Taking a trace's adjacent lines as one part saves a tenth of the time.
         for (trace, resource), stretch in groupby(self._read(source), key=_part_key):
-            items = list(chain.from_iterable(stretch))
+            items = list(stretch)
             resource_size = self._spool.write(_encode_resource(resource))
             size = self._spool.write(pack(items))
             yield trace, min(map(_time_of, items)), offset, resource_size, size
             offset += resource_size + size
 
-    def _read(self, source: Source) -> Iterator[list[Span | Log]]:
-        """Yield what each object or message of the source has of each trace and resource."""
+    def _read(self, source: Source) -> Iterator[Span | Log]:
         read_json = partial(self._decode, partial(formats.read_json, skip=source.skip_part))
         read_protobuf = partial(self._decode, formats.read_protobuf)
         for batch in _ahead(source.read(read_json, decode_protobuf=read_protobuf)):
-            self.spans += len(batch.spans)
-            self.logs += len(batch.logs)
-            yield from by_trace(batch.items())
+            items = batch.items()
+            self.total += len(items)
+            yield from sorted(items, key=_TRACE)
 
     def _decode(self, read: Callable[[bytes], Batch], data: bytes) -> tuple[Batch, int]:
         batch = read(data)
@@ -109,9 +111,11 @@ def _ahead(sized: Iterable[tuple[Batch, int]]) -> Iterator[Batch]:
     yield from taken
 
 
-def _part_key(items: list[Span | Log]) -> tuple[bytes | int, Resource]:
-    """Log records that are in no trace are known by their time."""
-    return items[0].trace or min(map(_time_of, items)), items[0].resource
+def _part_key(item: Span | Log) -> tuple[bytes | float, Resource]:
+    """Return an item's trace and resource. A log record in no trace has its time instead, which its copies share."""
+    if isinstance(item, Log) and not item.trace:
+        return item.seconds, item.resource
+    return item.trace, item.resource
 
 
 def _time_of(item: Span | Log) -> int:

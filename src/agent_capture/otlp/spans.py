@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from enum import Enum
 from typing import Any, TypeVar
 
@@ -17,6 +17,8 @@ from agent_capture.core.step import LogEntry
 MAX_NANOSECONDS = 2**63 - 1
 
 _PARENT_IS_REMOTE = 0x200
+_encoder = msgspec.msgpack.Encoder(enc_hook=lambda resource: None)
+_sorting_encoder = msgspec.msgpack.Encoder(order="deterministic")
 
 Attributes = dict[str, Any]
 Skip = Callable[[str, str], None]
@@ -118,8 +120,13 @@ class Span(_InTrace, tag=0):
         return self
 
     @property
-    def is_plain(self) -> bool:
-        """Whether it has no event, link or error."""
+    def identity(self) -> int:
+        """What all copies of it share within their trace."""
+        return self.span_id
+
+    @property
+    def has_only_attributes(self) -> bool:
+        """Whether it has no event, link, error or status text, so that its name and attributes are all to guard."""
         return self.status.is_ok and not (self.events or self.links or self.status.description)
 
     @property
@@ -135,6 +142,16 @@ class Log(_InTrace, tag=1):
     time: int
     event_name: str
     body: Any
+
+    @property
+    def seconds(self) -> float:
+        """Its time to the microsecond, rounded as the SDK's console exporter rounds it."""
+        return round(self.time / 1e9, 6)
+
+    @property
+    def identity(self) -> bytes:
+        """What all copies of it share within their trace, whichever format they were in."""
+        return pack([self.span_id, self.seconds, self.event_name, self.body, self.attributes], _sorting_encoder)
 
     @property
     def is_record(self) -> bool:
@@ -211,22 +228,35 @@ def unpack(parts: Iterable[Part]) -> Batch:
     return batch
 
 
-def packed_size(span: Span) -> int:
-    return len(pack(span))
+def group_copies(items: Iterable[Item]) -> Collection[list[Item]]:
+    """Group the copies of each span or log record of a trace. One from a dump with no scope gets that of another."""
+    groups: dict[int | bytes, list[Item]] = {}
+    for item in items:
+        groups.setdefault(item.identity, []).append(item)
+    for copies in groups.values():
+        if len(copies) > 1:
+            scope = next((copy.scope for copy in copies if copy.scope), "")
+            for copy in copies:
+                copy.scope = copy.scope or scope
+    return groups.values()
 
 
-def distinct(items: Iterable[Item]) -> Iterable[Item]:
-    """Leave out what was exported more than once."""
-    return {pack(item): item for item in items}.values()
+def distinct(items: Iterable[Item]) -> list[Item]:
+    """Return one copy of each. Where the copies differ, the longest has the most to tell."""
+    return [copies[0] if len(copies) == 1 else max(copies, key=_packed_size) for copies in group_copies(items)]
 
 
-def pack(value: Any) -> bytes:
+def _packed_size(item: Span | Log) -> int:
+    return len(pack(item))
+
+
+def pack(value: Any, encoder: msgspec.msgpack.Encoder = _encoder) -> bytes:
     """Encode spans, log records or attributes as MessagePack. An item's resource is left out."""
     try:
-        return _encoder.encode(value)
+        return encoder.encode(value)
     except OverflowError:
-        plain = msgspec.to_builtins(value, builtin_types=[bytes], enc_hook=_encoder.enc_hook)
-        return _encoder.encode(_with_large_integers_wrapped(plain))
+        plain = msgspec.to_builtins(value, builtin_types=[bytes], enc_hook=encoder.enc_hook)
+        return encoder.encode(_with_large_integers_wrapped(plain))
 
 
 def unpack_attributes(data: bytes) -> Attributes:
@@ -250,7 +280,6 @@ def _unwrap_integer(code: int, digits: memoryview) -> int:
 
 # A part has its resource once, and not with each item.
 _NO_RESOURCE = Resource({})
-_encoder = msgspec.msgpack.Encoder(enc_hook=lambda resource: None)
 _decoder = msgspec.msgpack.Decoder(
     list[Span | Log], dec_hook=lambda kind, nothing: _NO_RESOURCE, ext_hook=_unwrap_integer
 )

@@ -13,7 +13,7 @@ from operator import attrgetter
 from agent_capture.core.step import LogEntry, Run, Step
 from agent_capture.guard.guard import Guard
 from agent_capture.guard.keys import GUARDED_KEY, Row
-from agent_capture.otlp.spans import Batch, Log, Span, SpanKind, Status, StatusCode, distinct, packed_size
+from agent_capture.otlp.spans import Batch, Log, Span, SpanKind, Status, StatusCode, distinct
 from agent_capture.readers.registry import Registry
 
 # Clocks in JavaScript tick in milliseconds, so spans often start together. The ids make the order certain.
@@ -87,12 +87,9 @@ class Trace:
         return step.is_ai and self._registry.kind(step) == "model"
 
     def _add_spans(self, spans: list[Span]) -> None:
-        """What was exported twice counts once. Where the copies differ, the longest has the most to tell."""
-        for span in sorted(spans, key=_START_ORDER):
-            earlier = self.steps.get(span.span_id)
-            if earlier is None or packed_size(earlier.span) < packed_size(span):
-                step = self.steps[span.span_id] = step_of(span)
-                step.is_ai = span.is_known_ai or self._guard.own_row(step) is _AI
+        for span in sorted(distinct(spans), key=_START_ORDER):
+            step = self.steps[span.span_id] = step_of(span)
+            step.is_ai = span.is_known_ai or self._guard.own_row(step) is _AI
 
     def _add_logs(self, logs: list[Log]) -> None:
         entries: dict[TraceStep, list[LogEntry]] = {}

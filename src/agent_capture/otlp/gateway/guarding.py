@@ -156,7 +156,7 @@ class RequestGuard:
 
     def _edit_span(self, span: Span, message: Message, request: Request) -> None:
         precedent = None
-        if span.is_plain:
+        if span.has_only_attributes:
             precedent = self._guard.ai_spans.precedent(span.scope, span.name, span.attributes)
             span.is_known_ai = precedent is not None
         edit = precedent.edit if precedent else self._judge_span(span, message)
