@@ -1,5 +1,7 @@
 """`list`, `show`, `stats` and `demo`."""
 
+import os
+import subprocess
 import sys
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
@@ -7,7 +9,7 @@ from pathlib import Path
 import pytest
 from rich.cells import cell_len
 
-from tests.cli.samples import AWKWARD_TEXT, call, logs, record, record_log, write
+from tests.cli.samples import AWKWARD_TEXT, agent, call, logs, record, record_log, traces, write
 
 
 @pytest.fixture
@@ -134,6 +136,33 @@ def test_stats(cli, store):
     ]
     drawn = [line.split() for line in cli("stats", store).out.splitlines()]
     assert ["support", "3", "2", "█" * 24] in drawn and ["billing", "1", "0"] in drawn
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "list f",
+        "list f --json",
+        "show f r1",
+        "stats f",
+        "issues f",
+        "export f -f openai",
+        "replay spans",
+        "audit spans",
+        "--version",
+        "--help",
+    ],
+)
+def test_a_closed_pipe_ends_a_command_silently(tmp_path, monkeypatch, command):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    write(tmp_path / "f", record(status="failed"))
+    write(tmp_path / "spans", traces(agent(1)))
+    reading_end, writing_end = os.pipe()
+    os.close(reading_end)
+    with open(writing_end, "wb") as pipe:
+        arguments = [sys.executable, "-m", "agent_capture", *command.split()]
+        done = subprocess.run(arguments, cwd=tmp_path, stdout=pipe, stderr=subprocess.PIPE, check=False)
+    assert (done.returncode, done.stderr) == (141, b"")
 
 
 def test_demo(cli):

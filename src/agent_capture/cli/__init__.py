@@ -4,33 +4,60 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from typing import IO
 
 from agent_capture.cli.app import build_app
-from agent_capture.cli.output import BAD_INPUT, CommandError, note
+from agent_capture.cli.output import BAD_INPUT, CLOSED_PIPE, CommandError, note
 from agent_capture.otlp.files import SourceError
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Exits with 0 for success, 1 for a finding or a job that failed, and 2 for bad input."""
+    """Exits with 0 for success, 1 for a finding or a job that failed, 2 for bad input, and 141 for a closed pipe."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    if arguments is None:
-        arguments = sys.argv[1:]
     try:
-        build_app(arguments)(arguments, prog_name="agent-capture")
+        _run_or_report(sys.argv[1:] if arguments is None else arguments)
+    except BrokenPipeError:
+        # SIGPIPE's default action would do this too, but would also end `serve` when a client hangs up.
+        _discard(sys.stdout)
+        _discard(sys.stderr)
+        sys.exit(CLOSED_PIPE)
+
+
+def _run_or_report(arguments: Sequence[str]) -> None:
+    try:
+        _run(arguments)
     except CommandError as error:
         _fail(str(error), error.exit_code)
     except SourceError as error:
         _fail(str(error), BAD_INPUT)
+    except BrokenPipeError:
+        raise
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), BAD_INPUT)
+
+
+def _run(arguments: Sequence[str]) -> None:
+    """Run a command and write out what it printed. It ends in `SystemExit`, or in the error that stopped it."""
+    try:
+        build_app(arguments)(arguments, prog_name="agent-capture")
+    except SystemExit as ending:
+        # Typer and Rich both turn a closed pipe into the exit code 1.
+        if isinstance(ending.__context__, BrokenPipeError):
+            raise ending.__context__ from None
+        sys.stdout.flush()
+        raise
 
 
 def _fail(message: str, exit_code: int) -> None:
     try:
         sys.stdout.flush()
     except OSError:
-        # Or what is buffered would fail again, here and at exit, with a traceback.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard(sys.stdout)
     note(f"error: {message}")
     sys.exit(exit_code)
+
+
+def _discard(stream: IO[str]) -> None:
+    """Send a stream to the null device. What it has buffered would otherwise fail again at exit, with a traceback."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 FAILED = 1
 BAD_INPUT = 2
+CLOSED_PIPE = 141
+"""What a shell reports for a program that SIGPIPE has ended."""
 _LONG_READ_BYTES = 32 << 20
 _PIPE_WIDTH = 400
 
