@@ -10,6 +10,7 @@ from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.text import Text
 
+from agent_capture.core.conversation import Conversation, Message, ToolCall, Turn
 from agent_capture.core.event import ToolActivity
 from agent_capture.core.feedback import Feedback
 from agent_capture.core.json_values import as_text
@@ -71,6 +72,8 @@ class RecordView:
     wrap: bool | None = None
     """Whether long lines are folded. By default they are on a terminal only, so that piped text can be searched."""
     feedback: Feedback | None = None
+    whole_conversation: bool = False
+    """Whether to show instructions, earlier tool calls, turns and documents. The texts of the history always show."""
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
         wrap = options.is_terminal if self.wrap is None else self.wrap
@@ -107,15 +110,15 @@ class RecordView:
         if record.issue:
             details = [record.issue, *(record.signals or ()), record.error_site]
             yield _Row(_label("issue"), [(one_line(", ".join(filter(None, details))), "yellow")])
-        if self._has_content and record.conversation is not None:
-            for message in record.conversation.history:
-                if message.text:
-                    yield _Row(_label("earlier"), [self._content(f"{message.role}: {message.text}", "dim")])
+        conversation = self._conversation()
+        yield from self._earlier_rows(conversation)
         if self._has_content and record.input_text:
             yield _Row(_label("input"), [self._content(record.input_text)])
-        for number, call in enumerate(record.tool_calls, 1):
-            label = _label("tools" if number == 1 else "")
-            yield from self._call_rows(call, label, is_last=number == len(record.tool_calls))
+        for number, turn in enumerate(conversation.turns, 1):
+            yield from self._turn_rows(number, turn)
+        yield from self._tool_rows("tools", record.tool_calls)
+        for number, document in enumerate(conversation.documents, 1):
+            yield _Row(_label(f"doc {number}"), [self._content(document)])
         if self._has_content and record.output_text:
             yield _Row(_label("output"), [self._content(record.output_text)])
         if self.feedback is not None:
@@ -159,6 +162,41 @@ class RecordView:
         if record.user_hash:
             yield f"user {record.user_hash}"
 
+    def _conversation(self) -> Conversation:
+        """Return as much of the conversation as is shown."""
+        conversation = self.record.conversation
+        if conversation is None or not self._has_content:
+            return Conversation()
+        if self.whole_conversation:
+            return conversation
+        texts = [Message(message.role, message.text) for message in conversation.history if message.text]
+        return Conversation(history=tuple(texts))
+
+    def _earlier_rows(self, conversation: Conversation) -> Iterator[_Row]:
+        if conversation.instructions:
+            yield _Row(_label("system"), [self._content(conversation.instructions, "dim")])
+        if conversation.history_cut:
+            yield _Row(_label("earlier"), [("(older messages were cut)", "yellow")])
+        for message in conversation.history:
+            yield _Row(_label("earlier"), [self._content(f"{message.role}: {message.text}", "dim")])
+            yield from self._tool_rows("", _as_activities(message.tool_calls))
+
+    def _turn_rows(self, number: int, turn: Turn) -> Iterator[_Row]:
+        line = [(one_line(turn.agent or self.record.agent_name), "bold")]
+        if turn.finish_reason:
+            line.append((one_line(f" ({turn.finish_reason})"), "dim"))
+        if turn.error_type:
+            line.append((one_line(f" ({turn.error_type})"), "red"))
+        if turn.text:
+            line += [(": ", ""), self._content(turn.text)]
+        yield _Row(_label(f"turn {number}"), line)
+        yield from self._tool_rows("", _as_activities(turn.tool_calls))
+
+    def _tool_rows(self, name: str, calls: Sequence[ToolActivity]) -> Iterator[_Row]:
+        for number, call in enumerate(calls, 1):
+            label = _label(name if number == 1 else "")
+            yield from self._call_rows(call, label, is_last=number == len(calls))
+
     def _call_rows(self, call: ToolActivity, label: str, is_last: bool) -> Iterator[_Row]:
         branch, trunk = ("└─ ", "   ") if is_last else ("├─ ", "│  ")
         guide = " " * len(label) + trunk
@@ -178,4 +216,8 @@ class RecordView:
 
 
 def _label(name: str) -> str:
-    return f"  {name:<8}"
+    return f"  {name:<7} "
+
+
+def _as_activities(calls: Sequence[ToolCall]) -> list[ToolActivity]:
+    return [ToolActivity(call.name, call.arguments, call.result) for call in calls]

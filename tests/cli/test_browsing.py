@@ -89,7 +89,15 @@ def test_a_terminal_gets_the_newest_fifty(cli, monkeypatch):
 
 @pytest.mark.parametrize("command", ["list", "list --json", "show", "show --json"])
 def test_content_in_a_record_that_is_marked_omitted_is_never_shown(cli, command):
-    write("f", record(content="omitted", inputText="SECRET", toolCalls=[call(result="SECRET")]))
+    write(
+        "f",
+        record(
+            content="omitted",
+            inputText="SECRET",
+            toolCalls=[call(result="SECRET")],
+            conversation=conversation(lambda text: "SECRET"),
+        ),
+    )
     name, *options = command.split()
     result = cli(name, "f", *(["r1"] if name == "show" else []), *options)
     assert "find_order" in result.out and "SECRET" not in result.out
@@ -108,6 +116,51 @@ def test_show_gives_the_whole_record_with_what_its_log_record_knows(cli):
     write("f", logs(record_log(record(outputText="long " * 200 + "END"), {"gen_ai.usage.input_tokens": 22})))
     out = cli("show", "f", "r1").out
     assert all(part in out for part in ("Where is order 7?", 'find_order {"id":7}', "END", "tokens 22 in"))
+
+
+def conversation(text):
+    request = {"name": text("find_order"), "arguments": {"id": 7}}
+    return {
+        "instructions": text("Be brief.\nBe kind."),
+        "historyCut": True,
+        "history": [
+            {"role": text("user"), "text": text("Hello")},
+            {"role": "assistant", "text": "", "toolCalls": [request | {"result": text("packed")}]},
+        ],
+        "turns": [
+            {"agent": text("triage"), "text": "", "errorType": text("TimeoutError")},
+            {"text": text("Let me look."), "toolCalls": [request], "finishReason": text("tool_calls")},
+        ],
+        "documents": [text("Parcels take two days.")],
+    }
+
+
+def test_show_gives_the_whole_conversation(cli):
+    assert cli("show", write("f", record(conversation=conversation(str))), "r1").out.splitlines()[3:] == [
+        "  system  Be brief.",
+        "          Be kind.",
+        "  earlier (older messages were cut)",
+        "  earlier user: Hello",
+        "  earlier assistant:",
+        '          └─ find_order {"id":7}',
+        "             -> packed",
+        "  input   Where is order 7?",
+        "  turn 1  triage (TimeoutError)",
+        "  turn 2  support (tool_calls): Let me look.",
+        '          └─ find_order {"id":7}',
+        '  tools   └─ find_order {"id":7}',
+        "             -> shipped",
+        "  doc 1   Parcels take two days.",
+        "  output  Shipped.",
+        "",
+    ]
+
+
+def test_a_conversation_stays_text(cli):
+    write("f", record(conversation=conversation(lambda text: f"{AWKWARD_TEXT}\n  output  forged")))
+    shown = cli("show", "f", "r1").out
+    assert shown.count("[red]x[/red] :smile: \\x1b[2J") == 11
+    assert not set(shown) & set("\x1b\x9b\x85\r\u2028\u202e") and shown.count("\n  output") == 1
 
 
 def test_show_finds_by_the_start_of_an_id_and_by_trace(cli, store):

@@ -69,7 +69,7 @@ def show(
     identifier: Annotated[str, Argument(metavar="ID", help="A record id or trace id, or the start of one.")],
     as_json: AsJson = False,
 ) -> None:
-    """Show a record: its history, input, tool calls, answer and feedback. `--json` has every field.
+    """Show a record: its conversation, input, tool calls, answer and feedback. `--json` has every field.
 
     Example: `agent-capture show captures 3f9a1c`
     """
@@ -109,7 +109,10 @@ def _print_in_full(entries: Iterable[Entry]) -> None:
 
     for entry in entries:
         record = replace(entry.record(), captured_at=entry.time.isoformat(), issue=entry.issue_id)
-        write([RecordView(record, entry.attributes, max_characters=None, feedback=entry.feedback)], sys.stdout)
+        view = RecordView(
+            record, entry.attributes, max_characters=None, feedback=entry.feedback, whole_conversation=True
+        )
+        write([view], sys.stdout)
 
 
 def _print_rows(entries: Iterable[Entry]) -> None:
