@@ -67,25 +67,40 @@ def has_text(value: object) -> bool:
 
 def _safe_part(treatment: Treatment, value: Any, attributes: Attributes) -> Any:
     """Return what stays of a value that is no number, or None if nothing does."""
-    match treatment:
-        case Treatment.NO_TEXT:
-            is_vector = isinstance(value, (list, tuple)) and len(value) > _MAX_NUMBERS
-            if not is_vector and not has_text(value):
-                return value
-        case Treatment.ERROR_TYPE:
-            if value == "" or re.fullmatch(TYPE_PATTERN, str(value), re.ASCII):
-                return value
-            return OTHER_TYPE
-        case Treatment.FINISH_REASON:
-            reasons = value if isinstance(value, (list, tuple)) else (value,)
-            if all(re.fullmatch(_FINISH_REASON_PATTERN, str(reason)) for reason in reasons):
-                return value
-        case Treatment.NUMBER if isinstance(value, str) and re.fullmatch(NUMBER_PATTERN, value, re.ASCII):
-            return value
-        case Treatment.URL if isinstance(value, str):
-            return values.url_origin(value)
-        case Treatment.STATEMENT if isinstance(value, str):
-            return values.sql_without_literals(value, attributes.get("db.system.name") or attributes.get("db.system"))
-        case Treatment.STACK if isinstance(value, str):
-            return values.frames_only(value, attributes.get("exception.message"), attributes.get("exception.type"))
+    if treatment is Treatment.NO_TEXT:
+        return value if _is_few_numbers(value) else None
+    if treatment is Treatment.ERROR_TYPE:
+        return value if _is_error_type(value) else OTHER_TYPE
+    if treatment is Treatment.FINISH_REASON:
+        return value if _is_finish_reason(value) else None
+    if isinstance(value, str):
+        return _safe_part_of_text(treatment, value, attributes)
     return None
+
+
+def _safe_part_of_text(treatment: Treatment, text: str, attributes: Attributes) -> str | None:
+    """Apply one of the treatments that let nothing but a text through."""
+    match treatment:
+        case Treatment.NUMBER if re.fullmatch(NUMBER_PATTERN, text, re.ASCII):
+            return text
+        case Treatment.URL:
+            return values.url_origin(text)
+        case Treatment.STATEMENT:
+            return values.sql_without_literals(text, attributes.get("db.system.name") or attributes.get("db.system"))
+        case Treatment.STACK:
+            return values.frames_only(text, attributes.get("exception.message"), attributes.get("exception.type"))
+    return None
+
+
+def _is_few_numbers(value: object) -> bool:
+    is_vector = isinstance(value, (list, tuple)) and len(value) > _MAX_NUMBERS
+    return not is_vector and not has_text(value)
+
+
+def _is_error_type(value: object) -> bool:
+    return value == "" or re.fullmatch(TYPE_PATTERN, str(value), re.ASCII) is not None
+
+
+def _is_finish_reason(value: object) -> bool:
+    reasons = value if isinstance(value, (list, tuple)) else (value,)
+    return all(re.fullmatch(_FINISH_REASON_PATTERN, str(reason)) for reason in reasons)

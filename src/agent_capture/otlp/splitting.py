@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator
 MAX_OBJECT_BYTES = 256 << 20
 
 # A string's closing quote is optional, so that a torn one is scanned once.
-_TOKEN = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"?|[{}]')
-_BETWEEN_OBJECTS = b"[], \t\r\n"
-_CUT_SHORT = "the JSON object is cut short"
+_TOKEN = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"?|(?P<open>{)|(?P<close>})')
+_NO_SEPARATOR = re.compile(rb"[^\[\], \t\r\n]")
 
 
 class Splitter:
@@ -21,45 +20,62 @@ class Splitter:
         self._first_line = self._indent = 0
 
     def feed(self, number: int, line: bytes) -> Iterator[tuple[int, bytes]]:
-        """The objects that end on this line, each with the number of its first line."""
+        """Yield the objects that end on this line, each with the number of its first line."""
         indent = len(line) - len(line.lstrip())
-        if self.depth:
-            if indent <= self._indent and line.startswith(b"{", indent):
-                self.finish()
-            elif len(self._text) > MAX_OBJECT_BYTES:
-                self._give_up(f"the JSON object is longer than {MAX_OBJECT_BYTES >> 20} MiB")
-            elif b"{" not in line and b"}" not in line:
-                self._text += line
-                return
-        start = 0
-        for token in _TOKEN.finditer(line):
-            mark = line[token.start()]
+        if indent <= self._indent and line.startswith(b"{", indent):
+            self.finish()
+        elif len(self._text) > MAX_OBJECT_BYTES:
+            self._give_up(f"the JSON object is longer than {MAX_OBJECT_BYTES >> 20} MiB")
+        if self.depth and b"{" not in line and b"}" not in line:
+            # Most lines of pretty-printed JSON are like this, and not scanning them saves a seventh of the time.
+            self._text += line
+            return
+
+        position = 0
+        while position < len(line):
             if not self.depth:
-                if mark != ord("{") or line[start : token.start()].strip(_BETWEEN_OBJECTS):
+                position = _skip_separators(line, position)
+                if not line.startswith(b"{", position):
                     break
-                start, self._first_line, self._indent = token.start(), number, indent
-            if mark == ord("{"):
-                self.depth += 1
-            elif mark == ord("}"):
-                self.depth -= 1
-                if not self.depth:
-                    text = bytes(self._text) + line[start : token.end()]
-                    start = token.end()
-                    self._text.clear()
-                    yield self._first_line, text
-            elif line[token.end() - 1] == ord("\n"):
-                self.finish()
-                return
-        if self.depth:
-            self._text += line[start:]
-        elif line[start:].strip(_BETWEEN_OBJECTS):
+                self._first_line, self._indent = number, indent
+            position = self._take(line, position)
+            if self._text and not self.depth:
+                text = bytes(self._text)
+                self._text.clear()
+                yield self._first_line, text
+        if position < len(line):
             self._skip(number, "not a JSON object")
 
     def finish(self) -> None:
+        """Report the object that is still open, if there is one."""
         if self.depth:
-            self._give_up(_CUT_SHORT)
+            self._give_up("the JSON object is cut short")
+
+    def _take(self, line: bytes, start: int) -> int:
+        """Add to the open object, up to its closing brace or the end of the line. Returns where that is."""
+        end = len(line)
+        for token in _TOKEN.finditer(line, start):
+            if token.lastgroup == "open":
+                self.depth += 1
+            elif token.lastgroup == "close":
+                self.depth -= 1
+            elif line.endswith(b"\n", 0, token.end()):
+                # The line ends inside a string.
+                self.finish()
+                return end
+            if not self.depth:
+                end = token.end()
+                break
+        self._text += line[start:end]
+        return end
 
     def _give_up(self, cause: str) -> None:
         self._skip(self._first_line, cause)
         self.depth = 0
         self._text.clear()
+
+
+def _skip_separators(line: bytes, start: int) -> int:
+    """Return the first position from `start` on that has no space, comma or bracket of an array of objects."""
+    found = _NO_SEPARATOR.search(line, start)
+    return found.start() if found else len(line)
