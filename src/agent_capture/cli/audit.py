@@ -73,7 +73,7 @@ def audit(
 
 @contextmanager
 def _no_warnings() -> Iterator[None]:
-    """The guard logs which keys it removes, and here the report says so."""
+    """Silence the guard's warnings of the keys that it removes, since the report has those."""
     logging.disable(logging.WARNING)
     try:
         yield

@@ -47,12 +47,12 @@ def issues(
     elif as_json:
         print_json_lines(issue.to_json() for issue in shown)
     else:
-        print_issues(shown)
+        _print_issues(shown)
     if len(shown) < len(found):
         note(f"These are the largest of {counted(len(found), 'issue')}. Use --limit 0 for all.")
 
 
-def print_issues(found: Sequence[Issue]) -> None:
+def _print_issues(found: Sequence[Issue]) -> None:
     """Print a table. All trends span the same time, and each is scaled to its own peak."""
     start = min(issue.first_seen for issue in found)
     end = max(issue.last_seen for issue in found)

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta, timezone
 from enum import Enum
 from pathlib import Path
@@ -20,7 +20,7 @@ RecordSource = Annotated[
     Path,
     Argument(
         metavar="SOURCE",
-        help="A store directory, a record file or the Collector's OTLP/JSON output, gzipped or not. - is stdin.",
+        help="A store directory, a record file or the Collector's output, compressed or not. - is stdin.",
         readable=False,
     ),
 ]
@@ -28,7 +28,7 @@ TelemetryFiles = Annotated[
     list[Path],
     Argument(
         metavar="FILE...",
-        help="OTLP/JSON traces and logs, gzipped or not, or directories of them. - is stdin.",
+        help="Traces and logs as OTLP, Jaeger's or Tempo's JSON or span dumps, or directories of them. - is stdin.",
         readable=False,
     ),
 ]
@@ -46,8 +46,6 @@ Signal = Enum("Signal", {name: name for name in SIGNALS}, type=str)  # type: ign
 
 def with_filters(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the filter options. It gets them as one `Filter`, in its parameter `wanted`."""
-    own = dict(inspect.signature(command, eval_str=True).parameters)
-    del own["wanted"]
     filters = inspect.signature(_build_filter).parameters
 
     @functools.wraps(command)
@@ -55,11 +53,17 @@ def with_filters(command: Callable[..., None]) -> Callable[..., None]:
         wanted = _build_filter(**{name: options.pop(name) for name in filters})
         command(wanted=wanted, **options)
 
-    # Typer finds a command's options in these two attributes.
-    parameters = [*own.values(), *filters.values()]
-    filtered.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    filtered.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    replace_parameter(filtered, "wanted", filters.values())
     return filtered
+
+
+def replace_parameter(command: Callable[..., None], name: str, options: Iterable[inspect.Parameter]) -> None:
+    """Make Typer see these options in place of one parameter of a wrapped command."""
+    own = dict(inspect.signature(command, eval_str=True).parameters)
+    del own[name]
+    parameters = [*own.values(), *options]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
 
 
 def _option(name: str, metavar: str, text: str) -> Any:

@@ -14,7 +14,7 @@ from typer import Option
 
 from agent_capture.cli.options import RecordSource, with_filters
 from agent_capture.cli.output import FAILED, CommandError, counted, note, reading
-from agent_capture.cli.settings import declared_options
+from agent_capture.cli.settings import declared_options, read_option
 from agent_capture.core.limits import Limits
 from agent_capture.core.record import RECORD_EVENT_NAME
 from agent_capture.otlp.client import Client, GrpcClient, HttpClient, connect, export_all
@@ -56,21 +56,16 @@ def send(
 
     Example: `agent-capture send captures --since 6h --endpoint http://localhost:4318`
     """
-    send_records(Source([source]), wanted, endpoint, protocol, header)
-
-
-def send_records(
-    source: Source, wanted: Filter, endpoint: str | None, protocol: str | None, headers: list[str] | None
-) -> None:
+    files = Source([source])
     options = _options()
-    if endpoint is None and (protocol or headers):
+    if endpoint is None and (protocol or header):
         raise CommandError("--protocol and --header need --endpoint")
-    client = _configured_client(options) if endpoint is None else _given_client(endpoint, protocol, headers)
+    client = _configured_client(options) if endpoint is None else _given_client(endpoint, protocol, header)
     limits = Limits(**{name: options[name] for name in _SIZE_LIMITS if name in options})
     logs = _LogRecords(limits)
     accepted = rejected = 0
-    with closing(client), reading(source):
-        for batch in _batches(map(logs.of, RecordReader(source, wanted).unique()), client, limits):
+    with closing(client), reading(files):
+        for batch in _batches(map(logs.of, RecordReader(files, wanted).unique()), client, limits):
             result = export_all(client, batch, _RETRY_SECONDS)
             accepted += result.accepted
             rejected += result.rejected
@@ -129,15 +124,14 @@ def _nanoseconds(moment: datetime) -> int:
 
 
 def _options() -> dict[str, Any]:
-    """A rule or redactor plays no part here, and its module may not be at hand."""
+    """Return the settings, without the rule and the redactor: they play no part, and may not be importable here."""
 
     def matters(name: str) -> bool:
         return name.lower().removeprefix(PREFIX.lower()) not in ("rule", "redactor")
 
-    given = (
-        {name: value for name, value in layer.items() if matters(name)} for layer in (declared_options(), os.environ)
-    )
-    options = Options(*given)
+    declared = {name: value for name, value in declared_options().items() if matters(name)}
+    variables = {name: value for name, value in os.environ.items() if matters(name)}
+    options = Options(declared, variables)
     if "record_headers" in options.origins:
         options.require("record_endpoint", needed_by="record_headers")
     if options.mistakes:
@@ -146,16 +140,10 @@ def _options() -> dict[str, Any]:
 
 
 def _given_client(endpoint: str, protocol: str | None, headers: list[str] | None) -> Client:
-    def checked(option: str, read: Any, value: Any) -> Any:
-        try:
-            return read(value)
-        except ValueError as error:
-            raise CommandError(f"{option} {error}") from None
-
     return connect(
-        checked("--endpoint", values.url, endpoint),
-        checked("--protocol", values.protocol, protocol or "http/protobuf"),
-        dict(pair for header in headers or () for pair in checked("--header", values.headers, header)),
+        read_option("--endpoint", values.url, endpoint),
+        read_option("--protocol", values.protocol, protocol or "http/protobuf"),
+        dict(pair for header in headers or () for pair in read_option("--header", values.headers, header)),
     )
 
 

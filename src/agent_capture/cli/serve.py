@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 from typer import Option
 
 from agent_capture.cli.output import CommandError, note
-from agent_capture.cli.settings import command_settings, with_settings
+from agent_capture.cli.settings import command_settings, read_option, with_settings
 from agent_capture.settings import Settings, describe, values
 
 if TYPE_CHECKING:
@@ -97,8 +97,8 @@ def serve(
     if max_request_bytes < 1:
         raise CommandError("--max-request-bytes must be 1 or more")
     options = GatewayOptions(
-        _checked("--forward", values.url, forward),
-        dict(_checked(_HEADERS_VARIABLE, values.headers, os.environ.get(_HEADERS_VARIABLE, ""))),
+        read_option("--forward", values.url, forward),
+        dict(read_option(_HEADERS_VARIABLE, values.headers, os.environ.get(_HEADERS_VARIABLE, ""))),
         _token(token_file),
         quiet_seconds,
         tuple(pass_service or ()),
@@ -167,13 +167,6 @@ def _settings(flags: dict[str, object], store: str | None, options: GatewayOptio
     if settings.record_exporter is None:
         return replace(settings, record_exporter=connect(options.forward, headers=options.forward_headers))
     return settings
-
-
-def _checked(name: str, read: Any, text: str) -> Any:
-    try:
-        return read(text)
-    except ValueError as error:
-        raise CommandError(f"{name} {error}") from None
 
 
 def _token(file: Path | None) -> str | None:

@@ -4,13 +4,15 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from typer import Option
 
+from agent_capture.cli.options import replace_parameter
 from agent_capture.cli.output import CommandError
 from agent_capture.settings import TABLE, Settings, read_declared, resolve_flags, values
 
+T = TypeVar("T")
 Command = Callable[..., None]
 
 
@@ -18,9 +20,6 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
     """Give a command an option for each of these settings. It gets those that were given in its parameter `flags`."""
 
     def decorate(command: Command) -> Command:
-        own = dict(inspect.signature(command, eval_str=True).parameters)
-        del own["flags"]
-
         @functools.wraps(command)
         def with_flags(**options: Any) -> None:
             given = {name: options.pop(name) for name in names}
@@ -30,10 +29,7 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
                     flags[name] = [item for text in value for item in values.names(text)]
             command(flags=flags, **options)
 
-        # Typer finds a command's options in these two attributes.
-        parameters = [*own.values(), *map(_parameter, names)]
-        with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        replace_parameter(with_flags, "flags", map(_parameter, names))
         return with_flags
 
     return decorate
@@ -59,6 +55,14 @@ def command_settings(flags: Mapping[str, object], environ: Mapping[str, str], **
         return resolve_flags(flags, {}, environ, **code)
     except ValueError as error:
         raise CommandError(str(error)) from None
+
+
+def read_option(name: str, read: Callable[[str], T], text: str) -> T:
+    """Read an option's or a variable's text with a function of `settings.values`. An error names the option."""
+    try:
+        return read(text)
+    except ValueError as error:
+        raise CommandError(f"{name} {error}") from None
 
 
 def declared_options() -> dict[str, Any]:

@@ -67,11 +67,17 @@ class Skipped:
 
     def __str__(self) -> str:
         causes = "; ".join(f"line {line}: {cause}" for cause, line in self.causes.items())
-        what = f"skipped {self.count:,} bad {self.noun}{'s' * (self.count > 1)}"
+        what = f"skipped {self.count:,} bad {self.noun}"
+        if self.count > 1:
+            what += "s"
         if len(self.lines) == 1:
             return f"{what} ({causes})"
-        lines = ", ".join(map(str, self.lines[:_MAX_LISTED_LINES])) + ", ..." * (len(self.lines) > _MAX_LISTED_LINES)
-        return f"{what}{':' if self.noun == 'line' else ' on lines'} {lines} ({causes})"
+        lines = ", ".join(map(str, self.lines[:_MAX_LISTED_LINES]))
+        if len(self.lines) > _MAX_LISTED_LINES:
+            lines += ", ..."
+        if self.noun == "line":
+            return f"{what}: {lines} ({causes})"
+        return f"{what} on lines {lines} ({causes})"
 
 
 class Source:
@@ -112,11 +118,12 @@ class Source:
         decode_protobuf: Callable[[bytes], T] | None = None,
     ) -> Iterator[T]:
         """Decode every object or message. One for which its decoder raises `ValueError` is counted as a bad line."""
+        decode_message = partial(_decode_message, decode_json, decode_protobuf)
         for path in self.files if files is None else files:
             self._path, self._line = path, 0
             with ExitStack() as stack:
                 try:
-                    yield from self._read_file(self._unpacked(stack), decode_json, decode_protobuf)
+                    yield from self._read_file(self._unpacked(stack), decode_json, decode_message)
                 except (EOFError, zlib.error, gzip.BadGzipFile, zstd.ZstdError):
                     self._skip(self._line + 1, "the compressed data is cut short or damaged from here on")
                 self._done_bytes, self._open = self.position, None
@@ -148,11 +155,11 @@ class Source:
         return cast(BufferedReader, file)
 
     def _read_file(
-        self, file: BufferedReader, decode_json: Callable[[bytes], T], decode_protobuf: Callable[[bytes], T] | None
+        self, file: BufferedReader, decode_json: Callable[[bytes], T], decode_message: Callable[[bytes], T]
     ) -> Iterator[T]:
         head = file.peek(_BUFFER_BYTES)
         if _FRAMED_START.match(head):
-            return self._read_frames(file, decode_json, decode_protobuf)
+            return self._read_frames(file, decode_message)
         complaint = _why_unreadable(head)
         if complaint is None:
             return self._read_lines(file, decode_json)
@@ -161,9 +168,7 @@ class Source:
         self._skip(1, f"it {complaint}", "file")
         return iter(())
 
-    def _read_frames(
-        self, file: BufferedReader, decode_json: Callable[[bytes], T], decode_protobuf: Callable[[bytes], T] | None
-    ) -> Iterator[T]:
+    def _read_frames(self, file: BufferedReader, decode: Callable[[bytes], T]) -> Iterator[T]:
         """Read messages that each follow their length. In warnings, a message counts as a line."""
         for prefix in iter(partial(file.read, 4), b""):
             self._line += 1
@@ -174,10 +179,7 @@ class Source:
                 return
             if message.startswith(_ZSTD_START):
                 message = zstd.open(BytesIO(message)).read(MAX_OBJECT_BYTES)
-            if message.startswith(b"{") or decode_protobuf is None:
-                yield from self._decode_or_skip(partial(decode_leniently, decode_json), message, self._line)
-            else:
-                yield from self._decode_or_skip(decode_protobuf, message, self._line)
+            yield from self._decode_or_skip(decode, message, self._line)
 
     def _read_lines(self, file: BufferedReader, decode: Callable[[bytes], T]) -> Iterator[T]:
         splitter = Splitter(self._skip)
@@ -208,6 +210,12 @@ class Source:
         else:
             self.objects += 1
             yield value
+
+
+def _decode_message(decode_json: Callable[[bytes], T], decode_protobuf: Callable[[bytes], T] | None, data: bytes) -> T:
+    if data.startswith(b"{") or decode_protobuf is None:
+        return decode_leniently(decode_json, data)
+    return decode_protobuf(data)
 
 
 def _why_unreadable(head: bytes) -> str | None:

@@ -172,8 +172,6 @@ def _span_changes(span: Span, edit: SpanEdit) -> Iterator[_Place]:
     if edit.removes_description:
         yield "span status description", ""
     yield from _attribute_changes("span attribute", span.attributes, edit.attributes)
-    if not span.events and not span.links:
-        return
     for event, event_edit in zip(span.events, edit.events, strict=True):
         if event.name and event.name != event_edit.name:
             yield "span event name", ""
@@ -193,13 +191,13 @@ def _log_changes(log: Log, edit: LogEdit) -> Iterator[_Place]:
 
 
 def _attribute_changes(place: str, attributes: Attributes, edit: AttributeEdit) -> list[_Place]:
-    """An empty value is no payload."""
+    """Return the place and key of each attribute that the edit changes. An empty value is no payload."""
     return [(place, _as_name(key)) for key in (*edit.removed, *edit.replaced) if attributes[key] not in _EMPTY_VALUES]
 
 
 @lru_cache(4096)
 def _as_name(key: str) -> str:
-    """A key can be made from users' text too. Indexes become `N`, so that a conversation gives one row."""
+    """Return a key for the report, unless it may be users' text. Indexes become `N`, so a conversation is one row."""
     if key and not is_name(key):
         return "(not an identifier)"
     return re.sub(r"(?<=\.)\d+(?=\.|$)", "N", key)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 from typing import Any, TypeVar
@@ -64,7 +64,7 @@ def read_json(text: bytes, skip: Skip) -> Batch:
     if document.batches is not None:
         document.resource_spans = document.batches
     if document.resource_spans is not None or document.resource_logs is not None:
-        return _batch_of(item for item, _ in document.read(skip))
+        return Batch.of(item for item, _ in document.read(skip))
     if document.resource_metrics or document.dumped_metrics:
         return Batch()
     if document.trace or document.result:
@@ -96,17 +96,7 @@ def read_protobuf(data: bytes) -> Batch:
     request = protobuf_messages.parse_any_signal(data)
     if request is None:
         return Batch()
-    return _batch_of(item for item, _ in protobuf_messages.read(request))
-
-
-def _batch_of(items: Iterable[Span | Log]) -> Batch:
-    batch = Batch()
-    for item in items:
-        if isinstance(item, Span):
-            batch.spans.append(item)
-        else:
-            batch.logs.append(item)
-    return batch
+    return Batch.of(item for item, _ in protobuf_messages.read(request))
 
 
 class _JaegerTag(Struct):

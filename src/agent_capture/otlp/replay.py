@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from agent_capture.assembly.event import read_event
 from agent_capture.core.record import CaptureRecord
+from agent_capture.core.step import Run
 from agent_capture.guard.guard import Guard
 from agent_capture.guard.run_errors import RunErrors
 from agent_capture.otlp.spans import Batch
@@ -24,35 +25,21 @@ class Replay:
         self._guarded_runs = self._ai_spans = self._model_calls = self._orphans = 0
         self._content_switch: str | None = None
         self._has_content = False
+        self._registry = registered()
+        self._decider = Decider()
 
     def records(self, traces: Iterable[Batch]) -> Iterator[CaptureRecord]:
         """Yield the record of each run that is selected."""
-        settings, decider, registry = self._settings, Decider(), registered()
-        guard = Guard(registry, RunErrors())
+        guard = Guard(self._registry, RunErrors())
         for telemetry in traces:
-            trace = Trace(telemetry, registry, guard)
-            runs = trace.runs(settings.bare_calls)
+            trace = Trace(telemetry, self._registry, guard)
+            runs = trace.runs(self._settings.bare_calls)
             if not runs and not self.runs:
-                self._ai_spans += sum(step.is_ai for step in trace.top_down)
-                self._model_calls += sum(map(trace.is_model_call, trace.top_down))
-                self._orphans += sum(not top.span.is_entry for top in trace.tops)
+                self._note_trace_without_run(trace)
             for run in runs:
-                if was_guarded(run):
-                    self._guarded_runs += 1
-                    continue
-                self.runs += 1
-                event = read_event(run, settings.limits, registry)
-                if settings.needs_content and not self._has_content:
-                    self._has_content = event.has_content
-                    self._content_switch = registry.reader_for(run.root).content_switch
-                try:
-                    decision = decider.decide(run, event, settings)
-                except DroppedError as dropped:
-                    self.losses[dropped.reason] += 1
-                    continue
-                if decision is not None:
-                    self.kept += 1
-                    yield decision.record
+                record = self._record_of(run)
+                if record is not None:
+                    yield record
 
     def remarks(self, spans: int) -> Iterator[str]:
         """Say why there was no run, or why the runs are empty."""
@@ -72,3 +59,27 @@ class Replay:
             yield f"Of the AI spans ({self._ai_spans:,}), none is an agent, a workflow or a model call."
         if self._orphans:
             yield f"Some spans ({self._orphans:,}) lack their parent. It has not ended, or it is in another file."
+
+    def _record_of(self, run: Run) -> CaptureRecord | None:
+        if was_guarded(run):
+            self._guarded_runs += 1
+            return None
+        self.runs += 1
+        event = read_event(run, self._settings.limits, self._registry)
+        if self._settings.needs_content and not self._has_content:
+            self._has_content = event.has_content
+            self._content_switch = self._registry.reader_for(run.root).content_switch
+        try:
+            decision = self._decider.decide(run, event, self._settings)
+        except DroppedError as dropped:
+            self.losses[dropped.reason] += 1
+            return None
+        if decision is None:
+            return None
+        self.kept += 1
+        return decision.record
+
+    def _note_trace_without_run(self, trace: Trace) -> None:
+        self._ai_spans += sum(step.is_ai for step in trace.top_down)
+        self._model_calls += sum(map(trace.is_model_call, trace.top_down))
+        self._orphans += sum(not top.span.is_entry for top in trace.tops)

@@ -191,6 +191,16 @@ class Batch(Struct):
     spans: list[Span] = []
     logs: list[Log] = []
 
+    @classmethod
+    def of(cls, items: Iterable[Span | Log]) -> Batch:
+        batch = cls()
+        for item in items:
+            if isinstance(item, Span):
+                batch.spans.append(item)
+            else:
+                batch.logs.append(item)
+        return batch
+
     def items(self) -> list[Span | Log]:
         return [*self.spans, *self.logs]
 
@@ -217,15 +227,12 @@ def by_trace(items: Iterable[Span | Log]) -> Iterable[list[Span | Log]]:
 
 
 def unpack(parts: Iterable[Part]) -> Batch:
-    batch = Batch()
+    items = []
     for part in parts:
         for item in _decoder.decode(part.data):
             item.resource = part.resource
-            if isinstance(item, Span):
-                batch.spans.append(item)
-            else:
-                batch.logs.append(item)
-    return batch
+            items.append(item)
+    return Batch.of(items)
 
 
 def group_copies(items: Iterable[Item]) -> Collection[list[Item]]:

@@ -12,15 +12,13 @@ from operator import attrgetter
 
 from agent_capture.core.step import LogEntry, Run, Step
 from agent_capture.guard.guard import Guard
-from agent_capture.guard.keys import GUARDED_KEY, Row
-from agent_capture.otlp.spans import Batch, Log, Span, SpanKind, Status, StatusCode, distinct
+from agent_capture.guard.keys import AI, GUARDED_KEY
+from agent_capture.otlp.spans import Batch, Log, Span, SpanKind, Status, distinct
 from agent_capture.readers.registry import Registry
 
 # Clocks in JavaScript tick in milliseconds, so spans often start together. The ids make the order certain.
 _START_ORDER = attrgetter("start_time", "end_time", "span_id")
-_ORDER, _END_TIME = attrgetter("order"), attrgetter("end_time")
 _UNPLACED = (-1, -1)
-_AI, _ERROR = Row.AI, StatusCode.ERROR
 
 
 class TraceStep(Step):
@@ -34,7 +32,7 @@ class TraceStep(Step):
 
 def step_of(span: Span) -> TraceStep:
     """Return a step that is in no tree yet."""
-    is_plain = not span.events and span.status.status_code is not _ERROR
+    is_plain = not span.events and span.status.is_ok
     return TraceStep(span, span.span_id, span.scope, span.attributes, None, False, is_plain=is_plain, shed=span.shed)
 
 
@@ -80,8 +78,8 @@ class Trace:
             if any(map(self.is_model_call, steps)):
                 runs.append(_bare_run(steps))
         for run in runs:
-            run.steps.sort(key=_ORDER)
-        return sorted(runs, key=_END_TIME)
+            run.steps.sort(key=attrgetter("order"))
+        return sorted(runs, key=attrgetter("end_time"))
 
     def is_model_call(self, step: Step) -> bool:
         return step.is_ai and self._registry.kind(step) == "model"
@@ -89,7 +87,7 @@ class Trace:
     def _add_spans(self, spans: list[Span]) -> None:
         for span in sorted(distinct(spans), key=_START_ORDER):
             step = self.steps[span.span_id] = step_of(span)
-            step.is_ai = span.is_known_ai or self._guard.own_row(step) is _AI
+            step.is_ai = span.is_known_ai or self._guard.own_row(step) is AI
 
     def _add_logs(self, logs: list[Log]) -> None:
         entries: dict[TraceStep, list[LogEntry]] = {}
@@ -151,7 +149,8 @@ class Trace:
         for step, run, is_left_over in waiting:
             step.reader = self._registry.reader_for(step)
             if run is not None and self._comes_after(step, run):
-                step.parent, run, is_left_over = self.steps[run.root.span_id].parent, None, True
+                step.parent = self.steps[run.root.span_id].parent
+                run, is_left_over = None, True
             if run is None and self._registry.is_run(step, self._below(step)):
                 run = self._new_run(step)
                 runs.append(run)
