@@ -13,6 +13,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
 from opentelemetry.sdk.util import ns_to_iso_str
 
+from agent_capture.otlp.formats import read_json
 from tests.cli.samples import agent, lines, log, logs, pairs, record, record_log, span, traces, write
 from tests.support import runs
 from tests.support.gateway import encoded
@@ -236,6 +237,13 @@ def test_a_record_has_large_integers_exactly_and_is_strict_json(cli, name):
 def test_a_large_integer_in_a_resource_or_a_log_record(cli):
     write("f", traces(agent(1), service=2**70), logs(log([2**70], span=1), service=2**70))
     assert [run["service"] for run in replayed(cli, "f")] == [str(2**70)]
+
+
+@pytest.mark.parametrize("name", ["otlp", "jaeger", "an object with spans"])
+def test_every_format_has_the_same_limit_on_depth(name):
+    deep = json.loads("[" * 100 + '{"a": [1]}' + "]" * 100)
+    batch = read_json(text(WRITERS[name](run_with({"deep": deep}))), pytest.fail)
+    assert batch.spans[0].attributes["deep"] == json.loads("[" * 100 + json.dumps('{"a":[1]}') + "]" * 100)
 
 
 @pytest.mark.parametrize("beside", [1, float("nan")])
