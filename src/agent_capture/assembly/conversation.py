@@ -69,9 +69,8 @@ def _place_of_new_message(messages: list[Message], question: str) -> int:
             places.append(place)
         elif places and message.role == "assistant":
             break
-    for place in places:
-        if question and question in messages[place].text:
-            return place
+    if len(places) > 1 and question:
+        places = [place for place in places if question in messages[place].text] or places
     return places[0] if places else len(messages)
 
 

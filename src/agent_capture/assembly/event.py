@@ -19,6 +19,7 @@ from agent_capture.core.conversation import Conversation
 from agent_capture.core.event import UNSUCCESSFUL, CaptureEvent, ToolActivity
 from agent_capture.core.limits import Limits
 from agent_capture.core.step import Run, invocation_id
+from agent_capture.readers.parts import Message
 from agent_capture.readers.payloads import Decoder
 from agent_capture.readers.registry import Registry
 
@@ -28,6 +29,11 @@ logger = logging.getLogger("agent_capture")
 _warned: set[tuple[str, type]] = set()
 _RAISE: Any = object()
 _ERROR = attrgetter("error")
+
+# What `read_together` is worth asking for, in the order in which a record needs it.
+SIGNAL_FIELDS = ("_tree", "_replies", "_tools", "_tool_failures", "signals")
+STRUCTURE_FIELDS = (*SIGNAL_FIELDS, "usage", "agent_name", "tool_outline")
+CONTENT_FIELDS = (*STRUCTURE_FIELDS, "input_text", "_context", "output_text", "tool_calls")
 
 
 class _Field(Generic[T]):
@@ -83,6 +89,11 @@ class RunEvent(CaptureEvent):
     @_lazy()
     def _tree(self) -> CallTree:
         return CallTree(self._run, self._registry, self._decode)
+
+    @_lazy()
+    def _replies(self) -> list[Message]:
+        """Each turn keeps its own. As a field, they can be read together with other events'."""
+        return [turn.reply(self._decode) for turn in self._tree.turns]
 
     @_lazy()
     def _tools(self) -> ToolCalls:
@@ -277,16 +288,13 @@ def read_event(run: Run, limits: Limits, registry: Registry) -> RunEvent:
     return event
 
 
-def read_together(events: Sequence[RunEvent]) -> None:
-    """Do for several events what their signals need, one kind of work at a time.
+def read_together(events: Sequence[RunEvent], names: Iterable[str]) -> None:
+    """Work out these fields of several events, one field at a time.
 
-    That keeps the CPU's caches warm, and takes a quarter less than doing all of it for one event after another.
+    That keeps the CPU's caches warm, and takes a quarter less than doing all of them for one event after another.
     """
     # Whichever field needs what could not be read meets the fault again, and falls back.
     with suppress(Exception):
-        trees = [event._tree for event in events]
-        for tree in trees:
-            for turn in tree.turns:
-                turn.reply(tree.decode)
-        for event in events:
-            event._tool_failures  # noqa: B018
+        for name in names:
+            for event in events:
+                getattr(event, name)

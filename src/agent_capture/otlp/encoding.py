@@ -10,8 +10,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from itertools import compress
-from operator import is_not
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -140,9 +138,9 @@ class _Form:
     def refill(self, log: LogData) -> None:
         before = (*self._log.body.values(), *self._log.attributes.values())
         after = (*log.body.values(), *log.attributes.values())
-        for slot, old, new in compress(zip(self._slots, before, after, strict=True), map(is_not, before, after)):
+        for slot, old, new in zip(self._slots, before, after, strict=True):
             # 1, 1.0 and True are equal, and so are maps that differ only in that way.
-            if old != new or type(old) is not type(new) or isinstance(new, dict):
+            if old is not new and (old != new or type(old) is not type(new) or isinstance(new, dict)):
                 slot.Clear()
                 fill_value(slot, new)
         self._log = log

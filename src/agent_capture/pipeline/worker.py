@@ -8,7 +8,7 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from agent_capture import background, rules
-from agent_capture.assembly.event import RunEvent, read_event, read_together
+from agent_capture.assembly.event import CONTENT_FIELDS, SIGNAL_FIELDS, STRUCTURE_FIELDS, RunEvent, read_event, read_together
 from agent_capture.core.record import RECORD_EVENT_NAME, CaptureRecord
 from agent_capture.core.span import ResourceView
 from agent_capture.core.step import Run
@@ -26,7 +26,8 @@ from agent_capture.settings import Settings
 
 _LINGER_SECONDS = 0.1
 _READ_AHEAD_RUNS = 16
-_READ_AHEAD_BYTES = 1 << 20
+# Dense JSON takes ten times its size once parsed, so what is read ahead stays within half of the memory limit.
+_READ_AHEAD_SHARE = 20
 
 
 class _Job(Struct):
@@ -53,9 +54,15 @@ def _has_async_function(settings: Settings) -> bool:
     return inspect.iscoroutinefunction(settings.rule) or inspect.iscoroutinefunction(settings.redactor)
 
 
-def _reads_all_signals(settings: Settings) -> bool:
-    """Whether the signals of every run are sure to be needed, by the rule or for its record."""
-    return settings.rule is rules.suspicious or (settings.rule is None and settings.sample_rate >= 1)
+def _fields_sure_to_be_read(settings: Settings) -> tuple[str, ...]:
+    """Those that every run's event is asked for, by the rule or for its record."""
+    if settings.rule is rules.suspicious:
+        return SIGNAL_FIELDS
+    if settings.rule is not None or settings.sample_rate < 1:
+        return ()
+    if settings.redactor is None or settings.content_per_issue is not None:
+        return STRUCTURE_FIELDS
+    return CONTENT_FIELDS
 
 
 class Worker:
@@ -160,13 +167,18 @@ class Worker:
         [job] = jobs
         self._run_in_hand = job.run
         try:
-            if job.event is None and _reads_all_signals(job.settings):
-                waiting = self.batcher.peek(_READ_AHEAD_RUNS, _READ_AHEAD_BYTES)
-                read_together([each.read() for each in (job, *waiting)])
+            if job.event is None:
+                self._read_ahead(job)
             self._capture(job.run, job.read(), job.settings)
         except DroppedError as dropped:
             self._counters.drop(dropped.reason, dropped.detail)
         self._run_in_hand = None
+
+    def _read_ahead(self, job: _Job) -> None:
+        names = _fields_sure_to_be_read(job.settings)
+        if names:
+            waiting = self.batcher.peek(_READ_AHEAD_RUNS, self._budget.limit // _READ_AHEAD_SHARE)
+            read_together([each.read() for each in (job, *waiting) if each.settings is job.settings], names)
 
     def _on_error(self, error: BaseException, jobs: list[_Job]) -> None:
         if isinstance(error, GivenUp):
