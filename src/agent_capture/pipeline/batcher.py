@@ -16,6 +16,8 @@ Item = TypeVar("Item")
 
 # With this many items waiting, the thread stops lingering.
 _HURRY_ITEMS = 512
+# After this many at once, it lingers for the next without waiting for a first.
+_BUSY_ITEMS = 8
 # A thread that has spent this long on one batch is not worth waiting for.
 _STALLED_SECONDS = 1.0
 _ROOM_POLL_SECONDS = 0.002
@@ -171,10 +173,14 @@ class Batcher(Generic[Item]):
         self._drain(None)
 
     def _run(self, thread: object) -> None:
+        expects_more = False
         while self._thread is thread:
-            self._work.wait()
+            # To be woken only in order to linger costs a busy application's thread about 200 µs.
+            if not expects_more:
+                self._work.wait()
             self._hurry.wait(self.linger)
             self._work.wait(0)
+            expects_more = len(self._queue) >= _BUSY_ITEMS
             self._drain(thread)
 
     def _drain(self, thread: object | None) -> None:

@@ -158,6 +158,6 @@ class FastPath:
         # Last, as the general way needs the span as it was if anything above has raised.
         span._attributes = kept
         span._events = span._links = ()
-        POSITIONS.ended[key] = AI
+        POSITIONS.ended[hash(key)] = AI
         POSITIONS.open.pop(key, None)
         return True

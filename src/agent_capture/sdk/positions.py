@@ -131,8 +131,9 @@ class Positions:
     def __init__(self) -> None:
         self.open: dict[SpanKey, Position] = {}
         self._prune_at = _MIN_PRUNE_AT
-        self.ended: dict[SpanKey, Row] = {}
-        self._ended_earlier: dict[SpanKey, Row] = {}
+        self.ended: dict[int, Row] = {}
+        """By the hash of a span's key. Keeping the keys themselves alive would cost each span 1 µs more."""
+        self._ended_earlier: dict[int, Row] = {}
 
     def start(self, span: Any, context: Context | None, engine: Engine) -> Position:
         """Give a live span its position."""
@@ -176,7 +177,7 @@ class Positions:
         is_current = getattr(span, "_context", ())[:2] == key
         if is_current and (isinstance(span, Span) or hasattr(span, "_agent_capture_position")):
             return self.of(span, engine)
-        row = self.ended.get(key) or self._ended_earlier.get(key)
+        row = self.ended.get(hash(key)) or self._ended_earlier.get(hash(key))
         if row is None:
             return None
         return Position(lambda: None, engine, None, 0, 0, own_row=row, in_ai=row < PERHAPS_AI)
@@ -193,7 +194,7 @@ class Positions:
             row = position.row()
         if position.in_ai or position.own_row is PERHAPS_AI:
             # A job that it has queued may know its parent only by these ids.
-            self.ended[key] = row
+            self.ended[hash(key)] = row
         elif row > PERHAPS_AI:
             position.final_attributes = span._attributes._dict
         self.open.pop(key, None)
@@ -211,7 +212,7 @@ class Positions:
             span = position.span()
             if span is None or span._context[:2] != key:
                 if position.own_row is AI:
-                    self.ended[key] = AI
+                    self.ended[hash(key)] = AI
                 self.open.pop(key, None)
         self._prune_at = max(_MIN_PRUNE_AT, 2 * len(self.open))
 
