@@ -1,5 +1,7 @@
 import threading
+from unittest import mock
 
+from agent_capture.background import Signal
 from agent_capture.pipeline.batcher import Batcher
 from agent_capture.pipeline.budget import Quota
 
@@ -56,12 +58,23 @@ def test_stop_returns_what_is_left_and_frees_its_bytes():
     assert (queue.stop(), queue.quota.held) == (["a"], 0)
 
 
-def test_it_stops_lingering_once_it_holds_a_quarter_of_its_quota():
+def test_it_stops_lingering_once_it_holds_half_of_its_quota():
     handled = threading.Event()
     queue = batcher(lambda batch: handled.set(), batch_bytes=100)
     queue.start()
-    queue.put("a", 24)
+    queue.put("a", 49)
     assert not handled.wait(0.05)
     queue.put("b", 1)
     assert handled.wait(20)
+    queue.stop()
+
+
+def test_a_periodic_one_needs_no_waking():
+    handled = threading.Event()
+    queue = batcher(lambda batch: handled.set(), batch_bytes=100, periodic=True)
+    queue.linger = 0.01
+    queue.start()
+    with mock.patch.object(Signal, "set"):
+        queue.put("a", 1)
+        assert handled.wait(20)
     queue.stop()

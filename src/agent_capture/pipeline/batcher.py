@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Callable
-from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from agent_capture import background
@@ -16,8 +15,6 @@ Item = TypeVar("Item")
 
 # With this many items waiting, the thread stops lingering.
 _HURRY_ITEMS = 512
-# After this many at once, it lingers for the next without waiting for a first.
-_BUSY_ITEMS = 8
 # A thread that has spent this long on one batch is not worth waiting for.
 _STALLED_SECONDS = 1.0
 _ROOM_POLL_SECONDS = 0.002
@@ -39,6 +36,8 @@ class Batcher(Generic[Item]):
         quota: Bounds the queue.
         linger: Seconds to wait for more after the first item. Waking a thread costs more than most items do.
         batch_items, batch_bytes: The most that one call of `handle` is given. One item may be larger.
+        periodic: Look at the queue after each `linger`, and do not wait for a first item. To wake a thread only so
+            that it can linger costs the application's about 300 µs.
         native: See `background.start_thread`.
     """
 
@@ -52,11 +51,13 @@ class Batcher(Generic[Item]):
         linger: float,
         batch_bytes: int,
         batch_items: int = 512,
+        periodic: bool = False,
         native: Callable[[], bool] = bool,
     ) -> None:
         self.quota = quota
         self.linger = linger
-        self.batch_bytes = batch_bytes
+        self.set_sizes(batch_bytes)
+        self._is_periodic = periodic
         self._name = name
         self._handle = handle
         self._on_error = on_error
@@ -83,6 +84,14 @@ class Batcher(Generic[Item]):
         """Whether all that was queued has been handled."""
         with self.quota.lock:
             return not self._queue and self._busy_since is None
+
+    def set_sizes(self, batch_bytes: int, hurry_bytes: int | None = None) -> None:
+        """Set the size of a batch, and with how much in its quota the thread stops lingering.
+
+        By default that is a batch, or half of the quota. So call this when the quota's limit has changed too.
+        """
+        self.batch_bytes = batch_bytes
+        self._hurry_bytes = min(batch_bytes, self.quota.limit // 2) if hurry_bytes is None else hurry_bytes
 
     def start(self) -> None:
         """Start the thread, in place of one that is stuck. Raises `RuntimeError` if no thread can be had."""
@@ -122,12 +131,10 @@ class Batcher(Generic[Item]):
             self._queued_bytes += size
             self._queue.append((item, size))
             length = len(self._queue)
-        if length == 1:
+        if length >= _HURRY_ITEMS or quota.held >= self._hurry_bytes:
+            self.hurry()
+        elif length == 1:
             self._work.set()
-        has_full_batch = self._queued_bytes >= self.batch_bytes or length >= _HURRY_ITEMS
-        # What lingers here takes room from whatever else shares the quota, such as the open runs.
-        if has_full_batch or self._queued_bytes * 4 >= quota.limit or quota.held * 2 >= quota.limit:
-            self._hurry.set()
         return True
 
     def put_when_room(self, item: Item, size: int) -> bool:
@@ -141,16 +148,12 @@ class Batcher(Generic[Item]):
             background.sleep(_ROOM_POLL_SECONDS)
         return True
 
-    def peek(self, max_items: int, max_bytes: int) -> list[Item]:
-        """Return the items that are next, and leave them in the queue."""
-        items = []
+    def put_back(self, item: Item, size: int) -> None:
+        """Queue an item before all others, whatever the limit. It is one that a disowned thread did not get to."""
         with self.quota.lock:
-            for item, size in list(islice(self._queue, max_items)):
-                max_bytes -= size
-                if isinstance(item, _Call) or max_bytes < 0:
-                    break
-                items.append(item)
-        return items
+            self.quota.add(size)
+            self._queued_bytes += size
+            self._queue.appendleft((item, size))
 
     def call(self, function: Callable[[], None], size: int = 0) -> bool:
         """Call `function` on the thread, after all that is queued. One with a `size` may not fit."""
@@ -173,14 +176,11 @@ class Batcher(Generic[Item]):
         self._drain(None)
 
     def _run(self, thread: object) -> None:
-        expects_more = False
         while self._thread is thread:
-            # To be woken only in order to linger costs a busy application's thread about 200 µs.
-            if not expects_more:
+            if not (self._is_periodic and self.linger):
                 self._work.wait()
             self._hurry.wait(self.linger)
             self._work.wait(0)
-            expects_more = len(self._queue) >= _BUSY_ITEMS
             self._drain(thread)
 
     def _drain(self, thread: object | None) -> None:

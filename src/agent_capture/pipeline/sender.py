@@ -131,10 +131,10 @@ class Sender:
         """Share the memory limit out anew."""
         destinations = list(self._destinations.values())
         self.batcher.quota.limit = self._budget.limit // 4
-        self.batcher.batch_bytes = self._budget.limits.max_batch_bytes
+        self.batcher.set_sizes(self._budget.limits.max_batch_bytes)
         for destination in destinations:
             destination.batcher.quota.limit = self._budget.limit // 2 // len(destinations)
-            destination.batcher.batch_bytes = self._budget.limits.max_batch_bytes
+            destination.batcher.set_sizes(self._budget.limits.max_batch_bytes)
 
     def put(self, pending: PendingLog, settings: Settings, stored: bool) -> None:
         """Queue a log record. One that is `stored` counts as delivered if it has no destination."""

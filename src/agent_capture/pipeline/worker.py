@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 import inspect
+from collections import deque
 from collections.abc import Callable
 
 from msgspec import Struct
 
 from agent_capture import background, rules
-from agent_capture.assembly.event import CONTENT_FIELDS, SIGNAL_FIELDS, STRUCTURE_FIELDS, RunEvent, read_event, read_together
+from agent_capture.assembly.event import (
+    CONTENT_FIELDS,
+    SIGNAL_FIELDS,
+    STRUCTURE_FIELDS,
+    RunEvent,
+    read_event,
+    read_together,
+)
 from agent_capture.core.record import RECORD_EVENT_NAME, CaptureRecord
 from agent_capture.core.span import ResourceView
 from agent_capture.core.step import Run
@@ -24,10 +32,12 @@ from agent_capture.pipeline.truncate import log_form
 from agent_capture.readers.registry import Registry, follow_registrations, registered
 from agent_capture.settings import Settings
 
-_LINGER_SECONDS = 0.1
-_READ_AHEAD_RUNS = 16
-# Dense JSON takes ten times its size once parsed, so what is read ahead stays within half of the memory limit.
-_READ_AHEAD_SHARE = 20
+_LINGER_SECONDS = 0.4
+# Runs that wait take room from open runs. So they wait only while half of the memory, and at least this, is free.
+_MIN_FREE_BYTES = 32 << 20
+_BATCH_RUNS = 16
+# Dense JSON takes ten times its size once parsed. With this, a batch stays within half of the memory limit.
+_BATCHES_PER_LIMIT = 20
 
 
 class _Job(Struct):
@@ -36,8 +46,8 @@ class _Job(Struct):
     run: Run
     settings: Settings
     registry: Registry
+    size: int
     event: RunEvent | None = None
-    """Set if it has been read ahead."""
 
     def read(self) -> RunEvent:
         if self.event is None:
@@ -66,7 +76,7 @@ def _fields_sure_to_be_read(settings: Settings) -> tuple[str, ...]:
 
 
 class Worker:
-    """Handles one run at a time."""
+    """Reads the runs of a batch together, and then decides on one at a time."""
 
     def __init__(self, counters: Counters, budget: Budget, sender: Sender) -> None:
         self.on_held: Callable[[CaptureRecord, Settings], None] | None = None
@@ -83,6 +93,7 @@ class Worker:
         self._store: StoreCaller | None = None
         self._registry = registered()
         self._run_in_hand: Run | None = None
+        self._rest_of_batch: deque[_Job] = deque()
         self._needs_thread = False
         self._scopes_checked: set[str] = set()
         self.batcher: Batcher[_Job] = Batcher(
@@ -91,14 +102,17 @@ class Worker:
             self._on_error,
             budget,
             linger=_LINGER_SECONDS,
-            batch_bytes=budget.limit,
-            batch_items=1,
+            batch_bytes=budget.limit // _BATCHES_PER_LIMIT,
+            batch_items=_BATCH_RUNS,
+            periodic=True,
             native=background.computes_natively,
         )
         follow_registrations(self._use_registry)
 
     def prepare(self, settings: Settings) -> None:
-        """Start the event loops early: Python 3.12 starts no thread at exit, when a short program first needs them."""
+        """Follow new settings. Event loops start now, as Python 3.12 starts no thread at exit, when they are needed."""
+        limit = self._budget.limit
+        self.batcher.set_sizes(limit // _BATCHES_PER_LIMIT, hurry_bytes=limit - max(limit // 2, _MIN_FREE_BYTES))
         # A store is there to outlive the process, which may be killed at any moment.
         self.batcher.linger = _LINGER_SECONDS if settings.store is None else 0
         if settings.store is not None and self._store is None:
@@ -109,8 +123,8 @@ class Worker:
 
     def submit(self, run: Run, settings: Settings) -> None:
         """Queue a run, whose content is already charged to the budget. It never blocks."""
-        job = _Job(run, settings, self._registry)
         size = run.size + len(run.steps) * Budget.STEP_BYTES
+        job = _Job(run, settings, self._registry, size)
         with self._budget.lock:
             self._counters.seen()
             self._budget.add(-run.size)
@@ -148,6 +162,7 @@ class Worker:
 
     def stop(self) -> None:
         self._needs_thread = False
+        self._rest_of_batch.clear()
         self.batcher.stop()
         if self._caller.give_up(0):
             self._let_go_of_run()
@@ -157,35 +172,47 @@ class Worker:
         self._registry = registry
 
     def _let_go_of_run(self) -> None:
-        """Free the content of the run in hand, to which a thread that hangs still refers."""
+        """Free the content of the run in hand, to which a thread that hangs still refers. The next are queued again."""
         run, self._run_in_hand = self._run_in_hand, None
-        self.batcher.disown_thread()
+        with self._budget.lock:
+            self.batcher.disown_thread()
+            while self._rest_of_batch:
+                job = self._rest_of_batch.pop()
+                self.batcher.put_back(job, job.size)
         for step in run.steps if run is not None else ():
             step.attributes, step.logs = {}, ()
 
     def _handle(self, jobs: list[_Job]) -> None:
-        [job] = jobs
+        settings = jobs[0].settings
+        read_together([job.read() for job in jobs if job.settings is settings], _fields_sure_to_be_read(settings))
+        # Nothing else may refer to them, as a thread that hangs would keep their content for ever.
+        self._rest_of_batch = rest = deque(jobs)
+        jobs.clear()
+        is_green = background.is_green()
+        while rest and self.batcher.is_running:
+            self._handle_one(rest.popleft())
+            if is_green:
+                background.sleep(0)
+
+    def _handle_one(self, job: _Job) -> None:
         self._run_in_hand = job.run
         try:
-            if job.event is None:
-                self._read_ahead(job)
             self._capture(job.run, job.read(), job.settings)
         except DroppedError as dropped:
             self._counters.drop(dropped.reason, dropped.detail)
+        except (GivenUp, background.ThreadEnded):
+            raise
+        except BaseException as error:
+            self._counters.drop("internal_error", type(error).__name__)
         self._run_in_hand = None
-
-    def _read_ahead(self, job: _Job) -> None:
-        names = _fields_sure_to_be_read(job.settings)
-        if names:
-            waiting = self.batcher.peek(_READ_AHEAD_RUNS, self._budget.limit // _READ_AHEAD_SHARE)
-            read_together([each.read() for each in (job, *waiting) if each.settings is job.settings], names)
 
     def _on_error(self, error: BaseException, jobs: list[_Job]) -> None:
         if isinstance(error, GivenUp):
             return
-        self._run_in_hand = None
-        count = self._counters.drop if jobs else self._counters.problem
-        count("internal_error", type(error).__name__)
+        for _ in jobs:
+            self._counters.drop("internal_error", type(error).__name__)
+        if not jobs:
+            self._counters.problem("internal_error", type(error).__name__)
 
     def _capture(self, run: Run, event: RunEvent, settings: Settings) -> None:
         if settings.needs_content and run.root.scope not in self._scopes_checked:
