@@ -6,6 +6,7 @@ from unittest import mock
 import pytest
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import SpanProcessor
+from opentelemetry.trace import SpanKind
 
 import agent_capture
 from agent_capture.readers import registry
@@ -159,3 +160,40 @@ def test_a_span_that_was_counted_while_it_was_open_takes_it_and_is_counted_once(
         assert not general_end.called
         assert 0 < pipeline.processor.stats.held_bytes <= held_while_open
     assert pipeline.processor.stats.held_bytes == 0
+
+
+def test_a_span_that_differs_from_a_known_root_only_in_a_value_or_its_kind_is_asked_about(request):
+    class ServersOnly(Reader):
+        scopes = ("app",)
+        kind_key = "gen_ai.operation.name"
+        kinds = {"invoke_agent": "agent"}  # noqa: RUF012
+
+        def kind(self, step):
+            return super().kind(step) if step.span.kind is SpanKind.SERVER else "other"
+
+    before = registry.registered()
+    request.addfinalizer(lambda: registry.use_registry(before))
+    agent_capture.register_reader(ServersOnly())
+    with Pipeline() as pipeline:
+        for _ in range(3):
+            pipeline.tracer().start_span("work", kind=SpanKind.SERVER, attributes=AGENT).end()
+        pipeline.tracer().start_span("work", kind=SpanKind.CLIENT, attributes=AGENT).end()
+        other = AGENT | {"gen_ai.operation.name": "create_agent"}
+        pipeline.tracer().start_span("work", kind=SpanKind.SERVER, attributes=other).end()
+        assert len(pipeline.records()) == 3
+
+
+def test_an_exception_that_is_false_is_still_an_error():
+    class ProblemsError(Exception):
+        def __len__(self):
+            return 0
+
+    with warmed_up() as pipeline:
+        unrecorded = {"record_exception": False, "set_status_on_exception": False}
+        try:
+            with pipeline.tracer().start_as_current_span("invoke_agent support", attributes=AGENT, **unrecorded):
+                raise ProblemsError("no such customer as Ada Lovelace")
+        except ProblemsError as error:
+            pipeline.logger_provider.get_logger("app").emit(body=f"failed: {error}")
+        assert pipeline.records()[-1].error_type == "ProblemsError"
+        pipeline.assert_no_leak("Lovelace")

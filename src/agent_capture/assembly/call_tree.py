@@ -114,6 +114,7 @@ class CallTree:
         self._first_request: tuple[Any, int] | None = None
         """The input of the first turn once it is parsed, and how many of its payloads were cut."""
         self._has_several_scopes = False
+        run.sort()
         for step in run.steps[1:]:
             self._add(step)
         # A lone model call is a run's root, and so is an agent's span onto which a client writes its call.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from operator import attrgetter
 from pathlib import PurePath
 from traceback import walk_tb
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from agent_capture.core.span import SpanView
 
 _MAX_CAUSES = 8
 _MAX_FRAMES = 128
+_START_TIME = attrgetter("span.start_time")
 
 
 class LogEntry(NamedTuple):
@@ -77,7 +79,7 @@ class Run(Struct, eq=False):
     root: Step
     """The outermost agent or workflow span. Its `parent` chain leads to the spans that enclose the run."""
     steps: list[Step]
-    """The root and all below it, in start order. Some may never have ended."""
+    """The root and all below it, in start order once `sort` has been called. Some may never have ended."""
     end_time: int
     """In nanoseconds since the epoch."""
     baggage: Mapping[str, object]
@@ -88,6 +90,13 @@ class Run(Struct, eq=False):
     """Content was shed or cut. Whoever reads a cut payload sets it too."""
     bare: bool = False
     """It has no agent span. Its root is the ordinary span around its model and tool calls, or a lone model call."""
+    is_sorted: bool = True
+
+    def sort(self) -> None:
+        """Put the steps in start order. That is left to whoever reads them, which for most runs is nobody."""
+        if not self.is_sorted:
+            self.steps[1:] = sorted(self.steps[1:], key=_START_TIME)
+            self.is_sorted = True
 
     def __repr__(self) -> str:
         return f"<Run of {len(self.steps)} steps>"

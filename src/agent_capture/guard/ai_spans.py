@@ -48,7 +48,7 @@ class Precedent(Struct, frozen=True):
     """The values that were checked and stayed. Any number would have done as well."""
 
 
-class _Watched(Mapping[str, Any]):
+class Watched(Mapping[str, Any]):
     """A span's attributes, which note the values that are read."""
 
     def __init__(self, attributes: Attributes) -> None:
@@ -104,7 +104,7 @@ class AISpans:
         """Return the changes to an AI span."""
         span, scope = step.span, self.scopes[step.scope]
         signs = self._keys.signs[tuple(step.attributes)]
-        watched = _Watched(step.attributes) if _may_repeat(step, scope, signs) else None
+        watched = Watched(step.attributes) if _may_repeat(step, scope, signs) else None
         readers_view = structs.replace(step, attributes=watched or step.attributes, is_ai=True, reader=None)
 
         attributes = self._edit_own_attributes(step, scope)

@@ -9,15 +9,18 @@ from __future__ import annotations
 
 import sys
 import weakref
+from collections.abc import ItemsView
 from typing import TYPE_CHECKING, Any
 
+from msgspec import structs
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import StatusCode
 
 from agent_capture.background import inside_capture
 from agent_capture.core.json_values import memory_size
-from agent_capture.guard.keys import AI, GUARDED_KEY
+from agent_capture.guard.ai_spans import Watched
+from agent_capture.guard.keys import AI, GUARDED_KEY, MAX_CACHED_KEYS
 from agent_capture.readers.quirks import OPERATION_KEY
 from agent_capture.sdk.grouping import MIN_STEPS
 from agent_capture.sdk.groups import Group, TrackedStep
@@ -27,6 +30,10 @@ from agent_capture.sdk.spans import baggage_of
 if TYPE_CHECKING:
     from agent_capture.sdk.engine import Engine
 
+_Shape = tuple[str, str, int, tuple[str, ...]]
+"""A span's scope, name, kind and keys."""
+
+_MAX_KNOWN_ROOTS = 1024
 _ERROR = StatusCode.ERROR
 # As `Any`, so that a type checker lets the span's private fields be read after a comparison with this.
 _READABLE_SPAN: Any = ReadableSpan
@@ -55,64 +62,72 @@ class FastPath:
         self._scopes, self._precedent = engine.guard.scopes, engine.guard.ai_spans.precedent
         self._budget, self._lock = engine.budget, engine.budget.lock
         self._steps = self._grouping.steps
+        self._known_roots: dict[_Shape, ItemsView[str, Any]] = {}
+        """The spans that have started a simple run, with the values by which their reader knew that."""
 
     def start(self, span: Any, context: Context | None) -> bool:
-        """Give a position and a step to an AI span that starts a trace as a run, or starts under another in a run."""
+        """Give a position and a step to an AI span that starts a trace as a run, or starts in a simple run."""
         scope, store = span._instrumentation_scope._name, span._attributes
         if not (OPERATION_KEY in store._dict or self._scopes[scope].is_ai) or _handled_exception() is not None:
             return False
+        key = span._context[:2]
+        step = TrackedStep(span, key[1], scope, store._dict, None, True, store.max_value_len, key=key)
         if span._parent is None:
-            return self._start_run(span, context)
-        parent = self._steps.get(span._parent[:2])
-        if parent is None or parent.ai_position is None:
-            return False
+            return self._start_run(step, span, context)
 
-        key, position = span._context[:2], parent.ai_position
         with self._lock:
-            group = parent.group
-            if group is None or not group.is_simple_run or len(self._steps) >= MIN_STEPS:
+            parent = self._steps.get(span._parent[:2])
+            if parent is None or len(self._steps) >= MIN_STEPS:
                 return False
-            step = self._steps[key] = TrackedStep(
-                span, key[1], scope, store._dict, parent, True, store.max_value_len,
-                key=key, group=group, ai_position=position, handling=NO_EXCEPTION,
-            )  # fmt: skip
+            group = parent.group
+            if group is None or group.shared_position is None:
+                return False
+            span._agent_capture_position = POSITIONS.open[key] = group.shared_position
+            step.parent, step.group = parent, group
+            self._steps[key] = step
             parent.children[step] = None
             group.is_active = True
-        # Nothing more can be learnt about either span, so they share a position.
-        span._agent_capture_position = POSITIONS.open[key] = position
         return True
 
-    def _start_run(self, span: Any, context: Context | None) -> bool:
+    def _start_run(self, step: TrackedStep, span: Any, context: Context | None) -> bool:
         """Open a simple run, if a span with no parent says at once that it is one."""
-        if not self._tracker.has_started:
+        shape = (step.scope, span._name, id(span._kind), tuple(step.attributes))
+        deciding = self._known_roots.get(shape)
+        is_known = deciding is not None and deciding <= step.attributes.items()
+        if not is_known and not self._ask_about_root(step, shape):
             return False
-        key, scope, store = span._context[:2], span._instrumentation_scope._name, span._attributes
-        reference = weakref.ref(span)
-        position = Position(reference, self._engine, None, NO_EXCEPTION, judged_size=0, own_row=AI, in_ai=True)
-        step = TrackedStep(
-            span, key[1], scope, store._dict, None, True, store.max_value_len,
-            key=key, live_span=reference, ai_position=position, handling=NO_EXCEPTION,
-            baggage=baggage_of(context), is_ours=inside_capture.get(),
-        )  # fmt: skip
-        grouping = self._grouping
-        try:
-            reader = grouping.registry.reader_for(step)
-            is_run = reader.is_run(step, ())
-        except Exception:
-            return False  # The general way counts a team's broken reader.
-        if not is_run or reader.ends_runs_early or grouping.registry.readers_leaving_runs_open(scope):
-            return False
+        step.live_span, step.baggage, step.is_ours = weakref.ref(span), baggage_of(context), inside_capture.get()
+        position = Position(step.live_span, self._engine, None, NO_EXCEPTION, judged_size=0, own_row=AI, in_ai=True)
         with self._lock:
             if len(self._steps) >= self._budget.limits.max_open_runs:
                 return False
-            step.group = Group(step, is_run=True, is_simple_run=True)
-            self._steps[key] = step
-            grouping.runs[step.group] = None
-        POSITIONS.add(span, key, position)
+            step.group = Group(step, is_run=True, is_simple_run=True, shared_position=position)
+            self._steps[step.key] = step
+            self._grouping.runs[step.group] = None
+        POSITIONS.add(span, step.key, position)
+        return True
+
+    def _ask_about_root(self, step: TrackedStep, shape: _Shape) -> bool:
+        """Return whether a span is a simple run. If it is, remember why, as asking takes 5 µs."""
+        if not self._tracker.has_started:
+            return False
+        registry, attributes = self._grouping.registry, Watched(step.attributes)
+        view = structs.replace(step, attributes=attributes)
+        try:
+            reader = registry.reader_for(view)
+            is_run = reader.is_run(view, ())
+        except Exception:
+            return False  # The general way counts a team's broken reader.
+        if not is_run or reader.ends_runs_early or registry.readers_leaving_runs_open(step.scope):
+            return False
+        # Nothing that may be content is kept.
+        is_safe = step.span.name in self._scopes[step.scope].safe_names and attributes.read.keys() <= registry.safe_keys
+        if is_safe and len(self._known_roots) < _MAX_KNOWN_ROOTS and len(step.attributes) <= MAX_CACHED_KEYS:
+            self._known_roots[shape] = attributes.read.items()
         return True
 
     def end(self, span: Any, max_attributes: int) -> bool:
-        """End the step of an AI span in a run, and edit the span in place, just as the guard edited an earlier one.
+        """End the step of an AI span, and edit the span in place, just as the guard edited an earlier one.
 
         The SDK makes a `ReadableSpan` for this call alone, so the tracker and the processors can share it.
         """
@@ -120,24 +135,25 @@ class FastPath:
         step = self._steps.get(key)
         if step is None or not step.is_ai or type(span) is not _READABLE_SPAN:
             return False
-        attributes = span._attributes._dict
-        if span._events._dq or span._links._dq or span._status._status_code is _ERROR or _handled_exception():
+        has_error = span._status._status_code is _ERROR or _handled_exception() is not None
+        if has_error or span._events._dq or span._links._dq:
             return False
+        attributes = span._attributes._dict
         precedent = self._precedent(step.scope, span._name, attributes)
         if precedent is None or span._attributes.dropped or len(attributes) >= max_attributes:
             return False
 
-        kept, size = attributes.copy(), 0
-        for removed in precedent.edit.attributes.removed:
+        edit, kept, size = precedent.edit, attributes.copy(), 0
+        for removed in edit.attributes.removed:
             value = kept.pop(removed)
             size += value.__sizeof__() if type(value) is str else memory_size(value)
-        if precedent.edit.marks_as_guarded:
+        if edit.marks_as_guarded:
             kept[GUARDED_KEY] = True
 
         budget = self._budget
         with self._lock:
             group, growth = step.group, size - step.span_bytes
-            if group is None or group.is_closed or not group.is_run:
+            if group is None or not (group.is_simple_run or self._takes_steps_of(group)):
                 return False
             if step.shed or budget.held + growth > budget.content_limit:
                 return False
@@ -146,13 +162,12 @@ class FastPath:
             group.holding[step] = None
             step.span, step.attributes, step.span_bytes = span, attributes, size
             step.reader, step.is_plain = precedent.reader, True
-            # That is all that `Grouping.end` would do.
-            is_done = group.is_simple_run and step is not group.root
-            if is_done:
+            if group.is_simple_run and step is not group.root:
+                # That is all that `Grouping.end` would do.
                 step.is_open, group.is_active = False, True
             else:
-                self._grouping.end(step, group)
-        if not is_done:
+                self._end_in_group(step, group)
+        if self._grouping.closed_runs:
             self._tracker.hand_over()
 
         # Last, as the general way needs the span as it was if anything above has raised.
@@ -161,3 +176,14 @@ class FastPath:
         POSITIONS.ended[hash(key)] = AI
         POSITIONS.open.pop(key, None)
         return True
+
+    def _end_in_group(self, step: TrackedStep, group: Group) -> None:
+        if group.is_simple_run and step.parent is None and not self._grouping.awaits_late_spans:
+            step.is_open = False
+            self._grouping.close(group)
+        else:
+            self._grouping.end(step, group)
+
+    def _takes_steps_of(self, group: Group) -> bool:
+        """Return whether the group is open, and its AI spans need not be counted for the warning of no runs."""
+        return not group.is_closed and bool(group.is_run or not self._tracker.counts_ai_spans)

@@ -215,6 +215,7 @@ class Grouping:
             group.end_detector = reader
         else:
             group.is_simple_run = not self.registry.readers_leaving_runs_open(group.root.scope)
+        group.shared_position = group.root.ai_position if group.is_simple_run else None
         self._others.pop(group, None)
         self.runs[group] = None
 
@@ -255,7 +256,7 @@ class Grouping:
         group.take(step)
 
     def _retire(self, group: Group) -> None:
-        group.is_closed, group.is_simple_run = True, False
+        group.is_closed, group.is_simple_run, group.shared_position = True, False, None
         self.runs.pop(group, None)
         self._others.pop(group, None)
 

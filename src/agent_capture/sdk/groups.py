@@ -16,7 +16,7 @@ from opentelemetry.trace import StatusCode
 from agent_capture.core.span import SpanKey
 from agent_capture.core.step import Step, frames_of
 from agent_capture.readers.base import Reader
-from agent_capture.sdk.positions import Position
+from agent_capture.sdk.positions import NO_EXCEPTION, Position
 from agent_capture.sdk.spans import attribute_dict
 
 
@@ -34,7 +34,7 @@ class TrackedStep(Step, eq=False):
     asked_reader: Reader | None = None
     """The one that was last asked whether it is a run. Unlike `reader`, it may change as the span grows."""
     is_open: bool = True
-    handling: int | None = None
+    handling: int | None = NO_EXCEPTION
     """The id of the exception that was already being handled at its start. None if the start was not seen."""
     baggage: Mapping[str, object] | None = None
     is_ours: bool = False
@@ -50,7 +50,7 @@ class TrackedStep(Step, eq=False):
         context, attributes = span._context, span._attributes
         scope = span._instrumentation_scope._name
         step = cls(span, context[1], scope, attributes._dict, None, is_ai, attributes.max_value_len)
-        step.key, step.live_span = context[:2], weakref.ref(span)
+        step.key, step.live_span, step.handling = context[:2], weakref.ref(span), None
         return step
 
     @property
@@ -106,6 +106,8 @@ class Group(msgspec.Struct, eq=False):
     """It has closed as a run of model and tool calls with no agent span."""
     is_simple_run: bool = False
     """It is an open run that only the end of its root can end."""
+    shared_position: Position | None = None
+    """The `ai_position` of a simple run's root. Its other AI spans share that, as they can show nothing more."""
     end_detector: Reader | None = None
     """Says when the run is over, where it may go on after its root has ended."""
     is_over: bool = False

@@ -261,7 +261,7 @@ class SpanGate:
         """Return an ended span with the guard's changes, and within the team's own limit on attributes."""
         guard, attributes, limit = self.engine.guard, span._attributes._dict, self._attribute_limit
         # Most spans have no event, link or error. Deciding those from their keys takes 3 µs, not 15.
-        if not (span._events._dq or span._links._dq or span._status._status_code is _ERROR or sys.exc_info()[1]):
+        if not (span._events._dq or span._links._dq or span._status._status_code is _ERROR or sys.exc_info()[0]):
             if row is AI:
                 precedent = guard.ai_spans.precedent(span._instrumentation_scope._name, span._name, attributes)
                 if precedent is not None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from operator import attrgetter
 from typing import Any, Protocol
 
 from opentelemetry.context import Context
@@ -30,7 +29,6 @@ from agent_capture.settings import Settings
 _LATE_SPAN_SECONDS = 0.5
 _MAX_HAND_OVER_SECONDS = 1.0
 _POLL_SECONDS = 0.001
-_START_TIME = attrgetter("span._start_time")
 
 
 class StepObserver(Protocol):
@@ -85,6 +83,11 @@ class Tracker:
     @property
     def has_steps(self) -> bool:
         return bool(self.grouping.steps)
+
+    @property
+    def counts_ai_spans(self) -> bool:
+        """Whether it may yet have to warn that there are AI spans and no run."""
+        return not self._no_runs.is_settled
 
     @property
     def open_runs(self) -> int:
@@ -350,10 +353,8 @@ class Tracker:
 
     def _take_run(self, group: Group) -> Run:
         """Take a closed group's steps out of the tracker."""
+        root: Any = group.root
         steps: list[Any] = group.steps()
-        root = steps.pop(0)
-        steps.sort(key=_START_TIME)
-        steps.insert(0, root)
         baggage, is_truncated, tracked = None, False, self.grouping.steps
         for step in steps:
             if step.is_open:
@@ -370,7 +371,9 @@ class Tracker:
         if group.end_detector is not None:
             end_time = max(step.span.end_time or 0 for step in steps)
         end_time = end_time or time.time_ns()
-        return Run(root, steps, end_time, baggage or {}, group.size, group.is_abandoned, is_truncated, group.is_bare)
+        run = Run(root, steps, end_time, baggage or {}, group.size, group.is_abandoned, is_truncated, group.is_bare)
+        run.is_sorted = False
+        return run
 
     def _tell(self, notify: Callable[[TrackedStep], None], step: TrackedStep) -> None:
         try:

@@ -9,6 +9,7 @@ def split_off_later_runs(run: Run, registry: Registry) -> list[Run]:
 
     An agent span that never ends stays the current span, so the runs that come after it look like its children.
     """
+    run.sort()
     root = run.root
     operation = root.span.name.partition(" ")[0]
     below, run.steps = run.steps[1:], [root]
