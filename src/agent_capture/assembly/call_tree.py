@@ -176,24 +176,26 @@ class CallTree:
             self.stopped[step] = ending
         if step.scope != self.run.root.scope:
             self._has_several_scopes = True
+        self.call_of[step] = self._call_for(reader, step)
 
+    def _call_for(self, reader: Reader, step: Step) -> Call:
+        """Return the call that a span is part of: the one around it, one that it traces again, or a new one."""
         kind = reader.kind(step)
         outer = self.call_of.get(step.parent, self.root)
+        if kind == "retriever":
+            self.retrievals.append((reader, step))
         if kind is None or kind in ("other", "retriever"):
-            self.call_of[step] = outer
-            if kind == "retriever":
-                self.retrievals.append((reader, step))
-            return
+            return outer
         if self._has_several_scopes or kind == outer.kind:
             known = self._traced_again(kind, outer, reader, step)
             if known is not None:
-                self.call_of[step] = known
-                return
+                return known
         if kind == "agent" and reader.quirks.flattens_agents and self._works_for_sibling(step, outer):
             kind = "aside"
         branch = outer if outer.kind in ("tool", "aside") else outer.branch
-        self.call_of[step] = call = Call(kind, reader, step, ((reader, step),), len(self.call_of), outer, branch)
+        call = Call(kind, reader, step, ((reader, step),), len(self.call_of), outer, branch)
         self._list(call)
+        return call
 
     def _list(self, call: Call) -> None:
         if call.kind == "model":

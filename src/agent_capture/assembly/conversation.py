@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from agent_capture.assembly.call_tree import Call, CallTree
 from agent_capture.assembly.metadata import agent_name, sub_agent_name
@@ -29,7 +31,7 @@ _DOCUMENT_WRAPPERS = words("document kwargs node")
 _DOCUMENT_TEXTS = words("content page_content pageContent text")
 
 
-class Context(NamedTuple):
+class Context(Struct, frozen=True):
     """What the first model call was given."""
 
     request: Any

@@ -27,7 +27,7 @@ class ToolCalls:
     def __init__(self, tree: CallTree) -> None:
         self._tree = tree
         self._messages = ToolMessages(tree)
-        traced = tree.tools if _are_in_start_order(tree.tools) else self._in_start_order(tree.tools)
+        traced = self._in_start_order(tree.tools)
         if tree.stopped:
             traced = list(self._without_replays(traced))
         self.calls: list[AnyCall] = [*traced, *self._messages.untraced_calls(), *self._provider_calls()]
@@ -100,13 +100,14 @@ class ToolCalls:
         return calls
 
     def _in_start_order(self, tools: list[Call]) -> list[Call]:
-        """Some spans are made only after their calls, with the true times."""
-        times = {tool: tool.step.span.start_time or 0 for tool in tools}
-        ordered = sorted(tools, key=times.__getitem__)
+        """Return calls in the order of their spans' times. Some spans are made only later, with the true times."""
+        times = list(map(_start_time, tools))
+        if times == sorted(set(times)):
+            return tools
         # JavaScript's clock ticks in milliseconds, so parallel calls often start together.
-        if len(set(times.values())) < len(tools):
-            ordered.sort(key=lambda tool: (times[tool], self._place_in_reply(tool)))
-        return ordered
+        if len(set(times)) < len(times):
+            return sorted(tools, key=lambda tool: (_start_time(tool), self._place_in_reply(tool)))
+        return sorted(tools, key=_start_time)
 
     def _place_in_reply(self, tool: Call) -> int:
         """Return how many calls the model asked for before this one in the same reply, or 0 if that is not known."""
@@ -220,17 +221,6 @@ def _was_offered(name: str, turn: Call) -> bool | None:
         return True
     is_whole = bool(definitions) and all(len(text) != length_limit for text, length_limit in definitions)
     return False if is_whole else None
-
-
-def _are_in_start_order(tools: list[Call]) -> bool:
-    """Return whether each call started later than the one before it."""
-    previous = -1
-    for tool in tools:
-        started = tool.step.span.start_time or 0
-        if started <= previous:
-            return False
-        previous = started
-    return True
 
 
 def _start_time(call: AnyCall) -> int:

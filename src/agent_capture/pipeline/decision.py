@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from agent_capture.core import fields
 from agent_capture.core.event import ToolActivity
@@ -40,7 +42,7 @@ class DroppedError(Exception):
         self.detail = detail
 
 
-class Decision(NamedTuple):
+class Decision(Struct, frozen=True):
     """A run's record, redacted and not yet cut to size."""
 
     record: CaptureRecord

@@ -10,7 +10,9 @@ import itertools
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from agent_capture.background import Lock
 from agent_capture.lifecycle import Wait
@@ -30,7 +32,7 @@ _LINGER_SECONDS = 0.02
 _EXPIRY_INTERVAL_SECONDS = 60.0
 
 
-class Route(NamedTuple):
+class Route(Struct, frozen=True):
     """Where one log record is to go, each time in the form that this destination gets.
 
     With neither deliveries nor a loss, it was handed to something whose exporter cannot be seen.
@@ -66,7 +68,7 @@ class Router:
         """Flush whatever was handed records that no client will send."""
 
 
-class _Outgoing(NamedTuple):
+class _Outgoing(Struct, frozen=True):
     pending: PendingLog
     settings: Settings
     stored: bool

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -47,7 +47,7 @@ _PART_OF_A_VALUE = re.compile(r"[^\s\",;，。]*[\sA-Z\d()+./-]*")
 _LONGEST_VALUE = 512
 
 
-class LogForm(NamedTuple):
+class LogForm(msgspec.Struct, frozen=True):
     """What a record's log record holds."""
 
     body: dict[str, Any]
