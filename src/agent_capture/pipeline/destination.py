@@ -24,7 +24,7 @@ from agent_capture.stores.local import LocalCaptureStore
 LOG_BYTES = 2048
 """What a log record holds in memory beyond its encoded size."""
 
-_LINGER_SECONDS = 0.5
+_LINGER_SECONDS = 0.4
 _FIRST_RETRY_SECONDS = 0.25
 _LONGEST_RETRY_SECONDS = 5.0
 _LONGEST_RETRY_AFTER_SECONDS = 3600.0
