@@ -1,15 +1,12 @@
 """Records pass the application's log processors, and are taken off before the SDK's queue."""
 
 import copy
-import itertools
 import threading
 import time
 from unittest import mock
 
 import pytest
 import requests
-from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
-from opentelemetry.sdk.resources import Resource
 
 from agent_capture import LocalCaptureStore
 from agent_capture.pipeline.batcher import Batcher
@@ -207,35 +204,21 @@ def test_a_store_does_not_stand_in_for_an_exporter_that_was_shut_down(whole_prov
     assert (emitted, sum(dropped.values())) == (0, 1)
 
 
-@pytest.mark.parametrize("is_on_class", [False, True])
-def test_a_filter_that_is_patched_onto_a_stock_processor_is_obeyed(is_on_class, monkeypatch):
+@pytest.mark.parametrize("place", ["processor", "multi-processor", "logger"])
+def test_a_filter_that_is_patched_in_anywhere_on_the_way_is_obeyed(place, monkeypatch):
     exporter, batch = in_memory()
     app = Application(batch)
     app.run()
     assert app.outcome() == (1, {}, 0)
+    owner, method = {
+        "processor": (batch, "on_emit"),
+        "multi-processor": (app.logger_provider._multi_log_record_processor, "on_emit"),
+        "logger": (type(app.logger_provider.get_logger("app")), "emit"),
+    }[place]
     with monkeypatch.context() as patching:
-        patching.setattr(type(batch) if is_on_class else batch, "on_emit", lambda *arguments: None)
+        patching.setattr(owner, method, lambda *arguments: None)
         app.run()
         assert (app.outcome(), len(exporter.get_finished_logs())) == ((1, {"filtered": 1}, 0), 1)
-
-
-def test_a_record_is_the_same_with_or_without_a_processor_in_its_way():
-    def sent(wrap):
-        with receiver() as backend:
-            provider = logs.LoggerProvider(Resource({"service.name": "logs"}), shutdown_on_exit=False)
-            app = Application(wrap(batching(backend)), logger_provider=provider)
-            ids = app.tracer_provider.id_generator
-            ids.generate_span_id = ids.generate_trace_id = itertools.count(1).__next__
-            with mock.patch("opentelemetry.sdk.trace.time_ns", return_value=1):
-                app.run()
-            assert app.outcome() == (1, {}, 0)
-        request = ExportLogsServiceRequest.FromString(backend.raw())
-        [log] = request.resource_logs[0].scope_logs[0].log_records
-        assert log.observed_time_unix_nano > log.time_unix_nano
-        log.ClearField("observed_time_unix_nano")
-        return request
-
-    assert sent(lambda batch: batch) == sent(lambda batch: Wrapper(batch, lambda record: record))
 
 
 def test_a_flush_with_nothing_to_do_wakes_no_thread():

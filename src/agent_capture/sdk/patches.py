@@ -55,10 +55,6 @@ class Patch:
         """Whether the replacement is in place. It is not if the target is not imported, or this version lacks it."""
         return self._owner is not None
 
-    def is_replacement(self, attribute: object) -> bool:
-        """Return whether this is what we have put in the original's place."""
-        return self.is_applied and attribute is self._replacement
-
     def apply(self, wrap: Wrap) -> None:
         """Replace the attribute now, or as soon as its module is imported. A second call does nothing."""
         self._wrap = wrap
@@ -76,7 +72,7 @@ class Patch:
         """Put the original back. Under somebody else's later patch ours has to stay, and must pass calls through."""
         self._wrap = None
         owner = self._owner
-        if owner is None or not self.is_replacement(vars(owner).get(self._name)):
+        if owner is None or vars(owner).get(self._name) is not self._replacement:
             return
         if self._own_original is _ABSENT:
             delattr(owner, self._name)

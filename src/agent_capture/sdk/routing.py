@@ -7,12 +7,9 @@ application's logs cannot crowd each other out, and we learn what became of each
 
 from __future__ import annotations
 
-import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
-
-from msgspec import structs
 
 from agent_capture import background, lifecycle
 from agent_capture.core.record import RECORD_SCOPE_NAME
@@ -96,9 +93,8 @@ class SdkRouter(Router):
             self.clients(None)
             self._sees_exporter = bool(_stock_processors(provider))
             self._searched_processors = processors
-        if all(map(_only_queues, processors)):
-            return self._skip_to_queues(logs_to_send, provider)
-        self._unflushed_provider = provider
+        if any(type(processor) not in _STOCK_PROCESSORS for processor in processors):
+            self._unflushed_provider = provider
         return [self._emit(emitter, log) for log in logs_to_send]
 
     def emit(self, log: LogData) -> None:
@@ -126,12 +122,6 @@ class SdkRouter(Router):
         if all(map(logs.is_shut_down, processors)):
             return _SHUT_DOWN
         return _FILTERED
-
-    def _skip_to_queues(self, logs_to_send: Sequence[LogData], provider: Any) -> list[Route]:
-        """Route records as an emit would, where no processor could change or filter them. It saves each 12 µs."""
-        clients, now = self.clients(None), time.time_ns()
-        emitted = (structs.replace(log, resource=provider.resource, observed_timestamp=now) for log in logs_to_send)
-        return [Route([(client, log) for client in clients]) for log in emitted]
 
     def _emit(self, emitter: logs.Emitter, log: LogData) -> Route:
         key = (log.trace_id, log.span_id, log.timestamp)
@@ -167,14 +157,6 @@ class SdkRouter(Router):
     def _after_fork(self) -> None:
         _in_flight.clear()
         self._unflushed_provider = None
-
-
-def _only_queues(processor: Any) -> bool:
-    """Whether this is a live processor of the SDK's own, and nobody has put code in front of our patch of it."""
-    if type(processor) not in _STOCK_PROCESSORS or logs.is_shut_down(processor):
-        return False
-    on_emit = getattr(processor.on_emit, "__func__", None)
-    return any(patch.is_replacement(on_emit) for patch in patches.LOG_PROCESSOR_EMITS[logs.EXPORT_MODULE])
 
 
 def _stock_processors(provider: Any) -> list[Any]:
