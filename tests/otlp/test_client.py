@@ -153,9 +153,11 @@ def test_the_environments_proxy_is_used_for_every_request(monkeypatch):
     assert ([each.path for each in proxy.requests], own.requests) == ([f"{own.endpoint}/v1/logs"] * 2, [])
 
 
-def test_credentials_in_netrc_are_sent(monkeypatch, tmp_path):
-    (tmp_path / "netrc").write_text("machine 127.0.0.1 login a password b")
+def test_credentials_in_netrc_are_sent_and_may_be_rotated(monkeypatch, tmp_path):
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     with receiver() as own:
-        connect(own.endpoint).export(HELLO)
-    assert own.requests[0].headers["authorization"] == "Basic YTpi"
+        client = connect(own.endpoint)
+        for password in "bc":
+            (tmp_path / "netrc").write_text(f"machine 127.0.0.1 login a password {password}")
+            client.export(HELLO)
+    assert [each.headers["authorization"] for each in own.requests] == ["Basic YTpi", "Basic YTpj"]

@@ -179,7 +179,8 @@ class HttpClient(Client):
         try:
             session = self._session = self._session or self._new_session()
             with instrumentation_suppressed():
-                response = session.post(self._url, data=body, **self._options | self._found_options)
+                options = self._options | self._found_options
+                response = session.post(self._url, data=body, auth=self._netrc_credentials(), **options)
         except ValueError as error:  # A URL or header that cannot be sent.
             return Reply(Outcome.REFUSED, type(error).__name__)
         except Exception as error:
@@ -194,20 +195,21 @@ class HttpClient(Client):
                     adapter.close()
 
     def _new_session(self) -> requests.Session:
-        """Copy the template, and read the environment's proxies and credentials now.
+        """Copy the template, and read the environment's proxies and certificates now.
 
-        requests would read them for each request, which is a third of its cost, and more with many variables.
+        requests would read them for each request, which is a quarter of its cost, and more with many variables.
         """
+        session = _with_own_connections(self._template)
+        found = session.merge_environment_settings(self._url, {}, None, self._options.get("verify"), None)
+        self._found_options = {"proxies": found["proxies"], "verify": found["verify"]}
+        session.trust_env = False
+        return session
+
+    def _netrc_credentials(self) -> tuple[str, str] | None:
+        """Return what requests would have found. They are read each time, as they may be rotated."""
         from requests.utils import get_netrc_auth
 
-        session = _with_own_connections(self._template)
-        if session.trust_env:
-            verify, cert = self._options.get("verify"), self._options.get("cert")
-            found = session.merge_environment_settings(self._url, {}, None, verify, cert)
-            self._found_options = {"proxies": found["proxies"], "verify": found["verify"]}
-            session.auth = session.auth or get_netrc_auth(self._url)
-            session.trust_env = False
-        return session
+        return get_netrc_auth(self._url) if self._template.trust_env and not self._template.auth else None
 
     def _forget_connections(self) -> None:
         self._session = None
