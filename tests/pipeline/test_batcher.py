@@ -58,11 +58,11 @@ def test_stop_returns_what_is_left_and_frees_its_bytes():
     assert (queue.stop(), queue.quota.held) == (["a"], 0)
 
 
-def test_it_stops_lingering_once_it_holds_half_of_its_quota():
+def test_it_stops_lingering_once_it_holds_a_quarter_of_its_quota():
     handled = threading.Event()
     queue = batcher(lambda batch: handled.set(), batch_bytes=100)
     queue.start()
-    queue.put("a", 49)
+    queue.put("a", 24)
     assert not handled.wait(0.05)
     queue.put("b", 1)
     assert handled.wait(20)

@@ -7,6 +7,7 @@ from unittest import mock
 import pytest
 
 from agent_capture import Limits, redactors
+from agent_capture.assembly.event import CONTENT_FIELDS, RunEvent
 from agent_capture.pipeline import worker
 from agent_capture.readers.vocabularies.genai import GenAIReader
 from tests.support import runs
@@ -87,3 +88,7 @@ def test_under_a_small_memory_limit_no_run_waits_for_others():
     ):
         runs.run(pipeline.tracer())
         assert seen.wait(20)
+
+
+def test_the_fields_that_are_read_together_exist():
+    assert set(CONTENT_FIELDS) <= vars(RunEvent).keys()

@@ -293,8 +293,8 @@ def read_together(events: Sequence[RunEvent], names: Iterable[str]) -> None:
 
     That keeps the CPU's caches warm, and takes a quarter less than doing all of them for one event after another.
     """
-    # Whichever field needs what could not be read meets the fault again, and falls back.
-    with suppress(Exception):
-        for name in names:
+    for name in names:
+        # Whatever needs a field that could not be read meets the fault again, and falls back.
+        with suppress(Exception):
             for event in events:
                 getattr(event, name)

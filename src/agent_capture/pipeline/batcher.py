@@ -86,12 +86,12 @@ class Batcher(Generic[Item]):
             return not self._queue and self._busy_since is None
 
     def set_sizes(self, batch_bytes: int, hurry_bytes: int | None = None) -> None:
-        """Set the size of a batch, and with how much in its quota the thread stops lingering.
+        """Set the size of a batch, and how much may be queued before the thread stops lingering.
 
-        By default that is a batch, or half of the quota. So call this when the quota's limit has changed too.
+        By default that is a batch, or a quarter of the quota. So call this when the quota's limit has changed too.
         """
         self.batch_bytes = batch_bytes
-        self._hurry_bytes = min(batch_bytes, self.quota.limit // 2) if hurry_bytes is None else hurry_bytes
+        self._hurry_bytes = min(batch_bytes, self.quota.limit // 4) if hurry_bytes is None else hurry_bytes
 
     def start(self) -> None:
         """Start the thread, in place of one that is stuck. Raises `RuntimeError` if no thread can be had."""
@@ -131,7 +131,8 @@ class Batcher(Generic[Item]):
             self._queued_bytes += size
             self._queue.append((item, size))
             length = len(self._queue)
-        if length >= _HURRY_ITEMS or quota.held >= self._hurry_bytes:
+        # What lingers here takes room from whatever else shares the quota, such as the open runs.
+        if length >= _HURRY_ITEMS or self._queued_bytes >= self._hurry_bytes or quota.held * 2 >= quota.limit:
             self.hurry()
         elif length == 1:
             self._work.set()

@@ -33,8 +33,8 @@ from agent_capture.readers.registry import Registry, follow_registrations, regis
 from agent_capture.settings import Settings
 
 _LINGER_SECONDS = 0.4
-# Runs that wait take room from open runs. So they wait only while half of the memory, and at least this, is free.
-_MIN_FREE_BYTES = 32 << 20
+# Runs that wait take room from open runs. So they take at most a quarter of the limit, and leave at least this.
+_MIN_FREE_BYTES = 48 << 20
 _BATCH_RUNS = 16
 # Dense JSON takes ten times its size once parsed. With this, a batch stays within half of the memory limit.
 _BATCHES_PER_LIMIT = 20
@@ -112,7 +112,7 @@ class Worker:
     def prepare(self, settings: Settings) -> None:
         """Follow new settings. Event loops start now, as Python 3.12 starts no thread at exit, when they are needed."""
         limit = self._budget.limit
-        self.batcher.set_sizes(limit // _BATCHES_PER_LIMIT, hurry_bytes=limit - max(limit // 2, _MIN_FREE_BYTES))
+        self.batcher.set_sizes(limit // _BATCHES_PER_LIMIT, hurry_bytes=min(limit // 4, limit - _MIN_FREE_BYTES))
         # A store is there to outlive the process, which may be killed at any moment.
         self.batcher.linger = _LINGER_SECONDS if settings.store is None else 0
         if settings.store is not None and self._store is None:
@@ -183,12 +183,14 @@ class Worker:
             step.attributes, step.logs = {}, ()
 
     def _handle(self, jobs: list[_Job]) -> None:
-        settings = jobs[0].settings
-        read_together([job.read() for job in jobs if job.settings is settings], _fields_sure_to_be_read(settings))
+        is_green = background.is_green()
+        # A green thread must give the application a turn after each run.
+        if not is_green:
+            settings = jobs[0].settings
+            read_together([job.read() for job in jobs if job.settings is settings], _fields_sure_to_be_read(settings))
         # Nothing else may refer to them, as a thread that hangs would keep their content for ever.
         self._rest_of_batch = rest = deque(jobs)
         jobs.clear()
-        is_green = background.is_green()
         while rest and self.batcher.is_running:
             self._handle_one(rest.popleft())
             if is_green:
@@ -207,6 +209,7 @@ class Worker:
         self._run_in_hand = None
 
     def _on_error(self, error: BaseException, jobs: list[_Job]) -> None:
+        """Count a fault outside any one run. There are `jobs` only if it came before the first was begun."""
         if isinstance(error, GivenUp):
             return
         for _ in jobs:
