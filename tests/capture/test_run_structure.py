@@ -244,3 +244,22 @@ def test_a_run_that_says_so_late_is_recorded_although_a_model_call_is_still_open
         root.set_attributes({"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "shop"})
     assert [record.agent_name for record in pipeline.records()] == ["shop"]
     assert (pipeline.stats().problems, pipeline.stats().held_bytes) == ({}, 0)
+
+
+def test_a_root_without_baggage_has_that_of_the_earliest_span_below_it():
+    def chat_with_baggage(key, value):
+        token = context.attach(baggage.set_baggage(key, value))
+        with runs.chat(tracer):
+            pass
+        context.detach(token)
+
+    users = []
+    with Pipeline(rule=lambda event: users.append(event.user_id)) as pipeline:
+        tracer = pipeline.tracer()
+        with tracer.start_as_current_span("work") as says_its_kind_late:
+            with runs.tool(tracer):
+                chat_with_baggage("user.id", "ada")
+            chat_with_baggage("cache", "off")
+            says_its_kind_late.set_attributes(runs.agent_attributes())
+        pipeline.flush()
+    assert users == ["ada"]

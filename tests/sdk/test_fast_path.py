@@ -6,7 +6,6 @@ from unittest import mock
 import pytest
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import SpanProcessor
-from opentelemetry.trace import SpanKind
 
 import agent_capture
 from agent_capture.readers import registry
@@ -162,25 +161,27 @@ def test_a_span_that_was_counted_while_it_was_open_takes_it_and_is_counted_once(
     assert pipeline.processor.stats.held_bytes == 0
 
 
-def test_a_span_that_differs_from_a_known_root_only_in_a_value_or_its_kind_is_asked_about(request):
-    class ServersOnly(Reader):
+def test_a_span_that_differs_from_a_known_root_only_in_a_value_is_asked_about():
+    with Pipeline() as pipeline:
+        for operation in ["invoke_agent"] * 4 + ["embeddings"] * 4:
+            pipeline.tracer().start_span("work", attributes=AGENT | {"gen_ai.operation.name": operation}).end()
+        assert len(pipeline.records()) == 4
+
+
+def test_a_teams_reader_is_asked_about_every_root(request):
+    class BySpan(Reader):
         scopes = ("app",)
-        kind_key = "gen_ai.operation.name"
-        kinds = {"invoke_agent": "agent"}  # noqa: RUF012
 
         def kind(self, step):
-            return super().kind(step) if step.span.kind is SpanKind.SERVER else "other"
+            return "agent" if step.span.attributes["gen_ai.operation.name"] == "invoke_agent" else "other"
 
     before = registry.registered()
     request.addfinalizer(lambda: registry.use_registry(before))
-    agent_capture.register_reader(ServersOnly())
+    agent_capture.register_reader(BySpan())
     with Pipeline() as pipeline:
-        for _ in range(3):
-            pipeline.tracer().start_span("work", kind=SpanKind.SERVER, attributes=AGENT).end()
-        pipeline.tracer().start_span("work", kind=SpanKind.CLIENT, attributes=AGENT).end()
-        other = AGENT | {"gen_ai.operation.name": "create_agent"}
-        pipeline.tracer().start_span("work", kind=SpanKind.SERVER, attributes=other).end()
-        assert len(pipeline.records()) == 3
+        for operation in ["invoke_agent"] * 4 + ["embeddings"] * 4:
+            pipeline.tracer().start_span("work", attributes=AGENT | {"gen_ai.operation.name": operation}).end()
+        assert len(pipeline.records()) == 4
 
 
 def test_an_exception_that_is_false_is_still_an_error():

@@ -91,6 +91,7 @@ class CallTree:
 
     def __init__(self, run: Run, registry: Registry, decode: Decoder) -> None:
         self.run = run
+        self.steps = run.in_start_order()
         self.registry = registry
         self.decode = decode
         reader = registry.reader_for(run.root)
@@ -114,8 +115,7 @@ class CallTree:
         self._first_request: tuple[Any, int] | None = None
         """The input of the first turn once it is parsed, and how many of its payloads were cut."""
         self._has_several_scopes = False
-        run.sort()
-        for step in run.steps[1:]:
+        for step in self.steps[1:]:
             self._add(step)
         # A lone model call is a run's root, and so is an agent's span onto which a client writes its call.
         if not self.turns and "model" in (kind, Reader.kind(reader, run.root)):

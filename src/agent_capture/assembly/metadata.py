@@ -50,7 +50,7 @@ def _find_agent_name(tree: CallTree) -> str:
         name = agent.reader.agent_name(agent.step)
         if name:
             return name
-    for step in tree.run.steps:
+    for step in tree.steps:
         name = tree.registry.reader_for(step).agent_name(step)
         if name and tree.call_of[step].branch is None:
             return name
@@ -142,10 +142,10 @@ def labels(tree: CallTree, keys: Iterable[str]) -> dict[str, Any]:
 def _places(tree: CallTree) -> Iterator[Mapping[str, Any]]:
     """Yield where ids and labels may be. A sub-agent comes last, as it may have a session of its own."""
     run = tree.run
-    yield from _places_on(tree, (step for step in run.steps if tree.call_of[step].branch is None))
+    yield from _places_on(tree, (step for step in tree.steps if tree.call_of[step].branch is None))
     yield run.baggage
     yield from (step.attributes for step in run.root.ancestors())
-    yield from _places_on(tree, (step for step in run.steps if tree.call_of[step].branch is not None))
+    yield from _places_on(tree, (step for step in tree.steps if tree.call_of[step].branch is not None))
 
 
 def _places_on(tree: CallTree, steps: Iterable[Step]) -> Iterator[Mapping[str, Any]]:

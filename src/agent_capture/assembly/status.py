@@ -77,7 +77,7 @@ def failed_spans(tree: CallTree) -> Iterator[ReadStep]:
         yield root
     last = tree.last_turn or tree.agents[-1]
     enclosing = set(last.step.ancestors())
-    for position, step in enumerate(tree.run.steps):
+    for position, step in enumerate(tree.steps):
         if tree.stopped.get(step) == "failed" and (position >= last.position or step in enclosing):
             yield tree.registry.reader_for(step), step
     if is_root_last:

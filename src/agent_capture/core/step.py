@@ -79,7 +79,7 @@ class Run(Struct, eq=False):
     root: Step
     """The outermost agent or workflow span. Its `parent` chain leads to the spans that enclose the run."""
     steps: list[Step]
-    """The root and all below it, in start order once `sort` has been called. Some may never have ended."""
+    """The root and all below it, each after its parent. Some may never have ended."""
     end_time: int
     """In nanoseconds since the epoch."""
     baggage: Mapping[str, object]
@@ -91,12 +91,13 @@ class Run(Struct, eq=False):
     bare: bool = False
     """It has no agent span. Its root is the ordinary span around its model and tool calls, or a lone model call."""
     is_sorted: bool = True
+    """`steps` is in start order. Sorting is left to whoever reads them, which for most runs is nobody."""
 
-    def sort(self) -> None:
-        """Put the steps in start order. That is left to whoever reads them, which for most runs is nobody."""
-        if not self.is_sorted:
-            self.steps[1:] = sorted(self.steps[1:], key=_START_TIME)
-            self.is_sorted = True
+    def in_start_order(self) -> list[Step]:
+        """Return the root, and then the other steps as they started."""
+        if self.is_sorted:
+            return self.steps
+        return [self.root, *sorted(self.steps[1:], key=_START_TIME)]
 
     def __repr__(self) -> str:
         return f"<Run of {len(self.steps)} steps>"

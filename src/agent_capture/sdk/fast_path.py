@@ -22,6 +22,7 @@ from agent_capture.core.json_values import memory_size
 from agent_capture.guard.ai_spans import Watched
 from agent_capture.guard.keys import AI, GUARDED_KEY, MAX_CACHED_KEYS
 from agent_capture.readers.quirks import OPERATION_KEY
+from agent_capture.readers.registry import BUILT_IN_READERS
 from agent_capture.sdk.grouping import MIN_STEPS
 from agent_capture.sdk.groups import Group, TrackedStep
 from agent_capture.sdk.positions import NO_EXCEPTION, POSITIONS, Position
@@ -120,9 +121,10 @@ class FastPath:
             return False  # The general way counts a team's broken reader.
         if not is_run or reader.ends_runs_early or registry.readers_leaving_runs_open(step.scope):
             return False
-        # Nothing that may be content is kept.
-        is_safe = step.span.name in self._scopes[step.scope].safe_names and attributes.read.keys() <= registry.safe_keys
-        if is_safe and len(self._known_roots) < _MAX_KNOWN_ROOTS and len(step.attributes) <= MAX_CACHED_KEYS:
+        # A team's reader may have looked at anything. And nothing that may be content is kept.
+        is_settled = reader in BUILT_IN_READERS and attributes.read.keys() <= registry.safe_keys
+        is_small = len(self._known_roots) < _MAX_KNOWN_ROOTS and len(step.attributes) <= MAX_CACHED_KEYS
+        if is_settled and is_small and step.span.name in self._scopes[step.scope].safe_names:
             self._known_roots[shape] = attributes.read.items()
         return True
 

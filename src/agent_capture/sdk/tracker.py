@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, Protocol
 
 from opentelemetry.context import Context
@@ -29,6 +30,7 @@ from agent_capture.settings import Settings
 _LATE_SPAN_SECONDS = 0.5
 _MAX_HAND_OVER_SECONDS = 1.0
 _POLL_SECONDS = 0.001
+_BAGGAGE = attrgetter("baggage")
 
 
 class StepObserver(Protocol):
@@ -355,7 +357,7 @@ class Tracker:
         """Take a closed group's steps out of the tracker."""
         root: Any = group.root
         steps: list[Any] = group.steps()
-        baggage, is_truncated, tracked = None, False, self.grouping.steps
+        has_baggage, is_truncated, tracked = False, False, self.grouping.steps
         for step in steps:
             if step.is_open:
                 self._charge_open(step)
@@ -363,7 +365,8 @@ class Tracker:
                 step.attributes = dict(step.attributes)
             if step.shed or step.is_incomplete:
                 is_truncated = True
-            baggage = baggage or step.baggage
+            if step.baggage:
+                has_baggage = True
             tracked.pop(step.key, None)
             step.group = None
             step.children.clear()
@@ -371,8 +374,10 @@ class Tracker:
         if group.end_detector is not None:
             end_time = max(step.span.end_time or 0 for step in steps)
         end_time = end_time or time.time_ns()
-        run = Run(root, steps, end_time, baggage or {}, group.size, group.is_abandoned, is_truncated, group.is_bare)
+        run = Run(root, steps, end_time, {}, group.size, group.is_abandoned, is_truncated, group.is_bare)
         run.is_sorted = False
+        if has_baggage:
+            run.baggage = next(filter(None, map(_BAGGAGE, run.in_start_order())))
         return run
 
     def _tell(self, notify: Callable[[TrackedStep], None], step: TrackedStep) -> None:

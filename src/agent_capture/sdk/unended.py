@@ -9,10 +9,9 @@ def split_off_later_runs(run: Run, registry: Registry) -> list[Run]:
 
     An agent span that never ends stays the current span, so the runs that come after it look like its children.
     """
-    run.sort()
     root = run.root
     operation = root.span.name.partition(" ")[0]
-    below, run.steps = run.steps[1:], [root]
+    below, run.steps = run.in_start_order()[1:], [root]
     runs = {root: run}
     for step in below:
         is_like_root = step.scope == root.scope and step.span.name.partition(" ")[0] == operation
