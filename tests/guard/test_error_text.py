@@ -10,9 +10,13 @@ import traceback
 from contextlib import nullcontext, suppress
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
-from opentelemetry.trace import SpanKind, StatusCode
+from opentelemetry.trace import SpanKind, StatusCode, use_span
 
+from agent_capture.guard import quotes, run_errors
+from agent_capture.guard.overflow import Overflow
 from tests.support import runs
 from tests.support.pipeline import Pipeline
 from tests.support.runs import SECRET
@@ -502,3 +506,52 @@ def test_the_providers_own_words_are_cut_while_their_exception_is_being_handled(
     except ProviderError:
         log.error("%s: %s", body["type"], body["message"])
     assert pipeline.logs()[0].body == "invalid_request_error: <error text omitted>"
+
+
+@pytest.mark.parametrize(
+    ("message", "in_one_trace"),
+    [("Zq{:04}", True), ("Zq{:04}", False), ("no customer 'Zq{:04}' is known, Zoë", False)],
+    ids=["short ones in one trace", "short ones in many traces", "long ones"],
+)
+def test_no_error_is_forgotten_because_there_are_many(pipeline, log, monkeypatch, message, in_one_trace):
+    monkeypatch.setattr(run_errors, "_MAX_REMEMBERED", 8)
+    monkeypatch.setattr(run_errors, "_MAX_SPELLINGS_PER_TRACE", 8)
+    monkeypatch.setattr(quotes, "_STARTS_PER_GENERATION", 8)
+    tracer, failures = pipeline.tracer(), []
+    with tracer.start_as_current_span("batch") if in_one_trace else nullcontext():
+        for number in range(60):
+            with tracer.start_as_current_span("item") as item:
+                runs.run(tracer, error=LookupError(message.format(number)))
+            failures.append((item, message.format(number)))
+    for item, text in failures:
+        with use_span(item):
+            log.error(f"item failed: {text}")
+            log.info(f"next comes {message.format(9999)}")
+    bodies = [record.body for record in pipeline.logs()]
+    assert bodies == ["item failed: <error text omitted>", f"next comes {message.format(9999)}"] * 60
+
+
+@given(st.lists(st.text(min_size=1, max_size=30), min_size=1, max_size=5), st.text(max_size=20), st.integers(0, 2))
+def test_the_overflow_finds_whatever_it_was_given(spellings, before, trace_id):
+    overflow = Overflow(seconds=600)
+    overflow.add(spellings, trace_id)
+    for spelling in spellings:
+        assert (len(before), spelling) in overflow.find(f"{before}{spelling}.", trace_id, 4096)
+        assert not list(overflow.find(spelling, trace_id + 1, 4096))
+
+
+@pytest.mark.parametrize(
+    ("scope", "line", "kept"),
+    [
+        ("httpx", 'GET https://a:b@crm.test:8/Ada?q=Ada "HTTP/1.1 200"', 'GET https://crm.test:8 "HTTP/1.1 200"'),
+        ("urllib3.pool", 'http://crm.test "GET /Ada?q=1 HTTP/1.1" 200', 'http://crm.test "GET / HTTP/1.1" 200'),
+        ("urllib3.connectionpool", "Retrying after 'reset': /Ada", "Retrying after 'reset': /"),
+    ],
+)
+def test_an_http_clients_log_line_loses_its_paths_in_a_run_alone(pipeline, scope, line, kept):
+    pipeline.logger(scope).emit(body=line)
+    with runs.agent(pipeline.tracer()), runs.tool(pipeline.tracer()):
+        for body in (line, kept):
+            pipeline.logger(scope).emit(body=body)
+        pipeline.logger("shop").emit(body=line)
+    assert [record.body for record in pipeline.logs()] == [line, kept, kept, line]

@@ -7,18 +7,21 @@ import os
 import re
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from http import HTTPStatus
 from typing import NamedTuple
 
+from agent_capture.guard.overflow import ANY_TRACE, Overflow
+
 MIN_TELLING_LENGTH = 12
 """A shorter message, such as `'id'`, turns up by chance."""
+SEARCHED_LENGTH = 4096
+REMEMBERED_SECONDS = 600.0
 
 _START_LENGTH = 40
 # A quote that was shortened counts from this length, if nothing but an ellipsis follows.
 _SHORTENED_LENGTH = 20
-_SEARCHED_LENGTH = 4096
 _MAX_INNER_PARTS = 16
-_REMEMBERED_SECONDS = 600.0
 _STARTS_PER_GENERATION = 8192
 # Wherever a start stands in a text, its first 12 characters cover one of the text's consecutive pieces of this length.
 _PIECE_LENGTH = MIN_TELLING_LENGTH // 2
@@ -62,7 +65,7 @@ class Quotable(NamedTuple):
 
 def quotable(message: str) -> Quotable:
     """Return what to look for. It is nothing for a message that says nothing of its own."""
-    return _quotable(message[:_SEARCHED_LENGTH])
+    return _quotable(message[:SEARCHED_LENGTH])
 
 
 # Each span that an error passes through reports it three times, and reading it takes about 100 µs.
@@ -135,13 +138,18 @@ def _in_json(text: str) -> set[str]:
 
 
 def position_of(spelling: str, text: str) -> int | None:
-    """Return where `text` shows `spelling`. A short one inside a longer word, as `id` is in `video`, is no quote."""
+    """Return where `text` first quotes `spelling`."""
     position = text.find(spelling)
-    while position >= 0 and len(spelling) < MIN_TELLING_LENGTH:
-        if not (is_inside_word(text, position) or is_inside_word(text, position + len(spelling))):
-            break
+    while position >= 0 and not is_quote_at(text, position, spelling):
         position = text.find(spelling, position + 1)
     return position if position >= 0 else None
+
+
+def is_quote_at(text: str, position: int, spelling: str) -> bool:
+    """Return whether a spelling there is a quote. A short one inside a word, as `id` in `video`, is none."""
+    if len(spelling) >= MIN_TELLING_LENGTH:
+        return True
+    return not (is_inside_word(text, position) or is_inside_word(text, position + len(spelling)))
 
 
 def is_inside_word(text: str, position: int) -> bool:
@@ -193,9 +201,11 @@ class _Generation:
 
 
 class RecentStarts:
-    """The starts of the last ten minutes' messages, or of the last 8,192 at least. It needs no lock."""
+    """The starts of the last ten minutes' messages. All but the latest thousands go to `overflow`. It needs no lock."""
 
-    def __init__(self) -> None:
+    def __init__(self, overflow: Overflow) -> None:
+        self._overflow = overflow
+        self._unsaved: list[tuple[str, float]] = []
         self._generations = [_Generation()]
         self.expiry = 0.0
         """When the latest is forgotten, by `time.monotonic`."""
@@ -203,17 +213,28 @@ class RecentStarts:
     def add(self, start: str) -> None:
         """Remember one spelling of a message's start. It has at least `MIN_TELLING_LENGTH` characters."""
         newest = self._generations[0]
-        expiry = time.monotonic() + _REMEMBERED_SECONDS
+        expiry = time.monotonic() + REMEMBERED_SECONDS
         if newest.expiries.get(start, 0) > expiry - 1:
             return
         if len(newest.expiries) >= _STARTS_PER_GENERATION:
             self._generations = [_Generation(), newest]
+            self._unsaved += newest.expiries.copy().items()
+        self._save_older_starts()
         self.expiry = expiry
         self._generations[0].add(start, self.expiry)
 
     def find(self, text: str) -> Iterator[tuple[int, str]]:
         """Yield each start that begins in the first 4 KiB of `text`, with its position."""
-        pieces = _PIECES.findall(text, 0, _SEARCHED_LENGTH + MIN_TELLING_LENGTH)
+        pieces = _PIECES.findall(text, 0, SEARCHED_LENGTH + MIN_TELLING_LENGTH)
         for generation in self._generations:
             if not generation.pieces.isdisjoint(pieces):
                 yield from generation.find(text, pieces)
+        yield from self._overflow.find(text, ANY_TRACE, SEARCHED_LENGTH)
+
+    def _save_older_starts(self) -> None:
+        """Copy two starts of the older generation, so that all are saved before it goes. All at once takes 100 ms."""
+        with suppress(IndexError):
+            for _ in range(2):
+                start, expiry = self._unsaved.pop()
+                if expiry > time.monotonic():
+                    self._overflow.add([start], ANY_TRACE)

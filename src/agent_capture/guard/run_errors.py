@@ -11,10 +11,11 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from agent_capture.core.step import Step
 from agent_capture.guard import quotes, values
+from agent_capture.guard.overflow import ANY_TRACE, Overflow
 from agent_capture.guard.values import OMITTED
 from agent_capture.readers.vocabularies import standard
 
@@ -35,18 +36,31 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 
+class _TraceErrors(NamedTuple):
+    """The spellings that count in one trace alone."""
+
+    spellings: frozenset[str] = frozenset()
+    expiry: float = 0.0
+    """Until then they are kept, in the overflow if need be."""
+
+
+_NO_ERRORS = _TraceErrors()
+
+
 class RunErrors:
     """What is known of recent runs' errors. One serves a whole process, from any thread, and needs no lock."""
 
     def __init__(self) -> None:
-        self._starts = quotes.RecentStarts()
-        self._by_trace: OrderedDict[int, frozenset[str]] = OrderedDict()
+        self._overflow = Overflow(quotes.REMEMBERED_SECONDS)
+        self._starts = quotes.RecentStarts(self._overflow)
+        self._by_trace: OrderedDict[int, _TraceErrors] = OrderedDict()
         self._read_by_mark: OrderedDict[int, tuple[float, set[str]]] = OrderedDict()
         self._signatures: OrderedDict[int, None] = OrderedDict()
 
     def may_show_in(self, trace_id: int) -> bool:
         """Return whether any text of this trace could quote a known error."""
-        return trace_id in self._by_trace or time.monotonic() < self._starts.expiry
+        now = time.monotonic()
+        return trace_id in self._by_trace or now < self._starts.expiry or now < self._overflow.expiry
 
     def note_messages(self, messages: Iterable[str], trace_id: int) -> None:
         """Remember the messages of a run's error."""
@@ -56,8 +70,7 @@ class RunErrors:
             for spelling in quotable.anywhere:
                 self._starts.add(spelling)
         if nearby and trace_id:
-            earlier = islice(self._by_trace.get(trace_id, ()), _MAX_SPELLINGS_PER_TRACE)
-            _remember(self._by_trace, trace_id, frozenset((*nearby, *earlier)))
+            self._note_in_trace(nearby, trace_id)
 
     def note_exception(self, exception: BaseException, trace_id: int, outside: int = 0) -> None:
         """Mark an exception as a run's, with its causes and members.
@@ -84,7 +97,7 @@ class RunErrors:
 
     def search(self, trace_id: int, messages: Sequence[str], exceptions: Sequence[BaseException]) -> QuoteSearch:
         """Prepare to search one span or log record, given its exceptions and the messages that it is to lose."""
-        nearby = _all_spellings(messages).union(self._by_trace.get(trace_id, ()))
+        nearby = _all_spellings(messages).union(self._by_trace.get(trace_id, _NO_ERRORS).spellings)
         others = []
         for exception in chain.from_iterable(map(_relatives, exceptions)):
             read = self._read_by_mark.get(vars(exception).get(_MARK, 0))
@@ -92,7 +105,26 @@ class RunErrors:
                 others.append(exception)
             else:
                 nearby |= read[1]
-        return QuoteSearch(self._starts, nearby, lambda: self._independent_spellings(others))
+        overflown = functools.partial(self._overflown_quotes, trace_id)
+        return QuoteSearch(self._starts, nearby, overflown, lambda: self._independent_spellings(others))
+
+    def _note_in_trace(self, spellings: set[str], trace_id: int) -> None:
+        now = time.monotonic()
+        earlier = self._by_trace.get(trace_id, _NO_ERRORS).spellings
+        if len(earlier) >= _MAX_SPELLINGS_PER_TRACE:
+            self._overflow.add(earlier, trace_id)
+            earlier = frozenset()
+        errors = _TraceErrors(earlier | spellings, now + quotes.REMEMBERED_SECONDS)
+        forgotten = _remember(self._by_trace, trace_id, errors)
+        if forgotten is not None and forgotten[1].expiry > now:
+            self._overflow.add(forgotten[1].spellings, forgotten[0])
+
+    def _overflown_quotes(self, trace_id: int, text: str) -> Iterator[tuple[int, str]]:
+        if trace_id == ANY_TRACE:
+            return
+        for position, spelling in self._overflow.find(text, trace_id, quotes.SEARCHED_LENGTH):
+            if quotes.is_quote_at(text, position, spelling):
+                yield position, spelling
 
     def _mark(self, exception: BaseException, trace_id: int) -> None:
         # The number is random because a mark survives pickling into another process.
@@ -118,11 +150,18 @@ class RunErrors:
 class QuoteSearch:
     """Finds runs' errors in the texts of one span or log record."""
 
-    def __init__(self, recent: quotes.RecentStarts, nearby: set[str], independent: Callable[[], set[str]]) -> None:
+    def __init__(
+        self,
+        recent: quotes.RecentStarts,
+        nearby: set[str],
+        overflown: Callable[[str], Iterator[tuple[int, str]]],
+        independent: Callable[[], set[str]],
+    ) -> None:
         self.cuts_stacks = False
         """Whether any stack trace counts as a quote. Its frames stay."""
         self._recent = recent
         self._nearby = nearby
+        self._find_overflown = overflown
         self._find_independent = independent
 
     def position_in(self, text: str) -> int | None:
@@ -169,6 +208,7 @@ class QuoteSearch:
             position = quotes.position_of(spelling, text)
             if position is not None:
                 yield position, spelling
+        yield from self._find_overflown(text)
         if time.monotonic() >= self._recent.expiry:
             return
         yield from self._recent.find(text)
@@ -280,8 +320,9 @@ def _modules_behind(exception: BaseException) -> set[str]:
     return {module for module in modules if isinstance(module, str)}
 
 
-def _remember(recent: OrderedDict[K, V], key: K, value: V) -> None:
-    recent.pop(key, None)
+def _remember(recent: OrderedDict[K, V], key: K, value: V) -> tuple[K, V] | None:
+    """Make this the newest entry. Returns the oldest, if that had to go."""
     recent[key] = value
-    if len(recent) > _MAX_REMEMBERED:
-        recent.popitem(last=False)
+    with suppress(KeyError):  # Another thread has just let go of it.
+        recent.move_to_end(key)
+    return recent.popitem(last=False) if len(recent) > _MAX_REMEMBERED else None

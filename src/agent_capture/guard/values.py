@@ -26,6 +26,7 @@ _QUOTING_IDENTIFIERS = words(
 _SQL_SYSTEMS = frozenset((*_QUOTING_IDENTIFIERS, *words("mysql mariadb sqlite other_sql spanner gcp.spanner hive")))
 
 # `re` compiles these patterns when they are first needed, which keeps them out of the start-up time.
+_URL_OR_PATH = r"\b[a-z]{2,5}://\S+|(?<![^\s\"'(=])/\S*"
 _SQL_VERB = (
     r"(?i)[\s(]*(select|insert|update|delete|merge|replace|with|create|alter|drop|truncate|begin|start|commit"
     r"|rollback|savepoint|release|call|exec|execute|explain|pragma|set|show)\b"
@@ -78,6 +79,11 @@ def url_origin(url: str) -> str | None:
         return None
     host = parts.netloc.rpartition("@")[2]
     return f"{parts.scheme}://{host}" if re.fullmatch(r"[\w.:\[\]-]+", host) else None
+
+
+def without_paths(line: str) -> str:
+    """Return an HTTP client's log line with the origins of its URLs alone, and `/` for each path."""
+    return re.sub(_URL_OR_PATH, lambda match: url_origin(match[0]) or "/", line)
 
 
 def sql_verb(text: str) -> str:

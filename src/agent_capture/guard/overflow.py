@@ -1,0 +1,106 @@
+"""Where errors' spellings go when there are too many to keep: a Bloom filter, which never misses one that it was given.
+
+Its size is fixed. As it fills it begins to find spellings that it was not given, so the guard then cuts too much.
+"""
+
+import time
+from collections.abc import Iterable, Iterator
+
+ANY_TRACE = 0
+"""In place of a trace id, for a spelling that counts everywhere."""
+
+# With 800,000 keys in it, about one look-up in 10,000 is a false hit.
+_BITS = 1 << 25
+_PROBES = range(4)
+# A long spelling is found by its head, which covers one of the text's consecutive pieces wherever it stands.
+_PIECE_LENGTH = 6
+_HEAD_LENGTH = 2 * _PIECE_LENGTH
+
+_Key = tuple[int, str, object]
+"""A trace id, what kind of thing is remembered of it, and that thing."""
+
+
+class Overflow:
+    """Holds spellings for `seconds` at least. It takes no memory until it is given one, and needs no lock."""
+
+    def __init__(self, seconds: float) -> None:
+        self.expiry = 0.0
+        """When the latest may be forgotten, by `time.monotonic`."""
+        self._seconds = seconds
+        self._filters: list[bytearray] = []
+        self._newest_until = 0.0
+        self._lengths: set[int] = set()
+
+    def add(self, spellings: Iterable[str], trace_id: int) -> None:
+        """Remember spellings that count in this trace."""
+        keys: set[_Key] = set()
+        for spelling in spellings:
+            self._lengths.add(len(spelling))
+            keys.update(_keys_of(spelling, trace_id))
+        if not keys:
+            return
+        bits = self._newest_filter()
+        for key in keys:
+            step, first = divmod(hash(key), _BITS)
+            for probe in _PROBES:
+                place = (first + probe * step) % _BITS
+                bits[place >> 3] |= 1 << (place & 7)
+
+    def find(self, text: str, trace_id: int, searched: int) -> Iterator[tuple[int, str]]:
+        """Yield this trace's spellings that begin in the first `searched` characters, each with its position."""
+        if time.monotonic() >= self.expiry or not self._has((trace_id, "trace", None)):
+            return
+        searched = min(searched, len(text))
+        lengths = sorted(self._lengths)
+        short = [length for length in lengths if length < _HEAD_LENGTH and self._has((trace_id, "length", length))]
+        if short:
+            for position in range(searched):
+                yield from self._spellings_at(text, position, short, trace_id)
+        for position in self._heads_in(text, searched, trace_id):
+            yield from self._spellings_at(text, position, lengths, trace_id)
+
+    def _heads_in(self, text: str, searched: int, trace_id: int) -> Iterator[int]:
+        for start in range(0, searched + _PIECE_LENGTH, _PIECE_LENGTH):
+            if not self._has((trace_id, "piece", text[start : start + _PIECE_LENGTH])):
+                continue
+            for position in range(max(0, start - _PIECE_LENGTH + 1), start + 1):
+                if self._has((trace_id, "head", text[position : position + _HEAD_LENGTH])):
+                    yield position
+
+    def _spellings_at(self, text: str, position: int, lengths: list[int], trace_id: int) -> Iterator[tuple[int, str]]:
+        for length in lengths:
+            candidate = text[position : position + length]
+            if self._has((trace_id, "spelling", candidate)):
+                yield position, candidate
+
+    def _newest_filter(self) -> bytearray:
+        """Return the filter to add to. Each takes new spellings for one period, and is kept through the next."""
+        now = time.monotonic()
+        if now >= self._newest_until:
+            self._filters = [bytearray(_BITS // 8), *self._filters[:1]]
+            self._newest_until = now + self._seconds
+        self.expiry = now + self._seconds
+        return self._filters[0]
+
+    def _has(self, key: _Key) -> bool:
+        step, first = divmod(hash(key), _BITS)
+        for bits in self._filters:
+            for probe in _PROBES:
+                place = (first + probe * step) % _BITS
+                if not bits[place >> 3] & 1 << (place & 7):
+                    break
+            else:
+                return True
+        return False
+
+
+def _keys_of(spelling: str, trace_id: int) -> Iterator[_Key]:
+    """Yield all that a search asks for on its way to this spelling."""
+    yield trace_id, "trace", None
+    yield trace_id, "spelling", spelling
+    if len(spelling) < _HEAD_LENGTH:
+        yield trace_id, "length", len(spelling)
+        return
+    yield trace_id, "head", spelling[:_HEAD_LENGTH]
+    for offset in range(_PIECE_LENGTH):
+        yield trace_id, "piece", spelling[offset : offset + _PIECE_LENGTH]
