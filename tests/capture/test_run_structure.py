@@ -3,7 +3,7 @@ import contextvars
 import gc
 import threading
 import weakref
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 
 import pytest
 from opentelemetry import baggage, context, trace
@@ -263,3 +263,67 @@ def test_a_root_without_baggage_has_that_of_the_earliest_span_below_it():
             says_its_kind_late.set_attributes(runs.agent_attributes())
         pipeline.flush()
     assert users == ["ada"]
+
+
+def left_at_work(pipeline, start_work):
+    """Run an agent whose tool starts some work in the background and returns. Then let that work fail."""
+    tracer = pipeline.tracer()
+
+    async def work():
+        with start_work(tracer):
+            await has_ended.wait()
+            raise LookupError(runs.SECRET)
+
+    async def main():
+        with runs.agent(tracer, "parent"), runs.tool(tracer, "start_job"):
+            task = asyncio.create_task(work())
+            await asyncio.sleep(0)
+        has_ended.set()
+        await asyncio.gather(task, return_exceptions=True)
+
+    has_ended = asyncio.Event()
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("is_in_span", [False, True])
+def test_an_agent_that_a_tool_leaves_at_work_is_a_run_of_its_own(is_in_span):
+    @contextmanager
+    def child(tracer):
+        job = tracer.start_as_current_span("job") if is_in_span else nullcontext()
+        with job, runs.agent(tracer, "child"), runs.tool(tracer, "refund"):
+            yield
+
+    with Pipeline() as pipeline:
+        # The later ones take the fast path.
+        for _ in range(4):
+            left_at_work(pipeline, child)
+        outcomes = [(each.agent_name, each.status, [c.name for c in each.tool_calls]) for each in pipeline.records()]
+        assert outcomes == [("parent", "completed", ["start_job"]), ("child", "failed", ["refund"])] * 4
+        assert (pipeline.stats().problems, pipeline.stats().held_bytes) == ({}, 0)
+        pipeline.assert_no_leak(runs.SECRET)
+
+
+def test_other_work_that_fails_after_its_run_is_counted():
+    with Pipeline() as pipeline:
+        left_at_work(pipeline, runs.chat)
+        assert [record.status for record in pipeline.records()] == ["completed"]
+        assert pipeline.stats().problems == {"failed_after_run": 1}
+
+
+@pytest.mark.parametrize(("is_caught", "outcome"), [(True, (True, "CancelledError")), (False, (False, None))])
+def test_a_tool_that_is_cancelled_has_failed_if_its_run_goes_on(is_caught, outcome):
+    async def slow_tool():
+        with runs.tool(tracer):
+            await asyncio.sleep(20)
+
+    async def agent():
+        with runs.agent(tracer), suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(slow_tool(), 0.01 if is_caught else 20)
+
+    with Pipeline() as pipeline:
+        tracer = pipeline.tracer()
+        with suppress(asyncio.TimeoutError):
+            asyncio.run(asyncio.wait_for(agent(), 20 if is_caught else 0.01))
+        [record] = pipeline.records()
+        assert [(call.error, call.error_type) for call in record.tool_calls] == [outcome]
+        assert (record.status, record.signals) == (("completed", ("tool_error",)) if is_caught else ("cancelled", ()))

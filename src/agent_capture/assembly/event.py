@@ -97,7 +97,7 @@ class RunEvent(CaptureEvent):
 
     @_lazy()
     def _tools(self) -> ToolCalls:
-        return ToolCalls(self._tree)
+        return ToolCalls(self._tree, has_completed=self._ending == "completed")
 
     @_lazy(())
     def _tool_failures(self) -> tuple[bool, ...]:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import starmap
 from typing import Any
 
 from agent_capture.assembly.call_tree import MAX_PARALLEL_CALLS, Call, CallTree
-from agent_capture.assembly.errors import error_message, exception_message
+from agent_capture.assembly.errors import error_message, error_type, exception_message
 from agent_capture.assembly.metadata import sub_agent_name
 from agent_capture.assembly.pairing import ToolMessages, UntracedCall, pair, recorded_arguments
 from agent_capture.assembly.results import ERROR_FINDER, provider_call_failed, unwrapped, without_media
@@ -24,8 +25,9 @@ AnyCall = Call | UntracedCall
 class ToolCalls:
     """The tool calls of one run, in the order in which they started."""
 
-    def __init__(self, tree: CallTree) -> None:
+    def __init__(self, tree: CallTree, has_completed: bool) -> None:
         self._tree = tree
+        self._has_completed = has_completed
         self._messages = ToolMessages(tree)
         traced = self._in_start_order(tree.tools)
         if tree.stopped:
@@ -48,24 +50,24 @@ class ToolCalls:
             name = as_name(call.request.name) if self._is_real_tool(call) else ""
             return _outlined(name or UNNAMED_TOOL, failed, sub_agent_name(self._tree, call.turn), None)
         name = "" if self._is_made_up(call, failed) else call.reader.tool_name(call.step)
-        error_type = self._tree.error_type(call) if failed else None
-        return _outlined(name or UNNAMED_TOOL, failed, sub_agent_name(self._tree, call), error_type)
+        raised = self._error_type(call) if failed else None
+        return _outlined(name or UNNAMED_TOOL, failed, sub_agent_name(self._tree, call), raised)
 
     def whole(self, call: AnyCall) -> ToolActivity:
         """Return a call with its arguments and its result."""
         tree = self._tree
         if isinstance(call, UntracedCall):
             failed, result = self._untraced_outcome(call, tree.decode)
-            name, agent, error_type = as_name(call.request.name), sub_agent_name(tree, call.turn), None
+            name, agent, raised = as_name(call.request.name), sub_agent_name(tree, call.turn), None
         else:
             failed, result = self._traced_outcome(call, tree.decode)
             name, agent = call.reader.tool_name(call.step), sub_agent_name(tree, call)
-            error_type = tree.error_type(call) if failed else None
+            raised = self._error_type(call) if failed else None
             if self._is_made_up(call, failed):
                 # Such a name is content, but one that is spelt like a name tells a rule what went wrong.
                 name = as_name(name)
         name = clean_text(name or UNNAMED_TOOL)
-        return ToolActivity(name, self.arguments(call), without_media(result), failed, agent, error_type)
+        return ToolActivity(name, self.arguments(call), without_media(result), failed, agent, raised)
 
     def arguments(self, call: AnyCall) -> Any:
         """Return a call's arguments, as the model sent them where that is known."""
@@ -125,9 +127,20 @@ class ToolCalls:
         failed_span = self._tree.failed_span(call)
         is_flagged, result = self._recorded_outcome(call, decode)
         if failed_span is None:
-            return is_flagged, result
+            return is_flagged or self._cancellation_of(call) is not None, result
         _, step = failed_span
         return True, exception_message(step) or (is_flagged and result) or error_message(step) or result
+
+    def _error_type(self, call: Call) -> str | None:
+        return self._tree.error_type(call) or self._cancellation_of(call)
+
+    def _cancellation_of(self, call: Call) -> str | None:
+        """Return the exception that cancelled a call in a run that went on, as a time-out around the tool does."""
+        if not self._has_completed:
+            return None
+        cancelled = (span for span in call.spans if self._tree.stopped.get(span[1]) == "cancelled")
+        # A tool that streams is closed by whoever has read enough.
+        return next((name for name in starmap(error_type, cancelled) if name not in (None, "GeneratorExit")), None)
 
     def _recorded_outcome(self, call: Call, decode: Decoder) -> tuple[bool, Any]:
         """Return whether a call's result has an error flag, and the result: from its spans, or else the messages."""
@@ -230,5 +243,5 @@ def _start_time(call: AnyCall) -> int:
 
 # A frozen dataclass takes 1.5 µs to make, and an agent has few tools.
 @lru_cache(maxsize=512)
-def _outlined(name: str, error: bool, agent: str | None, error_type: str | None) -> ToolActivity:
-    return ToolActivity(clean_text(name), None, None, error, agent, error_type)
+def _outlined(name: str, error: bool, agent: str | None, raised: str | None) -> ToolActivity:
+    return ToolActivity(clean_text(name), None, None, error, agent, raised)

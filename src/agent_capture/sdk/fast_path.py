@@ -164,7 +164,7 @@ class FastPath:
             group.holding[step] = None
             step.span, step.attributes, step.span_bytes = span, attributes, size
             step.reader, step.is_plain = precedent.reader, True
-            if group.is_simple_run and step is not group.root:
+            if group.is_simple_run and not step.children and step is not group.root:
                 # That is all that `Grouping.end` would do.
                 step.is_open, group.is_active = False, True
             else:

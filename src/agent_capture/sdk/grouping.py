@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from typing import cast
 
 from agent_capture.core.span import SpanKey
@@ -92,6 +92,8 @@ class Grouping:
         group.is_active = True
         if group.is_closed:
             return
+        if step is not group.root and any(child.is_open for child in step.children):
+            group.left_early.append(step)
         if not group.root.is_open:
             self._close_if_over(group, [step])
         elif group.is_run is False:
@@ -103,6 +105,8 @@ class Grouping:
 
     def close(self, group: Group) -> None:
         """Queue a group for hand-over if it is a run, and else let go of it."""
+        if group.left_early and group.is_run and not group.is_abandoned:
+            self._release_background_agents(group)
         self._retire(group)
         group.root.detach()
         group.is_bare = self.bare_calls and not group.is_run and self._has_model_call(group)
@@ -198,6 +202,31 @@ class Grouping:
         for step in steps:
             self._move(step, group)
         return group
+
+    def _release_background_agents(self, group: Group) -> None:
+        """Make a run of each agent that is still at work, although the tool call that started it has returned."""
+        root = group.root
+        parents = [step for step in group.left_early[-_MAX_DESCENDANTS_ASKED:] if self._is_in_ended_tool(step, root)]
+        waiting = [child for parent in parents for child in parent.children]
+        for step in waiting:
+            if not step.is_open or step.group is not group:
+                continue
+            is_run = self._is_run(step)
+            if is_run is False:
+                waiting += step.children
+                continue
+            step.detach()
+            step.parent, step.baggage, step.is_ours = root.parent, root.baggage, root.is_ours
+            self._open_group(step, is_run)
+
+    def _is_in_ended_tool(self, step: TrackedStep, root: TrackedStep) -> bool:
+        """Return whether the step is a tool call that has ended, or is inside one."""
+        outwards = islice(chain([step], step.ancestors()), _MAX_ANCESTORS_ASKED)
+        below_root = takewhile(lambda each: each is not root, outwards)
+        try:
+            return any(each.span.end_time is not None and self.registry.kind(each) == "tool" for each in below_root)
+        except Exception:
+            return False  # The worker reports a team's broken reader.
 
     def _new_group(self, root: TrackedStep, is_run: bool | None) -> Group:
         group = Group(root, is_run)

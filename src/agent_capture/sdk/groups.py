@@ -118,6 +118,8 @@ class Group(msgspec.Struct, eq=False):
     """The sum of its steps' sizes."""
     holding: dict[TrackedStep, None] = msgspec.field(default_factory=dict)
     """The steps that hold content, oldest first."""
+    left_early: list[TrackedStep] = msgspec.field(default_factory=list)
+    """The steps below the root that have ended while a child of their own was still open."""
     is_active: bool = True
     """Something started or ended in it since the last sweep."""
     quiet_since: float = 0.0

@@ -305,6 +305,8 @@ class Tracker:
         abandoned = self.grouping.abandoned_roots
         if abandoned and abandoned.pop(key, None) is not None:
             self._counters.problem("ended_after_abandoned")
+        elif is_ai and not span.status.is_ok:
+            self._counters.problem("failed_after_run")
         turns = self.turns
         if is_ai and turns is not None:
             step = turns.open_step(key)
