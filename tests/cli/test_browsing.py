@@ -218,6 +218,25 @@ def test_a_closed_pipe_ends_a_command_silently(tmp_path, monkeypatch, command):
     assert (done.returncode, done.stderr) == (141, b"")
 
 
+@pytest.mark.parametrize(
+    ("command", "closed"),
+    [
+        ("audit spans", ">&-"),
+        ("replay spans --json", ">&-"),
+        ("replay spans --json", "2>&-"),
+        ("list -", "<&-"),
+    ],
+)
+def test_a_closed_stream_counts_as_the_null_device(tmp_path, command, closed):
+    def run(redirection):
+        arguments = ["sh", "-c", f'"$0" -m agent_capture {command} {redirection}', sys.executable]
+        done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, check=False)
+        return done.returncode, done.stdout, done.stderr
+
+    write(tmp_path / "spans", traces(agent(1)))
+    assert run(closed) == run(closed.replace("&-", "/dev/null"))
+
+
 def test_demo(cli):
     result = cli("demo")
     assert result.code == 0 and "<EMAIL_1>" in result.out

@@ -4,6 +4,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import IO
 
 from agent_capture.cli.app import build_app
@@ -13,6 +14,7 @@ from agent_capture.otlp.files import SourceError
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 0 for success, 1 for a finding or a job that failed, 2 for bad input, and 141 for a closed pipe."""
+    _replace_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -22,6 +24,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _discard(sys.stdout)
         _discard(sys.stderr)
         sys.exit(CLOSED_PIPE)
+
+
+def _replace_closed_streams() -> None:
+    """Put the null device in place of each standard stream that is closed, as by `>&-`. Python has None for those."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, Path(os.devnull).open(mode, encoding="utf-8", errors="replace"))  # noqa: SIM115
 
 
 def _run_or_report(arguments: Sequence[str]) -> None:
