@@ -234,6 +234,27 @@ def test_a_record_has_large_integers_exactly_and_is_strict_json(cli, name):
     assert run["labels"] == {"order": str(2**70 + 1)}
 
 
+@pytest.mark.parametrize("name", ["otlp", "jaeger", "an object with spans"])
+def test_a_byte_that_is_not_utf_8_costs_only_its_span(cli, name):
+    document = WRITERS[name]([*RUN, (5, 4, "lookup", {"place": "café"}, 4, False)])
+    Path("f").write_bytes(text(document).replace(rb"caf\u00e9", b"caf\xe9"))
+    result = cli("replay", "f", "--redactor", "keep_all", "--error-text", "--json")
+    assert result.json == replayed(cli, write("otlp", otlp()))
+    assert "skipped 1 bad span (line 1: not UTF-8 text)" in result.err
+
+
+@pytest.mark.parametrize("name", ["otlp", "jaeger"])
+def test_a_byte_that_is_not_utf_8_in_a_resource_costs_no_span(cli, name):
+    Path("f").write_bytes(text(WRITERS[name](RUN)).replace(b"shop", b"caf\xe9"))
+    result = cli("replay", "f")
+    assert "skipped 1 bad resource (line 1: not UTF-8 text)" in result.err and "1 run in 3 spans" in result.err
+
+
+def test_a_lone_dumped_span_that_is_not_utf_8_is_refused_as_that(cli):
+    Path("f").write_bytes(text(dump(flat_ids)[0]).replace(b"shop", b"caf\xe9"))
+    cli("replay", "f").assert_refused("not UTF-8 text")
+
+
 def test_a_large_integer_in_a_resource_or_a_log_record(cli):
     write("f", traces(agent(1), service=2**70), logs(log([2**70], span=1), service=2**70))
     assert [run["service"] for run in replayed(cli, "f")] == [str(2**70)]

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct, field
@@ -55,6 +55,14 @@ class _Document(Request):
     result: Raw = Raw()
 
 
+class _RawParts(TypedDict, total=False):
+    """Jaeger's JSON or a dump, with each span and process still unparsed."""
+
+    data: list[_RawParts] | None
+    spans: list[Raw] | None
+    processes: dict[str, Raw]
+
+
 _decode_document = msgspec.json.Decoder(_Document).decode
 
 
@@ -69,7 +77,18 @@ def read_json(text: bytes, skip: Skip) -> Batch:
         return Batch()
     if document.trace or document.result:
         return read_json(bytes(document.trace or document.result), skip)
-    return _read_other_format(load_leniently(text), skip)
+    return _read_other_format(_load_other_format(text), skip)
+
+
+def _load_other_format(text: bytes) -> Any:
+    """Parse Jaeger's JSON or a dump. If that fails, as at a byte that is not UTF-8, its parts are left `Raw`."""
+    try:
+        return load_leniently(text)
+    except ValueError:
+        parts = msgspec.json.decode(text, type=_RawParts)
+        if not parts:
+            raise
+        return parts
 
 
 def _read_other_format(document: dict[str, Any], skip: Skip) -> Batch:
@@ -119,6 +138,9 @@ class _JaegerProcess(Struct, rename="camel"):
     service_name: str = ""
     tags: list[_JaegerTag] | None = None
 
+    def read(self) -> Resource:
+        return Resource({**_jaeger_tags(self.tags), "service.name": self.service_name})
+
 
 class _JaegerSpan(Struct, rename="camel"):
     """Its times are in microseconds."""
@@ -157,13 +179,15 @@ class _JaegerSpan(Struct, rename="camel"):
 
 class _JaegerTrace(Struct):
     spans: list[Any]
-    processes: dict[str, _JaegerProcess] = {}
+    processes: dict[str, Any] = {}
 
     def read(self, skip: Skip) -> list[Span]:
-        resources = {
-            key: Resource({**_jaeger_tags(process.tags), "service.name": process.service_name})
-            for key, process in self.processes.items()
-        }
+        resources = {}
+        for key, process in self.processes.items():
+            try:
+                resources[key] = _convert_part(_JaegerProcess, process).read()
+            except (ValueError, RecursionError) as error:
+                skip("resource", cause_of(error))
         return _read_each(self.spans, _JaegerSpan, lambda span: span.read(resources), skip)
 
 
@@ -295,10 +319,16 @@ def _read_each(values: list[Any], kind: type[T], read: Callable[[T], Span], skip
     spans = []
     for value in values:
         try:
-            spans.append(read(convert(kind, value)))
+            spans.append(read(_convert_part(kind, value)))
         except (ValueError, RecursionError) as error:
             skip("span", cause_of(error))
     return spans
+
+
+def _convert_part(kind: type[T], value: Any) -> T:
+    if isinstance(value, Raw):
+        value = load_leniently(bytes(value))
+    return convert(kind, value)
 
 
 def _attributes(dumped: Attributes | None) -> Attributes:
