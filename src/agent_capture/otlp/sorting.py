@@ -58,7 +58,10 @@ class SortedTraces:
     def __iter__(self) -> Iterator[Batch]:
         """Yield each trace, once. The log records that are in none come between them, by their time."""
         for trace in _ahead(self._traces()):
-            self.spans += len(group_copies(trace.spans))
+            spans = group_copies(trace.spans)
+            if len(spans) < len(trace.spans):
+                _fill_in_scopes(trace.spans)
+            self.spans += len(spans)
             self.logs += len(group_copies(trace.logs))
             self.passed += len(trace.spans) + len(trace.logs)
             yield trace
@@ -109,6 +112,13 @@ def _ahead(sized: Iterable[tuple[Batch, int]]) -> Iterator[Batch]:
             yield from taken
             taken, total = [], 0
     yield from taken
+
+
+def _fill_in_scopes(spans: list[Span]) -> None:
+    """Give each span from a dump with no scope that of its copy in another format."""
+    scopes = {span.identity: span.scope for span in spans if span.scope}
+    for span in spans:
+        span.scope = span.scope or scopes.get(span.identity, "")
 
 
 def _part_key(item: Span | Log) -> tuple[bytes | float, Resource]:

@@ -236,15 +236,10 @@ def unpack(parts: Iterable[Part]) -> Batch:
 
 
 def group_copies(items: Iterable[Item]) -> Collection[list[Item]]:
-    """Group the copies of each span or log record of a trace. One from a dump with no scope gets that of another."""
+    """Group the copies of each span or log record of a trace."""
     groups: dict[int | bytes, list[Item]] = {}
     for item in items:
         groups.setdefault(item.identity, []).append(item)
-    for copies in groups.values():
-        if len(copies) > 1:
-            scope = next((copy.scope for copy in copies if copy.scope), "")
-            for copy in copies:
-                copy.scope = copy.scope or scope
     return groups.values()
 
 
