@@ -55,6 +55,11 @@ def test_error_text_on_an_ancestor_and_in_the_servers_log(cli):
     ]
 
 
+def test_error_text_in_a_batch_of_logs_that_began_before_the_run(cli):
+    batch = logs(log("Started", time=-10), log(f"Unhandled: {QUOTE}", time=110), scope="web")
+    assert ("web", "log body", "", 1) in found(cli, batch, traces(FAILED_CHAT))
+
+
 def test_genai_log_records(cli):
     events = [log({"content": "SECRET"}, time=time, eventName="gen_ai.user.message") for time in (1, 2)]
     assert found(cli, logs(*events)) == [("app", "log body", "gen_ai.user.message", 2)]

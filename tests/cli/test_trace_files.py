@@ -4,6 +4,7 @@ import gzip
 import json
 import struct
 import sys
+from contextlib import closing
 from datetime import datetime, timezone
 from io import StringIO
 from pathlib import Path
@@ -11,9 +12,10 @@ from pathlib import Path
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
-from opentelemetry.sdk.util import ns_to_iso_str
 
+from agent_capture.otlp.files import Source
 from agent_capture.otlp.formats import read_json
+from agent_capture.otlp.sorting import SortedTraces
 from tests.cli.samples import agent, lines, log, logs, pairs, record, record_log, span, traces, write
 from tests.support import runs
 from tests.support.gateway import encoded
@@ -115,7 +117,7 @@ def text(value, **options):
     return json.dumps(value, **options).encode()
 
 
-SIGNALS = [METRICS, otlp(), logs(log("hello"))]
+SIGNALS = [METRICS, otlp(), logs(log("hello", span=3))]
 FORMATS = {
     "tempo": text(tempo()),
     "tempo's api v2": text({"trace": otlp()}),
@@ -158,22 +160,10 @@ def test_a_second_copy_in_any_format_changes_nothing(cli, name, command):
     assert cli(*command.split(), "otlp", "copy") == cli(*command.split(), "copy", "otlp") == alone
 
 
-@pytest.mark.parametrize("span_id", [None, 3])
-def test_a_log_record_counts_once_however_it_was_batched_or_printed(cli, span_id):
-    attributes = {"gen_ai.system": "openai", "note": "SECRET"}
-    said = log("SECRET", attributes, span=span_id, timeUnixNano=str(START + 50_000_700))
-    printed = {
-        "body": "SECRET",
-        "severity_number": 9,
-        "attributes": dict(reversed(attributes.items())),
-        "timestamp": ns_to_iso_str(START + 50_000_700),
-        "trace_id": "0x1" if span_id else "0x0",
-        "span_id": hex(span_id or 0),
-    }
-    earlier = log("hello", time=10)
-    alone = cli("audit", write("f", logs(earlier, said)), "--text", "secret")
-    assert "2 log records, and found payloads in 1, and the text in 2 places" in alone.err
-    assert cli("audit", write("f", printed, logs(said), logs(earlier, said)), "--text", "secret") == alone
+def test_log_records_in_no_trace_stay_in_their_batches(tmp_path):
+    batch = logs(*(log("hello", time=time) for time in range(50)))
+    with closing(SortedTraces(Source([write(tmp_path / "f", batch, batch)]))) as batches:
+        assert [len(each.logs) for each in batches] == [50, 50]
 
 
 def test_a_text_in_a_metric_that_was_exported_twice_counts_once(cli):

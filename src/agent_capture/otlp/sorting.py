@@ -6,12 +6,12 @@ import sqlite3
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
-from itertools import groupby
-from operator import attrgetter, itemgetter
+from itertools import count, groupby
+from operator import itemgetter
 
 from agent_capture.otlp import formats
 from agent_capture.otlp.files import Source, SourceError
-from agent_capture.otlp.spans import Batch, Log, Part, Resource, Span, group_copies, pack, unpack, unpack_attributes
+from agent_capture.otlp.spans import Batch, Log, Part, Resource, Span, by_trace, group_copies, pack, unpack, unpack_attributes
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
@@ -21,7 +21,8 @@ _IN_ORDER = """
 SELECT trace, offset, resource_size, size FROM parts ORDER BY min(start) OVER (PARTITION BY trace), trace, offset
 """
 _BUFFER_BYTES = 64 * 1024
-_TRACE = attrgetter("trace")
+
+_PartKey = tuple[bytes | int, Resource]
 
 
 class SortedTraces:
@@ -56,7 +57,7 @@ class SortedTraces:
         self._spool.close()
 
     def __iter__(self) -> Iterator[Batch]:
-        """Yield each trace, once. The log records that are in none come between them, by their time."""
+        """Yield each trace, once. The log records that are in none come between them, batched as they were exported."""
         for trace in _ahead(self._traces()):
             spans = group_copies(trace.spans)
             if len(spans) < len(trace.spans):
@@ -76,24 +77,27 @@ class SortedTraces:
                 total += size
             yield unpack(parts), total
 
-    def _copy(self, source: Source) -> Iterator[tuple[bytes | float, int, int, int, int]]:
+    def _copy(self, source: Source) -> Iterator[tuple[bytes | int, int, int, int, int]]:
         """Write the source's parts to the spool, and yield a row of the table for each."""
         offset = 0
         # Many files have a span on each line. Taking a trace's adjacent lines as one part saves a tenth of the time.
-        for (trace, resource), stretch in groupby(self._read(source), key=_part_key):
-            items = list(stretch)
+        for (trace, resource), stretch in groupby(self._read(source), key=itemgetter(0)):
+            items = [item for _, group in stretch for item in group]
             resource_size = self._spool.write(_encode_resource(resource))
             size = self._spool.write(pack(items))
-            yield trace, min(map(_time_of, items)), offset, resource_size, size
+            yield trace, _sorting_time(items), offset, resource_size, size
             offset += resource_size + size
 
-    def _read(self, source: Source) -> Iterator[Span | Log]:
+    def _read(self, source: Source) -> Iterator[tuple[_PartKey, list[Span | Log]]]:
+        """Yield what each object or message has of each trace and resource. What is in no trace gets a number."""
+        numbers = count()
         read_json = partial(self._decode, partial(formats.read_json, skip=source.skip_part))
         read_protobuf = partial(self._decode, formats.read_protobuf)
         for batch in _ahead(source.read(read_json, decode_protobuf=read_protobuf)):
-            items = batch.items()
-            self.total += len(items)
-            yield from sorted(items, key=_TRACE)
+            self.total += len(batch.spans) + len(batch.logs)
+            for group in by_trace(batch.items()):
+                trace = group[0].trace or next(numbers)
+                yield (trace, group[0].resource), group
 
     def _decode(self, read: Callable[[bytes], Batch], data: bytes) -> tuple[Batch, int]:
         batch = read(data)
@@ -121,11 +125,12 @@ def _fill_in_scopes(spans: list[Span]) -> None:
         span.scope = span.scope or scopes.get(span.identity, "")
 
 
-def _part_key(item: Span | Log) -> tuple[bytes | float, Resource]:
-    """Return an item's trace and resource. A log record in no trace has its time instead, which its copies share."""
-    if isinstance(item, Log) and not item.trace:
-        return item.seconds, item.resource
-    return item.trace, item.resource
+def _sorting_time(items: list[Span | Log]) -> int:
+    """Return the time by which a part is sorted."""
+    if items[0].trace:
+        return min(map(_time_of, items))
+    # Any of these log records may quote a run's error, which `audit` must have seen by then.
+    return max(map(_time_of, items))
 
 
 def _time_of(item: Span | Log) -> int:
