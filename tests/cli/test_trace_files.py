@@ -160,6 +160,45 @@ def test_a_second_copy_in_any_format_changes_nothing(cli, name, command):
     assert cli(*command.split(), "otlp", "copy") == cli(*command.split(), "copy", "otlp") == alone
 
 
+@pytest.mark.parametrize("nanoseconds_apart", [0, 1])
+@pytest.mark.parametrize("encode", [text, lambda request: framed(encoded(request))], ids=["json", "protobuf"])
+@pytest.mark.parametrize("exports", [1, 2])
+def test_a_message_that_was_said_twice_is_no_copy(cli, nanoseconds_apart, encode, exports):
+    events = [
+        log({"content": words}, span=2, eventName=f"gen_ai.{role}.message", timeUnixNano=START + nanoseconds_apart * n)
+        for n, (role, words) in enumerate([("user", "yes"), ("assistant", "Sure?"), ("user", "yes")])
+    ]
+    Path("logs").write_bytes(encode(logs(*events)) * exports)
+    root = span(1, "invoke_agent a", {"gen_ai.operation.name": "invoke_agent"})
+    write("spans", traces(root, span(2, "chat", {"gen_ai.operation.name": "chat"}, parent=1)))
+    result = cli("replay", "spans", "logs", "--redactor", "keep_all", "--json")
+    assert [(run["inputText"], run["historyLength"]) for run in result.json] == [("yes", 1)]
+    assert "3 log records" in result.err
+
+
+@pytest.mark.parametrize("span_id", [None, 3])
+@pytest.mark.parametrize("origin", ["service", "scope"])
+def test_the_same_line_from_two_origins_counts_twice(cli, span_id, origin):
+    said = log("SECRET", span=span_id, eventName="gen_ai.user.message")
+    result = cli("audit", write("f", logs(said), logs(said, **{origin: "other"})))
+    assert "2 log records, and found payloads in 2" in result.err
+
+
+def test_a_log_record_counts_once_however_it_was_batched(cli):
+    attributes = {"gen_ai.system": "openai", "note": "SECRET"}
+    earlier, said = log("hello", span=3, time=10), log("SECRET", attributes, span=3)
+    reordered = log("SECRET", dict(reversed(attributes.items())), span=3)
+    alone = cli("audit", write("f", logs(earlier, said)), "--text", "secret")
+    assert "2 log records, and found payloads in 1, and the text in 2 places" in alone.err
+    assert cli("audit", write("f", logs(reordered), logs(earlier, said)), "--text", "secret") == alone
+
+
+def test_a_log_record_as_the_console_exporter_prints_it(cli):
+    printed = {"body": "SECRET", "severity_number": 9, "timestamp": "2027-01-15T08:00:00.050001Z", "trace_id": "0x0"}
+    result = cli("audit", write("f", printed | {"event_name": "gen_ai.user.message"}))
+    assert "1 log record, and found payloads in 1" in result.err
+
+
 def test_log_records_in_no_trace_stay_in_their_batches(tmp_path):
     batch = logs(*(log("hello", time=time) for time in range(50)))
     with closing(SortedTraces(Source([write(tmp_path / "f", batch, batch)]))) as batches:

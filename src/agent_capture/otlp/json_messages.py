@@ -173,7 +173,7 @@ class Request(Message):
                 if inner.spans:
                     yield from _read_each(inner.spans, Span, scope, resource, skip)
                 if inner.log_records:
-                    yield from _read_each(inner.log_records, LogRecord, scope, resource, skip)
+                    yield from spans.number_repeats(_read_each(inner.log_records, LogRecord, scope, resource, skip))
 
 
 def _enum_member(value: int | str, default: E) -> E:

@@ -70,8 +70,8 @@ def read(request: TracesData | LogsData) -> Iterator[tuple[spans.Span | spans.Lo
             resource = _read_resource(resource_logs.resource.SerializeToString())
             for scope_logs in resource_logs.scope_logs:
                 scope = scope_logs.scope.name
-                for log in scope_logs.log_records:
-                    yield _read_log(log, scope, resource), log
+                logs = ((_read_log(log, scope, resource), log) for log in scope_logs.log_records)
+                yield from spans.number_repeats(logs)
 
 
 def items(request: TracesData | LogsData | MetricsData) -> list[Span] | list[LogRecord]:

@@ -11,7 +11,18 @@ from operator import itemgetter
 
 from agent_capture.otlp import formats
 from agent_capture.otlp.files import Source, SourceError
-from agent_capture.otlp.spans import Batch, Log, Part, Resource, Span, by_trace, group_copies, pack, unpack, unpack_attributes
+from agent_capture.otlp.spans import (
+    Batch,
+    Log,
+    Part,
+    Resource,
+    Span,
+    by_trace,
+    group_copies,
+    pack,
+    unpack,
+    unpack_attributes,
+)
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
 from enum import Enum
 from typing import Any, TypeVar
 
@@ -142,16 +142,16 @@ class Log(_InTrace, tag=1):
     time: int
     event_name: str
     body: Any
+    repeat: int = 0
+    """How many log records just like it came before it in its batch."""
 
     @property
-    def seconds(self) -> float:
-        """Its time to the microsecond, rounded as the SDK's console exporter rounds it."""
-        return round(self.time / 1e9, 6)
-
-    @property
-    def identity(self) -> bytes:
-        """What all copies of it share within their trace, whichever format they were in."""
-        return pack([self.span_id, self.seconds, self.event_name, self.body, self.attributes], _sorting_encoder)
+    def identity(self) -> int | bytes:
+        """What all copies of it share within their trace. One in no trace has no known copies."""
+        if not self.trace:
+            return id(self)
+        origin = [self.resource.service, self.scope, self.trace, self.span_id, self.time, self.repeat]
+        return pack([origin, self.event_name, self.body, self.attributes], _sorting_encoder)
 
     @property
     def is_record(self) -> bool:
@@ -183,6 +183,7 @@ class Log(_InTrace, tag=1):
 
 
 Item = TypeVar("Item", Span, Log)
+M = TypeVar("M")
 
 
 class Batch(Struct):
@@ -233,6 +234,20 @@ def unpack(parts: Iterable[Part]) -> Batch:
             item.resource = part.resource
             items.append(item)
     return Batch.of(items)
+
+
+def number_repeats(batch: Iterable[tuple[Span | Log, M]]) -> Iterator[tuple[Span | Log, M]]:
+    """Set the `repeat` of each log record of a batch, and yield it with its message.
+
+    An exporter sends whole batches again. So equal records in one batch are no copies, but come of a coarse clock.
+    """
+    seen: Counter[int | bytes] = Counter()
+    for item, message in batch:
+        if isinstance(item, Log) and item.trace:
+            identity = item.identity
+            item.repeat = seen[identity]
+            seen[identity] += 1
+        yield item, message
 
 
 def group_copies(items: Iterable[Item]) -> Collection[list[Item]]:
