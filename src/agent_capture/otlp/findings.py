@@ -172,6 +172,11 @@ def _span_changes(span: Span, edit: SpanEdit) -> Iterator[_Place]:
     if edit.removes_description:
         yield "span status description", ""
     yield from _attribute_changes("span attribute", span.attributes, edit.attributes)
+    if span.events or span.links:
+        yield from _event_and_link_changes(span, edit)
+
+
+def _event_and_link_changes(span: Span, edit: SpanEdit) -> Iterator[_Place]:
     for event, event_edit in zip(span.events, edit.events, strict=True):
         if event.name and event.name != event_edit.name:
             yield "span event name", ""

@@ -11,18 +11,7 @@ from operator import itemgetter
 
 from agent_capture.otlp import formats
 from agent_capture.otlp.files import Source, SourceError
-from agent_capture.otlp.spans import (
-    Batch,
-    Log,
-    Part,
-    Resource,
-    Span,
-    by_trace,
-    group_copies,
-    pack,
-    unpack,
-    unpack_attributes,
-)
+from agent_capture.otlp.spans import Batch, Log, Part, Resource, Span, by_trace, pack, unpack, unpack_attributes
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
@@ -70,11 +59,11 @@ class SortedTraces:
     def __iter__(self) -> Iterator[Batch]:
         """Yield each trace, once. The log records that are in none come between them, batched as they were exported."""
         for trace in _ahead(self._traces()):
-            spans = group_copies(trace.spans)
-            if len(spans) < len(trace.spans):
+            span_ids = {span.span_id for span in trace.spans}
+            if len(span_ids) < len(trace.spans):
                 _fill_in_scopes(trace.spans)
-            self.spans += len(spans)
-            self.logs += len(group_copies(trace.logs))
+            self.spans += len(span_ids)
+            self.logs += len({log.identity for log in trace.logs})
             self.passed += len(trace.spans) + len(trace.logs)
             yield trace
 
@@ -131,9 +120,9 @@ def _ahead(sized: Iterable[tuple[Batch, int]]) -> Iterator[Batch]:
 
 def _fill_in_scopes(spans: list[Span]) -> None:
     """Give each span from a dump with no scope that of its copy in another format."""
-    scopes = {span.identity: span.scope for span in spans if span.scope}
+    scopes = {span.span_id: span.scope for span in spans if span.scope}
     for span in spans:
-        span.scope = span.scope or scopes.get(span.identity, "")
+        span.scope = span.scope or scopes.get(span.span_id, "")
 
 
 def _sorting_time(items: list[Span | Log]) -> int:

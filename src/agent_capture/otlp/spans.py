@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
 from typing import Any, TypeVar
 
@@ -250,21 +250,22 @@ def number_repeats(batch: Iterable[tuple[Span | Log, M]]) -> Iterator[tuple[Span
         yield item, message
 
 
-def group_copies(items: Iterable[Item]) -> Collection[list[Item]]:
+def group_copies(items: Iterable[Item]) -> Iterable[list[Item]]:
     """Group the copies of each span or log record of a trace."""
-    groups: dict[int | bytes, list[Item]] = {}
+    groups: defaultdict[int | bytes, list[Item]] = defaultdict(list)
     for item in items:
-        groups.setdefault(item.identity, []).append(item)
+        groups[item.identity].append(item)
     return groups.values()
 
 
-def distinct(items: Iterable[Item]) -> list[Item]:
+def distinct(items: Iterable[Item]) -> Iterable[Item]:
     """Return one copy of each. Where the copies differ, the longest has the most to tell."""
-    return [copies[0] if len(copies) == 1 else max(copies, key=_packed_size) for copies in group_copies(items)]
-
-
-def _packed_size(item: Span | Log) -> int:
-    return len(pack(item))
+    longest: dict[int | bytes, Item] = {}
+    for item in items:
+        earlier = longest.setdefault(item.identity, item)
+        if earlier is not item and len(pack(earlier)) < len(pack(item)):
+            longest[item.identity] = item
+    return longest.values()
 
 
 def pack(value: Any, encoder: msgspec.msgpack.Encoder = _encoder) -> bytes:
