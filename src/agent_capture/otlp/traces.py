@@ -91,10 +91,11 @@ class Trace:
 
     def _add_logs(self, logs: list[Log]) -> None:
         entries: dict[TraceStep, list[LogEntry]] = {}
-        for log in sorted(distinct(logs), key=attrgetter("time")):
-            step, entry = self.steps.get(log.span_id), log.entry()
-            if step is not None and self._guard.is_ai_log(entry):
-                entries.setdefault(step, []).append(entry)
+        under_steps = [log for log in logs if log.span_id in self.steps]
+        for log in sorted(distinct(under_steps), key=attrgetter("time")):
+            entry = log.entry()
+            if self._guard.is_ai_log(entry):
+                entries.setdefault(self.steps[log.span_id], []).append(entry)
         for step, logged in entries.items():
             step.logs = logged
 
