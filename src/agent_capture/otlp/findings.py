@@ -49,7 +49,11 @@ class PayloadSearch:
         # A clean copy must not hide one with a payload, so each is searched.
         for spans in group_copies(telemetry.spans):
             step = trace.steps[spans[0].span_id]
-            self._count({(span.scope, *place) for span in spans for place in self._search_span(span, step, rows)})
+            findings: set[Finding] = set()
+            for span in spans:
+                for place, key in self._search_span(span, step, rows):
+                    findings.add((span.scope, place, key))
+            self._count(findings)
         for logs in group_copies(telemetry.logs):
             step_of_log = trace.steps.get(logs[0].span_id)
             inside_ai = step_of_log is not None and rows[step_of_log] <= Row.INSIDE_AI
