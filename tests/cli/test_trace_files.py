@@ -329,3 +329,14 @@ def test_every_file_below_a_folder_is_read_or_reported(cli):
     Path("top/team/deep/no-suffix").write_bytes(b"PK\x03\x04")
     result = cli("audit", "top")
     assert result.code == 2 and "no-suffix: skipped 1 bad file" in result.err
+
+
+@pytest.mark.parametrize(("child_ends", "agents"), [(900, ["parent", "child"]), (101, ["parent"])])
+def test_an_agent_that_a_tool_leaves_at_work_is_a_run_of_its_own(cli, child_ends, agents):
+    tool = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "start_job"}
+    spans = [
+        span(1, "invoke_agent parent", runs.agent_attributes("parent")),
+        span(2, "execute_tool start_job", tool, parent=1, start=10, end=20),
+        span(3, "invoke_agent child", runs.agent_attributes("child"), parent=2, start=15, end=child_ends),
+    ]
+    assert [run["agentName"] for run in replayed(cli, write("f", traces(*spans)))] == agents

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import takewhile
 from operator import attrgetter
 
 from agent_capture.core.step import LogEntry, Run, Step
@@ -18,6 +19,8 @@ from agent_capture.readers.registry import Registry
 
 # Clocks in JavaScript tick in milliseconds, so spans often start together. The ids make the order certain.
 _START_ORDER = attrgetter("start_time", "end_time", "span_id")
+# Spans that end together may seem a few milliseconds apart.
+_CLOCK_SLACK = 5_000_000
 _UNPLACED = (-1, -1)
 
 
@@ -170,17 +173,26 @@ class Trace:
         return Run(root, [], end_time, {})
 
     def _comes_after(self, step: TraceStep, run: Run) -> bool:
-        """Whether a span under a run's root is no part of that run, because the run was over when it started."""
+        """Whether a span under a run's root is no part of that run: it started after it, or was left at work."""
         parent = step.parent
         assert parent is not None
         if step.span.start_time > run.end_time:
             return step.span.start_time > parent.span.end_time
+        if step.span.end_time > run.end_time + _CLOCK_SLACK and self._is_background_agent(step, run):
+            return True
         if parent is run.root:
             # A generator that was left ends its span only when it is collected, and that span is current until then.
             for reader in self._registry.readers_leaving_runs_open(step.scope):
                 if reader.quirks.is_closed_early and reader.supersedes(step, run.steps):
                     return True
         return False
+
+    def _is_background_agent(self, step: TraceStep, run: Run) -> bool:
+        """Whether a span that has outlived its run is an agent, inside a tool call that had returned by then."""
+        around = takewhile(lambda each: each is not run.root, step.ancestors())
+        ended = (each for each in around if (each.span.end_time or 0) <= run.end_time)
+        is_in_ended_tool = any(self._registry.kind(each) == "tool" for each in ended)
+        return is_in_ended_tool and bool(self._registry.is_run(step, self._below(step)))
 
 
 def was_guarded(run: Run) -> bool:
