@@ -1,12 +1,14 @@
 import builtins
 import contextvars
 import dataclasses
+import functools
 import json
 import logging
 import pickle
 import sys
 import time
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 
 import pytest
@@ -543,15 +545,36 @@ def test_the_overflow_finds_whatever_it_was_given(spellings, before, trace_id):
 @pytest.mark.parametrize(
     ("scope", "line", "kept"),
     [
-        ("httpx", 'GET https://a:b@crm.test:8/Ada?q=Ada "HTTP/1.1 200"', 'GET https://crm.test:8 "HTTP/1.1 200"'),
-        ("urllib3.pool", 'http://crm.test "GET /Ada?q=1 HTTP/1.1" 200', 'http://crm.test "GET / HTTP/1.1" 200'),
-        ("urllib3.connectionpool", "Retrying after 'reset': /Ada", "Retrying after 'reset': /"),
+        ("httpx", 'Request: GET https://crm.test:8/Ada?q=Ada "HTTP/1.1 200"', "Request: GET https://crm.test:8"),
+        ("httpx", "Request: GET https://Ada:Ada@crm.test", "Request: GET https:"),
+        ("httpcore.http11", "headers.complete return_value=(b'Location', b'Ada')", "headers.complete return_value"),
+        ("urllib3.connectionpool", 'http://crm.test "GET /Ada?q=1 HTTP/1.1" 200', "http://crm.test"),
+        ("urllib3.poolmanager", "Redirecting http://crm.test?q=Ada Lovelace -> Ada", "Redirecting http://crm.test"),
+        ("urllib3.util.retry", "Incremented Retry for (url='Ada')", "Incremented Retry for"),
     ],
 )
-def test_an_http_clients_log_line_loses_its_paths_in_a_run_alone(pipeline, scope, line, kept):
+def test_an_http_clients_log_line_loses_what_was_requested_in_a_run_alone(pipeline, scope, line, kept):
     pipeline.logger(scope).emit(body=line)
     with runs.agent(pipeline.tracer()), runs.tool(pipeline.tracer()):
         for body in (line, kept):
             pipeline.logger(scope).emit(body=body)
         pipeline.logger("shop").emit(body=line)
     assert [record.body for record in pipeline.logs()] == [line, kept, kept, line]
+
+
+def test_a_shortened_quote_is_found_in_the_overflow():
+    overflow, start = Overflow(seconds=600), "no customer is known by the name of Ada"
+    overflow.add([start], 0)
+    assert [position for position, _ in overflow.find(f"was: {start[:32]}...", 0, 4096)] == [5]
+    assert not list(overflow.find(f"was: {start[:32]} Bob", 0, 4096))
+
+
+def test_threads_that_fail_at_once_forget_no_error(monkeypatch, request):
+    monkeypatch.setattr(quotes, "_STARTS_PER_GENERATION", 16)
+    request.addfinalizer(functools.partial(sys.setswitchinterval, sys.getswitchinterval()))
+    sys.setswitchinterval(1e-5)
+    recent = quotes.RecentStarts(Overflow(seconds=600))
+    starts = [f"no customer {number:06} here" for number in range(4000)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda first: list(map(recent.add, starts[first::8])), range(8)))
+    assert [start for start in starts if (0, start) not in recent.find(start)] == []

@@ -23,8 +23,8 @@ KEEP_SPAN_NAMES = "otel.span.name"
 _MAX_REPORTED_SCOPES = 1024
 # How Micrometer spells a server span's route, method and outcome.
 _MICROMETER_KEYS = ("uri", "method", "status", "outcome", "exception")
-# They log each request's URL, which in a run may hold a tool's arguments.
-_HTTP_CLIENT_LOGGERS = ("httpx", "httpx2", "urllib3")
+# They log URLs and headers, which in a run may hold a tool's arguments.
+_HTTP_CLIENT_LOGGERS = ("httpx", "httpx2", "httpcore", "httpcore2", "urllib3")
 
 logger = logging.getLogger("agent_capture")
 
@@ -231,7 +231,7 @@ class Guard:
             edit = edit_attributes(attributes, self.keys.plans[NEAR_AI if loses_error else OTHER], search=search)
             body = search.cut(body)
         if (inside_ai or self.everywhere) and log.scope.partition(".")[0] in _HTTP_CLIENT_LOGGERS:
-            body = _without_paths(body)
+            body = _without_request_text(body)
         content_keys = [key for key in signs.content_like if has_text(attributes[key])]
         if content_keys:
             self._report(log.scope, content_keys)
@@ -257,9 +257,9 @@ class Guard:
             )
 
 
-def _without_paths(body: object) -> object:
-    """Return a log record's body without its URLs' paths, or the body itself if it has none."""
-    cut = values.without_paths(body) if isinstance(body, str) else body
+def _without_request_text(body: object) -> object:
+    """Return what an HTTP client's log record keeps of its body, which is the body itself if that loses nothing."""
+    cut = values.before_request_text(body) if isinstance(body, str) else body
     return body if cut == body else cut
 
 

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 
 ANY_TRACE = 0
 """In place of a trace id, for a spelling that counts everywhere."""
+SHORTENED_LENGTH = 20
+"""A quote that was shortened counts from this length, if an ellipsis follows."""
 
 # With 800,000 keys in it, about one look-up in 10,000 is a false hit.
 _BITS = 1 << 25
@@ -27,8 +29,8 @@ class Overflow:
         self.expiry = 0.0
         """When the latest may be forgotten, by `time.monotonic`."""
         self._seconds = seconds
-        self._filters: list[bytearray] = []
-        self._newest_until = 0.0
+        self._filters: dict[int, bytearray] = {}
+        """By period. Each takes new spellings for one, and is kept through the next."""
         self._lengths: set[int] = set()
 
     def add(self, spellings: Iterable[str], trace_id: int) -> None:
@@ -58,6 +60,10 @@ class Overflow:
                 yield from self._spellings_at(text, position, short, trace_id)
         for position in self._heads_in(text, searched, trace_id):
             yield from self._spellings_at(text, position, lengths, trace_id)
+            shortest = text[position : position + SHORTENED_LENGTH]
+            rest = text[position + SHORTENED_LENGTH : position + lengths[-1] + len("...")]
+            if ("..." in rest or "…" in rest) and self._has((trace_id, "shortest", shortest)):
+                yield position, shortest
 
     def _heads_in(self, text: str, searched: int, trace_id: int) -> Iterator[int]:
         for start in range(0, searched + _PIECE_LENGTH, _PIECE_LENGTH):
@@ -74,17 +80,17 @@ class Overflow:
                 yield position, candidate
 
     def _newest_filter(self) -> bytearray:
-        """Return the filter to add to. Each takes new spellings for one period, and is kept through the next."""
         now = time.monotonic()
-        if now >= self._newest_until:
-            self._filters = [bytearray(_BITS // 8), *self._filters[:1]]
-            self._newest_until = now + self._seconds
+        period = int(now // self._seconds)
         self.expiry = now + self._seconds
-        return self._filters[0]
+        for earlier in list(self._filters):
+            if earlier < period - 1:
+                self._filters.pop(earlier, None)
+        return self._filters.get(period) or self._filters.setdefault(period, bytearray(_BITS // 8))
 
     def _has(self, key: _Key) -> bool:
         step, first = divmod(hash(key), _BITS)
-        for bits in self._filters:
+        for bits in list(self._filters.values()):
             for probe in _PROBES:
                 place = (first + probe * step) % _BITS
                 if not bits[place >> 3] & 1 << (place & 7):
@@ -101,6 +107,7 @@ def _keys_of(spelling: str, trace_id: int) -> Iterator[_Key]:
     if len(spelling) < _HEAD_LENGTH:
         yield trace_id, "length", len(spelling)
         return
+    yield trace_id, "shortest", spelling[:SHORTENED_LENGTH]
     yield trace_id, "head", spelling[:_HEAD_LENGTH]
     for offset in range(_PIECE_LENGTH):
         yield trace_id, "piece", spelling[offset : offset + _PIECE_LENGTH]

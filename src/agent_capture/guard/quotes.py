@@ -11,7 +11,7 @@ from contextlib import suppress
 from http import HTTPStatus
 from typing import NamedTuple
 
-from agent_capture.guard.overflow import ANY_TRACE, Overflow
+from agent_capture.guard.overflow import ANY_TRACE, SHORTENED_LENGTH, Overflow
 
 MIN_TELLING_LENGTH = 12
 """A shorter message, such as `'id'`, turns up by chance."""
@@ -19,8 +19,6 @@ SEARCHED_LENGTH = 4096
 REMEMBERED_SECONDS = 600.0
 
 _START_LENGTH = 40
-# A quote that was shortened counts from this length, if nothing but an ellipsis follows.
-_SHORTENED_LENGTH = 20
 _MAX_INNER_PARTS = 16
 _STARTS_PER_GENERATION = 8192
 # Wherever a start stands in a text, its first 12 characters cover one of the text's consecutive pieces of this length.
@@ -166,15 +164,28 @@ class _Generation:
         self.lengths: dict[str, tuple[int, ...]] = {}
         """The lengths of the starts that begin with these 12 characters."""
         self.pieces: set[str] = set()
+        self.unsaved: list[str] = []
+        """The starts that are not in the overflow."""
         self.by_shortest: dict[str, str] = {}
         """The latest start that begins with these 20 characters."""
 
     def add(self, start: str, expiry: float) -> None:
+        is_new = start not in self.expiries
         self.expiries[start] = expiry
-        self.by_shortest[start[:_SHORTENED_LENGTH]] = start
+        if is_new:
+            self.unsaved.append(start)
+        self.by_shortest[start[:SHORTENED_LENGTH]] = start
         key = start[:MIN_TELLING_LENGTH]
         self.lengths[key] = tuple({len(start), *self.lengths.get(key, ())})
         self.pieces.update(key[offset : offset + _PIECE_LENGTH] for offset in range(_PIECE_LENGTH))
+
+    def take_unsaved(self, count: int) -> list[str]:
+        """Take up to `count` starts off `unsaved`, and return those that have not expired."""
+        taken = []
+        with suppress(IndexError):
+            for _ in range(count):
+                taken.append(self.unsaved.pop())
+        return [start for start in taken if self.expiries[start] > time.monotonic()]
 
     def find(self, text: str, pieces: list[str]) -> Iterator[tuple[int, str]]:
         now = time.monotonic()
@@ -193,7 +204,7 @@ class _Generation:
         if lengths is None:
             return []
         candidates = [text[position : position + length] for length in lengths]
-        start = self.by_shortest.get(text[position : position + _SHORTENED_LENGTH], "")
+        start = self.by_shortest.get(text[position : position + SHORTENED_LENGTH], "")
         shortened = re.split(r"\.\.\.|…", text[position : position + len(start) + 3])[0]
         if start and start.startswith(shortened) and not is_everyday(shortened):
             candidates.append(start)
@@ -205,7 +216,6 @@ class RecentStarts:
 
     def __init__(self, overflow: Overflow) -> None:
         self._overflow = overflow
-        self._unsaved: list[tuple[str, float]] = []
         self._generations = [_Generation()]
         self.expiry = 0.0
         """When the latest is forgotten, by `time.monotonic`."""
@@ -216,25 +226,28 @@ class RecentStarts:
         expiry = time.monotonic() + REMEMBERED_SECONDS
         if newest.expiries.get(start, 0) > expiry - 1:
             return
-        if len(newest.expiries) >= _STARTS_PER_GENERATION:
-            self._generations = [_Generation(), newest]
-            self._unsaved += newest.expiries.copy().items()
-        self._save_older_starts()
         self.expiry = expiry
-        self._generations[0].add(start, self.expiry)
+        newest.add(start, expiry)
+        if newest is not self._generations[0]:
+            # Other threads have moved on, and may have let go of it.
+            self._overflow.add([start], ANY_TRACE)
+        elif len(newest.expiries) >= _STARTS_PER_GENERATION:
+            self._generations.insert(0, _Generation())
+        self._save_older_starts()
 
     def find(self, text: str) -> Iterator[tuple[int, str]]:
         """Yield each start that begins in the first 4 KiB of `text`, with its position."""
         pieces = _PIECES.findall(text, 0, SEARCHED_LENGTH + MIN_TELLING_LENGTH)
-        for generation in self._generations:
+        for generation in self._generations.copy():
             if not generation.pieces.isdisjoint(pieces):
                 yield from generation.find(text, pieces)
         yield from self._overflow.find(text, ANY_TRACE, SEARCHED_LENGTH)
 
     def _save_older_starts(self) -> None:
-        """Copy two starts of the older generation, so that all are saved before it goes. All at once takes 100 ms."""
-        with suppress(IndexError):
-            for _ in range(2):
-                start, expiry = self._unsaved.pop()
-                if expiry > time.monotonic():
-                    self._overflow.add([start], ANY_TRACE)
+        """Copy two of each older generation's starts to the overflow. All at once would take 100 ms."""
+        older = self._generations[1:]
+        for generation in older:
+            self._overflow.add(generation.take_unsaved(2), ANY_TRACE)
+        if len(older) > 1 and not older[-1].unsaved:
+            with suppress(ValueError):  # Another thread was first.
+                self._generations.remove(older[-1])

@@ -26,7 +26,7 @@ _QUOTING_IDENTIFIERS = words(
 _SQL_SYSTEMS = frozenset((*_QUOTING_IDENTIFIERS, *words("mysql mariadb sqlite other_sql spanner gcp.spanner hive")))
 
 # `re` compiles these patterns when they are first needed, which keeps them out of the start-up time.
-_URL_OR_PATH = r"\b[a-z]{2,5}://\S+|(?<![^\s\"'(=])/\S*"
+_PLAIN_WORDS_AND_HOSTS = r"(?:[a-z]{2,5}://[\w.:-]{1,300}(?![\w.:-]{0,300}@)|[\w .:-]){0,300}"
 _SQL_VERB = (
     r"(?i)[\s(]*(select|insert|update|delete|merge|replace|with|create|alter|drop|truncate|begin|start|commit"
     r"|rollback|savepoint|release|call|exec|execute|explain|pragma|set|show)\b"
@@ -81,9 +81,9 @@ def url_origin(url: str) -> str | None:
     return f"{parts.scheme}://{host}" if re.fullmatch(r"[\w.:\[\]-]+", host) else None
 
 
-def without_paths(line: str) -> str:
-    """Return an HTTP client's log line with the origins of its URLs alone, and `/` for each path."""
-    return re.sub(_URL_OR_PATH, lambda match: url_origin(match[0]) or "/", line)
+def before_request_text(line: str) -> str:
+    """Return an HTTP client's log line up to its first path, quotation or bracket. A URL's host stays."""
+    return re.match(_PLAIN_WORDS_AND_HOSTS, line)[0].rstrip()  # type: ignore[index]  # It matches any text.
 
 
 def sql_verb(text: str) -> str:
