@@ -265,7 +265,7 @@ def test_a_root_without_baggage_has_that_of_the_earliest_span_below_it():
     assert users == ["ada"]
 
 
-def left_at_work(pipeline, start_work):
+def left_at_work(pipeline, start_work, tool_waits=True):
     """Run an agent whose tool starts some work in the background and returns. Then let that work fail."""
     tracer = pipeline.tracer()
 
@@ -275,8 +275,11 @@ def left_at_work(pipeline, start_work):
             raise LookupError(runs.SECRET)
 
     async def main():
-        with runs.agent(tracer, "parent"), runs.tool(tracer, "start_job"):
-            task = asyncio.create_task(work())
+        with runs.agent(tracer, "parent"):
+            with runs.tool(tracer, "start_job"):
+                task = asyncio.create_task(work())
+                if tool_waits:
+                    await asyncio.sleep(0)
             await asyncio.sleep(0)
         has_ended.set()
         await asyncio.gather(task, return_exceptions=True)
@@ -286,7 +289,8 @@ def left_at_work(pipeline, start_work):
 
 
 @pytest.mark.parametrize("is_in_span", [False, True])
-def test_an_agent_that_a_tool_leaves_at_work_is_a_run_of_its_own(is_in_span):
+@pytest.mark.parametrize("tool_waits", [False, True])
+def test_an_agent_that_a_tool_leaves_at_work_is_a_run_of_its_own(is_in_span, tool_waits):
     @contextmanager
     def child(tracer):
         job = tracer.start_as_current_span("job") if is_in_span else nullcontext()
@@ -296,7 +300,7 @@ def test_an_agent_that_a_tool_leaves_at_work_is_a_run_of_its_own(is_in_span):
     with Pipeline() as pipeline:
         # The later ones take the fast path.
         for _ in range(4):
-            left_at_work(pipeline, child)
+            left_at_work(pipeline, child, tool_waits)
         outcomes = [(each.agent_name, each.status, [c.name for c in each.tool_calls]) for each in pipeline.records()]
         assert outcomes == [("parent", "completed", ["start_job"]), ("child", "failed", ["refund"])] * 4
         assert (pipeline.stats().problems, pipeline.stats().held_bytes) == ({}, 0)
@@ -327,3 +331,14 @@ def test_a_tool_that_is_cancelled_has_failed_if_its_run_goes_on(is_caught, outco
         [record] = pipeline.records()
         assert [(call.error, call.error_type) for call in record.tool_calls] == [outcome]
         assert (record.status, record.signals) == (("completed", ("tool_error",)) if is_caught else ("cancelled", ()))
+
+
+def test_an_agent_whose_span_stays_open_under_a_failed_tool_stays_in_the_run():
+    with Pipeline() as pipeline:
+        tracer = pipeline.tracer()
+        with runs.agent(tracer), suppress(KeyError), runs.tool(tracer, "ask"):
+            never_ended = tracer.start_span("invoke_agent inner", attributes=runs.agent_attributes("inner"))
+            with trace.use_span(never_ended), runs.tool(tracer, "find"):
+                raise KeyError
+        assert [[call.name for call in each.tool_calls] for each in pipeline.records()] == [["ask", "find"]]
+        assert pipeline.stats().open_runs == 0

@@ -190,7 +190,7 @@ class Trace:
     def _is_background_agent(self, step: TraceStep, run: Run) -> bool:
         """Whether a span that has outlived its run is an agent, inside a tool call that had returned by then."""
         around = takewhile(lambda each: each is not run.root, step.ancestors())
-        ended = (each for each in around if (each.span.end_time or 0) <= run.end_time)
+        ended = (each for each in around if (each.span.end_time or 0) <= run.end_time and each.span.status.is_ok)
         is_in_ended_tool = any(self._registry.kind(each) == "tool" for each in ended)
         return is_in_ended_tool and bool(self._registry.is_run(step, self._below(step)))
 

@@ -78,7 +78,7 @@ class FastPath:
 
         with self._lock:
             parent = self._steps.get(span._parent[:2])
-            if parent is None or len(self._steps) >= MIN_STEPS:
+            if parent is None or not parent.is_open or len(self._steps) >= MIN_STEPS:
                 return False
             group = parent.group
             if group is None or group.shared_position is None:

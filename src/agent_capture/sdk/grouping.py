@@ -6,6 +6,7 @@ import weakref
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice, takewhile
+from operator import attrgetter
 from typing import cast
 
 from agent_capture.core.span import SpanKey
@@ -92,8 +93,8 @@ class Grouping:
         group.is_active = True
         if group.is_closed:
             return
-        if step is not group.root and any(child.is_open for child in step.children):
-            group.left_early.append(step)
+        if step.children and any(child.is_open for child in step.children):
+            group.note_left_early(step)
         if not group.root.is_open:
             self._close_if_over(group, [step])
         elif group.is_run is False:
@@ -161,6 +162,8 @@ class Grouping:
         if group is None:
             return None
         group.is_active = True
+        if not parent.is_open:
+            group.note_left_early(parent)
         if not group.is_run or group.is_simple_run or parent is not group.root:
             return group
         for reader in self.registry.readers_leaving_runs_open(step.scope):
@@ -205,26 +208,35 @@ class Grouping:
 
     def _release_background_agents(self, group: Group) -> None:
         """Make a run of each agent that is still at work, although the tool call that started it has returned."""
-        root = group.root
-        parents = [step for step in group.left_early[-_MAX_DESCENDANTS_ASKED:] if self._is_in_ended_tool(step, root)]
-        waiting = [child for parent in parents for child in parent.children]
-        for step in waiting:
-            if not step.is_open or step.group is not group:
-                continue
-            is_run = self._is_run(step)
-            if is_run is False:
-                waiting += step.children
-                continue
-            step.detach()
-            step.parent, step.baggage, step.is_ours = root.parent, root.baggage, root.is_ours
-            self._open_group(step, is_run)
+        # Outermost first, so that an agent takes its own background work with it.
+        latest = islice(reversed(group.left_early), _MAX_DESCENDANTS_ASKED)
+        for parent in sorted(latest, key=attrgetter("span.start_time")):
+            if parent.group is not group:
+                if parent.group is not None:
+                    parent.group.note_left_early(parent)
+            elif self._is_in_returned_tool(parent, group.root):
+                self._release_agents_below(parent, group.root)
 
-    def _is_in_ended_tool(self, step: TrackedStep, root: TrackedStep) -> bool:
-        """Return whether the step is a tool call that has ended, or is inside one."""
+    def _release_agents_below(self, parent: TrackedStep, root: TrackedStep) -> None:
+        waiting = list(parent.children)
+        for step in waiting:
+            # Some instrumentations never end the span of an agent that has raised.
+            if not step.is_open or self.registry.readers_leaving_runs_open(step.scope):
+                continue
+            if self._is_run(step):
+                step.detach()
+                step.parent, step.baggage, step.is_ours = root.parent, root.baggage, root.is_ours
+                self._open_group(step, True)
+            else:
+                waiting += step.children
+
+    def _is_in_returned_tool(self, step: TrackedStep, root: TrackedStep) -> bool:
+        """Return whether the step is a tool call that has ended well, or is inside one."""
         outwards = islice(chain([step], step.ancestors()), _MAX_ANCESTORS_ASKED)
         below_root = takewhile(lambda each: each is not root, outwards)
+        returned = (each for each in below_root if each.span.end_time is not None and each.span.status.is_ok)
         try:
-            return any(each.span.end_time is not None and self.registry.kind(each) == "tool" for each in below_root)
+            return any(self.registry.kind(each) == "tool" for each in returned)
         except Exception:
             return False  # The worker reports a team's broken reader.
 

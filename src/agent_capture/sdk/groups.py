@@ -118,8 +118,8 @@ class Group(msgspec.Struct, eq=False):
     """The sum of its steps' sizes."""
     holding: dict[TrackedStep, None] = msgspec.field(default_factory=dict)
     """The steps that hold content, oldest first."""
-    left_early: list[TrackedStep] = msgspec.field(default_factory=list)
-    """The steps below the root that have ended while a child of their own was still open."""
+    left_early: dict[TrackedStep, None] = msgspec.field(default_factory=dict)
+    """The steps below the root that have ended before a child of theirs."""
     is_active: bool = True
     """Something started or ended in it since the last sweep."""
     quiet_since: float = 0.0
@@ -135,6 +135,11 @@ class Group(msgspec.Struct, eq=False):
             # A copy, as the roots of other groups may leave meanwhile.
             steps += [child for child in list(step.children) if child.group is self]
         return steps
+
+    def note_left_early(self, step: TrackedStep) -> None:
+        """Remember a step that has ended before a child of its own, if this group is a run or may be one."""
+        if self.is_run is not False and step is not self.root:
+            self.left_early[step] = None
 
     def take(self, step: TrackedStep) -> None:
         """Move a step here, with its content, from the group that it is in."""
