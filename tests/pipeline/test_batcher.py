@@ -1,7 +1,11 @@
 import threading
 from unittest import mock
 
+import pytest
+
+from agent_capture import background
 from agent_capture.background import Signal
+from agent_capture.pipeline import batcher as batcher_module
 from agent_capture.pipeline.batcher import Batcher
 from agent_capture.pipeline.budget import Quota
 
@@ -78,3 +82,15 @@ def test_a_periodic_one_needs_no_waking():
         queue.put("a", 1)
         assert handled.wait(20)
     queue.stop()
+
+
+@pytest.mark.parametrize("is_hurried", [False, True])
+def test_it_lets_the_application_run_between_batches_unless_it_is_in_a_hurry(is_hurried):
+    queue = batcher(lambda batch: None, batch_bytes=100, batch_items=1)
+    for item in "abc":
+        queue.put(item, 1)
+    if is_hurried:
+        queue.hurry()
+    with mock.patch.object(batcher_module, "_TURN_SECONDS", 0), mock.patch.object(background, "sleep") as sleep:
+        queue.drain_here()
+    assert sleep.call_count == (0 if is_hurried else 3)

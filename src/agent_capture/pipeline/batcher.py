@@ -18,6 +18,7 @@ _HURRY_ITEMS = 512
 # A thread that has spent this long on one batch is not worth waiting for.
 _STALLED_SECONDS = 1.0
 _ROOM_POLL_SECONDS = 0.002
+_TURN_SECONDS = 0.001
 
 
 class _Call(NamedTuple):
@@ -67,6 +68,8 @@ class Batcher(Generic[Item]):
         self._queued_bytes = 0
         self._bytes_in_hand = 0
         self._busy_since: float | None = None
+        self._is_hurried = False
+        self._turn_ends = 0.0
         self._work = background.Signal()
         self._hurry = background.Signal()
         self._thread: object | None = None
@@ -172,6 +175,19 @@ class Batcher(Generic[Item]):
         self._hurry.set()
         self._work.set()
 
+    def take_turns(self) -> None:
+        """Let the application run, after each millisecond of work. `handle` may call this between two items.
+
+        An event loop would otherwise wait 5 ms for the GIL at each of its steps, which doubled its p99 latency.
+        In a hurry, only green threads get their turn.
+        """
+        if time.monotonic() < self._turn_ends:
+            return
+        self._is_hurried = self._is_hurried or self._hurry.wait(0)
+        if not self._is_hurried or background.is_green():
+            background.sleep(0)
+        self._turn_ends = time.monotonic() + _TURN_SECONDS
+
     def drain_here(self) -> None:
         """Handle what is queued on the caller's thread, where no other can be had."""
         self._drain(None)
@@ -180,16 +196,17 @@ class Batcher(Generic[Item]):
         while self._thread is thread:
             if not (self._is_periodic and self.linger):
                 self._work.wait()
-            self._hurry.wait(self.linger)
+            self._is_hurried = self._hurry.wait(self.linger)
             self._work.wait(0)
             self._drain(thread)
 
     def _drain(self, thread: object | None) -> None:
-        is_green = background.is_green()
+        self._turn_ends = time.monotonic() + _TURN_SECONDS
         while batch := self._take_next(thread):
             self._handle_batch(batch, thread)
-            if is_green:
-                background.sleep(0)
+            if self._thread is not thread:
+                return
+            self.take_turns()
             # With a backlog the thread needs every turn that it can get.
             if len(self._queue) < _HURRY_ITEMS:
                 self.quota.lock.give_way()

@@ -183,9 +183,8 @@ class Worker:
             step.attributes, step.logs = {}, ()
 
     def _handle(self, jobs: list[_Job]) -> None:
-        is_green = background.is_green()
-        # A green thread must give the application a turn after each run.
-        if not is_green:
+        # A green thread would hold up the application for all that time.
+        if not background.is_green():
             settings = jobs[0].settings
             read_together([job.read() for job in jobs if job.settings is settings], _fields_sure_to_be_read(settings))
         # Nothing else may refer to them, as a thread that hangs would keep their content for ever.
@@ -193,8 +192,7 @@ class Worker:
         jobs.clear()
         while rest and self.batcher.is_running:
             self._handle_one(rest.popleft())
-            if is_green:
-                background.sleep(0)
+            self.batcher.take_turns()
 
     def _handle_one(self, job: _Job) -> None:
         self._run_in_hand = job.run
