@@ -230,7 +230,7 @@ class Guard:
             search.cuts_stacks = bool(stacks)
             edit = edit_attributes(attributes, self.keys.plans[NEAR_AI if loses_error else OTHER], search=search)
             body = search.cut(body)
-        if (inside_ai or self.everywhere) and log.scope.partition(".")[0] in _HTTP_CLIENT_LOGGERS:
+        if (inside_ai or self.everywhere) and is_http_client(log.scope):
             body = _without_request_text(body)
         content_keys = [key for key in signs.content_like if has_text(attributes[key])]
         if content_keys:
@@ -255,6 +255,11 @@ class Guard:
                 scope,
                 ", ".join(shown),
             )
+
+
+def is_http_client(logger_name: str) -> bool:
+    """Return whether this is a logger of an HTTP client that logs its requests."""
+    return logger_name.partition(".")[0] in _HTTP_CLIENT_LOGGERS
 
 
 def _without_request_text(body: object) -> object:

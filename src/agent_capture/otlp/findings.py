@@ -12,7 +12,7 @@ from typing import Any
 
 from agent_capture.core.names import is_name
 from agent_capture.guard.edits import AttributeEdit, LogEdit, SpanEdit
-from agent_capture.guard.guard import Guard
+from agent_capture.guard.guard import Guard, is_http_client
 from agent_capture.guard.keys import Row
 from agent_capture.guard.run_errors import RunErrors
 from agent_capture.otlp.spans import Attributes, Batch, Log, Span, group_copies
@@ -57,6 +57,9 @@ class PayloadSearch:
         for logs in group_copies(telemetry.logs):
             step_of_log = trace.steps.get(logs[0].span_id)
             inside_ai = step_of_log is not None and rows[step_of_log] <= Row.INSIDE_AI
+            if step_of_log is not None and is_http_client(logs[0].scope) and trace.is_model_call(step_of_log):
+                # A model's URL holds no content, and LiteLLM makes the span a model call only after the line is logged.
+                inside_ai = False
             self._count({(log.scope, *place) for log in logs for place in self._search_log(log, inside_ai)})
 
     def _rows(self, trace: Trace) -> dict[TraceStep, Row]:
