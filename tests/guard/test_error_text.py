@@ -538,8 +538,8 @@ def test_the_overflow_finds_whatever_it_was_given(spellings, before, trace_id):
     overflow = Overflow(seconds=600)
     overflow.add(spellings, trace_id)
     for spelling in spellings:
-        assert (len(before), spelling) in overflow.find(f"{before}{spelling}.", trace_id, 4096)
-        assert not list(overflow.find(spelling, trace_id + 1, 4096))
+        assert (len(before), spelling) in overflow.find(f"{before}{spelling}.", trace_id)
+        assert not list(overflow.find(spelling, trace_id + 1))
 
 
 @pytest.mark.parametrize(
@@ -565,8 +565,8 @@ def test_an_http_clients_log_line_loses_what_was_requested_in_a_run_alone(pipeli
 def test_a_shortened_quote_is_found_in_the_overflow():
     overflow, start = Overflow(seconds=600), "no customer is known by the name of Ada"
     overflow.add([start], 0)
-    assert [position for position, _ in overflow.find(f"was: {start[:32]}...", 0, 4096)] == [5]
-    assert not list(overflow.find(f"was: {start[:32]} Bob", 0, 4096))
+    assert [position for position, _ in overflow.find(f"was: {start[:32]}...", 0)] == [5]
+    assert not list(overflow.find(f"was: {start[:32]} Bob", 0))
 
 
 def test_threads_that_fail_at_once_forget_no_error(monkeypatch, request):

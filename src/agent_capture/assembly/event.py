@@ -92,7 +92,7 @@ class RunEvent(CaptureEvent):
 
     @_lazy()
     def _replies(self) -> list[Message]:
-        """Each turn keeps its own. As a field, they can be read together with other events'."""
+        """What the model said in each turn. It is a field only so that `read_together` can ask for it."""
         return [turn.reply(self._decode) for turn in self._tree.turns]
 
     @_lazy()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import starmap
 from typing import Any
 
 from agent_capture.assembly.call_tree import MAX_PARALLEL_CALLS, Call, CallTree
@@ -103,13 +102,11 @@ class ToolCalls:
 
     def _in_start_order(self, tools: list[Call]) -> list[Call]:
         """Return calls in the order of their spans' times. Some spans are made only later, with the true times."""
-        times = list(map(_start_time, tools))
-        if times == sorted(set(times)):
-            return tools
+        times = {tool: _start_time(tool) for tool in tools}
         # JavaScript's clock ticks in milliseconds, so parallel calls often start together.
-        if len(set(times)) < len(times):
-            return sorted(tools, key=lambda tool: (_start_time(tool), self._place_in_reply(tool)))
-        return sorted(tools, key=_start_time)
+        if len(set(times.values())) < len(tools):
+            return sorted(tools, key=lambda tool: (times[tool], self._place_in_reply(tool)))
+        return sorted(tools, key=times.__getitem__)
 
     def _place_in_reply(self, tool: Call) -> int:
         """Return how many calls the model asked for before this one in the same reply, or 0 if that is not known."""
@@ -138,9 +135,13 @@ class ToolCalls:
         """Return the exception that cancelled a call in a run that went on, as a time-out around the tool does."""
         if not self._has_completed:
             return None
-        cancelled = (span for span in call.spans if self._tree.stopped.get(span[1]) == "cancelled")
-        # A tool that streams is closed by whoever has read enough.
-        return next((name for name in starmap(error_type, cancelled) if name not in (None, "GeneratorExit")), None)
+        for reader, step in call.spans:
+            if self._tree.stopped.get(step) == "cancelled":
+                name = error_type(reader, step)
+                # A tool that streams is closed by whoever has read enough.
+                if name not in (None, "GeneratorExit"):
+                    return name
+        return None
 
     def _recorded_outcome(self, call: Call, decode: Decoder) -> tuple[bool, Any]:
         """Return whether a call's result has an error flag, and the result: from its spans, or else the messages."""

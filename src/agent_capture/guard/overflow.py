@@ -6,17 +6,14 @@ Its size is fixed. As it fills it begins to find spellings that it was not given
 import time
 from collections.abc import Iterable, Iterator
 
+from agent_capture.guard.quotes import MIN_TELLING_LENGTH, PIECE_LENGTH, SEARCHED_LENGTH, SHORTENED_LENGTH
+
 ANY_TRACE = 0
 """In place of a trace id, for a spelling that counts everywhere."""
-SHORTENED_LENGTH = 20
-"""A quote that was shortened counts from this length, if an ellipsis follows."""
 
 # With 800,000 keys in it, about one look-up in 10,000 is a false hit.
 _BITS = 1 << 25
 _PROBES = range(4)
-# A long spelling is found by its head, which covers one of the text's consecutive pieces wherever it stands.
-_PIECE_LENGTH = 6
-_HEAD_LENGTH = 2 * _PIECE_LENGTH
 
 _Key = tuple[int, str, object]
 """A trace id, what kind of thing is remembered of it, and that thing."""
@@ -33,7 +30,7 @@ class Overflow:
         """By period. Each takes new spellings for one, and is kept through the next."""
         self._lengths: set[int] = set()
 
-    def add(self, spellings: Iterable[str], trace_id: int) -> None:
+    def add(self, spellings: Iterable[str], trace_id: int = ANY_TRACE) -> None:
         """Remember spellings that count in this trace."""
         keys: set[_Key] = set()
         for spelling in spellings:
@@ -48,13 +45,14 @@ class Overflow:
                 place = (first + probe * step) % _BITS
                 bits[place >> 3] |= 1 << (place & 7)
 
-    def find(self, text: str, trace_id: int, searched: int) -> Iterator[tuple[int, str]]:
-        """Yield this trace's spellings that begin in the first `searched` characters, each with its position."""
+    def find(self, text: str, trace_id: int = ANY_TRACE) -> Iterator[tuple[int, str]]:
+        """Yield this trace's spellings that begin in the first 4 KiB of `text`, each with its position."""
         if time.monotonic() >= self.expiry or not self._has((trace_id, "trace", None)):
             return
-        searched = min(searched, len(text))
+        searched = min(SEARCHED_LENGTH, len(text))
         lengths = sorted(self._lengths)
-        short = [length for length in lengths if length < _HEAD_LENGTH and self._has((trace_id, "length", length))]
+        short = [length for length in lengths if length < MIN_TELLING_LENGTH]
+        short = [length for length in short if self._has((trace_id, "length", length))]
         if short:
             for position in range(searched):
                 yield from self._spellings_at(text, position, short, trace_id)
@@ -66,11 +64,12 @@ class Overflow:
                 yield position, shortest
 
     def _heads_in(self, text: str, searched: int, trace_id: int) -> Iterator[int]:
-        for start in range(0, searched + _PIECE_LENGTH, _PIECE_LENGTH):
-            if not self._has((trace_id, "piece", text[start : start + _PIECE_LENGTH])):
+        """Yield the positions at which the first 12 characters of a spelling, its head, may stand."""
+        for start in range(0, searched + PIECE_LENGTH, PIECE_LENGTH):
+            if not self._has((trace_id, "piece", text[start : start + PIECE_LENGTH])):
                 continue
-            for position in range(max(0, start - _PIECE_LENGTH + 1), start + 1):
-                if self._has((trace_id, "head", text[position : position + _HEAD_LENGTH])):
+            for position in range(max(0, start - PIECE_LENGTH + 1), start + 1):
+                if self._has((trace_id, "head", text[position : position + MIN_TELLING_LENGTH])):
                     yield position
 
     def _spellings_at(self, text: str, position: int, lengths: list[int], trace_id: int) -> Iterator[tuple[int, str]]:
@@ -93,7 +92,7 @@ class Overflow:
         for bits in list(self._filters.values()):
             for probe in _PROBES:
                 place = (first + probe * step) % _BITS
-                if not bits[place >> 3] & 1 << (place & 7):
+                if not bits[place >> 3] & (1 << (place & 7)):
                     break
             else:
                 return True
@@ -104,10 +103,10 @@ def _keys_of(spelling: str, trace_id: int) -> Iterator[_Key]:
     """Yield all that a search asks for on its way to this spelling."""
     yield trace_id, "trace", None
     yield trace_id, "spelling", spelling
-    if len(spelling) < _HEAD_LENGTH:
+    if len(spelling) < MIN_TELLING_LENGTH:
         yield trace_id, "length", len(spelling)
         return
     yield trace_id, "shortest", spelling[:SHORTENED_LENGTH]
-    yield trace_id, "head", spelling[:_HEAD_LENGTH]
-    for offset in range(_PIECE_LENGTH):
-        yield trace_id, "piece", spelling[offset : offset + _PIECE_LENGTH]
+    yield trace_id, "head", spelling[:MIN_TELLING_LENGTH]
+    for offset in range(PIECE_LENGTH):
+        yield trace_id, "piece", spelling[offset : offset + PIECE_LENGTH]

@@ -1,5 +1,7 @@
 """Finds where a text quotes an error's message."""
 
+from __future__ import annotations
+
 import errno
 import functools
 import json
@@ -9,21 +11,24 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from http import HTTPStatus
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from agent_capture.guard.overflow import ANY_TRACE, SHORTENED_LENGTH, Overflow
+if TYPE_CHECKING:
+    from agent_capture.guard.overflow import Overflow
 
 MIN_TELLING_LENGTH = 12
 """A shorter message, such as `'id'`, turns up by chance."""
+PIECE_LENGTH = MIN_TELLING_LENGTH // 2
+"""Wherever a start stands in a text, its first 12 characters cover one of the text's consecutive pieces this long."""
+SHORTENED_LENGTH = 20
+"""A quote that was shortened counts from this length, if an ellipsis follows."""
 SEARCHED_LENGTH = 4096
 REMEMBERED_SECONDS = 600.0
 
 _START_LENGTH = 40
 _MAX_INNER_PARTS = 16
 _STARTS_PER_GENERATION = 8192
-# Wherever a start stands in a text, its first 12 characters cover one of the text's consecutive pieces of this length.
-_PIECE_LENGTH = MIN_TELLING_LENGTH // 2
-_PIECES = re.compile(f"(?s).{{{_PIECE_LENGTH}}}")
+_PIECES = re.compile(f"(?s).{{{PIECE_LENGTH}}}")
 
 _GROUP_SUFFIX = r" \(\d+ sub-exceptions?\)$"
 _QUOTE_MARK = r"(?<![A-Za-z])'|'(?![A-Za-z])"
@@ -177,7 +182,7 @@ class _Generation:
         self.by_shortest[start[:SHORTENED_LENGTH]] = start
         key = start[:MIN_TELLING_LENGTH]
         self.lengths[key] = tuple({len(start), *self.lengths.get(key, ())})
-        self.pieces.update(key[offset : offset + _PIECE_LENGTH] for offset in range(_PIECE_LENGTH))
+        self.pieces.update(key[offset : offset + PIECE_LENGTH] for offset in range(PIECE_LENGTH))
 
     def take_unsaved(self, count: int) -> list[str]:
         """Take up to `count` starts off `unsaved`, and return those that have not expired."""
@@ -192,8 +197,8 @@ class _Generation:
         for index, piece in enumerate(pieces):
             if piece not in self.pieces:
                 continue
-            piece_position = index * _PIECE_LENGTH
-            for position in range(max(0, piece_position - _PIECE_LENGTH + 1), piece_position + 1):
+            piece_position = index * PIECE_LENGTH
+            for position in range(max(0, piece_position - PIECE_LENGTH + 1), piece_position + 1):
                 for start in self._starts_at(text, position):
                     if self.expiries.get(start, 0) > now:
                         yield position, start
@@ -230,7 +235,7 @@ class RecentStarts:
         newest.add(start, expiry)
         if newest is not self._generations[0]:
             # Other threads have moved on, and may have let go of it.
-            self._overflow.add([start], ANY_TRACE)
+            self._overflow.add([start])
         elif len(newest.expiries) >= _STARTS_PER_GENERATION:
             self._generations.insert(0, _Generation())
         self._save_older_starts()
@@ -241,13 +246,13 @@ class RecentStarts:
         for generation in self._generations.copy():
             if not generation.pieces.isdisjoint(pieces):
                 yield from generation.find(text, pieces)
-        yield from self._overflow.find(text, ANY_TRACE, SEARCHED_LENGTH)
+        yield from self._overflow.find(text)
 
     def _save_older_starts(self) -> None:
         """Copy two of each older generation's starts to the overflow. All at once would take 100 ms."""
         older = self._generations[1:]
         for generation in older:
-            self._overflow.add(generation.take_unsaved(2), ANY_TRACE)
+            self._overflow.add(generation.take_unsaved(2))
         if len(older) > 1 and not older[-1].unsaved:
             with suppress(ValueError):  # Another thread was first.
                 self._generations.remove(older[-1])

@@ -105,8 +105,8 @@ class RunErrors:
                 others.append(exception)
             else:
                 nearby |= read[1]
-        overflown = functools.partial(self._overflown_quotes, trace_id)
-        return QuoteSearch(self._starts, nearby, overflown, lambda: self._independent_spellings(others))
+        in_overflow = functools.partial(self._quotes_in_overflow, trace_id)
+        return QuoteSearch(self._starts, nearby, in_overflow, lambda: self._independent_spellings(others))
 
     def _note_in_trace(self, spellings: set[str], trace_id: int) -> None:
         now = time.monotonic()
@@ -115,14 +115,17 @@ class RunErrors:
             self._overflow.add(earlier, trace_id)
             earlier = frozenset()
         errors = _TraceErrors(earlier | spellings, now + quotes.REMEMBERED_SECONDS)
-        forgotten = _remember(self._by_trace, trace_id, errors)
-        if forgotten is not None and forgotten[1].expiry > now:
-            self._overflow.add(forgotten[1].spellings, forgotten[0])
+        evicted = _remember(self._by_trace, trace_id, errors)
+        if evicted is None:
+            return
+        oldest_trace, its_errors = evicted
+        if its_errors.expiry > now:
+            self._overflow.add(its_errors.spellings, oldest_trace)
 
-    def _overflown_quotes(self, trace_id: int, text: str) -> Iterator[tuple[int, str]]:
+    def _quotes_in_overflow(self, trace_id: int, text: str) -> Iterator[tuple[int, str]]:
         if trace_id == ANY_TRACE:
             return
-        for position, spelling in self._overflow.find(text, trace_id, quotes.SEARCHED_LENGTH):
+        for position, spelling in self._overflow.find(text, trace_id):
             if quotes.is_quote_at(text, position, spelling):
                 yield position, spelling
 
@@ -154,14 +157,14 @@ class QuoteSearch:
         self,
         recent: quotes.RecentStarts,
         nearby: set[str],
-        overflown: Callable[[str], Iterator[tuple[int, str]]],
+        in_overflow: Callable[[str], Iterator[tuple[int, str]]],
         independent: Callable[[], set[str]],
     ) -> None:
         self.cuts_stacks = False
         """Whether any stack trace counts as a quote. Its frames stay."""
         self._recent = recent
         self._nearby = nearby
-        self._find_overflown = overflown
+        self._find_in_overflow = in_overflow
         self._find_independent = independent
 
     def position_in(self, text: str) -> int | None:
@@ -208,7 +211,7 @@ class QuoteSearch:
             position = quotes.position_of(spelling, text)
             if position is not None:
                 yield position, spelling
-        yield from self._find_overflown(text)
+        yield from self._find_in_overflow(text)
         if time.monotonic() >= self._recent.expiry:
             return
         yield from self._recent.find(text)

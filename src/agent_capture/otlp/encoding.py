@@ -104,22 +104,22 @@ def _as_field(tag: bytes, parts: list[bytes]) -> list[bytes]:
 
 def _encode_each(logs: list[LogData], new_list: type[ScopeLogs]) -> Iterator[bytes]:
     """Yield each log record as a list of one. To protobuf, such lists in a row are one list."""
-    forms: dict[tuple[str, ...], _Form] = {}
+    messages: dict[tuple[str, ...], _ReusedMessage] = {}
     for log in logs:
         # A message keeps the memory of every value that it has held.
         if not isinstance(log.body, dict) or log.size > _MAX_REFILLED_BYTES:
-            yield _Form(new_list(), log).encode(log)
+            yield _ReusedMessage(new_list(), log).encode(log)
             continue
         keys = (*log.body, "", *log.attributes)
-        form = forms.get(keys)
-        if form is None:
-            form = forms[keys] = _Form(new_list(), log)
+        message = messages.get(keys)
+        if message is None:
+            message = messages[keys] = _ReusedMessage(new_list(), log)
         else:
-            form.refill(log)
-        yield form.encode(log)
+            message.refill(log)
+        yield message.encode(log)
 
 
-class _Form:
+class _ReusedMessage:
     """The message of one log record, which can be filled anew for another with the same keys.
 
     Most values of a record are as in the one before it. Changing only the others takes 14 µs, against 47.

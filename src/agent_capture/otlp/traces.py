@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import takewhile
 from operator import attrgetter
 
 from agent_capture.core.step import LogEntry, Run, Step
@@ -189,10 +188,9 @@ class Trace:
 
     def _is_background_agent(self, step: TraceStep, run: Run) -> bool:
         """Whether a span that has outlived its run is an agent, inside a tool call that had returned by then."""
-        around = takewhile(lambda each: each is not run.root, step.ancestors())
-        ended = (each for each in around if (each.span.end_time or 0) <= run.end_time and each.span.status.is_ok)
-        is_in_ended_tool = any(self._registry.kind(each) == "tool" for each in ended)
-        return is_in_ended_tool and bool(self._registry.is_run(step, self._below(step)))
+        if not self._registry.has_returned_tool(step.ancestors(), run.root, by=run.end_time):
+            return False
+        return bool(self._registry.is_run(step, self._below(step)))
 
 
 def was_guarded(run: Run) -> bool:

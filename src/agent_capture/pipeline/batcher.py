@@ -134,8 +134,10 @@ class Batcher(Generic[Item]):
             self._queued_bytes += size
             self._queue.append((item, size))
             length = len(self._queue)
+        has_enough = length >= _HURRY_ITEMS or self._queued_bytes >= self._hurry_bytes
         # What lingers here takes room from whatever else shares the quota, such as the open runs.
-        if length >= _HURRY_ITEMS or self._queued_bytes >= self._hurry_bytes or quota.held * 2 >= quota.limit:
+        is_short_of_room = quota.held * 2 >= quota.limit
+        if has_enough or is_short_of_room:
             self.hurry()
         elif length == 1:
             self._work.set()

@@ -65,7 +65,7 @@ def _has_async_function(settings: Settings) -> bool:
 
 
 def _fields_sure_to_be_read(settings: Settings) -> tuple[str, ...]:
-    """Those that every run's event is asked for, by the rule or for its record."""
+    """Return the fields that every run's event will be asked for, by the rule or for its record."""
     if settings.rule is rules.suspicious:
         return SIGNAL_FIELDS
     if settings.rule is not None or settings.sample_rate < 1:
@@ -110,7 +110,10 @@ class Worker:
         follow_registrations(self._use_registry)
 
     def prepare(self, settings: Settings) -> None:
-        """Follow new settings. Event loops start now, as Python 3.12 starts no thread at exit, when they are needed."""
+        """Fit the queue to these settings, and start the event loops that they need.
+
+        Those start early because Python 3.12 starts no thread at exit, when a short program first needs them.
+        """
         limit = self._budget.limit
         self.batcher.set_sizes(limit // _BATCHES_PER_LIMIT, hurry_bytes=min(limit // 4, limit - _MIN_FREE_BYTES))
         # A store is there to outlive the process, which may be killed at any moment.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import weakref
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -164,6 +165,17 @@ class Registry:
     def is_run(self, step: Step, below: Iterable[Step] = ()) -> bool | None:
         """Return whether the span is an agent or a workflow, or None while an open span has not said."""
         return self.reader_for(step).is_run(step, below)
+
+    def has_returned_tool(self, outwards: Iterable[Step], root: Step, by: float = math.inf) -> bool:
+        """Return whether one of these steps, up to a run's `root`, is a tool call that had ended well by that time."""
+        for step in outwards:
+            if step is root:
+                break
+            ended = step.span.end_time
+            has_returned = ended is not None and ended <= by and step.span.status.is_ok
+            if has_returned and self.kind(step) == "tool":
+                return True
+        return False
 
     def may_be_content(self, key: str, value: object = "") -> bool:
         """Return whether an attribute may hold content.

@@ -121,10 +121,12 @@ class FastPath:
             return False  # The general way counts a team's broken reader.
         if not is_run or reader.ends_runs_early or registry.readers_leaving_runs_open(step.scope):
             return False
-        # A team's reader may have looked at anything. And nothing that may be content is kept.
-        is_settled = reader in BUILT_IN_READERS and attributes.read.keys() <= registry.safe_keys
-        is_small = len(self._known_roots) < _MAX_KNOWN_ROOTS and len(step.attributes) <= MAX_CACHED_KEYS
-        if is_settled and is_small and step.span.name in self._scopes[step.scope].safe_names:
+        # A team's reader may have looked at more than the attributes.
+        is_repeatable = reader in BUILT_IN_READERS
+        has_safe_name = step.span.name in self._scopes[step.scope].safe_names
+        holds_no_content = has_safe_name and attributes.read.keys() <= registry.safe_keys
+        fits = len(self._known_roots) < _MAX_KNOWN_ROOTS and len(step.attributes) <= MAX_CACHED_KEYS
+        if is_repeatable and holds_no_content and fits:
             self._known_roots[shape] = attributes.read.items()
         return True
 
@@ -180,6 +182,7 @@ class FastPath:
         return True
 
     def _end_in_group(self, step: TrackedStep, group: Group) -> None:
+        """Do as `Grouping.end` does. For the root of a simple run with no parent, that is only to close the run."""
         if group.is_simple_run and step.parent is None and not self._grouping.awaits_late_spans:
             step.is_open = False
             self._grouping.close(group)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice, takewhile
+from itertools import chain, islice
 from operator import attrgetter
 from typing import cast
 
@@ -208,16 +208,18 @@ class Grouping:
 
     def _release_background_agents(self, group: Group) -> None:
         """Make a run of each agent that is still at work, although the tool call that started it has returned."""
-        # Outermost first, so that an agent takes its own background work with it.
         latest = islice(reversed(group.left_early), _MAX_DESCENDANTS_ASKED)
+        # Outermost first, so that an agent takes its own background work with it.
         for parent in sorted(latest, key=attrgetter("span.start_time")):
+            if parent.group is None:
+                continue
             if parent.group is not group:
-                if parent.group is not None:
-                    parent.group.note_left_early(parent)
+                parent.group.note_left_early(parent)
             elif self._is_in_returned_tool(parent, group.root):
                 self._release_agents_below(parent, group.root)
 
     def _release_agents_below(self, parent: TrackedStep, root: TrackedStep) -> None:
+        """Give each outermost open agent below `parent` a group of its own, beside the run of `root`."""
         waiting = list(parent.children)
         for step in waiting:
             # Some instrumentations never end the span of an agent that has raised.
@@ -233,10 +235,8 @@ class Grouping:
     def _is_in_returned_tool(self, step: TrackedStep, root: TrackedStep) -> bool:
         """Return whether the step is a tool call that has ended well, or is inside one."""
         outwards = islice(chain([step], step.ancestors()), _MAX_ANCESTORS_ASKED)
-        below_root = takewhile(lambda each: each is not root, outwards)
-        returned = (each for each in below_root if each.span.end_time is not None and each.span.status.is_ok)
         try:
-            return any(self.registry.kind(each) == "tool" for each in returned)
+            return self.registry.has_returned_tool(outwards, root)
         except Exception:
             return False  # The worker reports a team's broken reader.
 

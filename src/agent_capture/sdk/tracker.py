@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from operator import attrgetter
 from typing import Any, Protocol
 
 from opentelemetry.context import Context
@@ -30,7 +29,6 @@ from agent_capture.settings import Settings
 _LATE_SPAN_SECONDS = 0.5
 _MAX_HAND_OVER_SECONDS = 1.0
 _POLL_SECONDS = 0.001
-_BAGGAGE = attrgetter("baggage")
 
 
 class StepObserver(Protocol):
@@ -379,7 +377,8 @@ class Tracker:
         run = Run(root, steps, end_time, {}, group.size, group.is_abandoned, is_truncated, group.is_bare)
         run.is_sorted = False
         if has_baggage:
-            run.baggage = next(filter(None, map(_BAGGAGE, run.in_start_order())))
+            in_order: list[Any] = run.in_start_order()
+            run.baggage = next(step.baggage for step in in_order if step.baggage)
         return run
 
     def _tell(self, notify: Callable[[TrackedStep], None], step: TrackedStep) -> None:
