@@ -7,6 +7,11 @@ import pytest
 
 from agent_capture import Reader, ToolActivity, register_reader
 from agent_capture.readers import registry
+from agent_capture.readers.quirks import Quirks
+from agent_capture.readers.vocabularies.genai import GenAIReader
+from agent_capture.readers.vocabularies.langfuse import LangfuseReader
+from agent_capture.readers.vocabularies.openinference import OpenInferenceReader
+from agent_capture.readers.vocabularies.openllmetry import OpenLLMetryReader
 from agent_capture.sdk.logs import LogRecord
 from tests.readers.spans import Capture, done
 
@@ -127,5 +132,19 @@ def test_a_registry_is_a_value():
 def test_the_page_on_readers_names_every_public_member():
     page = (Path(__file__).parents[2] / "docs" / "readers.md").read_text()
     members = {name for name in vars(Reader) if not name.startswith("_")}
-    private = {"quirks", "marks", "unsafe_keys", "error_type", "call_id", "model_name", "tokens", "cost", "labels"}
-    assert members - set(re.findall(r"`(\w+)[`(]", page)) == private
+    assert members - set(re.findall(r"`(\w+)[`(]", page)) == {"quirks"}
+
+
+def test_the_vocabularies_readers_add_no_public_member():
+    for reader in (GenAIReader, LangfuseReader, OpenInferenceReader, OpenLLMetryReader):
+        assert {name for name in dir(reader) if not name.startswith("_")} <= set(vars(Reader))
+
+
+def test_a_reader_keeps_the_quirks_of_all_its_base_classes():
+    class Framework(Reader):
+        quirks = Quirks(traces_tools=True)
+
+    class Both(Framework, OpenInferenceReader):
+        quirks = Quirks(hides_failure=True)
+
+    assert Both.quirks == Quirks(traces_tools=True, hides_failure=True, labels=OpenInferenceReader.quirks.labels)

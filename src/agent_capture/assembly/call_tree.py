@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from agent_capture.assembly.errors import error_type, span_ending
 from agent_capture.core.step import Run, Step
-from agent_capture.readers.base import Ending, Kind, Reader, first_text
+from agent_capture.readers.base import Ending, Kind, Reader, call_id_of, first_text, model_of, tokens_of
 from agent_capture.readers.messages import newest_first, whole_reply
 from agent_capture.readers.parts import Message
 from agent_capture.readers.payloads import Decoder
@@ -69,7 +69,7 @@ class Call(Struct, eq=False, gc=False):
 
     def call_id(self) -> str:
         for reader, step in self.spans:
-            call_id = reader.call_id(step)
+            call_id = call_id_of(reader, step)
             if call_id:
                 return call_id
         return ""
@@ -266,7 +266,7 @@ def _insert_before(turns: list[Call], turn: Call, attempt: Call) -> None:
 def _is_same_tool_call(outer: Call, reader: Reader, step: Step) -> bool:
     """Return whether a tool span inside another is for the same call, and not for one that the tool makes."""
     outer_reader, outer_step = outer.spans[-1]
-    outer_id, call_id = outer_reader.call_id(outer_step), reader.call_id(step)
+    outer_id, call_id = call_id_of(outer_reader, outer_step), call_id_of(reader, step)
     outer_name, name = outer_reader.tool_name(outer_step), reader.tool_name(step)
     is_same_scope = outer_step.scope == step.scope
     # A framework may prefix the name of a plug-in's or an MCP server's tool.
@@ -283,7 +283,7 @@ def _awaits_reply(turn: Call, reader: Reader, step: Step) -> bool:
     """Return whether the turn is a stream of the same instrumentation, whose reply `step` may report."""
     if turn.step.scope != step.scope or turn.step.parent is not step.parent or not turn.step.span.status.is_ok:
         return False
-    if any(turn.reader.tokens(turn.step)) or any(inner.scope == step.scope for _, inner in turn.spans[1:]):
+    if any(tokens_of(turn.reader, turn.step)) or any(inner.scope == step.scope for _, inner in turn.spans[1:]):
         return False
     ids = _response_ids(turn.spans)
     return not ids or _response_ids([(reader, step)]) <= ids
@@ -306,16 +306,16 @@ def _is_twin(call: Call, outer: Call, reader: Reader, step: Step) -> bool:
 def _is_same_request(turn: Call, reader: Reader, step: Step) -> bool:
     if not step.span.status.is_ok and not turn.step.span.status.is_ok:
         # A failed request has no tokens or response id to go by.
-        models = {reader.model_name(step), turn.reader.model_name(turn.step)} - {""}
+        models = {model_of(reader, step), model_of(turn.reader, turn.step)} - {""}
         return len(models) < 2
-    tokens = reader.tokens(step)
-    if any(tokens) and tokens == turn.reader.tokens(turn.step):
+    tokens = tokens_of(reader, step)
+    if any(tokens) and tokens == tokens_of(turn.reader, turn.step):
         return True
     return not _response_ids([(reader, step)]).isdisjoint(_response_ids(turn.spans))
 
 
 def _is_same_tool(call: Call, reader: Reader, step: Step) -> bool:
-    ids = {reader.call_id(step), call.reader.call_id(call.step)} - {""}
+    ids = {call_id_of(reader, step), call_id_of(call.reader, call.step)} - {""}
     return len(ids) < 2 and reader.tool_name(step) == call.reader.tool_name(call.step)
 
 

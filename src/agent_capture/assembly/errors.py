@@ -33,7 +33,7 @@ def span_ending(reader: Reader, step: Step, registry: Registry) -> Ending:
 def error_type(reader: Reader, step: Step) -> str | None:
     """Return the class of the exception that ended the span, without its module."""
     candidates = (
-        reader.error_type(step),
+        reader.quirks.error_type(step),
         exception_text(step, "exception.type"),
         step.raised and step.raised.__name__,
         step.attributes.get("error.type"),

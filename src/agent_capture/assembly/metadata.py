@@ -13,6 +13,7 @@ from agent_capture.core.json_values import clean_text
 from agent_capture.core.names import as_given_name
 from agent_capture.core.step import Run, Step
 from agent_capture.guard.names import ai_span_name
+from agent_capture.readers.base import cost_of, model_of, tokens_of
 
 UNNAMED_AGENT = "agent"
 
@@ -155,7 +156,7 @@ def _places_on(tree: CallTree, steps: Iterable[Step]) -> Iterator[Mapping[str, A
         call = tree.call_of[step]
         # A model call only repeats its agent's metadata.
         if step is call.step and (call.kind != "model" or tree.run.bare):
-            yield call.reader.labels(step)
+            yield call.reader.quirks.labels(step)
 
 
 def transport(run: Run) -> str | None:
@@ -182,10 +183,10 @@ def usage(tree: CallTree) -> Usage:
 def _sum_tokens(calls: list[Call]) -> tuple[int | None, int | None]:
     total_input = total_output = None
     for call in calls:
-        input_tokens, output_tokens = call.reader.tokens(call.step)
+        input_tokens, output_tokens = tokens_of(call.reader, call.step)
         # The innermost span that has a count is the nearest to the model.
         for reader, step in call.spans[1:]:
-            inner_input, inner_output = reader.tokens(step)
+            inner_input, inner_output = tokens_of(reader, step)
             if input_tokens or output_tokens:
                 input_tokens, output_tokens = inner_input or input_tokens, inner_output or output_tokens
             else:
@@ -201,7 +202,7 @@ def _models(tree: CallTree) -> tuple[str, ...]:
     models: dict[str, None] = {}
     for turn in tree.turns:
         for reader, step in turn.spans:
-            name = reader.model_name(step)
+            name = model_of(reader, step)
             if name:
                 models[name] = None
                 break
@@ -230,7 +231,7 @@ def metadata(tree: CallTree, used: Usage, error_message: str) -> dict[str, Any]:
 
 def _cost(turn: Call) -> float | None:
     for reader, step in reversed(turn.spans):
-        cost = reader.cost(step)
+        cost = cost_of(reader, step)
         if isinstance(cost, (int, float)):
             return cost
     return None

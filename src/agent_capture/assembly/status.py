@@ -8,7 +8,7 @@ from agent_capture.assembly.call_tree import Call, CallTree, ReadStep
 from agent_capture.assembly.errors import error_type, span_ending
 from agent_capture.assembly.input_output import answer_at_end
 from agent_capture.core.step import Run, Step
-from agent_capture.readers.base import Ending, Reader, first, words
+from agent_capture.readers.base import Ending, Reader, first, tokens_of, words
 from agent_capture.readers.payloads import Decoder
 from agent_capture.readers.quirks import UntrimmedText
 from agent_capture.readers.registry import Registry
@@ -199,7 +199,7 @@ def _was_left_mid_turn(tree: CallTree) -> bool:
     outlived_run = ended is None or ended > (tree.root.step.span.end_time or ended)
     if not outlived_run and not _was_closed(turn):
         return False
-    return not any(turn.reader.tokens(turn.step)) and not tree.root.output(tree.decode)
+    return not any(tokens_of(turn.reader, turn.step)) and not tree.root.output(tree.decode)
 
 
 def _was_closed_after_answer(tree: CallTree) -> bool:

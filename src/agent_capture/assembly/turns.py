@@ -9,7 +9,7 @@ from agent_capture.assembly.errors import span_ending
 from agent_capture.assembly.status import recorded_finish_reason
 from agent_capture.core.json_values import json_safe
 from agent_capture.core.step import Step
-from agent_capture.readers.base import first, in_events
+from agent_capture.readers.base import first, in_events, model_of
 from agent_capture.readers.payloads import Decoder
 from agent_capture.readers.registry import Registry
 
@@ -38,7 +38,7 @@ def turn_content(step: Step, registry: Registry) -> TurnContent:
     request = _body(turn.input(decode))
     if request is not None:
         settings = {
-            "model": reader.model_name(step),
+            "model": model_of(reader, step),
             "system_instructions": decode(_recorded(step, reader.instruction_keys)),
             "tools": decode(_recorded(step, _TOOL_KEYS)),
             "parameters": decode(_recorded(step, _PARAMETER_KEYS)),

@@ -24,6 +24,7 @@ from agent_capture.debug.pool import ExchangePool, Origin
 from agent_capture.debug.queued import QueuedSink
 from agent_capture.debug.span_links import SpanLinks, is_agent, is_model_call
 from agent_capture.pipeline.counters import Counters, logger
+from agent_capture.readers.base import tokens_of
 from agent_capture.readers.registry import registered
 from agent_capture.sdk.groups import TrackedStep
 from agent_capture.terminal import one_line
@@ -161,7 +162,7 @@ class TurnTracker:
             return
         if response is None:
             # A cancelled span can end without an error, and a bare one may sit in one that has the content.
-            _, output_tokens = registered().reader_for(step).tokens(step)
+            _, output_tokens = tokens_of(registered().reader_for(step), step)
             is_wrapped = request is None and self._is_inside_model_call(step)
             if after_failure or is_wrapped or not (finish_reason or output_tokens):
                 return

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import ItemsView, Iterator, Mapping
+from collections.abc import Callable, ItemsView, Iterator, Mapping
 from typing import Any
 
 from msgspec import Struct, structs
@@ -28,7 +28,7 @@ class _Scope(Struct, frozen=True):
     """They know of users' text in its span names."""
     value_cleaners: tuple[Reader, ...]
     """They know of it under allowed keys too."""
-    key_removers: tuple[Reader, ...]
+    key_removers: tuple[Callable[[Step], Keys], ...]
     """They know of allowed keys that hold content on some of its spans."""
     tool_judges: tuple[Reader, ...]
     """Their instrumentation traces calls to tools that do not exist."""
@@ -135,8 +135,8 @@ class AISpans:
     def _edit_own_attributes(self, step: Step, scope: _Scope) -> AttributeEdit:
         attributes = step.attributes
         edit = edit_attributes(attributes, self._plans)
-        for reader in scope.key_removers:
-            unsafe = [key for key in reader.unsafe_keys(step) if key in attributes]
+        for unsafe_keys in scope.key_removers:
+            unsafe = [key for key in unsafe_keys(step) if key in attributes]
             edit = edit.without(key for key in unsafe if not self._keys.is_kept(key))
         for reader in scope.value_cleaners:
             texts = {key: value for key, value in edit.apply(attributes).items() if isinstance(value, str)}
@@ -195,7 +195,7 @@ class AISpans:
             is_ai=bool(readers),
             namers=overriding(readers, "safe_name"),
             value_cleaners=overriding(readers, "safe_value"),
-            key_removers=overriding(readers, "unsafe_keys"),
+            key_removers=tuple(reader.quirks.unsafe_keys for reader in readers if reader.quirks.unsafe_keys),
             tool_judges=tuple(reader for reader in readers if reader.traces_unknown_tools),
             safe_names=set(),
         )

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from agent_capture.core.names import as_given_name, as_name, is_name
 from agent_capture.core.step import Step
-from agent_capture.readers.payloads import Decoder
-from agent_capture.readers.quirks import Marks, Quirks
+from agent_capture.readers.payloads import Decoder, as_object
+from agent_capture.readers.quirks import Quirks, Tokens, combined
 
 Kind = Literal["agent", "workflow", "model", "tool", "retriever", "aside", "other"]
 """An aside is work, such as a guardrail's, whose messages are neither the run's question nor its answer."""
@@ -18,7 +18,6 @@ Ending = Literal["completed", "failed", "cancelled", "interrupted"]
 UNNAMED_TOOL = "tool"
 UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
-_NOTHING: Mapping[str, Any] = MappingProxyType({})
 # The last words of names like `Support agent`.
 _TITLES = ("agent", "assistant", "workflow", "team", "crew", "tool")
 _TOOL_DESCRIPTION_KEYS = ("gen_ai.tool.description", "gen_ai.tool.json_schema", "tool.description")
@@ -50,7 +49,7 @@ class Reader:
 
     kind_key: str = ""
     """The attribute that says what a span is."""
-    kinds: Mapping[str, Kind] = _NOTHING
+    kinds: Mapping[str, Kind] = MappingProxyType({})
     """What its values mean. Any other value is "other"."""
     agent_name_keys: tuple[str, ...] = ()
     workflow_name_keys: tuple[str, ...] = ()
@@ -75,7 +74,7 @@ class Reader:
 
     # How the instrumentation behaves.
 
-    exceptions: Mapping[str, Ending] = _NOTHING
+    exceptions: Mapping[str, Ending] = MappingProxyType({})
     """Exception classes, by name, that do not mean failure, on whichever span they turn up."""
     content_switch: str = "the instrumentation's content option"
     """What turns content on, for the warning that runs arrive without it."""
@@ -85,6 +84,12 @@ class Reader:
     """A run may go on after its span has ended, so `is_over` is asked."""
     traces_unknown_tools: bool = False
     """A call to a tool that does not exist may have a span too, so `is_unknown_tool` is asked about each."""
+    quirks: Quirks = Quirks()
+    """Private: what only the built-in readers need. It changes with their frameworks."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.quirks = combined(base.quirks for base in reversed(cls.__mro__) if issubclass(base, Reader))
 
     # Asked on the application's thread, so these parse nothing.
 
@@ -188,37 +193,27 @@ class Reader:
         """Return the tool's own return value, from `result` or from what the model was told."""
         return result
 
-    # Private: only the built-in readers use the rest, and it changes with their frameworks.
 
-    quirks: Quirks = Quirks()
-    marks: Marks | None = None
-    """Of its spans whose scope no reader names, where no one `kind_key` would find them all."""
+def call_id_of(reader: Reader, step: Step) -> str:
+    """Return the id by which the model's messages know a tool call, or an empty text."""
+    return reader.quirks.call_id(step, first_text(step.attributes, reader.call_id_keys))
 
-    def unsafe_keys(self, step: Step) -> tuple[str, ...]:
-        """Return the keys that are safe elsewhere, but that the instrumentation fills with content on this span."""
-        return ()
 
-    def error_type(self, step: Step) -> str | None:
-        """Return the class of the span's error, where the usual attributes do not have it."""
-        return None
+def model_of(reader: Reader, step: Step) -> str:
+    """Return the name of the model that a span calls, or an empty text."""
+    return reader.quirks.model(step, first_text(step.attributes, reader.model_keys))
 
-    def call_id(self, step: Step) -> str:
-        return first_text(step.attributes, self.call_id_keys)
 
-    def model_name(self, step: Step) -> str:
-        return first_text(step.attributes, self.model_keys)
+def tokens_of(reader: Reader, step: Step) -> Tokens:
+    """Return a span's counts of input and output tokens."""
+    attributes = step.attributes
+    found = first_count(attributes, reader.input_token_keys), first_count(attributes, reader.output_token_keys)
+    return reader.quirks.tokens(step, found)
 
-    def tokens(self, step: Step) -> tuple[int | None, int | None]:
-        """Return the counts of input and output tokens."""
-        attributes = step.attributes
-        return first_count(attributes, self.input_token_keys), first_count(attributes, self.output_token_keys)
 
-    def cost(self, step: Step) -> Any:
-        return first(step.attributes, self.cost_keys)
-
-    def labels(self, step: Step) -> Mapping[str, Any]:
-        """Return the metadata that the application attached to the span, where that is not plain attributes."""
-        return _NOTHING
+def cost_of(reader: Reader, step: Step) -> Any:
+    """Return what a span says that its call cost, which need not be a number."""
+    return reader.quirks.cost(step, first(step.attributes, reader.cost_keys))
 
 
 def overriding(readers: Iterable[Reader], method: str) -> tuple[Reader, ...]:
@@ -296,6 +291,13 @@ def first_count(attributes: Mapping[str, Any], keys: Iterable[str]) -> int | Non
         if isinstance(value, str) and value.isdecimal() and len(value) <= _MAX_COUNT_DIGITS:
             return int(value)
     return None
+
+
+def tokens_in(usage: Any) -> Tokens:
+    """Return the counts in a provider's `usage` object, which may still be JSON text."""
+    counts = as_object(usage)
+    used = first_count(counts, ("prompt_tokens", "input_tokens"))
+    return used, first_count(counts, ("completion_tokens", "output_tokens"))
 
 
 def name_or_title(text: str) -> str:

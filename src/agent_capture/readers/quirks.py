@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from collections.abc import Callable, Iterable, Mapping
 from operator import add
-from typing import Any
+from typing import Any, TypeVar
+
+from msgspec import Struct, structs
 
 from agent_capture.core.step import Step
 from agent_capture.readers.payloads import Decoder
 
 OPERATION_KEY = "gen_ai.operation.name"
 
+T = TypeVar("T")
+Tokens = tuple[int | None, int | None]
+"""The counts of input and output tokens."""
+
 
 class UntrimmedText(str):
     """An agent's input or output that may hold more than the question or the answer. A model call's text narrows it."""
 
 
-@dataclass(frozen=True)
-class Marks:
+class Marks(Struct, frozen=True):
     """What shows a span to be a framework's where its scope does not. Any one of these is enough."""
 
     keys: tuple[str, ...] = ()
@@ -29,7 +33,7 @@ class Marks:
     """Scopes that ordinary spans have too. Only their AI spans are meant."""
 
     def __or__(self, other: Marks) -> Marks:
-        return Marks(*map(add, astuple(self), astuple(other)))
+        return Marks(*map(add, structs.astuple(self), structs.astuple(other)))
 
     def are_on(self, step: Step) -> bool:
         return (
@@ -40,9 +44,32 @@ class Marks:
         )
 
 
-@dataclass(frozen=True)
-class Quirks:
-    """How one instrumentation departs from the usual. A reader has these as `quirks`."""
+def _as_found(step: Step, found: T) -> T:
+    return found
+
+
+class Quirks(Struct, frozen=True):
+    """How one instrumentation departs from the usual. A reader's `quirks` add to those of its base classes."""
+
+    marks: Marks | None = None
+    """Of its spans whose scope no reader names, where no one `kind_key` would find them all."""
+    unsafe_keys: Callable[[Step], tuple[str, ...]] | None = None
+    """Gives the keys that are safe elsewhere, but that the instrumentation fills with content on this span."""
+
+    # Where things are, if no key says it. The first four are given what the reader's keys have found, and correct it.
+
+    call_id: Callable[[Step, str], str] = _as_found
+    model: Callable[[Step, str], str] = _as_found
+    tokens: Callable[[Step, Tokens], Tokens] = _as_found
+    cost: Callable[[Step, Any], Any] = _as_found
+    error_type: Callable[[Step], str | None] = lambda step: None
+    """Gives the class of the span's error, where the usual attributes do not have it."""
+    labels: Callable[[Step], Mapping[str, Any]] = lambda step: {}
+    """Gives the metadata that the application attached to the span, where that is not plain attributes."""
+    log_body: Callable[[Any], Any] = lambda body: body
+    """Takes the message out of the body of one of the older GenAI conventions' log records."""
+
+    # How its runs behave.
 
     traces_tools: bool = False
     """Every call that the framework runs has a span, so a request without one was not run."""
@@ -74,3 +101,10 @@ class Quirks:
     """Takes the user's words out of a prompt that the framework has built around them."""
     plain_answer: Callable[[str], str] = str
     """Takes the answer out of a model's reply, without what the framework told the model to write around it."""
+
+
+def combined(layers: Iterable[Quirks]) -> Quirks:
+    """Return all that these quirks set. A later one wins."""
+    usual = structs.asdict(Quirks())
+    fields = (field for quirks in layers for field in structs.asdict(quirks).items())
+    return Quirks(**{name: value for name, value in fields if value is not usual[name]})

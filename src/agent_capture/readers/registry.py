@@ -126,7 +126,7 @@ class Registry:
             self.exceptions.update(reader.exceptions)
 
         self._watchers = overriding(self.readers, "watch")
-        self._marked = [(reader.marks, reader) for reader in self.readers if reader.marks is not None]
+        self._marked = [(reader.quirks.marks, reader) for reader in self.readers if reader.quirks.marks is not None]
         # Most spans have none. Asking once, and not each reader, saves 1.3 µs of 7 for six spans.
         self._all_marks = reduce(or_, (marks for marks, _ in self._marked), Marks())
         self._by_kind_key: dict[str, Reader] = {}

@@ -5,7 +5,7 @@ from typing import Any
 from agent_capture.core.step import Step
 from agent_capture.readers.base import Kind
 from agent_capture.readers.payloads import Decoder, member
-from agent_capture.readers.quirks import Marks
+from agent_capture.readers.quirks import Marks, Quirks
 from agent_capture.readers.vocabularies.genai import GenAIReader
 
 
@@ -16,7 +16,7 @@ class AnyAgentReader(GenAIReader):
     argument_keys = ("gen_ai.tool.args",)
     result_keys = ("gen_ai.output",)
     # Its own trace files have no scopes.
-    marks = Marks(keys=("gen_ai.output",), operations=("call_llm",))
+    quirks = Quirks(marks=Marks(keys=("gen_ai.output",), operations=("call_llm",)))
 
     def kind(self, step: Step) -> Kind | None:
         return "model" if step.attributes.get(self.kind_key) == "call_llm" else super().kind(step)

@@ -5,9 +5,9 @@ from typing import Any
 from agent_capture.core.json_values import json_text
 from agent_capture.core.names import as_given_name
 from agent_capture.core.step import Step
-from agent_capture.readers.base import Kind, first_count
+from agent_capture.readers.base import Kind, tokens_in
 from agent_capture.readers.payloads import Decoder, member
-from agent_capture.readers.quirks import Quirks
+from agent_capture.readers.quirks import Quirks, Tokens
 from agent_capture.readers.reprs import from_repr
 from agent_capture.readers.vocabularies.openinference import OpenInferenceReader
 
@@ -15,12 +15,21 @@ from agent_capture.readers.vocabularies.openinference import OpenInferenceReader
 _WORKING_NOTES = frozenset({"reasoning", "trajectory", "history", "termination_reason"})
 
 
+def _tokens(step: Step, found: Tokens) -> Tokens:
+    """Return the counts in the repr of a model's response, if that has any."""
+    reader = DSPyReader()
+    usage = member(reader.output(step, Decoder()), "usage")
+    if reader.kind(step) != "model" or not isinstance(usage, dict):
+        return found
+    return tokens_in(usage)
+
+
 class DSPyReader(OpenInferenceReader):
     """The outermost module is the run. Spans are named after a method, and model calls hold Python reprs."""
 
     scopes = ("openinference.instrumentation.dspy",)
     loggers = ("dspy",)
-    quirks = Quirks(traces_tools=True)
+    quirks = Quirks(tokens=_tokens, traces_tools=True)
 
     def kind(self, step: Step) -> Kind | None:
         is_outermost = step.parent is None or step.parent.scope != step.scope
@@ -30,12 +39,6 @@ class DSPyReader(OpenInferenceReader):
 
     def own_name(self, step: Step) -> str:
         return as_given_name(step.span.name.rpartition(".")[0])
-
-    def tokens(self, step: Step) -> tuple[int | None, int | None]:
-        usage = member(self.output(step, Decoder()), "usage")
-        if self.kind(step) != "model" or not isinstance(usage, dict):
-            return super().tokens(step)
-        return first_count(usage, ("input_tokens",)), first_count(usage, ("output_tokens",))
 
     def input(self, step: Step, decode: Decoder) -> Any:
         arguments = super().input(step, decode)

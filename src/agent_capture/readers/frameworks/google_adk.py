@@ -24,7 +24,7 @@ class GoogleADKMixin(Reader):
     """What holds of ADK under any instrumentation."""
 
     traces_unknown_tools = True
-    quirks = Quirks(traces_tools=True, is_closed_early=True)
+    quirks = Quirks(call_id=lambda step, found: found.replace(_UNSET, ""), traces_tools=True, is_closed_early=True)
 
     def ending(self, step: Step) -> Ending | None:
         result = first_text(step.attributes, ("gen_ai.tool.call.result", f"{_ADK}tool_response"))
@@ -35,9 +35,6 @@ class GoogleADKMixin(Reader):
         if description == "Tool not found":
             return True
         return self.kind(step) == "tool" and super().is_unknown_tool(step, failed)
-
-    def call_id(self, step: Step) -> str:
-        return super().call_id(step).replace(_UNSET, "")
 
     def unwrap(self, result: Any, decode: Decoder) -> Any:
         if not isinstance(result, dict) or result.keys() != {"result"}:

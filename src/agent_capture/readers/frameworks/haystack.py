@@ -4,9 +4,18 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from agent_capture.core.step import Step
-from agent_capture.readers.base import Ending, Kind, Reader, first, first_count, first_text, has_model_call, words
+from agent_capture.readers.base import (
+    Ending,
+    Kind,
+    Reader,
+    first,
+    first_text,
+    has_model_call,
+    tokens_in,
+    words,
+)
 from agent_capture.readers.payloads import Decoder, as_object
-from agent_capture.readers.quirks import Marks, Quirks
+from agent_capture.readers.quirks import Marks, Quirks, Tokens
 
 _KIND_OF_NAME: dict[str, Kind] = {
     "haystack.agent.run": "agent",
@@ -15,6 +24,23 @@ _KIND_OF_NAME: dict[str, Kind] = {
     "haystack.agent.hook": "aside",
     "haystack.pipeline.run": "workflow",
 }
+
+
+def _about_reply(step: Step) -> Mapping[str, Any]:
+    """Return a generator's metadata, which is in each chat message, or beside plain texts."""
+    output = as_object(first(step.attributes, HaystackReader.output_keys))
+    match output.get("meta") or output.get("replies"):
+        case [{"meta": dict(about)}, *_] | [dict(about), *_]:
+            return about
+    return {}
+
+
+def _model(step: Step, _: str) -> str:
+    return first_text(_about_reply(step), ("model",))
+
+
+def _tokens(step: Step, _: Tokens) -> Tokens:
+    return tokens_in(_about_reply(step).get("usage"))
 
 
 class HaystackReader(Reader):
@@ -46,9 +72,8 @@ class HaystackReader(Reader):
     argument_keys = ("haystack.agent.step.tool.input",)
     result_keys = ("haystack.agent.step.tool.output",)
     content_switch = "HAYSTACK_CONTENT_TRACING_ENABLED=true"
-    quirks = Quirks(traces_tools=True)
     # The application may hand Haystack a tracer of any name.
-    marks = Marks(name_prefixes=("haystack.",))
+    quirks = Quirks(marks=Marks(name_prefixes=("haystack.",)), model=_model, tokens=_tokens, traces_tools=True)
 
     def kind(self, step: Step) -> Kind | None:
         component = first_text(step.attributes, ("haystack.component.type",))
@@ -73,14 +98,6 @@ class HaystackReader(Reader):
             return ""
         return first_text(step.parent.attributes, ("haystack.component.name",))
 
-    def model_name(self, step: Step) -> str:
-        return first_text(self._about_reply(step), ("model",))
-
-    def tokens(self, step: Step) -> tuple[int | None, int | None]:
-        usage = as_object(self._about_reply(step).get("usage"))
-        used = first_count(usage, ("prompt_tokens", "input_tokens"))
-        return used, first_count(usage, ("completion_tokens", "output_tokens"))
-
     def input(self, step: Step, decode: Decoder) -> Any:
         value = super().input(step, decode)
         # A streaming callback cannot be written as JSON, so then the whole input is a Python repr.
@@ -91,14 +108,6 @@ class HaystackReader(Reader):
         # A pipeline's inputs are grouped by component.
         groups = [group for group in value.values() if isinstance(group, dict)]
         return {name: given for group in groups for name, given in group.items()}
-
-    def _about_reply(self, step: Step) -> Mapping[str, Any]:
-        """Return a generator's metadata, which is in each chat message, or beside plain texts."""
-        output = as_object(first(step.attributes, self.output_keys))
-        match output.get("meta") or output.get("replies"):
-            case [{"meta": dict(about)}, *_] | [dict(about), *_]:
-                return about
-        return {}
 
 
 def _as_serialised(message: Any) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 from itertools import islice
 from types import MappingProxyType
 from typing import Any
@@ -17,7 +16,7 @@ from agent_capture.readers.payloads import Decoder, member
 from agent_capture.readers.quirks import Quirks
 from agent_capture.readers.vocabularies.genai import GenAIReader
 from agent_capture.readers.vocabularies.langfuse import LangfuseReader
-from agent_capture.readers.vocabularies.openinference import OpenInferenceReader
+from agent_capture.readers.vocabularies.openinference import OpenInferenceReader, json_metadata
 from agent_capture.readers.vocabularies.openllmetry import OpenLLMetryReader
 
 _UNNAMED_GRAPH = "LangGraph"
@@ -27,6 +26,17 @@ _LANGFUSE_NODE = f"{_LANGFUSE_METADATA}langgraph_node"
 _NODE_MARK = '"langgraph_node"'
 # A graph's first node is among the first spans below it.
 _SPANS_SEARCHED = 4
+
+
+def unquoted(step: Step, found: str) -> str:
+    """Return an id or a name that was recorded as a JSON string."""
+    return found.strip('"')
+
+
+def _call_id_in_metadata(step: Step, found: str) -> str:
+    if '"lc_tool_call_id"' in first_text(step.attributes, ("metadata",)):
+        return first_text(json_metadata(step), ("lc_tool_call_id",))
+    return found
 
 
 class LangChainMixin(Reader):
@@ -74,7 +84,7 @@ class LangChainOpenInferenceReader(LangChainMixin, OpenInferenceReader):
 
     scopes = ("openinference.instrumentation.langchain",)
     session_keys = ("thread_id",)
-    quirks = replace(LangChainMixin.quirks, alters_arguments=True)
+    quirks = Quirks(call_id=_call_id_in_metadata, alters_arguments=True)
 
     def kind(self, step: Step) -> Kind | None:
         kind, attributes = super().kind(step), step.attributes
@@ -101,12 +111,7 @@ class LangChainOpenInferenceReader(LangChainMixin, OpenInferenceReader):
         is_outermost = step.parent is None or step.parent.scope != step.scope
         if self.kind(step) == "agent" or (is_outermost and self.kind(step) in (None, "other")):
             return "" if step.span.name == _UNNAMED_GRAPH else self.own_name(step)
-        return first_text(self.labels(step), ("lc_agent_name",))
-
-    def call_id(self, step: Step) -> str:
-        if '"lc_tool_call_id"' in first_text(step.attributes, ("metadata",)):
-            return first_text(self.labels(step), ("lc_tool_call_id",))
-        return super().call_id(step)
+        return first_text(json_metadata(step), ("lc_agent_name",))
 
     def output(self, step: Step, decode: Decoder) -> Any:
         return structured_or_state(super().output(step, decode))
@@ -143,7 +148,7 @@ class LangChainLangfuseReader(LangfuseReader):
     """Langfuse's callback handler shares its scope with all other observations, which this reads as usual."""
 
     call_id_keys = (f"{_LANGFUSE_METADATA}tool_call_id",)
-    quirks = replace(LangfuseReader.quirks, outputs_finish_reason=True)
+    quirks = Quirks(call_id=unquoted, outputs_finish_reason=True)
 
     def is_run(self, step: Step, below: Iterable[Step]) -> bool | None:
         nodes = (_LANGFUSE_NODE in each.attributes for each in islice(below, _SPANS_SEARCHED))
@@ -159,9 +164,6 @@ class LangChainLangfuseReader(LangfuseReader):
         if _LANGFUSE_ROOT in step.attributes:
             return as_given_name(step.span.name)
         return super().agent_name(step)
-
-    def call_id(self, step: Step) -> str:
-        return super().call_id(step).strip('"')
 
     def output(self, step: Step, decode: Decoder) -> Any:
         value = super().output(step, decode)

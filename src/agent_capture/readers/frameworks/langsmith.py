@@ -1,8 +1,6 @@
 """LangSmith's OpenTelemetry export, for LangChain, LangGraph and `@traceable` functions."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
 
@@ -10,6 +8,7 @@ from agent_capture.core.step import Step
 from agent_capture.readers.base import Ending, Kind, exception_text, first_text, under_prefix, words
 from agent_capture.readers.frameworks.langchain import LangChainMixin, structured_or_state, tool_message
 from agent_capture.readers.payloads import Decoder, as_object
+from agent_capture.readers.quirks import Quirks
 from agent_capture.readers.vocabularies.genai import GenAIReader
 
 _METADATA = "langsmith.metadata."
@@ -17,6 +16,16 @@ _ERROR_REPR = re.compile(r"(\w{1,100})\(")
 _ENDINGS: dict[str, Ending] = {"cancelled": "cancelled", "interrupted": "interrupted"}
 # LangSmith fills these from the inputs and outputs of any run, so from a tool's result too.
 _COPIED_FROM_CONTENT = words("request.model response.model response.id response.finish_reasons", "gen_ai.")
+
+
+def _unsafe_keys(step: Step) -> tuple[str, ...]:
+    return () if step.attributes.get("langsmith.span.kind") == "llm" else _COPIED_FROM_CONTENT
+
+
+def _error_type(step: Step) -> str | None:
+    """What it records is a bare Exception, whose message starts with the repr of the real one."""
+    match = _ERROR_REPR.match(exception_text(step))
+    return match[1] if match else None
 
 
 class LangSmithReader(LangChainMixin, GenAIReader):
@@ -44,7 +53,13 @@ class LangSmithReader(LangChainMixin, GenAIReader):
     result_keys = ("gen_ai.completion",)
     content_switch = "unset LANGSMITH_HIDE_INPUTS and LANGSMITH_HIDE_OUTPUTS"
     says_kind_late = True
-    quirks = replace(LangChainMixin.quirks, reports_late=True)
+    quirks = Quirks(
+        unsafe_keys=_unsafe_keys,
+        cost=lambda step, _: as_object(step.attributes.get(f"{_METADATA}usage_metadata")).get("total_cost"),
+        error_type=_error_type,
+        labels=lambda step: under_prefix(step.attributes, _METADATA),
+        reports_late=True,
+    )
 
     def kind(self, step: Step) -> Kind | None:
         run_type = first_text(step.attributes, (self.kind_key,))
@@ -57,22 +72,11 @@ class LangSmithReader(LangChainMixin, GenAIReader):
         is_nested = step.parent is not None and step.parent.attributes.get(self.kind_key) == "chain"
         return "other" if is_nested else "workflow"
 
-    def unsafe_keys(self, step: Step) -> tuple[str, ...]:
-        return () if self.kind(step) == "model" else _COPIED_FROM_CONTENT
-
     def ending(self, step: Step) -> Ending | None:
         # The status may have been set to OK when the run started, and OK is final.
         if exception_text(step):
             return "failed"
         return _ENDINGS.get(first_text(step.attributes, (f"{_METADATA}ls_run_status",)))
-
-    def error_type(self, step: Step) -> str | None:
-        # What it records is a bare Exception, whose message starts with the repr of the real one.
-        match = _ERROR_REPR.match(exception_text(step))
-        return match[1] if match else None
-
-    def cost(self, step: Step) -> Any:
-        return as_object(step.attributes.get(f"{_METADATA}usage_metadata")).get("total_cost")
 
     def output(self, step: Step, decode: Decoder) -> Any:
         return structured_or_state(_returned(super().output(step, decode)))
@@ -84,9 +88,6 @@ class LangSmithReader(LangChainMixin, GenAIReader):
 
     def result(self, step: Step, decode: Decoder) -> Any:
         return tool_message(_returned(super().result(step, decode)))
-
-    def labels(self, step: Step) -> Mapping[str, Any]:
-        return under_prefix(step.attributes, _METADATA)
 
 
 def _returned(outputs: Any) -> Any:

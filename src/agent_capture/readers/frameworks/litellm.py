@@ -3,10 +3,10 @@
 from typing import Any
 
 from agent_capture.core.step import Step
-from agent_capture.readers.base import Kind, first_count, words
+from agent_capture.readers.base import Kind, tokens_in, words
 from agent_capture.readers.messages import listed
-from agent_capture.readers.payloads import Decoder, as_object, member, unflatten
-from agent_capture.readers.quirks import Marks, Quirks
+from agent_capture.readers.payloads import Decoder, member, unflatten
+from agent_capture.readers.quirks import Marks, Quirks, Tokens
 from agent_capture.readers.vocabularies.genai import GenAIReader
 
 _RAW_REQUEST = "raw_gen_ai_request"
@@ -16,6 +16,14 @@ _MODEL_CALLS = words(
     agenerate_content generate_content_stream agenerate_content_stream
     """
 )
+
+
+def _model(step: Step, found: str) -> str:
+    return found or str(_raw_field(step, "model") or "")
+
+
+def _tokens(step: Step, found: Tokens) -> Tokens:
+    return tokens_in(_raw_field(step, "usage")) if step.span.name == _RAW_REQUEST else found
 
 
 class LiteLLMReader(GenAIReader):
@@ -50,8 +58,7 @@ class LiteLLMReader(GenAIReader):
 
     cost_keys = ("litellm.cost.total", "gen_ai.cost.total_cost")
     user_keys = ("litellm.end_user.id", "llm.user")
-    quirks = Quirks(reports_late=True)
-    marks = Marks(keys=("litellm.call_id",))
+    quirks = Quirks(marks=Marks(keys=("litellm.call_id",)), model=_model, tokens=_tokens, reports_late=True)
 
     def kind(self, step: Step) -> Kind | None:
         if step.span.name == _RAW_REQUEST:
@@ -63,16 +70,6 @@ class LiteLLMReader(GenAIReader):
         if named or "llm.request.type" not in step.attributes:
             return named or super().kind(step)
         return "model" if step.attributes["llm.request.type"] in _MODEL_CALLS else "other"
-
-    def model_name(self, step: Step) -> str:
-        return super().model_name(step) or str(_raw_field(step, "model") or "")
-
-    def tokens(self, step: Step) -> tuple[int | None, int | None]:
-        if step.span.name != _RAW_REQUEST:
-            return super().tokens(step)
-        usage = as_object(_raw_field(step, "usage"))
-        used = first_count(usage, ("prompt_tokens", "input_tokens"))
-        return used, first_count(usage, ("completion_tokens", "output_tokens"))
 
     def input(self, step: Step, decode: Decoder) -> Any:
         value = super().input(step, decode) or decode(_raw_field(step, "messages", "contents"))

@@ -1,6 +1,5 @@
 """Mastra, for JavaScript, through its OpenTelemetry exporter or bridge."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from agent_capture.core.json_values import json_text
@@ -44,7 +43,7 @@ class MastraReader(GenAIReader):
     input_keys = ("mastra.agent_run.input", "mastra.workflow_run.input", "gen_ai.input.messages")
     output_keys = ("mastra.workflow_run.output", "gen_ai.output.messages")
     content_switch = "unset hideInput and hideOutput in tracingOptions"
-    quirks = Quirks(traces_tools=True)
+    quirks = Quirks(labels=lambda step: under_prefix(step.attributes, "mastra.metadata."), traces_tools=True)
 
     def kind(self, step: Step) -> Kind | None:
         # A processor, such as a moderator, may run an agent of its own.
@@ -65,9 +64,6 @@ class MastraReader(GenAIReader):
         # A model call's reply is on the step around it.
         reply = decode(step.parent.attributes.get("mastra.model_step.output"))
         return reply_message(member(reply, "text"), member(reply, "toolCalls"))
-
-    def labels(self, step: Step) -> Mapping[str, Any]:
-        return under_prefix(step.attributes, "mastra.metadata.")
 
 
 def _answer(result: Any) -> str | None:

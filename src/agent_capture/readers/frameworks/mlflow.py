@@ -1,13 +1,14 @@
 """MLflow Tracing, with its autologging of LangChain, LangGraph and the model clients."""
 
-from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
 from agent_capture.core.step import Step
-from agent_capture.readers.base import Kind, first, first_count, first_text, words
-from agent_capture.readers.frameworks.langchain import LangChainMixin, structured_or_state, tool_message
+from agent_capture.readers.base import Kind, first, first_text, tokens_in, words
+from agent_capture.readers.frameworks.langchain import LangChainMixin, structured_or_state, tool_message, unquoted
 from agent_capture.readers.payloads import Decoder, as_object
+from agent_capture.readers.quirks import Quirks
+from agent_capture.readers.vocabularies.openinference import json_metadata
 
 
 class MLflowReader(LangChainMixin):
@@ -46,6 +47,13 @@ class MLflowReader(LangChainMixin):
     model_keys = ("mlflow.llm.model",)
     definition_prefixes = ("mlflow.chat.tools",)
     says_kind_late = True
+    quirks = Quirks(
+        call_id=unquoted,
+        model=unquoted,
+        tokens=lambda step, _: tokens_in(step.attributes.get("mlflow.chat.tokenUsage")),
+        cost=lambda step, _: as_object(step.attributes.get("mlflow.llm.cost")).get("total_cost"),
+        labels=json_metadata,
+    )
 
     def kind(self, step: Step) -> Kind | None:
         kind = super().kind(step)
@@ -59,19 +67,6 @@ class MLflowReader(LangChainMixin):
     def agent_name(self, step: Step) -> str:
         return self.own_name(step) if self.kind(step) == "agent" else ""
 
-    def call_id(self, step: Step) -> str:
-        return super().call_id(step).strip('"')
-
-    def model_name(self, step: Step) -> str:
-        return super().model_name(step).strip('"')
-
-    def tokens(self, step: Step) -> tuple[int | None, int | None]:
-        usage = as_object(step.attributes.get("mlflow.chat.tokenUsage"))
-        return first_count(usage, ("input_tokens",)), first_count(usage, ("output_tokens",))
-
-    def cost(self, step: Step) -> Any:
-        return as_object(step.attributes.get("mlflow.llm.cost")).get("total_cost")
-
     def input(self, step: Step, decode: Decoder) -> Any:
         return decode.unquoted(first(step.attributes, self.input_keys))
 
@@ -80,6 +75,3 @@ class MLflowReader(LangChainMixin):
 
     def result(self, step: Step, decode: Decoder) -> Any:
         return tool_message(super().result(step, decode))
-
-    def labels(self, step: Step) -> Mapping[str, Any]:
-        return as_object(step.attributes.get("metadata"))

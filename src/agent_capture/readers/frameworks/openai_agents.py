@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from agent_capture.core.names import as_given_name
 from agent_capture.core.step import Step
 from agent_capture.readers.base import Ending, Kind, Reader, first, first_text, words
-from agent_capture.readers.payloads import Decoder, as_object
+from agent_capture.readers.payloads import Decoder
 from agent_capture.readers.quirks import Quirks
 from agent_capture.readers.vocabularies.genai import GenAIReader
-from agent_capture.readers.vocabularies.openinference import OpenInferenceReader
+from agent_capture.readers.vocabularies.openinference import OpenInferenceReader, json_metadata
 from agent_capture.readers.vocabularies.openllmetry import OpenLLMetryReader
 
 # By the first word of the span's name.
@@ -79,7 +78,14 @@ class OpenAIAgentsOpenLLMetryReader(OpenAIAgentsMixin, OpenLLMetryReader):
     """All of a trace's agents are siblings."""
 
     scopes = ("opentelemetry.instrumentation.openai_agents",)
-    quirks = replace(OpenAIAgentsMixin.quirks, flattens_agents=True)
+    quirks = Quirks(flattens_agents=True)
+
+
+def _logfire_labels(step: Step) -> Mapping[str, Any]:
+    labels = dict(json_metadata(step))
+    if step.attributes.get("group_id", "null") != "null":
+        labels["session_id"] = step.attributes["group_id"]
+    return labels
 
 
 class OpenAIAgentsLogfireReader(OpenAIAgentsMixin, GenAIReader):
@@ -93,6 +99,7 @@ class OpenAIAgentsLogfireReader(OpenAIAgentsMixin, GenAIReader):
     argument_keys = ("input",)
     result_keys = ("output",)
     content_switch = "RunConfig(trace_include_sensitive_data=True)"
+    quirks = Quirks(labels=_logfire_labels)
 
     def kind(self, step: Step) -> Kind | None:
         name = step.span.name
@@ -118,9 +125,3 @@ class OpenAIAgentsLogfireReader(OpenAIAgentsMixin, GenAIReader):
 
     def output(self, step: Step, decode: Decoder) -> Any:
         return decode.value(first(step.attributes, self.output_keys))
-
-    def labels(self, step: Step) -> Mapping[str, Any]:
-        labels = dict(as_object(step.attributes.get("metadata")))
-        if step.attributes.get("group_id", "null") != "null":
-            labels["session_id"] = step.attributes["group_id"]
-        return labels

@@ -6,8 +6,14 @@ from agent_capture.core.step import Step
 from agent_capture.readers.base import Kind, words
 from agent_capture.readers.frameworks.langchain import LangChainMixin
 from agent_capture.readers.payloads import Decoder, member
+from agent_capture.readers.quirks import Quirks
 from agent_capture.readers.reprs import from_repr
 from agent_capture.readers.vocabularies.genai import GenAIReader
+
+
+def _unsafe_keys(step: Step) -> tuple[str, ...]:
+    """On a model's span the tool's name is the one that the model wrote, of a tool that may not exist."""
+    return ("gen_ai.tool.name",) if GenAIReader().kind(step) == "model" else ()
 
 
 class OpenLITReader(GenAIReader):
@@ -36,10 +42,7 @@ class OpenLITReader(GenAIReader):
     )
     content_prefixes = words("workflow.input workflow.output response.audio.text request.speech.prompt", "gen_ai.")
     content_switch = "openlit.init(capture_message_content=True)"
-
-    def unsafe_keys(self, step: Step) -> tuple[str, ...]:
-        # On a model's span this is the name that the model wrote, of a tool that may not exist.
-        return ("gen_ai.tool.name",) if self.kind(step) == "model" else ()
+    quirks = Quirks(unsafe_keys=_unsafe_keys)
 
 
 class OpenLITLangChainReader(LangChainMixin, OpenLITReader):

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from types import MappingProxyType
 from typing import Any
 
 from agent_capture.core.step import Step
 from agent_capture.readers.base import Ending, exception_text, first, first_count, words
 from agent_capture.readers.messages import listed, read_message
-from agent_capture.readers.payloads import Decoder, as_object, member
+from agent_capture.readers.payloads import Decoder, member
 from agent_capture.readers.quirks import Quirks
 from agent_capture.readers.vocabularies.genai import GenAIReader
+from agent_capture.readers.vocabularies.openinference import json_metadata
 
 
 def _messages(step: Step, decode: Decoder) -> tuple[Sequence[Any], int]:
@@ -47,7 +48,7 @@ class PydanticAIReader(GenAIReader):
     exceptions = MappingProxyType({"ApprovalRequired": "interrupted", "CallDeferred": "interrupted"})
     content_switch = "InstrumentationSettings(include_content=True)"
     traces_unknown_tools = True
-    quirks = Quirks(traces_tools=True, history_of=_history)
+    quirks = Quirks(labels=json_metadata, traces_tools=True, history_of=_history)
 
     def is_unknown_tool(self, step: Step, failed: bool = False) -> bool:
         # Only early versions give such a call a span.
@@ -80,6 +81,3 @@ class PydanticAIReader(GenAIReader):
 
     def unwrap(self, result: Any, decode: Decoder) -> Any:
         return result.get("return_value") if member(result, "kind") == "tool-return" else result
-
-    def labels(self, step: Step) -> Mapping[str, Any]:
-        return as_object(step.attributes.get("metadata"))

@@ -7,6 +7,13 @@ from agent_capture.readers.quirks import Quirks
 from agent_capture.readers.vocabularies.genai import GenAIReader
 
 
+def _json_in(body: Any) -> Any:
+    """The handler's formatter may have put the level and more around the message's JSON."""
+    if not isinstance(body, str) or '{"' not in body:
+        return body
+    return body[body.find('{"') : body.rfind("}") + 1] or body
+
+
 class SemanticKernelReader(GenAIReader):
     """Its messages are JSON in Python's log records."""
 
@@ -17,10 +24,4 @@ class SemanticKernelReader(GenAIReader):
     content_switch = "SEMANTICKERNEL_EXPERIMENTAL_GENAI_ENABLE_OTEL_DIAGNOSTICS_SENSITIVE=true"
     traces_unknown_tools = True
     # A tool span also has the arguments that its agent was called with.
-    quirks = Quirks(traces_tools=True, alters_arguments=True)
-
-    def log_body(self, body: Any) -> Any:
-        # The handler's formatter may have put the level and more around the message's JSON.
-        if not isinstance(body, str) or '{"' not in body:
-            return body
-        return body[body.find('{"') : body.rfind("}") + 1] or body
+    quirks = Quirks(log_body=_json_in, traces_tools=True, alters_arguments=True)

@@ -37,9 +37,10 @@ class SpringAIReader(GenAIReader):
     result_keys = ("spring.ai.tool.call.result",)
     session_keys = ("spring.ai.chat.client.conversation.id",)
     content_switch = "spring.ai.chat.client.observations.log-prompt and log-completion, with logs exported"
-    quirks = Quirks(traces_tools=True)
     # All of an application's spans have Spring Boot's scope, those of HTTP too.
-    marks = Marks(keys=("spring.ai.kind",), shared_scopes=("org.springframework.boot",))
+    quirks = Quirks(
+        marks=Marks(keys=("spring.ai.kind",), shared_scopes=("org.springframework.boot",)), traces_tools=True
+    )
 
     def kind(self, step: Step) -> Kind | None:
         if "spring.ai.kind" in step.attributes:

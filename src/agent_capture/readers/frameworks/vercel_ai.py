@@ -1,6 +1,5 @@
 """Vercel's AI SDK for JavaScript: its own `ai.*` keys, and the GenAI conventions of `@ai-sdk/otel`."""
 
-from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
@@ -14,11 +13,17 @@ _FUNCTIONS = words("generateText streamText generateObject streamObject", "ai.")
 _MODEL_CALLS = words(
     "generateText.doGenerate streamText.doStream generateObject.doGenerate streamObject.doStream", "ai."
 )
-# A failed stream does not throw, and a tool that needs approval has no span until it gets it.
-_QUIRKS = Quirks(traces_tools=True, hides_failure=True, pauses_before_tools=True)
 
 
-class VercelAIReader(Reader):
+class _VercelAI(Reader):
+    """What holds of the SDK in either vocabulary."""
+
+    content_switch = "recordInputs and recordOutputs in the telemetry settings"
+    # A failed stream does not throw, and a tool that needs approval has no span until it gets it.
+    quirks = Quirks(traces_tools=True, hides_failure=True, pauses_before_tools=True)
+
+
+class VercelAIReader(_VercelAI):
     """Each call of `generateText` and its like is a run, named by its `functionId`.
 
     Its scope, `ai`, is not listed: that would also cover an application's package of that name.
@@ -57,8 +62,7 @@ class VercelAIReader(Reader):
     output_token_keys = words("ai.usage.outputTokens ai.usage.completionTokens gen_ai.usage.output_tokens")
     finish_reason_keys = ("ai.response.finishReason",)
     definition_prefixes = ("ai.prompt.tools",)
-    content_switch = "recordInputs and recordOutputs in the telemetry settings"
-    quirks = _QUIRKS
+    quirks = Quirks(labels=lambda step: under_prefix(step.attributes, "ai.telemetry.metadata.", "ai.settings.context."))
 
     def ending(self, step: Step) -> Ending | None:
         return "failed" if first(step.attributes, self.finish_reason_keys) == "error" else None
@@ -75,19 +79,12 @@ class VercelAIReader(Reader):
             return text
         return reply_message(text, decode(step.attributes.get("ai.response.toolCalls")))
 
-    def labels(self, step: Step) -> Mapping[str, Any]:
-        return under_prefix(step.attributes, "ai.telemetry.metadata.", "ai.settings.context.")
 
-
-class VercelAIGenAIReader(GenAIReader):
+class VercelAIGenAIReader(_VercelAI, GenAIReader):
     """The spans of `@ai-sdk/otel`, which carry the application's runtime context."""
 
     scopes = ("gen_ai",)
-    content_switch = VercelAIReader.content_switch
-    quirks = _QUIRKS
-
-    def labels(self, step: Step) -> Mapping[str, Any]:
-        return under_prefix(step.attributes, "ai.settings.context.")
+    quirks = Quirks(labels=lambda step: under_prefix(step.attributes, "ai.settings.context."))
 
 
 def reply_message(text: Any, calls: Any) -> dict[str, Any]:

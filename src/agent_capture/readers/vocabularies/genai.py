@@ -143,14 +143,10 @@ class GenAIReader(Reader):
             or _flat_messages(step, "gen_ai.completion.", decode)
         )
 
-    def log_body(self, body: Any) -> Any:
-        """Return the message in the body of one of the older conventions' log records."""
-        return body
-
     def _event_messages(self, step: Step, roles: Mapping[str, str], decode: Decoder) -> list[Any] | None:
         """Return the messages of the older conventions, which have a log record or a span event for each."""
         logs = (log for log in step.logs if log.event_name in roles)
-        bodies = [(roles[log.event_name], decode(self.log_body(log.body))) for log in logs]
+        bodies = [(roles[log.event_name], decode(self.quirks.log_body(log.body))) for log in logs]
         if not bodies:
             events = (event for event in step.span.events if event.name in roles)
             bodies = [(roles[event.name], _event_body(event.attributes or {}, decode)) for event in events]

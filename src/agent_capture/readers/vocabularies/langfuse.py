@@ -10,7 +10,36 @@ from agent_capture.core.names import as_given_name
 from agent_capture.core.step import Step
 from agent_capture.readers.base import Ending, Reader, first, first_count, under_prefix, words
 from agent_capture.readers.payloads import Decoder, as_object, call_arguments
-from agent_capture.readers.quirks import Quirks
+from agent_capture.readers.quirks import Quirks, Tokens
+
+
+def _labels(step: Step) -> Mapping[str, Any]:
+    decode = Decoder()
+    found = under_prefix(step.attributes, "langfuse.trace.metadata.", "langfuse.observation.metadata.")
+    return {name: decode.value(value) for name, value in found.items()}
+
+
+def _cost(step: Step, _: Any) -> Any:
+    costs = as_object(step.attributes.get("langfuse.observation.cost_details"))
+    if "total" in costs:
+        return costs["total"]
+    parts = [cost for cost in costs.values() if isinstance(cost, (int, float))]
+    return sum(parts) if parts else None
+
+
+def _tokens(step: Step, _: Tokens) -> Tokens:
+    usage = as_object(step.attributes.get("langfuse.observation.usage_details"))
+    return _count(usage, "input", "prompt_tokens"), _count(usage, "output", "completion_tokens")
+
+
+def _count(usage: Mapping[str, Any], side: str, openai_key: str) -> int | None:
+    """Return one side's tokens. `input` and `output` leave out those with a key like `input_cache_read`."""
+    rest = first_count(usage, (side,))
+    if rest is None:
+        return first_count(usage, (f"{side}_tokens", openai_key))
+    # A priority tier's count is of the same tokens once more.
+    parts = (key for key in usage if side in key and key not in (side, f"{side}_tokens") and "priority" not in key)
+    return rest + sum(first_count(usage, (key,)) or 0 for key in parts)
 
 
 class LangfuseReader(Reader):
@@ -60,7 +89,7 @@ class LangfuseReader(Reader):
     session_keys = ("langfuse.session.id", "langfuse_session_id")
     content_switch = "capture_input and capture_output of @observe, and LANGFUSE_OBSERVE_DECORATOR_IO_CAPTURE_ENABLED"
     says_kind_late = True
-    quirks = Quirks(alters_arguments=True)
+    quirks = Quirks(tokens=_tokens, cost=_cost, labels=_labels, alters_arguments=True)
 
     def ending(self, step: Step) -> Ending | None:
         return "failed" if step.attributes.get("langfuse.observation.level") == "ERROR" else None
@@ -82,29 +111,3 @@ class LangfuseReader(Reader):
 
     def arguments(self, step: Step, decode: Decoder) -> Any:
         return call_arguments(super().arguments(step, decode))
-
-    def labels(self, step: Step) -> Mapping[str, Any]:
-        decode = Decoder()
-        found = under_prefix(step.attributes, "langfuse.trace.metadata.", "langfuse.observation.metadata.")
-        return {name: decode.value(value) for name, value in found.items()}
-
-    def tokens(self, step: Step) -> tuple[int | None, int | None]:
-        usage = as_object(step.attributes.get("langfuse.observation.usage_details"))
-        return _count(usage, "input", "prompt_tokens"), _count(usage, "output", "completion_tokens")
-
-    def cost(self, step: Step) -> Any:
-        costs = as_object(step.attributes.get("langfuse.observation.cost_details"))
-        if "total" in costs:
-            return costs["total"]
-        parts = [cost for cost in costs.values() if isinstance(cost, (int, float))]
-        return sum(parts) if parts else None
-
-
-def _count(usage: Mapping[str, Any], side: str, openai_key: str) -> int | None:
-    """Return one side's tokens. `input` and `output` leave out those with a key like `input_cache_read`."""
-    rest = first_count(usage, (side,))
-    if rest is None:
-        return first_count(usage, (f"{side}_tokens", openai_key))
-    # A priority tier's count is of the same tokens once more.
-    parts = (key for key in usage if side in key and key not in (side, f"{side}_tokens") and "priority" not in key)
-    return rest + sum(first_count(usage, (key,)) or 0 for key in parts)

@@ -10,6 +10,7 @@ from typing import Any
 from agent_capture.core.step import Step
 from agent_capture.readers.base import Kind, Reader, first, first_text, words
 from agent_capture.readers.payloads import Decoder, as_object, call_arguments, unflatten
+from agent_capture.readers.quirks import Quirks
 
 _WRAPPERS = ("message", "message_content", "tool_call")
 # A text completion has these in the place of messages.
@@ -18,6 +19,11 @@ _COMPLETION_KEYS = {"input": ("llm.prompts.0.prompt.text",), "output": ("llm.cho
 _RICH_REPLY_MARKS = ('"object":"response"', '"type":"server_tool_use"', '"type":"mcp_tool_use"')
 # Inside a JSON string the quotes would be escaped.
 _FINISH_REASON = re.compile(r'"finish_reason": ?"(\w+)"')
+
+
+def json_metadata(step: Step) -> Mapping[str, Any]:
+    """Return the JSON object in a span's `metadata` attribute, which other vocabularies have too."""
+    return as_object(step.attributes.get("metadata"))
 
 
 class OpenInferenceReader(Reader):
@@ -72,6 +78,7 @@ class OpenInferenceReader(Reader):
     definition_prefixes = ("llm.tools.",)
     content_switch = "unset OPENINFERENCE_HIDE_INPUTS, OPENINFERENCE_HIDE_OUTPUTS and the other OPENINFERENCE_HIDE_*"
     says_kind_late = True
+    quirks = Quirks(labels=json_metadata)
 
     def kind(self, step: Step) -> Kind | None:
         kind = super().kind(step)
@@ -96,9 +103,6 @@ class OpenInferenceReader(Reader):
 
     def arguments(self, step: Step, decode: Decoder) -> Any:
         return call_arguments(super().arguments(step, decode))
-
-    def labels(self, step: Step) -> Mapping[str, Any]:
-        return as_object(step.attributes.get("metadata"))
 
     def _content(self, step: Step, side: str, decode: Decoder) -> Any:
         """`side` is "input" or "output"."""

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
 from agent_capture.core.step import Step
 from agent_capture.readers.base import Kind, first_text, under_prefix, words
 from agent_capture.readers.payloads import Decoder, call_arguments
+from agent_capture.readers.quirks import Quirks
 from agent_capture.readers.vocabularies.genai import GenAIReader
 
 _SPAN_KINDS: dict[str, Kind] = {"workflow": "workflow", "agent": "agent", "tool": "tool", "guardrail": "aside"}
@@ -58,6 +58,7 @@ class OpenLLMetryReader(GenAIReader):
     session_keys = words("session_id conversation_id thread_id", _PROPERTY)
     content_switch = "TRACELOOP_TRACE_CONTENT=true"
     says_kind_late = True
+    quirks = Quirks(labels=lambda step: under_prefix(step.attributes, _PROPERTY))
 
     def kind(self, step: Step) -> Kind | None:
         attributes = step.attributes
@@ -83,6 +84,3 @@ class OpenLLMetryReader(GenAIReader):
 
     def arguments(self, step: Step, decode: Decoder) -> Any:
         return call_arguments(super().arguments(step, decode))
-
-    def labels(self, step: Step) -> Mapping[str, Any]:
-        return under_prefix(step.attributes, _PROPERTY)
