@@ -1,12 +1,14 @@
 import logging
 import re
+import sys
 from pathlib import Path
-from types import MappingProxyType
+from types import MappingProxyType, SimpleNamespace
 
 import pytest
 
 from agent_capture import Reader, ToolActivity, register_reader
-from agent_capture.readers import registry
+from agent_capture.core.step import Step
+from agent_capture.readers import frameworks, registry
 from agent_capture.readers.quirks import Quirks
 from agent_capture.readers.vocabularies.genai import GenAIReader
 from agent_capture.readers.vocabularies.langfuse import LangfuseReader
@@ -127,6 +129,43 @@ def test_a_registry_is_a_value():
     extended = built_in.with_reader(AcmeReader())
     assert "acme.kind" in extended.safe_keys
     assert "acme.kind" not in built_in.safe_keys | registry.registered().safe_keys
+
+
+def test_a_file_among_the_frameworks_is_all_that_a_reader_needs(tmp_path, monkeypatch, request):
+    source = "from agent_capture.readers.vocabularies.genai import GenAIReader\nclass AcmeReader(GenAIReader): ..."
+    (tmp_path / "acme.py").write_text(source)
+    before = frameworks.framework_readers()
+    monkeypatch.setattr(frameworks, "__path__", [*frameworks.__path__, str(tmp_path)])
+    request.addfinalizer(lambda: sys.modules.pop(f"{frameworks.__name__}.acme"))
+    assert [each.__name__ for each in frameworks.framework_readers() if each not in before] == ["AcmeReader"]
+
+
+def test_each_frameworks_reader_is_built_in_once():
+    built_in = [type(reader) for reader in registry.BUILT_IN_READERS]
+    assert {built_in.count(each) for each in frameworks.framework_readers()} == {1}
+
+
+@pytest.mark.parametrize(
+    ("scope", "name", "keys", "winner"),
+    [
+        ("", "a", "gen_ai.operation.name traceloop.span.kind langsmith.span.kind", "LangSmithReader"),
+        ("", "a", "gen_ai.operation.name mastra.span.type", "MastraReader"),
+        ("", "a", "gen_ai.operation.name traceloop.span.kind", "OpenLLMetryReader"),
+        ("", "a", "gen_ai.operation.name openinference.span.kind ai.operationId mlflow.spanType", "GenAIReader"),
+        ("", "a", "openinference.span.kind langfuse.observation.type", "OpenInferenceReader"),
+        ("langfuse-sdk", "a", "langfuse.observation.type", "LangChainLangfuseReader"),
+        ("app", "haystack.agent.step.llm", "litellm.call_id", "HaystackReader"),
+        ("", "a", "litellm.call_id gen_ai.output", "AnyAgentReader"),
+    ],
+)
+def test_which_built_in_reader_wins_a_tie(scope, name, keys, winner):
+    step = Step(SimpleNamespace(name=name), 1, scope, dict.fromkeys(keys.split(), "x"), None, True)
+    assert type(registry.Registry().reader_for(step)).__name__ == winner
+
+
+def test_the_standard_keys_for_a_user_and_a_session_come_first():
+    built_in = registry.Registry()
+    assert (built_in.user_keys[0], built_in.session_keys[0]) == ("user.id", "session.id")
 
 
 def test_the_page_on_readers_names_every_public_member():

@@ -11,39 +11,11 @@ from operator import or_
 
 from agent_capture.core.step import Step
 from agent_capture.readers.base import Ending, Kind, Reader, overriding, words
-from agent_capture.readers.frameworks import (
-    a2a,
-    agent_framework,
-    agno,
-    anthropic,
-    any_agent,
-    autogen,
-    bedrock,
-    beeai,
-    crewai,
-    dspy,
-    fastmcp,
-    google_adk,
-    haystack,
-    langchain,
-    langchain_js,
-    langsmith,
-    litellm,
-    livekit,
-    llamaindex,
-    mastra,
-    mcp,
-    mlflow,
-    openai_agents,
-    openlit,
-    pipecat,
-    pydantic_ai,
-    semantic_kernel,
-    smolagents,
-    spring_ai,
-    strands,
-    vercel_ai,
-)
+from agent_capture.readers.frameworks import framework_readers
+from agent_capture.readers.frameworks.langchain import LangChainLangfuseReader
+from agent_capture.readers.frameworks.langsmith import LangSmithReader
+from agent_capture.readers.frameworks.litellm import LiteLLMReader
+from agent_capture.readers.frameworks.mastra import MastraReader
 from agent_capture.readers.quirks import Marks
 from agent_capture.readers.vocabularies import genai, langfuse, openinference, openllmetry, standard
 
@@ -51,60 +23,28 @@ _MAX_CACHED_SCOPES = 1024
 _PLAIN_CONTENT_KEYS = frozenset(
     words("input output prompt completion message messages error error.message exception.message exception.stacktrace")
 )
-_GENAI = genai.GenAIReader()
 
-BUILT_IN_READERS: tuple[Reader, ...] = (
-    standard.StandardReader(),
-    standard.LogfireReader(),
-    # These spans have the GenAI conventions' `kind_key` too, and in some files they have no scope.
-    langsmith.LangSmithReader(),
-    mastra.MastraReader(),
-    openllmetry.OpenLLMetryReader(),
-    _GENAI,
-    openinference.OpenInferenceReader(),
-    langchain.LangChainLangfuseReader(),
-    langfuse.LangfuseReader(),
-    a2a.A2AReader(),
-    agent_framework.AgentFrameworkReader(),
-    agno.AgnoReader(),
-    anthropic.AnthropicReader(),
-    any_agent.AnyAgentReader(),
-    autogen.AutoGenReader(),
-    autogen.AutoGenOpenInferenceReader(),
-    bedrock.BedrockReader(),
-    beeai.BeeAIReader(),
-    crewai.CrewAIReader(),
-    crewai.CrewAIOpenLLMetryReader(),
-    dspy.DSPyReader(),
-    fastmcp.FastMCPReader(),
-    google_adk.GoogleADKReader(),
-    google_adk.GoogleADKOpenInferenceReader(),
-    haystack.HaystackReader(),
-    langchain.LangChainReader(),
-    langchain.LangChainOpenInferenceReader(),
-    langchain.LangChainOpenLLMetryReader(),
-    langchain_js.LangChainJSReader(),
-    litellm.LiteLLMReader(),
-    livekit.LiveKitReader(),
-    llamaindex.LlamaIndexReader(),
-    llamaindex.LlamaIndexOpenLLMetryReader(),
-    mcp.MCPReader(),
-    mlflow.MLflowReader(),
-    openai_agents.OpenAIAgentsReader(),
-    openai_agents.OpenAIAgentsOpenInferenceReader(),
-    openai_agents.OpenAIAgentsOpenLLMetryReader(),
-    openai_agents.OpenAIAgentsLogfireReader(),
-    openlit.OpenLITReader(),
-    openlit.OpenLITLangChainReader(),
-    pipecat.PipecatReader(),
-    pydantic_ai.PydanticAIReader(),
-    semantic_kernel.SemanticKernelReader(),
-    smolagents.SmolagentsReader(),
-    spring_ai.SpringAIReader(),
-    strands.StrandsReader(),
-    vercel_ai.VercelAIReader(),
-    vercel_ai.VercelAIGenAIReader(),
+# An earlier reader wins a tie. Those of the frameworks that are not named here stand between these, in any order.
+_FIRST = (
+    # A standard key for the user or the session counts for more than a framework's.
+    standard.StandardReader,
+    standard.LogfireReader,
+    # Their spans have the GenAI conventions' `kind_key` too, and in some files they have no scope.
+    LangSmithReader,
+    MastraReader,
+    openllmetry.OpenLLMetryReader,
+    genai.GenAIReader,
+    openinference.OpenInferenceReader,
+    # It has Langfuse's scope, and reads its other spans as usual.
+    LangChainLangfuseReader,
+    langfuse.LangfuseReader,
 )
+# It writes its marks onto the current span, which may be another framework's.
+_LAST = (LiteLLMReader,)
+_BETWEEN = [each for each in framework_readers() if each not in _FIRST + _LAST]
+
+BUILT_IN_READERS: tuple[Reader, ...] = tuple(each() for each in (*_FIRST, *_BETWEEN, *_LAST))
+_GENAI = BUILT_IN_READERS[_FIRST.index(genai.GenAIReader)]
 
 
 class Registry:
