@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from types import MappingProxyType
 from typing import Any, Literal
 
 from agent_capture.core.names import as_given_name, as_name, is_name
@@ -49,7 +48,7 @@ class Reader:
 
     kind_key: str = ""
     """The attribute that says what a span is."""
-    kinds: Mapping[str, Kind] = MappingProxyType({})
+    kinds: Mapping[str, Kind] = {}
     """What its values mean. Any other value is "other"."""
     agent_name_keys: tuple[str, ...] = ()
     workflow_name_keys: tuple[str, ...] = ()
@@ -74,7 +73,7 @@ class Reader:
 
     # How the instrumentation behaves.
 
-    exceptions: Mapping[str, Ending] = MappingProxyType({})
+    exceptions: Mapping[str, Ending] = {}
     """Exception classes, by name, that do not mean failure, on whichever span they turn up."""
     content_switch: str = "the instrumentation's content option"
     """What turns content on, for the warning that runs arrive without it."""
@@ -221,6 +220,11 @@ def overriding(readers: Iterable[Reader], method: str) -> tuple[Reader, ...]:
     return tuple(reader for reader in readers if getattr(type(reader), method) is not getattr(Reader, method))
 
 
+def is_outermost(step: Step) -> bool:
+    """Return whether the span has no parent of its own instrumentation."""
+    return step.parent is None or step.parent.scope != step.scope
+
+
 def has_model_call(reader: Reader, step: Step, below: Iterable[Step]) -> bool | None:
     """Return whether a model was called below a span, or None if that may still happen."""
     if any(reader.kind(each) == "model" for each in below):
@@ -258,6 +262,12 @@ def under_prefix(attributes: Mapping[str, Any], *prefixes: str) -> dict[str, Any
         for key, value in attributes.items()
         if key.startswith(prefix)
     }
+
+
+def text_at(step: Step, key: str) -> str:
+    """Return a span's attribute if it is a text, or else an empty one."""
+    value = step.attributes.get(key)
+    return value if isinstance(value, str) else ""
 
 
 def first(attributes: Mapping[str, Any], keys: Iterable[str]) -> Any:

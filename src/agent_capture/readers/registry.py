@@ -13,9 +13,9 @@ from agent_capture.core.step import Step
 from agent_capture.readers.base import Ending, Kind, Reader, overriding, words
 from agent_capture.readers.frameworks import framework_readers
 from agent_capture.readers.frameworks.langchain import LangChainLangfuseReader
-from agent_capture.readers.frameworks.langsmith import LangSmithReader
 from agent_capture.readers.frameworks.litellm import LiteLLMReader
-from agent_capture.readers.frameworks.mastra import MastraReader
+from agent_capture.readers.frameworks.platforms import LangSmithReader
+from agent_capture.readers.frameworks.vercel_ai import MastraReader
 from agent_capture.readers.quirks import Marks
 from agent_capture.readers.vocabularies import genai, langfuse, openinference, openllmetry, standard
 
@@ -25,7 +25,7 @@ _PLAIN_CONTENT_KEYS = frozenset(
 )
 
 # An earlier reader wins a tie. Those of the frameworks that are not named here stand between these, in any order.
-_FIRST = (
+_FIRST: tuple[type[Reader], ...] = (
     # A standard key for the user or the session counts for more than a framework's.
     standard.StandardReader,
     standard.LogfireReader,

@@ -10,7 +10,7 @@ from typing import Any
 from opentelemetry.sdk.trace import Span
 
 from agent_capture.guard.keys import Row
-from agent_capture.readers.frameworks import crewai_roles
+from agent_capture.readers.frameworks.crewai import note_role
 from agent_capture.readers.registry import registered
 from agent_capture.sdk import patches
 from agent_capture.sdk.spans import GATE_ATTRIBUTE
@@ -105,6 +105,6 @@ def _noting_role(fill: Callable[..., Any]) -> Callable[..., Any]:
             return fill(agent, *args, **kwargs)
         finally:
             with suppress(Exception):
-                crewai_roles.note(agent.role, getattr(agent, "_original_role", None) or before)
+                note_role(agent.role, getattr(agent, "_original_role", None) or before)
 
     return fill_and_note

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections import OrderedDict
 from collections.abc import Iterable
-from types import MappingProxyType
 from typing import Any
 
 from agent_capture.core.names import as_given_name
 from agent_capture.core.step import Step
-from agent_capture.readers.base import UUID, Ending, Kind, Reader, first_text, words
-from agent_capture.readers.frameworks import crewai_roles
+from agent_capture.readers.base import UUID, Ending, Kind, Reader, first_text, is_outermost, text_at, words
 from agent_capture.readers.payloads import Decoder, member
 from agent_capture.readers.quirks import Quirks
 from agent_capture.readers.vocabularies.openinference import OpenInferenceReader
@@ -20,6 +19,31 @@ from agent_capture.readers.vocabularies.openllmetry import OpenLLMetryReader
 _TASK_START, _TASK_END = "Current Task: ", "\n\nThis is the expected criteria"
 
 _GENERATED_ID = rf"(?<=^Crew|^Flow)_{UUID}$"
+
+# Several agents for each of the runs that may be open or queued.
+_MAX_ROLES = 65_536
+# By the hash of the filled role, which may be as long as any input.
+_role_templates: OrderedDict[int, str] = OrderedDict()
+
+
+def note_role(filled: str, template: str) -> None:
+    """Remember which template a role was filled from.
+
+    CrewAI fills a kickoff's inputs into roles such as `{topic} Researcher`, and spans are named after those. No span
+    says what the role was before, so a patch calls this.
+    """
+    # A copy of an agent that has run before starts out with a filled role.
+    role, template = filled.strip(), _as_written(template).strip()
+    if role != template:
+        _role_templates[hash(role)] = template
+        _role_templates.move_to_end(hash(role))
+        if len(_role_templates) > _MAX_ROLES:
+            _role_templates.popitem(last=False)
+
+
+def _as_written(role: str) -> str:
+    """Return the role as the developer wrote it."""
+    return _role_templates.get(hash(role.strip()), role)
 
 
 def _task_in(prompt: str) -> str:
@@ -38,7 +62,7 @@ class _CrewAI(Reader):
     """What holds of CrewAI under any instrumentation."""
 
     loggers = words("crewai crewai_tools")
-    exceptions = MappingProxyType({"HumanFeedbackPending": "interrupted"})
+    exceptions = {"HumanFeedbackPending": "interrupted"}
 
     def is_run(self, step: Step, below: Iterable[Step]) -> bool | None:
         # With `stream=True`, a kickoff returns at once and kicks off again on a thread.
@@ -52,14 +76,15 @@ class _CrewAI(Reader):
 
     def is_planner(self, step: Step) -> bool:
         """With `planning=True`, an agent of CrewAI's own goes first. Under the wrappers its span names no role."""
-        in_crew = step.parent is not None and step.parent.scope == step.scope
-        return in_crew and (step.span.name == "Task._execute_core" or self.agent_name(step) == "Task Execution Planner")
+        if is_outermost(step):
+            return False
+        return step.span.name == "Task._execute_core" or self.agent_name(step) == "Task Execution Planner"
 
     def agent_name(self, step: Step) -> str:
-        return crewai_roles.as_written(super().agent_name(step)).strip()
+        return _as_written(super().agent_name(step)).strip()
 
     def safe_value(self, text: str) -> str:
-        return crewai_roles.as_written(text)
+        return _as_written(text)
 
 
 class CrewAIReader(_CrewAI, OpenInferenceReader):
@@ -103,7 +128,7 @@ class CrewAIReader(_CrewAI, OpenInferenceReader):
         role = self.agent_name(step)
         if not role:
             # As the span starts, nothing says where in its name a filled role ends.
-            role = "agent" if crewai_roles.templates else name.partition(".")[0]
+            role = "agent" if _role_templates else name.partition(".")[0]
         return f"{role}.{name.rpartition('.')[2]}"
 
     def workflow_name(self, step: Step) -> str:
@@ -140,11 +165,11 @@ class CrewAIOpenLLMetryReader(_CrewAI, OpenLLMetryReader):
         # `<the task's whole description>.task`, or `<role>.agent`
         subject, _, kind = step.span.name.rpartition(".")
         if kind == "agent":
-            return f"{crewai_roles.as_written(subject).strip()}.agent"
+            return f"{_as_written(subject).strip()}.agent"
         return "crewai.task" if kind == "task" else None
 
     def workflow_name(self, step: Step) -> str:
-        return first_text(step.attributes, ("crewai.crew.name",)) or "crew"
+        return text_at(step, "crewai.crew.name") or "crew"
 
     def input(self, step: Step, decode: Decoder) -> Any:
         return decode.text(step.attributes.get("crewai.task.description")) or super().input(step, decode)

@@ -11,6 +11,7 @@ from agent_capture.readers.base import (
     first,
     first_text,
     has_model_call,
+    text_at,
     tokens_in,
     words,
 )
@@ -76,7 +77,7 @@ class HaystackReader(Reader):
     quirks = Quirks(marks=Marks(name_prefixes=("haystack.",)), model=_model, tokens=_tokens, traces_tools=True)
 
     def kind(self, step: Step) -> Kind | None:
-        component = first_text(step.attributes, ("haystack.component.type",))
+        component = text_at(step, "haystack.component.type")
         if component.endswith("Generator"):
             return "model"
         if component.endswith("Retriever"):
@@ -96,7 +97,7 @@ class HaystackReader(Reader):
         # An agent has a name only as a pipeline's component.
         if self.kind(step) != "agent" or step.parent is None:
             return ""
-        return first_text(step.parent.attributes, ("haystack.component.name",))
+        return text_at(step.parent, "haystack.component.name")
 
     def input(self, step: Step, decode: Decoder) -> Any:
         value = super().input(step, decode)

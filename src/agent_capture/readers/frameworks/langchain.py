@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from itertools import islice
-from types import MappingProxyType
 from typing import Any
 
 from agent_capture.core.json_values import json_safe, json_text
 from agent_capture.core.names import as_given_name
 from agent_capture.core.step import Step
-from agent_capture.readers.base import Ending, Kind, Reader, first_text, words
+from agent_capture.readers.base import Ending, Kind, Reader, exception_text, first_text, is_outermost, text_at, words
 from agent_capture.readers.messages import last_question, whole_reply
 from agent_capture.readers.payloads import Decoder, member
 from agent_capture.readers.quirks import Quirks
@@ -34,7 +34,7 @@ def unquoted(step: Step, found: str) -> str:
 
 
 def _call_id_in_metadata(step: Step, found: str) -> str:
-    if '"lc_tool_call_id"' in first_text(step.attributes, ("metadata",)):
+    if '"lc_tool_call_id"' in text_at(step, "metadata"):
         return first_text(json_metadata(step), ("lc_tool_call_id",))
     return found
 
@@ -43,9 +43,7 @@ class LangChainMixin(Reader):
     """What holds of LangChain and LangGraph under any instrumentation."""
 
     loggers = words("langchain langchain_core langchain_community langchain_openai langchain_anthropic langgraph")
-    exceptions = MappingProxyType(
-        {"GraphInterrupt": "interrupted", "NodeInterrupt": "interrupted", "ParentCommand": "completed"}
-    )
+    exceptions = {"GraphInterrupt": "interrupted", "NodeInterrupt": "interrupted", "ParentCommand": "completed"}
     quirks = Quirks(traces_tools=True, pauses_before_tools=True, outputs_paused_request=True)
 
     def own_name(self, step: Step) -> str:
@@ -95,7 +93,7 @@ class LangChainOpenInferenceReader(LangChainMixin, OpenInferenceReader):
                 return "model"
         elif kind != "other":
             return kind
-        metadata = first_text(attributes, ("metadata",))
+        metadata = text_at(step, "metadata")
         if f'"lc_agent_name": "{step.span.name}"' in metadata:
             return "agent"
         return "other" if _NODE_MARK in metadata else kind
@@ -108,8 +106,7 @@ class LangChainOpenInferenceReader(LangChainMixin, OpenInferenceReader):
         return any(map(_is_in_node, children)) or super().is_run(step, ())
 
     def agent_name(self, step: Step) -> str:
-        is_outermost = step.parent is None or step.parent.scope != step.scope
-        if self.kind(step) == "agent" or (is_outermost and self.kind(step) in (None, "other")):
+        if self.kind(step) == "agent" or (is_outermost(step) and self.kind(step) in (None, "other")):
             return "" if step.span.name == _UNNAMED_GRAPH else self.own_name(step)
         return first_text(json_metadata(step), ("lc_agent_name",))
 
@@ -118,6 +115,36 @@ class LangChainOpenInferenceReader(LangChainMixin, OpenInferenceReader):
 
     def result(self, step: Step, decode: Decoder) -> Any:
         return tool_message(super().result(step, decode))
+
+
+# In JavaScript an error is recorded as its message, an empty line and its stack, which starts with its name.
+_STACK_START = re.compile(r"\n\n(\w{1,100}): ")
+
+
+def _js_error_type(step: Step) -> str | None:
+    match = _STACK_START.search(exception_text(step))
+    return match[1] if match else None
+
+
+class LangChainJSReader(LangChainOpenInferenceReader):
+    """For JavaScript. As for Python, but its JSON has no spaces and its errors have no type."""
+
+    scopes = ("@arizeai/openinference-instrumentation-langchain",)
+    quirks = Quirks(error_type=_js_error_type)
+
+    def kind(self, step: Step) -> Kind | None:
+        kind = super().kind(step)
+        is_agent = f'"lc_agent_name":"{step.span.name}"' in text_at(step, "metadata")
+        return "agent" if is_agent and kind == "other" else kind
+
+    def result(self, step: Step, decode: Decoder) -> Any:
+        match super().result(step, decode):
+            case {"output": {"kwargs": {"tool_call_id": _} as message}}:
+                return {**message, "type": "tool"}
+            case {"output": returned, **others} if not others:
+                return returned
+            case result:
+                return result
 
 
 class LangChainOpenLLMetryReader(LangChainMixin, OpenLLMetryReader):
@@ -157,7 +184,7 @@ class LangChainLangfuseReader(LangfuseReader):
         return super().is_run(step, ())
 
     def ending(self, step: Step) -> Ending | None:
-        paused = first_text(step.attributes, ("langfuse.observation.status_message",)).startswith("(Interrupt(")
+        paused = text_at(step, "langfuse.observation.status_message").startswith("(Interrupt(")
         return "interrupted" if paused else super().ending(step)
 
     def agent_name(self, step: Step) -> str:
@@ -183,7 +210,7 @@ def _content_of(result: Any, decode: Decoder) -> Any:
 
 
 def _is_in_node(step: Step) -> bool:
-    return _NODE_MARK in first_text(step.attributes, ("metadata",))
+    return _NODE_MARK in text_at(step, "metadata")
 
 
 def _inside(envelope: Any, key: str) -> Any:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from agent_capture.core.step import Step
-from agent_capture.readers.base import Kind, tokens_in, words
+from agent_capture.readers.base import Kind, is_outermost, tokens_in, words
 from agent_capture.readers.messages import listed
 from agent_capture.readers.payloads import Decoder, member, unflatten
 from agent_capture.readers.quirks import Marks, Quirks, Tokens
@@ -62,9 +62,9 @@ class LiteLLMReader(GenAIReader):
 
     def kind(self, step: Step) -> Kind | None:
         if step.span.name == _RAW_REQUEST:
-            has_own_span = step.parent is not None and step.parent.scope == step.scope
             is_chat = _raw_field(step, "messages", "contents") is not None
-            return "model" if is_chat and not has_own_span else "other"
+            # Under a span of LiteLLM's own, that one is the call.
+            return "model" if is_chat and is_outermost(step) else "other"
         # On the application's span LiteLLM has overwritten the operation, but not the name.
         named = self.kinds.get(step.span.name.partition(" ")[0])
         if named or "llm.request.type" not in step.attributes:

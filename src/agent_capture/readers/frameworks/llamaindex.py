@@ -5,11 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from itertools import islice
-from types import MappingProxyType
 from typing import Any
 
 from agent_capture.core.step import Step
-from agent_capture.readers.base import Kind, Reader, first_text, words
+from agent_capture.readers.base import Kind, Reader, text_at, words
 from agent_capture.readers.payloads import Decoder, member
 from agent_capture.readers.quirks import Quirks
 from agent_capture.readers.vocabularies.openinference import OpenInferenceReader
@@ -32,7 +31,7 @@ class _LlamaIndex(Reader):
     """What holds of LlamaIndex under any instrumentation."""
 
     loggers = words("llama_index workflows.verbose workflows.runtime")
-    exceptions = MappingProxyType({"WorkflowCancelledByUser": "cancelled", "WaitingForEvent": "interrupted"})
+    exceptions = {"WorkflowCancelledByUser": "cancelled", "WaitingForEvent": "interrupted"}
     quirks = Quirks(traces_tools=True, plain_answer=_react_answer)
 
     def unwrap(self, result: Any, decode: Decoder) -> Any:
@@ -55,7 +54,7 @@ class LlamaIndexReader(_LlamaIndex, OpenInferenceReader):
     def agent_name(self, step: Step) -> str:
         if not step.span.name.endswith((".setup_agent", ".run_agent_step")):
             return ""
-        return _agent_in(*(first_text(step.attributes, (key,)) for key in ("input.value", "output.value")))
+        return _agent_in(text_at(step, "input.value"), text_at(step, "output.value"))
 
     def workflow_name(self, step: Step) -> str:
         return super().workflow_name(step).removesuffix(".run")
@@ -106,7 +105,7 @@ class LlamaIndexOpenLLMetryReader(_LlamaIndex, OpenLLMetryReader):
         return not any(self.kind(each) == "agent" for each in islice(run, 4))
 
     def is_unknown_tool(self, step: Step, failed: bool = False) -> bool:
-        name = first_text(step.attributes, ("tool.name",))
+        name = text_at(step, "tool.name")
         # A tool that raises has its error as `raw_output`.
         return bool(name) and (" " in name or '"raw_output": null, "is_error": true}' in _event_json(step)[-80:])
 
@@ -129,7 +128,7 @@ class LlamaIndexOpenLLMetryReader(_LlamaIndex, OpenLLMetryReader):
 
 
 def _event_json(step: Step) -> str:
-    return first_text(step.attributes, ("traceloop.entity.output",))
+    return text_at(step, "traceloop.entity.output")
 
 
 def _agent_in(*events: str) -> str:

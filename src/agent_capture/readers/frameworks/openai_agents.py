@@ -7,7 +7,7 @@ from typing import Any
 
 from agent_capture.core.names import as_given_name
 from agent_capture.core.step import Step
-from agent_capture.readers.base import Ending, Kind, Reader, first, first_text, words
+from agent_capture.readers.base import Ending, Kind, Reader, first, is_outermost, text_at, words
 from agent_capture.readers.payloads import Decoder
 from agent_capture.readers.quirks import Quirks
 from agent_capture.readers.vocabularies.genai import GenAIReader
@@ -62,7 +62,7 @@ class OpenAIAgentsOpenInferenceReader(OpenAIAgentsMixin, OpenInferenceReader):
         kind = super().kind(step)
         if kind == "tool" and "tool.name" not in step.attributes and step.span.name.startswith("handoff"):
             return "other"
-        if kind == "agent" and (step.parent is None or step.parent.scope != step.scope):
+        if kind == "agent" and is_outermost(step):
             return "agent" if "agent.name" in step.attributes else "workflow"
         return kind
 
@@ -118,7 +118,7 @@ class OpenAIAgentsLogfireReader(OpenAIAgentsMixin, GenAIReader):
         return "interrupted" if is_waiting and self.kind(step) == "tool" else None
 
     def agent_name(self, step: Step) -> str:
-        return first_text(step.attributes, ("name",)) if self.kind(step) == "agent" else ""
+        return text_at(step, "name") if self.kind(step) == "agent" else ""
 
     def input(self, step: Step, decode: Decoder) -> Any:
         return decode.value(first(step.attributes, self.input_keys))

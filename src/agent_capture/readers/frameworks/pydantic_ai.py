@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from types import MappingProxyType
 from typing import Any
 
 from agent_capture.core.step import Step
@@ -45,7 +44,7 @@ class PydanticAIReader(GenAIReader):
 
     argument_keys = ("gen_ai.tool.call.arguments", "tool_arguments")
     result_keys = ("gen_ai.tool.call.result", "tool_response")
-    exceptions = MappingProxyType({"ApprovalRequired": "interrupted", "CallDeferred": "interrupted"})
+    exceptions = {"ApprovalRequired": "interrupted", "CallDeferred": "interrupted"}
     content_switch = "InstrumentationSettings(include_content=True)"
     traces_unknown_tools = True
     quirks = Quirks(labels=json_metadata, traces_tools=True, history_of=_history)

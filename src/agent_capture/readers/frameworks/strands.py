@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from types import MappingProxyType
 from typing import Any
 
 from agent_capture.core.step import Step
@@ -28,7 +27,7 @@ class StrandsReader(GenAIReader):
     )
     content_prefixes = ("system_prompt",)
 
-    kinds = MappingProxyType({**GenAIReader.kinds, "invoke_graph": "workflow", "invoke_swarm": "workflow"})
+    kinds = {**GenAIReader.kinds, "invoke_graph": "workflow", "invoke_swarm": "workflow"}
     content_switch = "remove gen_ai_unredacted_attributes= from OTEL_SEMCONV_STABILITY_OPT_IN"
     traces_unknown_tools = True
     quirks = Quirks(traces_tools=True, is_closed_early=True)

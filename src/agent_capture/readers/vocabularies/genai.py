@@ -6,23 +6,21 @@ from collections.abc import Mapping
 from typing import Any
 
 from agent_capture.core.step import Step
-from agent_capture.readers.base import Ending, Kind, Reader, first, first_text, in_events, name_or_title, words
+from agent_capture.readers.base import (
+    Ending,
+    Kind,
+    Reader,
+    first,
+    first_text,
+    in_events,
+    name_or_title,
+    words,
+)
 from agent_capture.readers.messages import listed
 from agent_capture.readers.parts import is_part
 from agent_capture.readers.payloads import Decoder, member, unflatten
 from agent_capture.readers.quirks import Quirks
 
-_KINDS: Mapping[str, Kind] = {
-    "invoke_agent": "agent",
-    "invoke_workflow": "workflow",
-    "execute_tool": "tool",
-    "retrieval": "retriever",
-    "chat": "model",
-    "chat.completions": "model",
-    "chat.streaming_completions": "model",
-    "generate_content": "model",
-    "text_completion": "model",
-}
 _ROLE_OF_EVENT = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 _CHOICE_EVENT = {"gen_ai.choice": "assistant"}
 
@@ -73,7 +71,17 @@ class GenAIReader(Reader):
     )
 
     kind_key = "gen_ai.operation.name"
-    kinds = _KINDS
+    kinds: Mapping[str, Kind] = {
+        "invoke_agent": "agent",
+        "invoke_workflow": "workflow",
+        "execute_tool": "tool",
+        "retrieval": "retriever",
+        "chat": "model",
+        "chat.completions": "model",
+        "chat.streaming_completions": "model",
+        "generate_content": "model",
+        "text_completion": "model",
+    }
     agent_name_keys: tuple[str, ...] = ("gen_ai.agent.name",)
     workflow_name_keys: tuple[str, ...] = ("gen_ai.workflow.name",)
     tool_name_keys: tuple[str, ...] = ("gen_ai.tool.name",)

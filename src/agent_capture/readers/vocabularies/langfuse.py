@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from types import MappingProxyType
 from typing import Any
 
 from agent_capture.core.names import as_given_name
@@ -70,16 +69,14 @@ class LangfuseReader(Reader):
     )
 
     kind_key = "langfuse.observation.type"
-    kinds = MappingProxyType(
-        {
-            "agent": "agent",
-            "generation": "model",
-            "tool": "tool",
-            "retriever": "retriever",
-            "guardrail": "aside",
-            "evaluator": "aside",
-        }
-    )
+    kinds = {
+        "agent": "agent",
+        "generation": "model",
+        "tool": "tool",
+        "retriever": "retriever",
+        "guardrail": "aside",
+        "evaluator": "aside",
+    }
     input_keys = words("langfuse.observation.input langfuse.trace.input")
     output_keys = words("langfuse.observation.output langfuse.trace.output")
     argument_keys = ("langfuse.observation.input",)

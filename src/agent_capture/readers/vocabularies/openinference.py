@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from types import MappingProxyType
 from typing import Any
 
 from agent_capture.core.step import Step
-from agent_capture.readers.base import Kind, Reader, first, first_text, words
+from agent_capture.readers.base import Kind, Reader, first, text_at, words
 from agent_capture.readers.payloads import Decoder, as_object, call_arguments, unflatten
 from agent_capture.readers.quirks import Quirks
 
@@ -55,16 +54,14 @@ class OpenInferenceReader(Reader):
     )
 
     kind_key = "openinference.span.kind"
-    kinds = MappingProxyType(
-        {
-            "AGENT": "agent",
-            "LLM": "model",
-            "TOOL": "tool",
-            "RETRIEVER": "retriever",
-            "GUARDRAIL": "aside",
-            "EVALUATOR": "aside",
-        }
-    )
+    kinds = {
+        "AGENT": "agent",
+        "LLM": "model",
+        "TOOL": "tool",
+        "RETRIEVER": "retriever",
+        "GUARDRAIL": "aside",
+        "EVALUATOR": "aside",
+    }
     agent_name_keys: tuple[str, ...] = ("agent.name", "gen_ai.agent.name")
     tool_name_keys = ("tool.name",)
     call_id_keys = words("tool.id tool_call.id gen_ai.tool.call.id")
@@ -123,14 +120,14 @@ class OpenInferenceReader(Reader):
 def _add_finish_reason(messages: Any, step: Step) -> None:
     """Some instrumentations leave the reason out of the flattened messages, but record the provider's reply too."""
     if isinstance(messages, list) and len(messages) == 1 and isinstance(messages[0], dict):
-        found = _FINISH_REASON.search(first_text(step.attributes, ("output.value",)))
+        found = _FINISH_REASON.search(text_at(step, "output.value"))
         if found:
             messages[0] = {"role": "assistant", "finish_reason": found[1], **messages[0]}
 
 
 def _whole_response(step: Step) -> str:
     """Return the provider's own reply where the flattened messages would lack a refusal or a hosted tool's result."""
-    body = first_text(step.attributes, ("output.value",))
+    body = text_at(step, "output.value")
     if not body.startswith('{"id":') or len(body) == step.length_limit:
         return ""
     return body if any(mark in body for mark in _RICH_REPLY_MARKS) else ""

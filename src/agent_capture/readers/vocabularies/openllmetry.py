@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from types import MappingProxyType
 from typing import Any
 
 from agent_capture.core.step import Step
-from agent_capture.readers.base import Kind, first_text, under_prefix, words
+from agent_capture.readers.base import Kind, text_at, under_prefix, words
 from agent_capture.readers.payloads import Decoder, call_arguments
 from agent_capture.readers.quirks import Quirks
 from agent_capture.readers.vocabularies.genai import GenAIReader
@@ -49,7 +48,7 @@ class OpenLLMetryReader(GenAIReader):
     )
 
     kind_key = "traceloop.span.kind"
-    kinds = MappingProxyType({**GenAIReader.kinds, "vector_db_retrieve": "retriever"})
+    kinds = {**GenAIReader.kinds, "vector_db_retrieve": "retriever"}
     workflow_name_keys = words("gen_ai.workflow.name traceloop.entity.name traceloop.workflow.name")
     tool_name_keys = words("gen_ai.tool.name traceloop.entity.name")
     argument_keys = words("gen_ai.tool.call.arguments traceloop.entity.input")
@@ -62,7 +61,7 @@ class OpenLLMetryReader(GenAIReader):
 
     def kind(self, step: Step) -> Kind | None:
         attributes = step.attributes
-        own = first_text(attributes, ("traceloop.span.kind",))
+        own = text_at(step, "traceloop.span.kind")
         if own and "gen_ai.operation.name" not in attributes:
             return _SPAN_KINDS.get(own, "other")
         if "llm.request.type" in attributes and not own:
@@ -73,7 +72,7 @@ class OpenLLMetryReader(GenAIReader):
     def agent_name(self, step: Step) -> str:
         name = super().agent_name(step)
         if not name and step.attributes.get("traceloop.span.kind") == "agent":
-            return first_text(step.attributes, ("traceloop.entity.name",))
+            return text_at(step, "traceloop.entity.name")
         return name
 
     def input(self, step: Step, decode: Decoder) -> Any:

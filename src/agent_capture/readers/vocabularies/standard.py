@@ -1,7 +1,5 @@
 """The attributes of OpenTelemetry's general conventions, old and new, sorted by what they can hold."""
 
-from types import MappingProxyType
-
 from agent_capture.readers.base import Reader, words
 
 NON_CONTENT_KEYS = frozenset(
@@ -125,17 +123,15 @@ class StandardReader(Reader):
     safe_keys = NON_CONTENT_KEYS
     user_keys = words("user.id enduser.id user_id userId")
     session_keys = words("session.id gen_ai.conversation.id session_id sessionId conversation_id")
-    exceptions = MappingProxyType(
-        {
-            "CancelledError": "cancelled",
-            "Cancelled": "cancelled",
-            "GeneratorExit": "cancelled",
-            "KeyboardInterrupt": "cancelled",
-            "SystemExit": "cancelled",
-            "StopIteration": "completed",
-            "StopAsyncIteration": "completed",
-        }
-    )
+    exceptions = {
+        "CancelledError": "cancelled",
+        "Cancelled": "cancelled",
+        "GeneratorExit": "cancelled",
+        "KeyboardInterrupt": "cancelled",
+        "SystemExit": "cancelled",
+        "StopIteration": "completed",
+        "StopAsyncIteration": "completed",
+    }
 
 
 class LogfireReader(Reader):

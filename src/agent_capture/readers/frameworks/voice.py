@@ -1,14 +1,18 @@
-"""LiveKit Agents."""
+"""LiveKit Agents and Pipecat, in which each turn of a spoken conversation is a run."""
+
+from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 from agent_capture.core.step import Step
 from agent_capture.readers.base import Ending, Kind, has_model_call, words
+from agent_capture.readers.payloads import Decoder
 from agent_capture.readers.quirks import Quirks
 from agent_capture.readers.vocabularies.genai import GenAIReader
 
 # Any other span is "other", though speech and each retry name a model, and the session calls itself a workflow.
-_KIND_OF_NAME: dict[str, Kind] = {
+_LIVEKIT_KINDS: dict[str, Kind] = {
     "agent_turn": "agent",
     "llm_request": "model",
     "realtime_inference": "model",
@@ -17,7 +21,7 @@ _KIND_OF_NAME: dict[str, Kind] = {
 
 
 class LiveKitReader(GenAIReader):
-    """Each turn of a session is a run. LiveKit keeps content under `lk.pii.`."""
+    """LiveKit keeps content under `lk.pii.`."""
 
     scopes = ("livekit-agents",)
     loggers = ("livekit",)
@@ -59,7 +63,7 @@ class LiveKitReader(GenAIReader):
         # A node that calls no LiveKit model, but one of its own, stands for that call.
         if step.span.name == "llm_node" and self.kind_key in step.attributes:
             return "model"
-        return _KIND_OF_NAME.get(step.span.name, "other")
+        return _LIVEKIT_KINDS.get(step.span.name, "other")
 
     def is_run(self, step: Step, below: Iterable[Step]) -> bool | None:
         # A fixed sentence from `say()` has a turn too.
@@ -69,3 +73,34 @@ class LiveKitReader(GenAIReader):
 
     def ending(self, step: Step) -> Ending | None:
         return "failed" if step.attributes.get("lk.function_tool.is_error") else None
+
+
+# A speech-to-speech service reports each reply as `llm_response`.
+_PIPECAT_KINDS: dict[str, Kind] = {"turn": "agent", "llm": "model", "llm_response": "model"}
+
+
+class PipecatReader(GenAIReader):
+    """Tool calls have no spans, and show in the next request alone."""
+
+    scopes = ("pipecat",)
+    safe_keys = frozenset(words("conversation.id conversation.type turn.type service.operation voice_id response.id"))
+    numeric_prefixes = (
+        words("ttfb character_count audio_seconds", "metrics.")
+        + words("number duration_seconds was_interrupted ended_by_conversation_end user_bot_latency_seconds", "turn.")
+        + words("tool_count tools.count function_calls.count audio.data_size_bytes")
+        + words("is_final vad_enabled stt.incomplete tts.interrupted")
+    )
+
+    input_keys = ("input",)
+    session_keys = ("conversation.id",)
+    quirks = Quirks(hides_failure=True)
+
+    def kind(self, step: Step) -> Kind | None:
+        return _PIPECAT_KINDS.get(step.span.name, "other")
+
+    def is_run(self, step: Step, below: Iterable[Step]) -> bool | None:
+        # The first turn starts with the pipeline, whether or not anyone speaks.
+        return self.kind(step) == "agent" and has_model_call(self, step, below)
+
+    def output(self, step: Step, decode: Decoder) -> Any:
+        return decode.text(step.attributes.get("output"))
