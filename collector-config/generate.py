@@ -10,7 +10,7 @@ from pathlib import Path
 from agent_capture.core.names import NAME_PATTERN
 from agent_capture.core.record import RECORD_EVENT_NAME
 from agent_capture.guard import names
-from agent_capture.guard.attributes import NUMBER_PATTERN, OTHER_TYPE, TYPE_PATTERN
+from agent_capture.guard.edits import NUMBER_PATTERN, OTHER_TYPE, TYPE_PATTERN
 from agent_capture.guard.keys import GUARDED_KEY, MEASURE_PATTERN, SCORE_PATTERN
 from agent_capture.readers.registry import registered
 from agent_capture.readers.vocabularies.standard import ERROR_TEXT_KEYS, ERROR_TYPE_KEYS

@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 from opentelemetry.trace import SpanKind, StatusCode, use_span
 
-from agent_capture.guard import quotes, run_errors
-from agent_capture.guard.overflow import Overflow
+from agent_capture.guard import remembered, run_errors
+from agent_capture.guard.remembered import Overflow
 from tests.support import runs
 from tests.support.pipeline import Pipeline
 from tests.support.runs import SECRET
@@ -518,7 +518,7 @@ def test_the_providers_own_words_are_cut_while_their_exception_is_being_handled(
 def test_no_error_is_forgotten_because_there_are_many(pipeline, log, monkeypatch, message, in_one_trace):
     monkeypatch.setattr(run_errors, "_MAX_REMEMBERED", 8)
     monkeypatch.setattr(run_errors, "_MAX_SPELLINGS_PER_TRACE", 8)
-    monkeypatch.setattr(quotes, "_STARTS_PER_GENERATION", 8)
+    monkeypatch.setattr(remembered, "_STARTS_PER_GENERATION", 8)
     tracer, failures = pipeline.tracer(), []
     with tracer.start_as_current_span("batch") if in_one_trace else nullcontext():
         for number in range(60):
@@ -535,7 +535,7 @@ def test_no_error_is_forgotten_because_there_are_many(pipeline, log, monkeypatch
 
 @given(st.lists(st.text(min_size=1, max_size=30), min_size=1, max_size=5), st.text(max_size=20), st.integers(0, 2))
 def test_the_overflow_finds_whatever_it_was_given(spellings, before, trace_id):
-    overflow = Overflow(seconds=600)
+    overflow = Overflow()
     overflow.add(spellings, trace_id)
     for spelling in spellings:
         assert (len(before), spelling) in overflow.find(f"{before}{spelling}.", trace_id)
@@ -563,17 +563,17 @@ def test_an_http_clients_log_line_loses_what_was_requested_in_a_run_alone(pipeli
 
 
 def test_a_shortened_quote_is_found_in_the_overflow():
-    overflow, start = Overflow(seconds=600), "no customer is known by the name of Ada"
+    overflow, start = Overflow(), "no customer is known by the name of Ada"
     overflow.add([start], 0)
     assert [position for position, _ in overflow.find(f"was: {start[:32]}...", 0)] == [5]
     assert not list(overflow.find(f"was: {start[:32]} Bob", 0))
 
 
 def test_threads_that_fail_at_once_forget_no_error(monkeypatch, request):
-    monkeypatch.setattr(quotes, "_STARTS_PER_GENERATION", 16)
+    monkeypatch.setattr(remembered, "_STARTS_PER_GENERATION", 16)
     request.addfinalizer(functools.partial(sys.setswitchinterval, sys.getswitchinterval()))
     sys.setswitchinterval(1e-5)
-    recent = quotes.RecentStarts(Overflow(seconds=600))
+    recent = remembered.RecentStarts()
     starts = [f"no customer {number:06} here" for number in range(4000)]
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda first: list(map(recent.add, starts[first::8])), range(8)))

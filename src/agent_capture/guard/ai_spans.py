@@ -1,8 +1,11 @@
-"""The edit of a span of row 1: the allow-list, and what the readers know of their frameworks' names."""
+"""The edit of a span of row 1: the allow-list, what the readers know of names, and tools that a model made up."""
 
 from __future__ import annotations
 
+import json
+import re
 from collections.abc import Callable, ItemsView, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct, structs
@@ -10,14 +13,15 @@ from msgspec import Struct, structs
 from agent_capture.core.names import is_name
 from agent_capture.core.step import Step
 from agent_capture.guard import names
-from agent_capture.guard.attributes import edit_attributes
-from agent_capture.guard.edits import AttributeEdit, Attributes, EventEdit, SpanEdit
+from agent_capture.guard.edits import AttributeEdit, Attributes, EventEdit, SpanEdit, edit_attributes
 from agent_capture.guard.keys import AI, MAX_CACHED_KEYS, KeyPolicy, Keys, Memo, Signs
-from agent_capture.guard.tool_names import MadeUpNames, tool_name_of, without_tool_name
-from agent_capture.readers.base import UNNAMED_TOOL, Reader, overriding
+from agent_capture.readers.base import UNNAMED_TOOL, Reader, called_tool, first_text, overriding
 from agent_capture.readers.registry import Registry
 
 _MAX_REMEMBERED = 4096
+_TOOL_NAME_KEYS = ("gen_ai.tool.name", "tool.name")
+_NAME_IN_JSON = re.compile(r'"name": ?("(?:[^"\\]|\\.){1,512}")')
+_MAX_REPLY = 65_536
 
 
 class _Scope(Struct, frozen=True):
@@ -82,7 +86,7 @@ class AISpans:
         self._keeps_names = keeps_names
         self.scopes = Memo(self._read_scope)
         self._precedents: dict[tuple[str, str, Keys], Precedent] = {}
-        self._made_up = MadeUpNames()
+        self._made_up = _MadeUpNames()
 
     def precedent(self, scope: str, name: str, attributes: Attributes) -> Precedent | None:
         """For a span with no event, link or error, return the precedent that an AI span just like it has set, if any.
@@ -109,7 +113,7 @@ class AISpans:
 
         attributes = self._edit_own_attributes(step, scope)
         if self._has_made_up_name(readers_view, scope):
-            name, attributes = f"execute_tool {UNNAMED_TOOL}", without_tool_name(step.attributes, attributes)
+            name, attributes = f"execute_tool {UNNAMED_TOOL}", _without_tool_name(step.attributes, attributes)
         else:
             name = self._name(step, scope, attributes)
         if signs.reply_keys:
@@ -148,7 +152,7 @@ class AISpans:
         """Return whether this is a call to a tool that does not exist, or an open one that may turn out to be."""
         if any(reader.is_unknown_tool(step) for reader in scope.tool_judges):
             return True
-        span, name = step.span, tool_name_of(step)
+        span, name = step.span, called_tool(step, _TOOL_NAME_KEYS)
         if not name:
             return False
         if span.end_time is None:
@@ -180,7 +184,7 @@ class AISpans:
         # Content is seldom the same twice, and must not be held here.
         depends_on_content = any(key in deciding for key in plan.removed)
         # Such a name goes as soon as a model is seen to have made it up.
-        has_odd_tool_name = not is_name(tool_name_of(step) or UNNAMED_TOOL)
+        has_odd_tool_name = not is_name(called_tool(step, _TOOL_NAME_KEYS) or UNNAMED_TOOL)
         if changes_values or depends_on_content or has_odd_tool_name:
             return
         measures = tuple((key, attributes[key]) for key, _ in plan.checked)
@@ -209,3 +213,52 @@ def _may_repeat(step: Step, scope: _Scope, signs: Signs) -> bool:
     has_error = not span.status.is_ok or span.status.description or signs.has_error_text
     has_parts = span.events or span.links
     return not (has_error or "error.type" in step.attributes or has_parts or scope.value_cleaners or scope.key_removers)
+
+
+class _MadeUpNames:
+    """The names that models have lately asked for without having been offered them. Only their hashes are kept.
+
+    They are a model's own words, but the span of the failed call is named after them.
+    """
+
+    def __init__(self) -> None:
+        self._hashes: set[int] = set()
+
+    def __contains__(self, name: str) -> bool:
+        return hash(name) in self._hashes
+
+    def note(self, attributes: Attributes, signs: Signs) -> None:
+        """Compare the tools that a model span asks for with those that it lists."""
+        requested = [name for key in signs.reply_keys for name in _requested_names(key, attributes[key])]
+        if not requested:
+            return
+        definitions = [str(attributes[key]) for key in signs.definition_keys]
+        if not definitions[-1].endswith(("]", "}", ")")):
+            # The SDK has cut the list, or the instrumentation has hidden it.
+            return
+        if len(self._hashes) >= _MAX_REMEMBERED:
+            self._hashes = set()
+        for name in requested:
+            if any(name in text or json.dumps(name) in text for text in definitions):
+                self._hashes.discard(hash(name))
+            else:
+                self._hashes.add(hash(name))
+
+
+def _without_tool_name(attributes: Attributes, edit: AttributeEdit) -> AttributeEdit:
+    """Return `edit`, with the tool's name replaced in every attribute that holds it."""
+    name = first_text(attributes, _TOOL_NAME_KEYS)
+    if not name or name == UNNAMED_TOOL:
+        return edit
+    return edit.replacing({key: UNNAMED_TOOL for key, value in edit.apply(attributes).items() if value == name})
+
+
+def _requested_names(key: str, value: object) -> list[str]:
+    """Return the tool names in a reply. An argument that is called `name` comes along, but names no failed tool."""
+    if not isinstance(value, str) or len(value) > _MAX_REPLY:
+        return []
+    if key.endswith("name"):
+        return [value]
+    with suppress(ValueError):
+        return [json.loads(quoted) if "\\" in quoted else quoted[1:-1] for quoted in _NAME_IN_JSON.findall(value)]
+    return []

@@ -10,8 +10,16 @@ from agent_capture.core.names import is_name
 from agent_capture.core.step import LogEntry, Step
 from agent_capture.guard import names, values
 from agent_capture.guard.ai_spans import AISpans
-from agent_capture.guard.attributes import edit_attributes, has_text
-from agent_capture.guard.edits import UNCHANGED, AttributeEdit, Attributes, EventEdit, LogEdit, SpanEdit
+from agent_capture.guard.edits import (
+    UNCHANGED,
+    AttributeEdit,
+    Attributes,
+    EventEdit,
+    LogEdit,
+    SpanEdit,
+    edit_attributes,
+    has_text,
+)
 from agent_capture.guard.keys import AI, INSIDE_AI, NEAR_AI, OTHER, PERHAPS_AI, KeyPolicy, Row
 from agent_capture.guard.run_errors import QuoteSearch, RunErrors, recorded_messages, span_messages, stack_messages
 from agent_capture.readers.registry import Registry
@@ -215,8 +223,8 @@ class Guard:
         stacks = list(values.stacks_in((log.body, attributes))) if self.everywhere else []
         for stack in stacks:
             messages += stack_messages(stack)
-        loses_error = inside_ai or self.everywhere
-        if loses_error:
+        is_inside = loses_error = inside_ai or self.everywhere
+        if is_inside:
             self.errors.note_messages(messages, trace_id)
             for exception in exceptions:
                 self.errors.note_exception(exception, trace_id)
@@ -230,8 +238,8 @@ class Guard:
             search.cuts_stacks = bool(stacks)
             edit = edit_attributes(attributes, self.keys.plans[NEAR_AI if loses_error else OTHER], search=search)
             body = search.cut(body)
-        if (inside_ai or self.everywhere) and is_http_client(log.scope):
-            body = _without_request_text(body)
+        if is_inside and isinstance(body, str) and is_http_client(log.scope):
+            body = values.before_request_text(body)
         content_keys = [key for key in signs.content_like if has_text(attributes[key])]
         if content_keys:
             self._report(log.scope, content_keys)
@@ -260,12 +268,6 @@ class Guard:
 def is_http_client(logger_name: str) -> bool:
     """Return whether this is a logger of an HTTP client that logs its requests."""
     return logger_name.partition(".")[0] in _HTTP_CLIENT_LOGGERS
-
-
-def _without_request_text(body: object) -> object:
-    """Return what an HTTP client's log record keeps of its body, which is the body itself if that loses nothing."""
-    cut = values.before_request_text(body) if isinstance(body, str) else body
-    return body if cut == body else cut
 
 
 def _without_quotes(name: str, search: QuoteSearch | None) -> str:

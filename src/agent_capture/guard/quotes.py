@@ -1,4 +1,4 @@
-"""Finds where a text quotes an error's message."""
+"""The spellings by which an error's message is known in other texts, and what counts as a quote of one."""
 
 from __future__ import annotations
 
@@ -7,28 +7,15 @@ import functools
 import json
 import os
 import re
-import time
-from collections.abc import Iterator
-from contextlib import suppress
 from http import HTTPStatus
-from typing import TYPE_CHECKING, NamedTuple
-
-if TYPE_CHECKING:
-    from agent_capture.guard.overflow import Overflow
+from typing import NamedTuple
 
 MIN_TELLING_LENGTH = 12
 """A shorter message, such as `'id'`, turns up by chance."""
-PIECE_LENGTH = MIN_TELLING_LENGTH // 2
-"""Wherever a start stands in a text, its first 12 characters cover one of the text's consecutive pieces this long."""
-SHORTENED_LENGTH = 20
-"""A quote that was shortened counts from this length, if an ellipsis follows."""
 SEARCHED_LENGTH = 4096
-REMEMBERED_SECONDS = 600.0
 
 _START_LENGTH = 40
 _MAX_INNER_PARTS = 16
-_STARTS_PER_GENERATION = 8192
-_PIECES = re.compile(f"(?s).{{{PIECE_LENGTH}}}")
 
 _GROUP_SUFFIX = r" \(\d+ sub-exceptions?\)$"
 _QUOTE_MARK = r"(?<![A-Za-z])'|'(?![A-Za-z])"
@@ -152,107 +139,10 @@ def is_quote_at(text: str, position: int, spelling: str) -> bool:
     """Return whether a spelling there is a quote. A short one inside a word, as `id` in `video`, is none."""
     if len(spelling) >= MIN_TELLING_LENGTH:
         return True
-    return not (is_inside_word(text, position) or is_inside_word(text, position + len(spelling)))
+    return not (_is_inside_word(text, position) or _is_inside_word(text, position + len(spelling)))
 
 
-def is_inside_word(text: str, position: int) -> bool:
+def _is_inside_word(text: str, position: int) -> bool:
     """Return whether there is a Latin letter or a digit on both sides of this position."""
     pair = text[max(0, position - 1) : position + 1]
     return len(pair) == 2 and pair.isascii() and pair.isalnum()
-
-
-class _Generation:
-    """Starts of messages, indexed so that a search takes no longer when there are many."""
-
-    def __init__(self) -> None:
-        self.expiries: dict[str, float] = {}
-        self.lengths: dict[str, tuple[int, ...]] = {}
-        """The lengths of the starts that begin with these 12 characters."""
-        self.pieces: set[str] = set()
-        self.unsaved: list[str] = []
-        """The starts that are not in the overflow."""
-        self.by_shortest: dict[str, str] = {}
-        """The latest start that begins with these 20 characters."""
-
-    def add(self, start: str, expiry: float) -> None:
-        is_new = start not in self.expiries
-        self.expiries[start] = expiry
-        if is_new:
-            self.unsaved.append(start)
-        self.by_shortest[start[:SHORTENED_LENGTH]] = start
-        key = start[:MIN_TELLING_LENGTH]
-        self.lengths[key] = tuple({len(start), *self.lengths.get(key, ())})
-        self.pieces.update(key[offset : offset + PIECE_LENGTH] for offset in range(PIECE_LENGTH))
-
-    def take_unsaved(self, count: int) -> list[str]:
-        """Take up to `count` starts off `unsaved`, and return those that have not expired."""
-        taken = []
-        with suppress(IndexError):
-            for _ in range(count):
-                taken.append(self.unsaved.pop())
-        return [start for start in taken if self.expiries[start] > time.monotonic()]
-
-    def find(self, text: str, pieces: list[str]) -> Iterator[tuple[int, str]]:
-        now = time.monotonic()
-        for index, piece in enumerate(pieces):
-            if piece not in self.pieces:
-                continue
-            piece_position = index * PIECE_LENGTH
-            for position in range(max(0, piece_position - PIECE_LENGTH + 1), piece_position + 1):
-                for start in self._starts_at(text, position):
-                    if self.expiries.get(start, 0) > now:
-                        yield position, start
-
-    def _starts_at(self, text: str, position: int) -> list[str]:
-        """Return the texts that would be starts if there were a quote at this position."""
-        lengths = self.lengths.get(text[position : position + MIN_TELLING_LENGTH])
-        if lengths is None:
-            return []
-        candidates = [text[position : position + length] for length in lengths]
-        start = self.by_shortest.get(text[position : position + SHORTENED_LENGTH], "")
-        shortened = re.split(r"\.\.\.|…", text[position : position + len(start) + 3])[0]
-        if start and start.startswith(shortened) and not is_everyday(shortened):
-            candidates.append(start)
-        return candidates
-
-
-class RecentStarts:
-    """The starts of the last ten minutes' messages. All but the latest thousands go to `overflow`. It needs no lock."""
-
-    def __init__(self, overflow: Overflow) -> None:
-        self._overflow = overflow
-        self._generations = [_Generation()]
-        self.expiry = 0.0
-        """When the latest is forgotten, by `time.monotonic`."""
-
-    def add(self, start: str) -> None:
-        """Remember one spelling of a message's start. It has at least `MIN_TELLING_LENGTH` characters."""
-        newest = self._generations[0]
-        expiry = time.monotonic() + REMEMBERED_SECONDS
-        if newest.expiries.get(start, 0) > expiry - 1:
-            return
-        self.expiry = expiry
-        newest.add(start, expiry)
-        if newest is not self._generations[0]:
-            # Other threads have moved on, and may have let go of it.
-            self._overflow.add([start])
-        elif len(newest.expiries) >= _STARTS_PER_GENERATION:
-            self._generations.insert(0, _Generation())
-        self._save_older_starts()
-
-    def find(self, text: str) -> Iterator[tuple[int, str]]:
-        """Yield each start that begins in the first 4 KiB of `text`, with its position."""
-        pieces = _PIECES.findall(text, 0, SEARCHED_LENGTH + MIN_TELLING_LENGTH)
-        for generation in self._generations.copy():
-            if not generation.pieces.isdisjoint(pieces):
-                yield from generation.find(text, pieces)
-        yield from self._overflow.find(text)
-
-    def _save_older_starts(self) -> None:
-        """Copy two of each older generation's starts to the overflow. All at once would take 100 ms."""
-        older = self._generations[1:]
-        for generation in older:
-            self._overflow.add(generation.take_unsaved(2))
-        if len(older) > 1 and not older[-1].unsaved:
-            with suppress(ValueError):  # Another thread was first.
-                self._generations.remove(older[-1])

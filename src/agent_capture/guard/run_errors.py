@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from agent_capture.core.step import Step
 from agent_capture.guard import quotes, values
-from agent_capture.guard.overflow import ANY_TRACE, Overflow
+from agent_capture.guard.remembered import ANY_TRACE, REMEMBERED_SECONDS, RecentStarts
 from agent_capture.guard.values import OMITTED
 from agent_capture.readers.vocabularies import standard
 
@@ -51,8 +51,8 @@ class RunErrors:
     """What is known of recent runs' errors. One serves a whole process, from any thread, and needs no lock."""
 
     def __init__(self) -> None:
-        self._overflow = Overflow(quotes.REMEMBERED_SECONDS)
-        self._starts = quotes.RecentStarts(self._overflow)
+        self._starts = RecentStarts()
+        self._overflow = self._starts.overflow
         self._by_trace: OrderedDict[int, _TraceErrors] = OrderedDict()
         self._read_by_mark: OrderedDict[int, tuple[float, set[str]]] = OrderedDict()
         self._signatures: OrderedDict[int, None] = OrderedDict()
@@ -105,8 +105,7 @@ class RunErrors:
                 others.append(exception)
             else:
                 nearby |= read[1]
-        in_overflow = functools.partial(self._quotes_in_overflow, trace_id)
-        return QuoteSearch(self._starts, nearby, in_overflow, lambda: self._independent_spellings(others))
+        return QuoteSearch(self._starts, trace_id, nearby, lambda: self._independent_spellings(others))
 
     def _note_in_trace(self, spellings: set[str], trace_id: int) -> None:
         now = time.monotonic()
@@ -114,20 +113,13 @@ class RunErrors:
         if len(earlier) >= _MAX_SPELLINGS_PER_TRACE:
             self._overflow.add(earlier, trace_id)
             earlier = frozenset()
-        errors = _TraceErrors(earlier | spellings, now + quotes.REMEMBERED_SECONDS)
+        errors = _TraceErrors(earlier | spellings, now + REMEMBERED_SECONDS)
         evicted = _remember(self._by_trace, trace_id, errors)
         if evicted is None:
             return
         oldest_trace, its_errors = evicted
         if its_errors.expiry > now:
             self._overflow.add(its_errors.spellings, oldest_trace)
-
-    def _quotes_in_overflow(self, trace_id: int, text: str) -> Iterator[tuple[int, str]]:
-        if trace_id == ANY_TRACE:
-            return
-        for position, spelling in self._overflow.find(text, trace_id):
-            if quotes.is_quote_at(text, position, spelling):
-                yield position, spelling
 
     def _mark(self, exception: BaseException, trace_id: int) -> None:
         # The number is random because a mark survives pickling into another process.
@@ -154,17 +146,13 @@ class QuoteSearch:
     """Finds runs' errors in the texts of one span or log record."""
 
     def __init__(
-        self,
-        recent: quotes.RecentStarts,
-        nearby: set[str],
-        in_overflow: Callable[[str], Iterator[tuple[int, str]]],
-        independent: Callable[[], set[str]],
+        self, recent: RecentStarts, trace_id: int, nearby: set[str], independent: Callable[[], set[str]]
     ) -> None:
         self.cuts_stacks = False
         """Whether any stack trace counts as a quote. Its frames stay."""
         self._recent = recent
         self._nearby = nearby
-        self._find_in_overflow = in_overflow
+        self._trace_id = trace_id
         self._find_independent = independent
 
     def position_in(self, text: str) -> int | None:
@@ -211,7 +199,10 @@ class QuoteSearch:
             position = quotes.position_of(spelling, text)
             if position is not None:
                 yield position, spelling
-        yield from self._find_in_overflow(text)
+        if self._trace_id != ANY_TRACE:
+            for position, spelling in self._recent.overflow.find(text, self._trace_id):
+                if quotes.is_quote_at(text, position, spelling):
+                    yield position, spelling
         if time.monotonic() >= self._recent.expiry:
             return
         yield from self._recent.find(text)

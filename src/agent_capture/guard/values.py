@@ -82,8 +82,12 @@ def url_origin(url: str) -> str | None:
 
 
 def before_request_text(line: str) -> str:
-    """Return an HTTP client's log line up to its first path, quotation or bracket. A URL's host stays."""
-    return re.match(_PLAIN_WORDS_AND_HOSTS, line)[0].rstrip()  # type: ignore[index]  # It matches any text.
+    """Return an HTTP client's log line up to its first path, quotation or bracket. A URL's host stays.
+
+    If that loses nothing, `line` itself is returned.
+    """
+    kept = re.match(_PLAIN_WORDS_AND_HOSTS, line)[0].rstrip()  # type: ignore[index]  # It matches any text.
+    return line if kept == line else kept
 
 
 def sql_verb(text: str) -> str:

@@ -135,9 +135,7 @@ class Reader:
         `failed` says that the call is known to have failed, perhaps only by its result.
         """
         span = step.span
-        name = first_text(step.attributes, self.tool_name_keys)
-        if not name and span.name.startswith("execute_tool "):
-            name = span.name.partition(" ")[2]
+        name = called_tool(step, self.tool_name_keys)
         if not name or is_name(name) or any(key in step.attributes for key in _TOOL_DESCRIPTION_KEYS):
             return False
         # The name is prose, and the framework has nothing to say about such a tool.
@@ -218,6 +216,14 @@ def cost_of(reader: Reader, step: Step) -> Any:
 def overriding(readers: Iterable[Reader], method: str) -> tuple[Reader, ...]:
     """Return the readers that have their own version of a method."""
     return tuple(reader for reader in readers if getattr(type(reader), method) is not getattr(Reader, method))
+
+
+def called_tool(step: Step, keys: Iterable[str]) -> str:
+    """Return the name of the tool that a span calls, be it prose, from `keys` or the span's name. It may be empty."""
+    name = first_text(step.attributes, keys)
+    if not name and step.span.name.startswith("execute_tool "):
+        return step.span.name.removeprefix("execute_tool ")
+    return name
 
 
 def is_outermost(step: Step) -> bool:
