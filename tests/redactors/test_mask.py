@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from agent_capture.core.conversation import Conversation, Message, ToolCall, Turn
 from agent_capture.redactors import Mask, chain, mask
-from agent_capture.redactors.masking import engine
+from agent_capture.redactors.masking import search
 from tests.redactors.samples import record
 
 RANDOM = "q7Lw2Zx9Rb4Tn8Vk1Hs6Jd3Gf5Mp0YcA"
@@ -305,8 +305,8 @@ def test_one_value_has_one_placeholder_in_the_conversation_too():
 def test_a_long_text_is_masked_as_a_short_one_is(value, monkeypatch):
     texts = [f"{'a ' * shift}{value} {'b ' * 300}{value}" for shift in range(40, 130, 3)]
     whole = list(map(mask.text, texts))
-    monkeypatch.setattr(engine, "_WINDOW", 200)
-    monkeypatch.setattr(engine, "_MARGIN", 100)
+    monkeypatch.setattr(search, "_WINDOW", 200)
+    monkeypatch.setattr(search, "_MARGIN", 100)
     assert list(map(mask.text, texts)) == whole
 
 

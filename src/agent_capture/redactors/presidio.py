@@ -8,6 +8,7 @@ from typing import Any
 
 from agent_capture.composing import text_set
 from agent_capture.redactors.masking import Find
+from agent_capture.redactors.masking.leaves import Leaves
 from agent_capture.redactors.masks import Mask
 
 # Models find towns, but seldom a street with its number.
@@ -51,9 +52,12 @@ class Presidio(Mask):
         known = sorted(self._analyzer.get_supported_entities(self._language))
         if not self._entities or not set(self._entities).issubset(known):
             raise ValueError(f"entities must be some of {', '.join(known)}")
-        self._engine.language_finders.append(self._find)
 
-    def _find(self, text: str) -> Iterator[Find]:
+    def _find(self, leaves: Leaves) -> list[Find]:
+        # A model of language takes a field's name for a person's or a place's.
+        return [*super()._find(leaves), *leaves.found_by(self._analyze, in_field_names=False)]
+
+    def _analyze(self, text: str) -> Iterator[Find]:
         for offset in range(0, len(text), _CHUNK):
             chunk = text[offset : offset + _CHUNK + _OVERLAP]
             for found in self._analyzer.analyze(

@@ -1,4 +1,4 @@
-"""How `mask` works. `engine` runs the searches of the other modules over a record's content, and rewrites it.
+"""How `mask` works. `leaves` makes one text of a record's content, and `search` runs the other modules over it.
 
 Many strings are searched at once, joined by NUL characters, so no search may read past a NUL. Each search starts at a
 rare character or word, so that prose is passed over quickly, and none takes more than linear time.
@@ -18,6 +18,7 @@ KINDS = ("EMAIL", "PHONE", "CARD", "IBAN", "SSN", "IP", "SECRET", "PERSON", "LOC
 # Kinds of key that leave some doubt. None is a placeholder's name.
 NEAR_SECRET = "secret or status"
 """As `auth` or `password_reset`: the value is masked unless it is a status word, and a plain word is not spread."""
+SECRET_KINDS = ("SECRET", NEAR_SECRET)
 MAYBE_SECRET = "secret if random"
 """As `key` or `token_type`: the value is masked if it looks like a token."""
 MAYBE_PERSON = "person if capitalised"

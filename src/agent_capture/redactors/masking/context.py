@@ -3,7 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from agent_capture.redactors.masking import MAYBE_LOCATION, MAYBE_PERSON, MAYBE_SECRET, NEAR_SECRET, Find, KindOf
+from agent_capture.redactors.masking import (
+    MAYBE_LOCATION,
+    MAYBE_PERSON,
+    MAYBE_SECRET,
+    SECRET_KINDS,
+    Find,
+    KindOf,
+)
 from agent_capture.redactors.masking.words import (
     PASSWORD_WORDS,
     is_blank,
@@ -161,7 +168,7 @@ def assignments(text: str, kind_of: KindOf) -> Iterator[Find]:
             if value and looks_like_a_token(value[1]):
                 yield (*value.span(1), "SECRET")
                 done = value.end()
-        elif kind in ("SECRET", NEAR_SECRET):
+        elif kind in SECRET_KINDS:
             spans, done = _secrets_at(text, key, key_start, position)
             yield from ((start, end, kind) for start, end in spans if _can_be_secret(text, start, end, kind))
         elif kind in _BARE_PERSONAL:
@@ -254,7 +261,7 @@ def pairs(text: str, kind_of: KindOf) -> Iterator[Find]:
         if not kind or not value or not _PAIR_END.match(text, value.end()):
             continue
         start, end = _span_of(text, value)
-        if kind in ("SECRET", NEAR_SECRET) and _can_be_secret(text, start, end, kind):
+        if kind in SECRET_KINDS and _can_be_secret(text, start, end, kind):
             yield start, end, kind
         elif kind == MAYBE_SECRET and looks_like_a_token(text[start:end]):
             yield start, end, "SECRET"
@@ -321,7 +328,7 @@ def _name_at(text: str, lead: re.Match[str], kind_of: KindOf) -> str | None:
         return keyword
     name = _matched(_WORD_REVERSED, text[max(0, start - 60) : start][::-1])[::-1] + lead["keyword"]
     is_closing_tag = lead["tag"] and text.endswith("/" + name, 0, lead.start("tag"))
-    return name if kind_of(name) in ("SECRET", NEAR_SECRET) and not is_closing_tag else None
+    return name if kind_of(name) in SECRET_KINDS and not is_closing_tag else None
 
 
 def _is_told_secret(value: str, name: str, lead: re.Match[str], is_bare: bool) -> bool:
