@@ -12,9 +12,8 @@ from agent_capture.core.json_values import as_text
 from agent_capture.readers.base import first_text, words
 from agent_capture.readers.messages import last_question, listed, newest_first
 from agent_capture.readers.parts import without_data_urls
-from agent_capture.readers.payloads import Decoder, call_arguments
+from agent_capture.readers.payloads import Decoder, call_arguments, from_repr
 from agent_capture.readers.quirks import UntrimmedText
-from agent_capture.readers.reprs import from_repr
 
 _QUESTION_KEYS = words(
     """

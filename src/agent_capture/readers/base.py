@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from types import MappingProxyType
 from typing import Any, Literal
 
 from agent_capture.core.names import as_given_name, as_name, is_name
@@ -48,7 +49,7 @@ class Reader:
 
     kind_key: str = ""
     """The attribute that says what a span is."""
-    kinds: Mapping[str, Kind] = {}
+    kinds: Mapping[str, Kind] = MappingProxyType({})
     """What its values mean. Any other value is "other"."""
     agent_name_keys: tuple[str, ...] = ()
     workflow_name_keys: tuple[str, ...] = ()
@@ -73,7 +74,7 @@ class Reader:
 
     # How the instrumentation behaves.
 
-    exceptions: Mapping[str, Ending] = {}
+    exceptions: Mapping[str, Ending] = MappingProxyType({})
     """Exception classes, by name, that do not mean failure, on whichever span they turn up."""
     content_switch: str = "the instrumentation's content option"
     """What turns content on, for the warning that runs arrive without it."""

@@ -7,8 +7,7 @@ from typing import Any
 
 from agent_capture.readers.base import first_text, words
 from agent_capture.readers.parts import CALL_TYPES, RESULT_TYPES, Message, ToolPart
-from agent_capture.readers.payloads import member
-from agent_capture.readers.reprs import from_repr
+from agent_capture.readers.payloads import from_repr, member
 
 # In lower case. LangChain's classes stand for roles too.
 _ROLES = {

@@ -74,7 +74,7 @@ class _CrewAI(Reader):
         result = first_text(step.attributes, ("output.value", "crewai.crew.result"))
         return not result.startswith("<crewai.types.streaming.")
 
-    def is_planner(self, step: Step) -> bool:
+    def _is_planner(self, step: Step) -> bool:
         """With `planning=True`, an agent of CrewAI's own goes first. Under the wrappers its span names no role."""
         if is_outermost(step):
             return False
@@ -108,7 +108,7 @@ class CrewAIReader(_CrewAI, OpenInferenceReader):
 
     def kind(self, step: Step) -> Kind | None:
         kind = super().kind(step)
-        if kind == "agent" and self.is_planner(step):
+        if kind == "agent" and self._is_planner(step):
             return "aside"
         if kind == "other" and ".kickoff" in step.span.name:
             return "workflow"
@@ -159,7 +159,7 @@ class CrewAIOpenLLMetryReader(_CrewAI, OpenLLMetryReader):
     quirks = Quirks(plain_question=_task_in)
 
     def kind(self, step: Step) -> Kind | None:
-        return "aside" if self.is_planner(step) else super().kind(step)
+        return "aside" if self._is_planner(step) else super().kind(step)
 
     def safe_name(self, step: Step) -> str | None:
         # `<the task's whole description>.task`, or `<role>.agent`

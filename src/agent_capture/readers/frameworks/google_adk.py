@@ -20,7 +20,7 @@ _UNSET = "<not specified>"
 _ASKS_FOR_CONFIRMATION = '{"error": "This tool call requires confirmation'
 
 
-class GoogleADKMixin(Reader):
+class _GoogleADK(Reader):
     """What holds of ADK under any instrumentation."""
 
     traces_unknown_tools = True
@@ -42,7 +42,7 @@ class GoogleADKMixin(Reader):
         return None if result["result"] == _UNSET else result["result"]
 
 
-class GoogleADKReader(GoogleADKMixin, GenAIReader):
+class GoogleADKReader(_GoogleADK, GenAIReader):
     """Its own spans. The older schema has whole requests and responses under keys of its own."""
 
     scopes = ("gcp.vertex.agent",)
@@ -77,7 +77,7 @@ class GoogleADKReader(GoogleADKMixin, GenAIReader):
         return None if _is_hidden(step) else super().result(step, decode)
 
 
-class GoogleADKOpenInferenceReader(GoogleADKMixin, OpenInferenceReader):
+class GoogleADKOpenInferenceReader(_GoogleADK, OpenInferenceReader):
     """The instrumentation replaces ADK's own spans."""
 
     scopes = ("openinference.instrumentation.google_adk",)

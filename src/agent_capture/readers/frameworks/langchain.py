@@ -50,7 +50,9 @@ class LangChainMixin(Reader):
         return as_given_name(step.span.name)
 
     def unwrap(self, result: Any, decode: Decoder) -> Any:
-        return _content_of(result, decode)
+        """Return the content of a ToolMessage's fields. Any other result is returned as it is."""
+        is_tool_message = member(result, "type") == "tool" and "content" in result and "tool_call_id" in result
+        return decode.value(result["content"]) if is_tool_message else result
 
 
 class LangChainReader(LangChainMixin, GenAIReader):
@@ -200,13 +202,7 @@ class LangChainLangfuseReader(LangfuseReader):
         return tool_message(super().result(step, decode))
 
     def unwrap(self, result: Any, decode: Decoder) -> Any:
-        return _content_of(result, decode)
-
-
-def _content_of(result: Any, decode: Decoder) -> Any:
-    """Return the content of a ToolMessage's fields. Any other result is returned as it is."""
-    is_tool_message = member(result, "type") == "tool" and "content" in result and "tool_call_id" in result
-    return decode.value(result["content"]) if is_tool_message else result
+        return LangChainMixin().unwrap(result, decode)
 
 
 def _is_in_node(step: Step) -> bool:

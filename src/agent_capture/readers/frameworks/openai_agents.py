@@ -25,7 +25,7 @@ _LOGFIRE_KINDS: dict[str, Kind] = {
 }
 
 
-class OpenAIAgentsMixin(Reader):
+class _OpenAIAgents(Reader):
     """What holds of the SDK under any instrumentation."""
 
     quirks = Quirks(traces_tools=True, hides_failure=True, pauses_before_tools=True)
@@ -39,7 +39,7 @@ class OpenAIAgentsMixin(Reader):
         return super().ending(step)
 
 
-class OpenAIAgentsReader(OpenAIAgentsMixin, GenAIReader):
+class OpenAIAgentsReader(_OpenAIAgents, GenAIReader):
     """OpenTelemetry's own instrumentation."""
 
     scopes = ("opentelemetry.instrumentation.genai.openai_agents",)
@@ -53,7 +53,7 @@ class OpenAIAgentsReader(OpenAIAgentsMixin, GenAIReader):
         return "aside" if super().kind(parent) == "agent" else kind
 
 
-class OpenAIAgentsOpenInferenceReader(OpenAIAgentsMixin, OpenInferenceReader):
+class OpenAIAgentsOpenInferenceReader(_OpenAIAgents, OpenInferenceReader):
     """The span of a whole trace has the kind AGENT too, and a handoff's has the kind TOOL."""
 
     scopes = ("openinference.instrumentation.openai_agents", "@arizeai/openinference-instrumentation-openai-agents")
@@ -74,7 +74,7 @@ class OpenAIAgentsOpenInferenceReader(OpenAIAgentsMixin, OpenInferenceReader):
         return name
 
 
-class OpenAIAgentsOpenLLMetryReader(OpenAIAgentsMixin, OpenLLMetryReader):
+class OpenAIAgentsOpenLLMetryReader(_OpenAIAgents, OpenLLMetryReader):
     """All of a trace's agents are siblings."""
 
     scopes = ("opentelemetry.instrumentation.openai_agents",)
@@ -88,7 +88,7 @@ def _logfire_labels(step: Step) -> Mapping[str, Any]:
     return labels
 
 
-class OpenAIAgentsLogfireReader(OpenAIAgentsMixin, GenAIReader):
+class OpenAIAgentsLogfireReader(_OpenAIAgents, GenAIReader):
     """A span's name is a message template, and its attributes are the SDK's own fields, with `null` for none."""
 
     scopes = ("logfire.openai_agents",)

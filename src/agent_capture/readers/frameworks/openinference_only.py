@@ -10,9 +10,8 @@ from agent_capture.core.json_values import json_text
 from agent_capture.core.names import as_given_name
 from agent_capture.core.step import Step
 from agent_capture.readers.base import Ending, Kind, exception_text, is_outermost, text_at, tokens_in, words
-from agent_capture.readers.payloads import Decoder, as_object, member
+from agent_capture.readers.payloads import Decoder, as_object, from_literal, from_repr, member
 from agent_capture.readers.quirks import Quirks, Tokens, UntrimmedText
-from agent_capture.readers.reprs import from_literal, from_repr
 from agent_capture.readers.vocabularies.openinference import OpenInferenceReader
 
 # Agno

@@ -18,9 +18,8 @@ from agent_capture.readers.base import (
     words,
 )
 from agent_capture.readers.frameworks.langchain import LangChainMixin, structured_or_state, tool_message, unquoted
-from agent_capture.readers.payloads import Decoder, as_object, member
+from agent_capture.readers.payloads import Decoder, as_object, from_repr, member
 from agent_capture.readers.quirks import Quirks
-from agent_capture.readers.reprs import from_repr
 from agent_capture.readers.vocabularies.genai import GenAIReader
 from agent_capture.readers.vocabularies.openinference import json_metadata
 
