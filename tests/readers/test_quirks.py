@@ -6,6 +6,7 @@ import pytest
 from opentelemetry import trace
 
 from agent_capture import ToolActivity
+from agent_capture.readers.frameworks.crewai import note_role
 from tests.readers.spans import Capture, asks, done, said
 
 AGNO = "openinference.instrumentation.agno"
@@ -293,3 +294,12 @@ def test_crewais_planner_gives_a_run_neither_its_name_nor_its_input(name, role):
         done(span(capture, "AGENT", "shop.execute", more={"graph.node.id": "shop", "task_description": "When?"}))
     assert (capture.event().agent_name, capture.event().input_text) == ("shop", "When?")
     capture.assert_no_leak("Sum up")
+
+
+def test_a_role_that_crewai_has_filled_is_exported_and_recorded_as_written():
+    note_role("Ada Lovelace Researcher", "{topic} Researcher")
+    capture = Capture("openinference.instrumentation.crewai", redactor=None)
+    attributes = {"openinference.span.kind": "AGENT", "graph.node.id": "Ada Lovelace Researcher"}
+    done(capture.start("Ada Lovelace Researcher._execute_core", attributes))
+    assert capture.record().agent_name == "{topic} Researcher"
+    capture.assert_no_leak("Lovelace")
