@@ -5,7 +5,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_capture.debug.conversation import request_lines, response_lines
+from agent_capture.debug.console import request_lines, response_lines
 from agent_capture.debug.exchange import Exchange, Outcome
 
 KEYS = """choices candidates delta message messages content contents parts role type text input output response status

@@ -14,9 +14,8 @@ import pytest
 from opentelemetry.trace import StatusCode, set_span_in_context
 
 import agent_capture
-from agent_capture.debug import pool
 from agent_capture.debug.bodies import MAX_BODY_BYTES, TRUNCATED_KEY
-from agent_capture.debug.conversation import response_lines
+from agent_capture.debug.console import response_lines
 from tests.debug.model_server import THOUGHT
 from tests.debug.support import App, chat_attributes, execution_of
 
@@ -291,7 +290,7 @@ def test_wire_bodies_past_the_limit_are_cut_and_marked(app):
 
 
 def test_calls_that_wait_for_a_span_are_bounded(app, client, monkeypatch):
-    monkeypatch.setattr(pool, "MAX_BYTES", 25_000)
+    monkeypatch.setattr("agent_capture.debug.exchange.MAX_POOL_BYTES", 25_000)
     with app.tracer().start_as_current_span("job"):
         for _ in range(5):
             client.post(CHAT, json=ask("x" * 10_000))

@@ -1,15 +1,18 @@
-"""Raw turns as a conversation on the terminal."""
+"""Raw turns as a conversation on the terminal, whichever provider or instrumentation wrote their bodies."""
 
 import sys
 from collections import OrderedDict
-from typing import IO
+from collections.abc import Iterator
+from typing import IO, Any, NamedTuple
 
 from rich.segment import Segment, Segments
 from rich.style import Style
 
-from agent_capture.core.json_values import load_json
-from agent_capture.debug.conversation import Line, request_lines, response_lines
-from agent_capture.debug.queued import MAX_QUEUE_BYTES, Entry, QueuedSink
+from agent_capture.core.json_values import as_text, load_json
+from agent_capture.debug.bodies import read_reply, recorded_reply
+from agent_capture.debug.sinks import MAX_QUEUE_BYTES, Entry, QueuedSink
+from agent_capture.readers.messages import listed, read_message
+from agent_capture.readers.parts import Message
 from agent_capture.record_view import write
 from agent_capture.terminal import one_line, printable
 
@@ -17,6 +20,14 @@ _MAX_CHARACTERS = 4000
 _LABEL_WIDTH = 10
 _REMEMBERED_CONVERSATIONS = 256
 _STYLES = {"user": "green", "assistant": "cyan", "call": "yellow", "tool": "yellow", "reasoning": "magenta"}
+_SYSTEM_KEYS = ("system", "instructions", "system_instructions", "systemInstruction", "system_instruction")
+
+
+class Line(NamedTuple):
+    """A text, and the role or kind that it is shown under."""
+
+    label: str
+    text: str
 
 
 class ConsoleDebugCapture(QueuedSink):
@@ -82,3 +93,38 @@ def _response(entry: Entry) -> list[Line]:
     lines = response_lines(load_json(entry.body))
     around = [Line("reasoning", entry.reasoning_content or ""), *lines, Line("finish", entry.finish_reason or "")]
     return [line for line in around if line.text]
+
+
+def request_lines(body: Any) -> list[Line]:
+    """Return a request's messages. A body in which none is found is shown as it is."""
+    fields = body if isinstance(body, dict) else {}
+    messages = [read_message(raw, "system") for key in _SYSTEM_KEYS for raw in _listed(fields.get(key))]
+    said = listed(body) or _listed(fields.get("input") or fields.get("prompt") or fields.get("text"))
+    messages += [read_message(raw, "user") for raw in said]
+    if not said:
+        return _as_it_is("request", body)
+    return [line for message in messages for line in _lines(message)]
+
+
+def response_lines(body: Any) -> list[Line]:
+    """Return a response's answer and tool calls, without the reasoning, which an event has beside its body."""
+    reply = read_reply(body)
+    message = reply.message() if reply.recognised else recorded_reply(body)
+    lines = [line for line in _lines(message) if line.label != "reasoning"]
+    return lines or _as_it_is("response", body)
+
+
+def _listed(value: Any) -> list[Any]:
+    return [value] if value and isinstance(value, str) else list(listed(value))
+
+
+def _lines(message: Message) -> Iterator[Line]:
+    yield from (Line("reasoning", text) for text in message.reasoning)
+    if not (message.role == "tool" and message.results):
+        yield from (Line(message.role, text) for text in message.texts)
+    yield from (Line("call", f"{call.name} {as_text(call.value)}".rstrip()) for call in message.calls)
+    yield from (Line("tool", as_text(result.value)) for result in message.results)
+
+
+def _as_it_is(label: str, body: Any) -> list[Line]:
+    return [Line(label, as_text(body) or "(no content)")]

@@ -1,4 +1,4 @@
-"""One HTTP attempt at a model endpoint: its bytes as they pass, and what they say once somebody asks."""
+"""HTTP attempts at a model endpoint: their bytes as they pass, and what those say once somebody asks."""
 
 import contextlib
 import re
@@ -7,13 +7,18 @@ from collections.abc import Callable, Iterator
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from agent_capture import background
 from agent_capture.core.json_values import load_json
-from agent_capture.debug.bodies import MAX_BODY_BYTES, cut
-from agent_capture.debug.replies import Reply, read_reply
-from agent_capture.debug.streams import DONE, server_sent_events
+from agent_capture.core.step import Step
+from agent_capture.debug.bodies import DONE, MAX_BODY_BYTES, Reply, cut, read_reply, server_sent_events
+from agent_capture.pipeline.counters import Counters
 
 _JSON_START = re.compile(rb"\s*[{\[]")
 _REPORT_GROWTH_BYTES = 256 * 1024
+MAX_POOL_BYTES = 64 * 1024 * 1024
+MAX_EXCHANGES = 2048
+# A model span ends soon after its reply. What lies this long was a call that nothing traces.
+_STALE_NANOSECONDS = 60 * 10**9
 
 
 class Outcome(Enum):
@@ -162,3 +167,80 @@ class Exchange:
                 if len(data) > MAX_BODY_BYTES:
                     break
         return bytes(data)
+
+
+class Origin(NamedTuple):
+    """What the context said when a request was sent. Ids are 0 where there was no such span."""
+
+    trace_id: int
+    span_id: int
+    """The current span."""
+    owner_id: int
+    """The AI span that the current span is, or runs in."""
+    latest_id: int
+    """The AI span that was last started in this context, current or not."""
+
+
+class ExchangePool:
+    """The exchanges that wait for their model span to end, each with its origin, within a bound."""
+
+    def __init__(self, counters: Counters) -> None:
+        self._counters = counters
+        self._lock = background.Lock()
+        self._origins: dict[Exchange, Origin] = {}
+
+    def admit(self, request: bytes, origin: Origin) -> Exchange:
+        """Return a new exchange. Older ones may have to make room."""
+        exchange = Exchange(request, self._trim)
+        self._origins[exchange] = origin
+        self._trim()
+        return exchange
+
+    def sent_under(self, step: Step) -> list[Exchange]:
+        """Return the exchanges that began while this span was current."""
+        return [
+            exchange
+            for exchange, origin in self._in_trace_of(step)
+            if step.span_id in (origin.owner_id, origin.span_id)
+        ]
+
+    def sent_during(self, step: Step) -> dict[Exchange, Origin]:
+        """Return the exchanges that began while `step` was open, and that the context gives to no other span."""
+        start, end = step.span.start_time or 0, step.span.end_time or time.time_ns()
+        owner_ids = {0, *(each.span_id for each in step.ancestors())}
+        found = {}
+        for exchange, origin in self._in_trace_of(step):
+            # LlamaIndex dates a stream's span as ended before the request goes out.
+            is_during = start <= exchange.started <= end or origin.latest_id == step.span_id
+            if is_during and origin.owner_id in owner_ids:
+                found[exchange] = origin
+        return found
+
+    def discard(self, exchange: Exchange) -> bool:
+        """Remove an exchange, and let go of its bytes. Return False if somebody else was first."""
+        if self._origins.pop(exchange, None) is None:
+            return False
+        exchange.release()
+        return True
+
+    def clear(self) -> None:
+        for exchange in list(self._origins):
+            self.discard(exchange)
+
+    def _in_trace_of(self, step: Step) -> list[tuple[Exchange, Origin]]:
+        """Return the exchanges that were sent in the step's trace, or with no span current."""
+        trace_ids = (0, step.span.context.trace_id)
+        return [(exchange, origin) for exchange, origin in self._origins.copy().items() if origin.trace_id in trace_ids]
+
+    def _trim(self) -> None:
+        stale = time.time_ns() - _STALE_NANOSECONDS
+        with self._lock:
+            held = list(self._origins)
+            size = sum(exchange.size for exchange in held)
+            for exchange in held:
+                is_stale = exchange.ended is not None and exchange.ended < stale
+                if is_stale or size > MAX_POOL_BYTES or len(self._origins) > MAX_EXCHANGES:
+                    size -= exchange.size
+                    self.discard(exchange)
+                    if not is_stale:
+                        self._counters.problem("debug_wire_evicted")

@@ -1,9 +1,13 @@
-"""Which AI span the running code belongs to, also where an instrumentation never makes its spans current."""
+"""Which AI span the running code belongs to, and which turns that span and its run have had.
+
+It also works where an instrumentation never makes its spans current.
+"""
 
 from __future__ import annotations
 
 import sys
 import threading
+import time
 import weakref
 from collections import deque
 from collections.abc import Callable
@@ -13,7 +17,8 @@ from typing import Any, NamedTuple
 
 from agent_capture.core.span import SpanKey
 from agent_capture.core.step import Step
-from agent_capture.debug.duplicates import TurnKey
+from agent_capture.debug.exchange import Exchange
+from agent_capture.readers.parts import Message
 from agent_capture.readers.registry import registered
 from agent_capture.sdk.groups import TrackedStep, key_of, open_group_of
 
@@ -21,6 +26,56 @@ from agent_capture.sdk.groups import TrackedStep, key_of, open_group_of
 _MANUAL_SCOPE = "agent_capture.manual"
 _REMEMBERED_TURNS = 16
 _STEP_ATTRIBUTE = "agent_capture_step"
+
+
+class TurnKey(NamedTuple):
+    """Recognises a turn that is reported twice: on the wire and by a span, or by two instrumentations.
+
+    It holds none of the turn's content.
+    """
+
+    scopes: set[str]
+    """The instrumentations that have reported it."""
+    started: int
+    ended: int
+    on_wire: bool
+    model: str
+    answer: int
+    """A hash, or 0 if the answer is not known."""
+
+    @classmethod
+    def of(cls, step: Step, request: Any, reply: Message, exchange: Exchange | None = None) -> TurnKey:
+        """Return the key of a turn from the wire if there is an `exchange`, and else of one from a span."""
+        if exchange is None:
+            started, ended = step.span.start_time or 0, step.span.end_time or 0
+        else:
+            started, ended = exchange.started, exchange.ended or time.time_ns()
+        model = str(request.get("model", "")) if isinstance(request, dict) else ""
+        call_ids = tuple(call.id or call.name for call in reply.calls)
+        # The empty text's hash is 0.
+        answer = hash(call_ids or reply.text.strip())
+        return cls({step.scope}, started, ended, exchange is not None, model, answer)
+
+    def is_described_by(self, span_turn: TurnKey) -> bool:
+        """Return whether a model span, below the span that this wire turn was made under, reports the same call.
+
+        Some instrumentations make their span only after the call, so times alone cannot tell.
+        """
+        return self._overlaps(span_turn) or self._has_answer_of(span_turn)
+
+    def is_twin_of(self, other: TurnKey) -> bool:
+        """Return whether another instrumentation, anywhere in the run, reports the same call."""
+        if (self.on_wire and other.on_wire) or not self.scopes.isdisjoint(other.scopes):
+            return False
+        # A router puts the provider before the model's name, and Gemini's body has none.
+        same_model = self.model.endswith(other.model) or other.model.endswith(self.model)
+        return same_model and self._overlaps(other) and self._has_answer_of(other)
+
+    def _overlaps(self, other: TurnKey) -> bool:
+        return max(self.started, other.started) <= min(self.ended, other.ended)
+
+    def _has_answer_of(self, other: TurnKey) -> bool:
+        return self.answer != 0 and self.answer == other.answer
 
 
 class Notes:

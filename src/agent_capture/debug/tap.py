@@ -11,8 +11,8 @@ from typing import Any
 import wrapt
 
 from agent_capture import background
+from agent_capture.debug.bodies import AWS_EVENT_STREAM, aws_events
 from agent_capture.debug.exchange import Exchange
-from agent_capture.debug.streams import AWS_EVENT_STREAM, aws_events
 from agent_capture.sdk import patches
 
 Listener = Callable[[bytes], Exchange | None]

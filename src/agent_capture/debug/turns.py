@@ -16,13 +16,10 @@ from agent_capture.core.debug import DebugCapture, DebugRequest, DebugResponse
 from agent_capture.core.span import SpanKey
 from agent_capture.core.step import Step, invocation_id
 from agent_capture.debug import tap
-from agent_capture.debug.bodies import bounded, is_cut
-from agent_capture.debug.conversation import recorded_reply
-from agent_capture.debug.duplicates import TurnKey
-from agent_capture.debug.exchange import Exchange, Outcome
-from agent_capture.debug.pool import ExchangePool, Origin
-from agent_capture.debug.queued import QueuedSink
-from agent_capture.debug.span_links import SpanLinks, is_agent, is_model_call
+from agent_capture.debug.bodies import bounded, is_cut, recorded_reply
+from agent_capture.debug.exchange import Exchange, ExchangePool, Origin, Outcome
+from agent_capture.debug.sinks import QueuedSink
+from agent_capture.debug.span_links import SpanLinks, TurnKey, is_agent, is_model_call
 from agent_capture.pipeline.counters import Counters, logger
 from agent_capture.readers.registry import registered
 from agent_capture.sdk.groups import TrackedStep
@@ -140,22 +137,21 @@ class TurnTracker:
             # The span covered only the stream's opening, and the application may yet read it all.
             exchange.when_ended(partial(self._reply_ended, exchange, step))
             return
-        self._pool.discard([exchange])
+        self._pool.discard(exchange)
 
     def _deliver_wire(self, exchange: Exchange, step: Step) -> None:
         request = exchange.request()
         _, response, reply = exchange.read()
-        if request is None or not self._pool.take(exchange):
+        if request is None or not self._pool.discard(exchange):
             return
-        exchange.release()
-        turn = TurnKey.of_wire(step, request, reply, exchange)
+        turn = TurnKey.of(step, request, reply.message(), exchange)
         self._links.notes(step).wire_turns.append(turn)
         answer = DebugResponse(response, reply.finish_reason, reply.reasoning, "wire")
         self._deliver(step, turn, DebugRequest(request, "wire"), answer)
 
     def _deliver_span(self, step: Step, after_failure: bool) -> None:
         request, response, finish_reason, reasoning = turn_content(step, registered())
-        turn = TurnKey.of_span(step, request, recorded_reply(response))
+        turn = TurnKey.of(step, request, recorded_reply(response))
         if self._claim_wire_turn(step, turn):
             self._links.mark_served(step)
             return
