@@ -65,6 +65,13 @@ def test_genai_log_records(cli):
     assert found(cli, logs(*events)) == [("app", "log body", "gen_ai.user.message", 2)]
 
 
+def test_an_http_clients_line_passes_under_a_model_call_but_not_under_a_tool(cli):
+    line = logs(log('HTTP Request: POST https://api.example.com/v1/SECRET "HTTP/1.1 200 OK"', span=1), scope="httpx")
+    tool_span = span(1, "execute_tool search", {"gen_ai.operation.name": "execute_tool"})
+    assert found(cli, traces(span(1, "chat", CHAT)), line) == []
+    assert found(cli, traces(tool_span), line) == [("httpx", "log body", "", 1)]
+
+
 def test_ordinary_telemetry_is_not_the_guards_business(cli):
     query = span(
         2, "SELECT the orders", {"db.query.text": "SELECT 1"}, parent=3, kind=3, status={"code": 2, "message": "x"}
