@@ -18,7 +18,7 @@ from agent_capture.guard.guard import Guard
 from agent_capture.otlp import protobuf_messages
 from agent_capture.otlp.client import Outcome, connect
 from agent_capture.otlp.encoding import LogData, PlainResource
-from agent_capture.otlp.gateway import counting, grpc_listener, http_listener
+from agent_capture.otlp.gateway import export_requests, grpc_listener, http_listener
 from tests.cli.samples import agent, log, logs, pairs, record, record_log, span, tool, traces
 from tests.support.gateway import JSON, PROTOBUF, RunningGateway, encoded, fetch
 from tests.support.receivers import HttpReceiver, attributes
@@ -186,8 +186,8 @@ def test_a_request_that_is_too_large_is_refused_before_its_body(gateway):
     ids=["resources", "scopes", "one to a scope", "log records"],
 )
 def test_the_limit_on_items(gateway, backend, monkeypatch, nest, safe_to_parse, content_type):
-    monkeypatch.setattr(counting, "_SAFE_TO_PARSE_BYTES", safe_to_parse)
-    monkeypatch.setattr(counting, "MAX_ITEMS", 200)
+    monkeypatch.setattr(export_requests, "_SAFE_TO_PARSE_BYTES", safe_to_parse)
+    monkeypatch.setattr(export_requests, "MAX_ITEMS", 200)
     statuses = [gateway.send(nest([{}] * count), content_type).status for count in (200, 201)]
     assert (statuses, len(backend.requests)) == ([200, 413], 1)
 
@@ -195,14 +195,14 @@ def test_the_limit_on_items(gateway, backend, monkeypatch, nest, safe_to_parse, 
 @ENCODINGS
 @pytest.mark.parametrize("part", ["attributes", "events", "links"])
 def test_the_limit_on_parts_of_items(gateway, backend, monkeypatch, part, content_type):
-    monkeypatch.setattr(counting, "MAX_PARTS", 200)
+    monkeypatch.setattr(export_requests, "MAX_PARTS", 200)
     requests = [traces(*(span(number, "GET", {}) | {part: [{}] * count} for number in (1, 2))) for count in (100, 101)]
     assert [gateway.send(request, content_type).status for request in requests] == [200, 413]
 
 
 @pytest.mark.parametrize("before", [b"", b"\x78\x81\x01", b"\x7d1234", b"\x7912345678", b"\x7b\x7c"])
 def test_a_flood_of_empty_spans_is_refused_unparsed_behind_any_unknown_field(gateway, backend, monkeypatch, before):
-    monkeypatch.setattr(counting, "_SAFE_TO_PARSE_BYTES", 0)
+    monkeypatch.setattr(export_requests, "_SAFE_TO_PARSE_BYTES", 0)
     monkeypatch.setattr(protobuf_messages, "parse", None)
     body = before + b"\x0a\xc4\xcf\x24" + b"\x12\xc0\xcf\x24" + b"\x12\x00" * 300_000
     assert gateway.post("traces", body).status == 413

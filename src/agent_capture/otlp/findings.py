@@ -55,11 +55,7 @@ class PayloadSearch:
                     findings.add((span.scope, place, key))
             self._count(findings)
         for logs in group_copies(telemetry.logs):
-            step_of_log = trace.steps.get(logs[0].span_id)
-            inside_ai = step_of_log is not None and rows[step_of_log] <= Row.INSIDE_AI
-            if step_of_log is not None and is_http_client(logs[0].scope) and trace.is_model_call(step_of_log):
-                # A model's URL holds no content, and LiteLLM makes the span a model call only after the line is logged.
-                inside_ai = False
+            inside_ai = _is_logged_inside_ai(logs[0], trace, rows)
             self._count({(log.scope, *place) for log in logs for place in self._search_log(log, inside_ai)})
 
     def _rows(self, trace: Trace) -> dict[TraceStep, Row]:
@@ -152,6 +148,17 @@ class TextSearch:
             value = value.decode(errors="replace")
         text = str(value).casefold()
         return value is not None and any(spelling in text for spelling in self._spellings)
+
+
+def _is_logged_inside_ai(log: Log, trace: Trace, rows: dict[TraceStep, Row]) -> bool:
+    """Return whether a log record is to be judged as one that was emitted inside an AI span."""
+    step = trace.steps.get(log.span_id)
+    if step is None:
+        return False
+    if is_http_client(log.scope) and trace.is_model_call(step):
+        # A model's URL holds no content, and LiteLLM makes the span a model call only after the line is logged.
+        return False
+    return rows[step] <= Row.INSIDE_AI
 
 
 def _parts(item: Span | Log) -> Iterator[tuple[str, str, Any]]:

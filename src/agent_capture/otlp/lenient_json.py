@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgspec
@@ -46,7 +46,8 @@ def limit_depth(value: Any) -> Any:
     # Recursion would use up the stack that is needed to write the text.
     waiting = [(value, 1)]
     for container, depth in waiting:
-        for key, item in _entries(container):
+        entries = container.items() if isinstance(container, dict) else enumerate(container)
+        for key, item in entries:
             if not isinstance(item, _CONTAINERS):
                 continue
             if depth < _MAX_VALUE_DEPTH:
@@ -69,7 +70,3 @@ def _rewritten(text: bytes | str, read_float: Callable[[str], Any]) -> str:
 def _finite_or_text(written: str) -> float | str:
     number = float(written)
     return number if math.isfinite(number) else str(number)
-
-
-def _entries(container: Any) -> Iterable[tuple[Any, Any]]:
-    return container.items() if isinstance(container, dict) else enumerate(container)

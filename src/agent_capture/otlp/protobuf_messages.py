@@ -74,15 +74,6 @@ def read(request: TracesData | LogsData) -> Iterator[tuple[spans.Span | spans.Lo
                 yield from spans.number_repeats(logs)
 
 
-def items(request: TracesData | LogsData | MetricsData) -> list[Span] | list[LogRecord]:
-    """Return the messages of a request's spans or log records."""
-    if isinstance(request, TracesData):
-        return [span for each in request.resource_spans for scope in each.scope_spans for span in scope.spans]
-    if isinstance(request, LogsData):
-        return [log for each in request.resource_logs for scope in each.scope_logs for log in scope.log_records]
-    return []
-
-
 @lru_cache(maxsize=256)
 def _read_resource(data: bytes) -> Resource:
     """A service sends the same resource with each request, and its waiting spans can share one."""

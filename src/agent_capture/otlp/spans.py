@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
+from itertools import count
 from typing import Any, TypeVar
 
 import msgspec
@@ -19,6 +20,7 @@ MAX_NANOSECONDS = 2**63 - 1
 _PARENT_IS_REMOTE = 0x200
 _encoder = msgspec.msgpack.Encoder(enc_hook=lambda resource: None)
 _sorting_encoder = msgspec.msgpack.Encoder(order="deterministic")
+_serial_numbers = count(1)
 
 Attributes = dict[str, Any]
 Skip = Callable[[str, str], None]
@@ -142,16 +144,17 @@ class Log(_InTrace, tag=1):
     time: int
     event_name: str
     body: Any
-    repeat: int = 0
-    """How many log records just like it came before it in its batch."""
+    identity: int = 0
+    """What all copies of it share within their trace, in this process. One in no trace has no known copies."""
 
-    @property
-    def identity(self) -> int | bytes:
-        """What all copies of it share within their trace. One in no trace has no known copies."""
-        if not self.trace:
-            return id(self)
-        origin = [self.resource.service, self.scope, self.trace, self.span_id, self.time, self.repeat]
-        return pack([origin, self.event_name, self.body, self.attributes], _sorting_encoder)
+    def __post_init__(self) -> None:
+        if self.identity:
+            return  # It is being unpacked.
+        if self.trace:
+            origin = [self.resource.service, self.scope, self.trace, self.span_id, self.time]
+            self.identity = hash(pack([origin, self.event_name, self.body, self.attributes], _sorting_encoder))
+        else:
+            self.identity = next(_serial_numbers)
 
     @property
     def is_record(self) -> bool:
@@ -236,23 +239,22 @@ def unpack(parts: Iterable[Part]) -> Batch:
     return Batch.of(items)
 
 
-def number_repeats(batch: Iterable[tuple[Span | Log, M]]) -> Iterator[tuple[Span | Log, M]]:
-    """Set the `repeat` of each log record of a batch, and yield it with its message.
+def number_repeats(batch: Iterable[tuple[Log, M]]) -> Iterator[tuple[Log, M]]:
+    """Give equal log records of one batch different identities, and yield each with its message.
 
     An exporter sends whole batches again. So equal records in one batch are no copies, but come of a coarse clock.
     """
-    seen: Counter[int | bytes] = Counter()
-    for item, message in batch:
-        if isinstance(item, Log) and item.trace:
-            identity = item.identity
-            item.repeat = seen[identity]
-            seen[identity] += 1
-        yield item, message
+    seen: Counter[int] = Counter()
+    for log, message in batch:
+        repeats = seen[log.identity]
+        seen[log.identity] += 1
+        log.identity += repeats
+        yield log, message
 
 
 def group_copies(items: Iterable[Item]) -> Iterable[list[Item]]:
     """Group the copies of each span or log record of a trace."""
-    groups: defaultdict[int | bytes, list[Item]] = defaultdict(list)
+    groups: defaultdict[int, list[Item]] = defaultdict(list)
     for item in items:
         groups[item.identity].append(item)
     return groups.values()
@@ -260,7 +262,7 @@ def group_copies(items: Iterable[Item]) -> Iterable[list[Item]]:
 
 def distinct(items: Iterable[Item]) -> Iterable[Item]:
     """Return one copy of each. Where the copies differ, the longest has the most to tell."""
-    longest: dict[int | bytes, Item] = {}
+    longest: dict[int, Item] = {}
     for item in items:
         earlier = longest.setdefault(item.identity, item)
         if earlier is not item and len(pack(earlier)) < len(pack(item)):

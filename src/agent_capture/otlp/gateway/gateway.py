@@ -5,16 +5,21 @@ from __future__ import annotations
 import asyncio
 import hmac
 import logging
+import math
 import time
+import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import aiohttp
 
 from agent_capture.guard.guard import Guard
 from agent_capture.guard.run_errors import RunErrors
-from agent_capture.otlp.gateway.counting import MAX_ITEMS, MAX_PARTS, TooManyItemsError
-from agent_capture.otlp.gateway.forwarding import Answer, NextHop, unavailable
-from agent_capture.otlp.gateway.guarding import RequestGuard, Signal
+from agent_capture.otlp.client import Outcome, read_http_reply
+from agent_capture.otlp.gateway.export_requests import MAX_ITEMS, MAX_PARTS, Signal, TooManyItemsError
+from agent_capture.otlp.gateway.guarding import RequestGuard
 from agent_capture.otlp.gateway.waiting import WaitingTraces
 from agent_capture.otlp.spans import Log, Span
 from agent_capture.pipeline.budget import Budget, Quota
@@ -22,9 +27,14 @@ from agent_capture.pipeline.counters import Counters
 from agent_capture.pipeline.pipeline import Pipeline
 from agent_capture.readers.registry import registered
 from agent_capture.settings import Settings
+from agent_capture.version import __version__
 
+_NEXT_HOP_SECONDS = 10.0
+_MAX_REPLY_BYTES = 64 * 1024
 UPLOAD_SECONDS = 30.0
 """How long a client may take over one request's body."""
+GRACE_SECONDS = 12.0
+"""How long a listener that stops waits for the requests that it has received."""
 REQUEST_BYTES = 16 * 1024
 """What a request in progress holds besides its body."""
 
@@ -35,6 +45,72 @@ _DRAIN_SECONDS = 15.0
 _AI_SPANS_BEFORE_WARNING = 20
 
 logger = logging.getLogger("agent_capture")
+
+
+class Answer(NamedTuple):
+    """The answer to an export request, in HTTP's terms."""
+
+    status: int
+    reason: str = ""
+    """Why we refuse the request ourselves. It quotes nothing of it."""
+    body: bytes = b""
+    """The next hop's own reply."""
+    content_type: str = ""
+    retry_after: int = 0
+    """In seconds."""
+
+
+def unavailable(reason: str, retry_after: float | None = None) -> Answer:
+    """Return the answer that OTLP exporters retry. They do not retry a 500."""
+    return Answer(503, reason, retry_after=math.ceil(min(retry_after or 1, 3600)))
+
+
+BUSY = unavailable("the gateway is busy")
+TOO_SLOW = unavailable("the request took too long to arrive")
+UNAUTHORIZED = Answer(401, "a bearer token is needed")
+
+
+class NextHop:
+    """The OTLP/HTTP receiver that gets the guarded requests. It must be made, used and closed in one event loop."""
+
+    def __init__(self, url: str, headers: Mapping[str, str]) -> None:
+        self._url = url.rstrip("/")
+        self._session = aiohttp.ClientSession(
+            headers={"user-agent": f"otel-agent-capture/{__version__}", **headers},
+            timeout=aiohttp.ClientTimeout(_NEXT_HOP_SECONDS),
+            # The memory limit bounds how many requests are on their way.
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def send(self, signal: str, content_type: str, body: bytes) -> Answer:
+        """Send a request, and turn what the next hop says into the answer for our own client."""
+        url, headers = f"{self._url}/v1/{signal}", {"content-type": content_type}
+        try:
+            async with self._session.post(url, data=body, headers=headers, allow_redirects=False) as response:
+                reply_body = await _head_of(response.content)
+        except (aiohttp.ClientError, asyncio.TimeoutError, OSError) as error:
+            # aiohttp's frames and its error refer to each other. In an outage, that would keep each body in memory.
+            traceback.clear_frames(error.__traceback__)
+            return unavailable(f"the next hop did not answer ({type(error).__name__})")
+
+        reply = read_http_reply(response.status, response.headers, reply_body)
+        is_refusal = reply.outcome is not Outcome.RETRY and 400 <= response.status < 500
+        if reply.outcome is Outcome.ACCEPTED or is_refusal:
+            status = response.status if is_refusal else 200
+            return Answer(status, body=reply_body, content_type=response.content_type)
+        # That includes a redirect. Handed back, it would lead the client around the guard, or look like a success.
+        return unavailable(f"the next hop answered: {reply.reason}", reply.retry_after)
+
+
+async def _head_of(stream: aiohttp.StreamReader) -> bytes:
+    try:
+        return await stream.readexactly(_MAX_REPLY_BYTES)
+    except asyncio.IncompleteReadError as whole:
+        return whole.partial
 
 
 @dataclass(frozen=True)
@@ -62,7 +138,7 @@ class Gateway:
         registry = registered()
         self.max_request_bytes = options.max_request_bytes
         self.in_progress = Quota(max(memory // 4, options.max_request_bytes + REQUEST_BYTES))
-        self.answers: Counter[tuple[str, int]] = Counter()
+        self._answers: Counter[tuple[str, int]] = Counter()
         """How many requests of each signal were answered with each status."""
         self.give_up_oldest_upload: Callable[[], bool] = lambda: False
         """Set by the listener whose unfinished uploads are `in_progress`. It returns False if there is none."""
@@ -117,18 +193,10 @@ class Gateway:
             self._counters.problem("internal_error", type(error).__name__)
         return guarded.body
 
-    async def forward(self, signal: Signal, content_type: str, guarded: bytes) -> Answer:
-        """Send a guarded request on."""
-        size = len(guarded) + REQUEST_BYTES
-        while not self.in_progress.take(size, force=not self.in_progress.held):
-            if not self.give_up_oldest_upload():
-                return unavailable("the gateway is busy")
-        try:
-            answer = await self._next_hop.send(signal, content_type, guarded)
-        finally:
-            self.in_progress.release(size)
-        if answer.status != 200:
-            self._counters.problem("not_forwarded", answer.reason or f"HTTP {answer.status}")
+    async def answer(self, signal: Signal, content_type: str, guarded: bytes | Answer) -> Answer:
+        """Forward a guarded request, or take the refusal that stands in its place. Count and return the answer."""
+        answer = guarded if isinstance(guarded, Answer) else await self._forward(signal, content_type, guarded)
+        self._answers[signal, answer.status] += 1
         return answer
 
     async def drain(self) -> None:
@@ -143,7 +211,7 @@ class Gateway:
     def metrics(self) -> Iterator[tuple[str, dict[str, object], int]]:
         """Yield the name, labels and value of each figure."""
         stats = self._counters.snapshot(len(self._waiting), self._budget.held + self.in_progress.held)
-        for (signal, status), count in sorted(self.answers.items()):
+        for (signal, status), count in sorted(self._answers.items()):
             yield "requests_total", {"signal": signal, "status": status}, count
         yield "runs_seen_total", {}, stats.runs_seen
         yield "runs_not_selected_total", {}, stats.not_selected
@@ -155,6 +223,19 @@ class Gateway:
         yield "runs_pending", {}, stats.pending
         yield "waiting_traces", {}, stats.open_runs
         yield "held_bytes", {}, stats.held_bytes
+
+    async def _forward(self, signal: Signal, content_type: str, guarded: bytes) -> Answer:
+        size = len(guarded) + REQUEST_BYTES
+        while not self.in_progress.take(size, force=not self.in_progress.held):
+            if not self.give_up_oldest_upload():
+                return BUSY
+        try:
+            answer = await self._next_hop.send(signal, content_type, guarded)
+        finally:
+            self.in_progress.release(size)
+        if answer.status != 200:
+            self._counters.problem("not_forwarded", answer.reason or f"HTTP {answer.status}")
+        return answer
 
     def _hold(self, signal: Signal, originals: list[Span | Log]) -> None:
         if signal == "logs":

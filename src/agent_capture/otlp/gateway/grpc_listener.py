@@ -9,11 +9,16 @@ from functools import partial
 
 import grpc
 
-from agent_capture.otlp.gateway.forwarding import Answer, unavailable
-from agent_capture.otlp.gateway.gateway import UPLOAD_SECONDS, Gateway
-from agent_capture.otlp.gateway.guarding import PROTOBUF, Signal
+from agent_capture.otlp.gateway.export_requests import PROTOBUF, Signal
+from agent_capture.otlp.gateway.gateway import (
+    GRACE_SECONDS,
+    TOO_SLOW,
+    UNAUTHORIZED,
+    UPLOAD_SECONDS,
+    Answer,
+    Gateway,
+)
 
-_GRACE_SECONDS = 12.0
 _MAX_UPLOADS = 4
 """gRPC shows no message until it is whole, so memory is bounded by how many are received at a time."""
 _TURN_SECONDS = 1.0
@@ -68,18 +73,14 @@ class GrpcListener:
 
     async def stop(self) -> None:
         """Stop listening, and answer the requests that have been received."""
-        await self._server.stop(_GRACE_SECONDS)
+        await self._server.stop(GRACE_SECONDS)
 
     async def _export(
         self, signal: Signal, messages: AsyncIterator[bytes], context: grpc.aio.ServicerContext[bytes, bytes]
     ) -> bytes:
         # Iterating over `messages`, like `context.abort()`, leaves the request in a reference cycle, and so in memory.
         guarded = await self._receive(signal, context)
-        if isinstance(guarded, Answer):
-            answer = guarded
-        else:
-            answer = await self._gateway.forward(signal, PROTOBUF, guarded)
-        self._gateway.answers[signal, answer.status] += 1
+        answer = await self._gateway.answer(signal, PROTOBUF, guarded)
         if answer.status != 200:
             context.set_code(_CODES.get(answer.status, grpc.StatusCode.INVALID_ARGUMENT))
             context.set_details(answer.reason or _next_hops_refusal(answer.status))
@@ -89,7 +90,7 @@ class GrpcListener:
     async def _receive(self, signal: Signal, context: grpc.aio.ServicerContext[bytes, bytes]) -> bytes | Answer:
         metadata = {key: value for key, value in context.invocation_metadata() or ()}  # noqa: C416
         if not self._gateway.admits(str(metadata.get("authorization", ""))):
-            return Answer(401, "a bearer token is needed")
+            return UNAUTHORIZED
         await self._wait_for_turn()
         upload = asyncio.ensure_future(context.read())
         self._uploads.append(upload)
@@ -100,7 +101,7 @@ class GrpcListener:
                 self._uploads.remove(upload)
             upload.cancel()
         if not upload.done() or upload.cancelled():
-            return unavailable("the request took too long to arrive")
+            return TOO_SLOW
         body = upload.result()
         if not isinstance(body, bytes):
             return Answer(413, f"the message is missing, or larger than {self._gateway.max_request_bytes} bytes")

@@ -5,114 +5,15 @@ This loop is most of the gateway's time. benchmarks/gateway.py measures it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
-from typing import Any, Literal, NamedTuple, Protocol
-
-import msgspec
-from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
-from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
-from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
+from collections.abc import Callable, Collection
+from typing import NamedTuple
 
 from agent_capture.guard.edits import AttributeEdit, SpanEdit
 from agent_capture.guard.guard import Guard
 from agent_capture.guard.keys import GUARDED_KEY, Row
-from agent_capture.otlp import json_messages, protobuf_messages
-from agent_capture.otlp.encoding import fill_value
-from agent_capture.otlp.gateway import counting
-from agent_capture.otlp.lenient_json import load_leniently, strict_json
+from agent_capture.otlp.gateway.export_requests import JSON, JsonRequest, Message, ProtobufRequest, Request, Signal
 from agent_capture.otlp.spans import Attributes, Event, Link, Log, Span
 from agent_capture.otlp.traces import step_of
-
-Signal = Literal["traces", "logs", "metrics"]
-Message = Any
-"""A span, log record, event or link in either encoding. Their fields have the same names."""
-
-PROTOBUF = "application/x-protobuf"
-JSON = "application/json"
-
-_PROTOBUF_CLASSES: dict[Signal, Any] = {"traces": TracesData, "logs": LogsData, "metrics": MetricsData}
-
-
-class Request(Protocol):
-    """A parsed request that can be edited. Making one raises `ValueError` if the body is not OTLP."""
-
-    def read(self) -> Iterable[tuple[Span | Log, Message]]:
-        """Return each span or log record as it came, with the message that is forwarded for it."""
-
-    def set_value(self, message: Message, field: str, value: Any) -> None:
-        """Replace the value of an attribute, or the body of a log record."""
-
-    def add_attribute(self, message: Message, key: str, value: Any) -> None: ...
-
-    def encode(self) -> bytes:
-        """Return it as it is now, without any field that the protocol does not have. Nothing has guarded those."""
-
-
-class ProtobufRequest:
-    """A `Request` in protobuf."""
-
-    def __init__(self, signal: Signal, body: bytes) -> None:
-        counting.check_unparsed(body)
-        self._request = protobuf_messages.parse(_PROTOBUF_CLASSES[signal], body)
-        # No part or item is smaller than two bytes, so a small request needs no counting.
-        if len(body) > 2 * counting.MAX_ITEMS:
-            counting.check_items(self._request)
-        if len(body) > 2 * counting.MAX_PARTS:
-            counting.check_parts(protobuf_messages.items(self._request))
-
-    def read(self) -> Iterable[tuple[Span | Log, Message]]:
-        return () if isinstance(self._request, MetricsData) else protobuf_messages.read(self._request)
-
-    def set_value(self, message: Message, field: str, value: Any) -> None:
-        message.ClearField(field)
-        if value is not None:
-            fill_value(getattr(message, field), value)
-
-    def add_attribute(self, message: Message, key: str, value: Any) -> None:
-        fill_value(message.attributes.add(key=key).value, value)
-
-    def encode(self) -> bytes:
-        self._request.DiscardUnknownFields()
-        return bytes(self._request.SerializeToString())
-
-
-class _JsonExport(json_messages.Request):
-    resource_metrics: list[msgspec.Raw] | None = None
-
-
-class JsonRequest:
-    """A `Request` in OTLP/JSON."""
-
-    def __init__(self, signal: Signal, body: bytes) -> None:
-        try:
-            self._parse(body)
-        except (ValueError, RecursionError):
-            # One bad string must not cost its batch.
-            self._parse(strict_json(body.decode("utf-8-sig", "replace")))
-        items = {"traces": "resource_spans", "logs": "resource_logs", "metrics": "resource_metrics"}[signal]
-        if getattr(self._request, items) is None and load_leniently(body):
-            raise ValueError(f"the object is no OTLP request of {signal}")
-
-    def read(self) -> Iterable[tuple[Span | Log, Message]]:
-        return self._items
-
-    def set_value(self, message: Message, field: str, value: Any) -> None:
-        setattr(message, field, json_messages.any_value(value))
-
-    def add_attribute(self, message: Message, key: str, value: Any) -> None:
-        message.attributes.append(json_messages.KeyValue(key, json_messages.any_value(value)))
-
-    def encode(self) -> bytes:
-        return msgspec.json.encode(self._request)
-
-    def _parse(self, body: bytes) -> None:
-        def refuse(noun: str, cause: str) -> None:
-            raise ValueError(f"a bad {noun}: {cause}")
-
-        self._request = msgspec.json.decode(body, type=_JsonExport)
-        counting.check_items(self._request)
-        self._items = list(self._request.read(refuse))
-        counting.check_parts(message for _, message in self._items)
 
 
 class Guarded(NamedTuple):
@@ -138,7 +39,7 @@ class RequestGuard:
 
     def apply(self, signal: Signal, content_type: str, body: bytes) -> Guarded:
         """Raises `TooManyItemsError`, or a `ValueError` that quotes no content if the body cannot be parsed."""
-        request: Request = JsonRequest(signal, body) if content_type == JSON else ProtobufRequest(signal, body)
+        request = JsonRequest(signal, body) if content_type == JSON else ProtobufRequest(signal, body)
         originals = []
         for item, message in request.read():
             originals.append(item)

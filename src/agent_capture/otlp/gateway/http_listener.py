@@ -15,16 +15,23 @@ import msgspec
 from aiohttp import StreamReader, web
 from google.rpc.status_pb2 import Status  # type: ignore[import-untyped,unused-ignore]
 
-from agent_capture.otlp.gateway.forwarding import Answer, unavailable
-from agent_capture.otlp.gateway.gateway import REQUEST_BYTES, UPLOAD_SECONDS, Gateway
-from agent_capture.otlp.gateway.guarding import JSON, PROTOBUF, Signal
+from agent_capture.otlp.gateway.export_requests import JSON, PROTOBUF, Signal
+from agent_capture.otlp.gateway.gateway import (
+    BUSY,
+    GRACE_SECONDS,
+    REQUEST_BYTES,
+    TOO_SLOW,
+    UNAUTHORIZED,
+    UPLOAD_SECONDS,
+    Answer,
+    Gateway,
+    unavailable,
+)
 
-_GRACE_SECONDS = 12.0
 _HANDSHAKE_SECONDS = 10.0
 _MAX_IDLE_CONNECTIONS = 1024
 _MAX_HEADERS = 40
 _MAX_HEADER_BYTES = 4096
-_BUSY = unavailable("the gateway is busy")
 
 # aiohttp's complaints about a bad request quote it, headers and all.
 _silent = logging.Logger("agent_capture.gateway.http", logging.CRITICAL + 1)
@@ -60,7 +67,7 @@ class HttpListener:
             access_log=None,
             logger=_silent,
             auto_decompress=False,
-            shutdown_timeout=_GRACE_SECONDS,
+            shutdown_timeout=GRACE_SECONDS,
             max_headers=_MAX_HEADERS,
             max_field_size=_MAX_HEADER_BYTES,
             max_line_size=_MAX_HEADER_BYTES,
@@ -121,16 +128,12 @@ class HttpListener:
             guarded = self._gateway.guard(signal, content_type, await self._read_body(request))
         except _RefusedError as refused:
             guarded = refused.answer
-        if isinstance(guarded, Answer):
-            answer = guarded
-        else:
-            answer = await self._gateway.forward(signal, content_type, guarded)
-        self._gateway.answers[signal, answer.status] += 1
+        answer = await self._gateway.answer(signal, content_type, guarded)
         return _response(answer, content_type)
 
     def _check_headers(self, request: web.Request) -> None:
         if not self._gateway.admits(request.headers.get("authorization", "")):
-            raise _RefusedError(Answer(401, "a bearer token is needed"))
+            raise _RefusedError(UNAUTHORIZED)
         if request.content_type not in (JSON, PROTOBUF, "application/protobuf"):
             raise _RefusedError(Answer(415, f"the content type must be {PROTOBUF} or {JSON}"))
         self._check_size(request.content_length or 0)
@@ -151,8 +154,7 @@ class HttpListener:
         """Read a body. It is charged for the bytes that have come, and not for those that it announces."""
         stream = request.content
         header_bytes = sum(len(name) + len(value) for name, value in request.raw_headers)
-        too_slow = unavailable("the request took too long to arrive")
-        deadline = asyncio.get_running_loop().call_later(UPLOAD_SECONDS, self._give_up, stream, too_slow)
+        deadline = asyncio.get_running_loop().call_later(UPLOAD_SECONDS, self._give_up, stream, TOO_SLOW)
         chunks: list[bytes] = []
         size = 0
         self._uploads[stream] = 0
@@ -179,12 +181,12 @@ class HttpListener:
                 self._uploads[stream] += size
                 return
             self._give_up_oldest()
-        raise _RefusedError(_BUSY)
+        raise _RefusedError(BUSY)
 
     def _give_up_oldest(self) -> bool:
         if not self._uploads:
             return False
-        self._give_up(next(iter(self._uploads)), _BUSY)
+        self._give_up(next(iter(self._uploads)), BUSY)
         return True
 
     def _give_up(self, stream: StreamReader, answer: Answer) -> None:
