@@ -46,8 +46,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "agent_case" not in metafunc.fixturenames or not paths:
         pytest.fail(f"{metafunc.definition.name}: {_USAGE}", pytrace=False)
 
-    from agent_capture.evals import CaseError
-    from agent_capture.evals.cases import case_files
+    from agent_capture.evals.cases import CaseError, case_files
 
     try:
         files = [file for path in paths for file in case_files(metafunc.definition.path.parent / path)]

@@ -3,7 +3,7 @@
 import json
 
 from agent_capture import CaptureRecord
-from agent_capture.evals.case_file import new_case
+from agent_capture.evals.cases import new_case
 
 RECORD_ID = "ab" * 16
 

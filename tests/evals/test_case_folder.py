@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agent_capture.evals.case_file import CaseError
 from agent_capture.evals.case_folder import CaseConflictError, read_case, save_case
+from agent_capture.evals.cases import CaseError
 from tests.evals.samples import RECORD_ID, record
 
 

@@ -18,7 +18,7 @@ from opentelemetry.sdk.trace import Tracer
 
 from agent_capture import LocalCaptureStore, invocation, tool
 from agent_capture.evals import CaseError
-from agent_capture.evals.replay import hooks
+from agent_capture.evals.replay import patches
 from agent_capture.testing import InMemoryCapture
 from tests.evals.samples import completed, record
 
@@ -239,7 +239,7 @@ def wire_money(order, *, express=False):
 @pytest.fixture
 def beside_a_framework(case, monkeypatch):
     """A case whose tool may be a framework's, as far as can be told at the start."""
-    monkeypatch.setattr(hooks, "has_framework", lambda: True)
+    monkeypatch.setattr(patches, "has_framework", lambda: True)
     return case(tools=[{**ENTRY, "name": "wire_money"}])
 
 

@@ -17,7 +17,7 @@ from agent_capture.cli.options import RecordSource, with_filters
 from agent_capture.cli.output import FAILED, CommandError, counted, note, reading
 from agent_capture.core.event import UNSUCCESSFUL
 from agent_capture.evals import case_folder, datasets
-from agent_capture.evals.case_file import new_case, why_unfit
+from agent_capture.evals.cases import new_case, why_unfit
 from agent_capture.evals.fictional import fill_placeholders
 from agent_capture.evals.formats import FORMATS
 from agent_capture.evals.writing import Json, Written

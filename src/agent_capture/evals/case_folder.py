@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from agent_capture.core.record import CaptureRecord
-from agent_capture.evals.case_file import RECORD_ID, Expected, decode_case, encode_case, file_name, new_case, parse_case
+from agent_capture.evals.cases import RECORD_ID, Expected, decode_case, encode_case, file_name, new_case, parse_case
 from agent_capture.evals.fictional import fill_placeholders
 from agent_capture.evals.writing import Json, Written, open_note
 from agent_capture.stores.files import atomic_write

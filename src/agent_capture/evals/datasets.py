@@ -40,27 +40,21 @@ class _Dataset:
     prefix: str = "\n"
     """What stands before each new case but the first."""
 
-    def write(self, out: IO[bytes], new_cases: Iterable[Json]) -> None:
-        """Each new case stands on a line of its own, so that a dataset diffs well."""
+    def write(self, out: IO[bytes], new_cases: Iterable[tuple[str, Json]]) -> list[str]:
+        """Write it with these cases, and return their ids. Each stands on a line of its own, so that it diffs well."""
         out.write(self.before.encode())
-        prefix = self.first_prefix
-        for case in new_cases:
+        ids: list[str] = []
+        for record_id, case in new_cases:
+            prefix = self.prefix if ids else self.first_prefix
             out.write(prefix.encode() + encode(case))
-            prefix = self.prefix
+            ids.append(record_id)
         out.write(self.after.encode())
+        return ids
 
 
 def write_new(out: IO[bytes], layout: Format, path: Path, cases: Iterable[tuple[str, Json]]) -> Written:
     """Write a whole dataset to a stream. Each case is given with its record's id."""
-    written = Written()
-
-    def counted() -> Iterator[Json]:
-        for record_id, case in cases:
-            written.added.append(record_id)
-            yield case
-
-    _empty_dataset(layout, path).write(out, counted())
-    return written
+    return Written(added=_empty_dataset(layout, path).write(out, cases))
 
 
 def add_to_file(path: Path, layout: Format, cases: Iterable[tuple[str, Json]], replace: bool) -> Written:
@@ -76,8 +70,7 @@ def add_to_file(path: Path, layout: Format, cases: Iterable[tuple[str, Json]], r
             with atomic_write(path) as file:
                 written = write_new(file, layout, path, cases)
         else:
-            dataset = _read_dataset(path, layout)
-            written = _add_cases(path, dataset, layout, cases, note)
+            written = _add_cases(path, layout, cases, note)
         note.add([*written.added, *written.present], afresh)
     return written
 
@@ -90,26 +83,23 @@ def _is_special(path: Path) -> bool:
         return False
 
 
-def _add_cases(
-    path: Path, dataset: _Dataset, layout: Format, cases: Iterable[tuple[str, Json]], note: ExportNote
-) -> Written:
+def _add_cases(path: Path, layout: Format, cases: Iterable[tuple[str, Json]], note: ExportNote) -> Written:
+    """Add the new cases to an existing file. It is not touched if there is none."""
+    dataset = _read_dataset(path, layout)
     written = Written()
 
-    def new_cases() -> Iterator[Json]:
-        for record_id, case in cases:
-            is_present = _identity(case, layout) in dataset.identities
-            if layout.id_key is None and note.ids and record_id not in note.ids:
-                # Another record asked the same. Only a file without a note has to be judged by its messages alone.
-                is_present = False
-            if written.is_new(record_id, note, is_present):
-                written.added.append(record_id)
-                yield case
+    def is_new(record_id: str, case: Json) -> bool:
+        is_present = _identity(case, layout) in dataset.identities
+        if layout.id_key is None and note.ids and record_id not in note.ids:
+            # Another record asked the same. Only a file without a note has to be judged by its messages alone.
+            is_present = False
+        return written.is_new(record_id, note, is_present)
 
-    remaining = new_cases()
-    first = next(remaining, None)
+    new_cases = (each for each in cases if is_new(*each))
+    first = next(new_cases, None)
     if first is not None:
         with atomic_write(path) as file:
-            dataset.write(file, chain([first], remaining))
+            written.added = dataset.write(file, chain([first], new_cases))
     return written
 
 

@@ -56,10 +56,6 @@ def _value_for(placeholder: re.Match[str]) -> str:
         return placeholder[0]
 
 
-def _email(number: int) -> str:
-    return f"user{number}@example.com"
-
-
 def _phone(number: int) -> str:
     area, line = divmod(number, 100)
     return f"+1{_AREA_CODES[area]}55501{line:02}"
@@ -72,18 +68,10 @@ def _ip(number: int) -> str:
     return str(_IPV6_NETWORK + number)
 
 
-def _card(number: int) -> str:
-    return _CARDS[number - 1]
-
-
-def _iban(number: int) -> str:
-    return _IBANS[number - 1]
-
-
 _VALUES: dict[str, Callable[[int], str]] = {
-    "EMAIL": _email,
+    "EMAIL": lambda number: f"user{number}@example.com",
     "PHONE": _phone,
     "IP": _ip,
-    "CARD": _card,
-    "IBAN": _iban,
+    "CARD": lambda number: _CARDS[number - 1],
+    "IBAN": lambda number: _IBANS[number - 1],
 }

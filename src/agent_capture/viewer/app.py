@@ -17,8 +17,8 @@ from werkzeug.exceptions import HTTPException
 from agent_capture.core.event import SIGNALS
 from agent_capture.core.json_values import as_text
 from agent_capture.core.record import CaptureRecord
-from agent_capture.evals.case_file import CaseError, file_name, why_unfit
 from agent_capture.evals.case_folder import CaseConflictError, SavedCase, read_case, save_case
+from agent_capture.evals.cases import CaseError, file_name, why_unfit
 from agent_capture.evals.fictional import fill_placeholders
 from agent_capture.otlp.files import SourceError
 from agent_capture.stores.issues import largest_first, utc

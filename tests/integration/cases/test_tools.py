@@ -21,7 +21,7 @@ from pydantic import BaseModel
 
 from agent_capture import invocation
 from agent_capture.evals import CaseError
-from agent_capture.evals.replay import tracing
+from agent_capture.evals.replay import patches
 from tests.evals.samples import completed, record
 from tests.frameworks.rig.mock_model import Call, Reply
 from tests.integration.cases.agents_under_test import (
@@ -334,7 +334,7 @@ def test_a_frameworks_tool_is_answered_inside_a_hand_written_run_too(case, model
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("name", ["langgraph", "openai-agents"])
 def test_a_framework_with_no_instrumentation_is_not_taken_for_a_hand_written_loop(case, model, monkeypatch, name, mode):
-    monkeypatch.setattr(tracing, "_FRAMEWORK_INSTRUMENTORS", {})
+    monkeypatch.setattr(patches, "_FRAMEWORK_INSTRUMENTORS", {})
     model.load([Reply(calls=(REFUND,)), DONE])
     with case(tools=[ENTRY]).replay(), invocation("outer", "Refund it"):
         assert FRAMEWORKS[name]([refund], mode) == "Done."

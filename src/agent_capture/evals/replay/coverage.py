@@ -20,7 +20,7 @@ from opentelemetry.trace import Span
 
 from agent_capture.core.json_values import as_text
 from agent_capture.core.record import CaptureRecord
-from agent_capture.evals.case_file import CaseError
+from agent_capture.evals.cases import CaseError
 from agent_capture.evals.replay import stubs
 from agent_capture.evals.replay.tools import RecordedTools, is_the_applications
 from agent_capture.manual import operations

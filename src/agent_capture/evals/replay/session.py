@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agent_capture.core.record import CaptureRecord
-from agent_capture.evals.case_file import CaseError
-from agent_capture.evals.replay import hooks, stubs, verdict
+from agent_capture.evals.cases import AgentCase, CaseError
+from agent_capture.evals.replay import patches, stubs, verdict
 from agent_capture.evals.replay.coverage import Coverage
+from agent_capture.evals.replay.hooks import active
 from agent_capture.evals.replay.model import RecordedModel
 from agent_capture.evals.replay.tools import RecordedTools
-from agent_capture.evals.replay.tracing import Tracing
-
-if TYPE_CHECKING:
-    from agent_capture.evals.cases import AgentCase
+from agent_capture.testing import InMemoryCapture
 
 _NO_RUN = (
     "the replay saw no agent run. Run the agent inside the `with` block, to its end. It needs the instrumentation that "
@@ -51,24 +50,24 @@ class Replay:
         self._coverage: Coverage | None = None
         self._refusals: list[str] = []
         self._stubs: list[stubs.Stub] | None = None
-        self._tracing: Tracing | None = None
+        self._capture: InMemoryCapture | None = None
         if tools == "recorded":
             if stub is not None:
                 self._stubs = stubs.stubs_of(stub)
             stubbed = [each.name for each in self._stubs or ()]
             self.tools = RecordedTools(case, real_names, stubbed, self._refuse)
-            self._coverage = Coverage(self.tools, hooks.has_framework)
+            self._coverage = Coverage(self.tools, patches.has_framework)
         if model == "recorded":
             self.model = RecordedModel(case, self._refuse)
 
     def __enter__(self) -> Replay:
-        if self._tracing is not None or hooks.is_active():
+        if self._capture is not None or active.capture is not None:
             raise CaseError("one replay runs at a time, and each runs once: call replay() again after this one")
         if self._coverage is not None:
             self._coverage.check_start(has_stub_list=self._stubs is not None)
         with ExitStack() as stack:
-            self._tracing = stack.enter_context(Tracing())
-            stack.enter_context(hooks.applied(self._tracing, self._coverage, self.model))
+            self._capture = stack.enter_context(_new_capture())
+            stack.enter_context(patches.applied(self._capture, self._coverage, self.model))
             if self._coverage is not None:
                 for each in self._stubs or ():
                     stack.enter_context(each.applied(self._coverage.tools))
@@ -99,10 +98,10 @@ class Replay:
     @property
     def records(self) -> list[CaptureRecord]:
         """The record of every run in the block, unredacted. They reach no store or exporter."""
-        if self._tracing is None:
+        if self._capture is None:
             return []
         # A tool call that is in no run gets a record too, and that must not pass for the agent's.
-        return [each for each in self._tracing.records if each.input_text or self._is_same_agent(each)]
+        return [each for each in self._capture.records if each.input_text or self._is_same_agent(each)]
 
     @property
     def record(self) -> CaptureRecord:
@@ -155,3 +154,9 @@ class Replay:
                 'model="recorded" answered no call, so another model did. '
                 "It serves OpenAI's chat completions and responses, and Anthropic's messages"
             )
+
+
+def _new_capture() -> InMemoryCapture:
+    """Return providers that capture every run whole. The application's settings and destinations play no part."""
+    with patches.environment({name: None for name in os.environ if name.startswith("OTEL_")}):
+        return InMemoryCapture(redactor="keep_all", sample_rate=1, conversation=True, bare_calls=True)

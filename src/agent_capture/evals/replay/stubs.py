@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from agent_capture.core.json_values import as_text
-from agent_capture.evals.case_file import CaseError
+from agent_capture.evals.cases import CaseError
 from agent_capture.evals.replay.tools import RecordedTools
 from agent_capture.manual.content import named_arguments
 from agent_capture.manual.decorating import AnyFunction

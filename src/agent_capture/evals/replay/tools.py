@@ -13,15 +13,12 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agent_capture.core.json_values import as_text, load_json
-from agent_capture.evals.case_file import CaseError, ToolEntry
+from agent_capture.evals.cases import AgentCase, CaseError, ToolEntry
 from agent_capture.evals.writing import encode
 from agent_capture.manual import content
-
-if TYPE_CHECKING:
-    from agent_capture.evals.cases import AgentCase
 
 Refuse = Callable[[str], CaseError]
 """Notes why the test must fail, and returns an error to raise."""

@@ -14,11 +14,10 @@ from rich.table import Table
 from agent_capture.core.event import UNSUCCESSFUL, ToolActivity
 from agent_capture.core.json_values import as_text, load_json
 from agent_capture.core.record import CaptureRecord
-from agent_capture.evals.case_file import ANY_VALUE, Call, CaseError, Expected
+from agent_capture.evals.cases import ANY_VALUE, AgentCase, Call, CaseError, Expected
 from agent_capture.terminal import printable
 
 if TYPE_CHECKING:
-    from agent_capture.evals.cases import AgentCase
     from agent_capture.evals.replay.session import Replay
 
 # These are read from the model's last reply.

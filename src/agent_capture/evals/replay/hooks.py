@@ -1,25 +1,110 @@
-"""Model calls over httpx or httpx2: answers them from the case, and stops the tools that they would set off."""
+"""The replay that is running, and its hooks for telemetry and model calls. `patches.py` says where each one goes.
+
+A hook is given the original attribute, and returns what takes its place. It may outlive its replay, under somebody
+else's later patch. So each one looks at `active`, and passes its call through if no replay is running.
+"""
 
 from __future__ import annotations
 
-import json
+import dataclasses
+import functools
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from agent_capture.core.json_values import as_text, load_json
-from agent_capture.evals.replay.hooks.state import active
+from agent_capture.core.record import RECORD_SCOPE_NAME
+from agent_capture.evals.replay.coverage import Coverage
+from agent_capture.evals.replay.model import RecordedModel
+from agent_capture.evals.replay.tools import RecordedTools
 from agent_capture.evals.writing import Json
 from agent_capture.manual.decorating import AnyFunction
-from agent_capture.sdk.patches import Patch, Wrap
+from agent_capture.testing import InMemoryCapture
 
-_REASON = "Model calls are answered from the case, and tools that no other hook reaches are stopped."
-_PACKAGES = ("httpx", "httpx2")
 # In a reply, these are calls that the provider has made itself.
 _HOSTED_CALLS = ("server_tool_use", "mcp_tool_use", "mcp_call")
 
 
-def _send(original: AnyFunction) -> AnyFunction:
+@dataclasses.dataclass
+class _Active:
+    """The parts of the replay that is running. All are None between replays."""
+
+    capture: InMemoryCapture | None = None
+    coverage: Coverage | None = None
+    model: RecordedModel | None = None
+
+    @property
+    def tools(self) -> RecordedTools | None:
+        return None if self.coverage is None else self.coverage.tools
+
+
+active = _Active()
+
+
+# Each span and log record goes to the replay's providers, and to none of the application's
+
+
+def sdk_start_span(original: AnyFunction) -> AnyFunction:
+    """Start each span with the replay's tracer of its scope, unless it is that of a tool that must be stopped."""
+
+    def start_span(tracer: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+        if active.capture is None:
+            return original(tracer, name, *args, **kwargs)
+        scope = tracer._instrumentation_scope.name
+        own_tracer = active.capture.tracer_provider.get_tracer(scope)
+        start = functools.partial(original, own_tracer, name, *args, **kwargs)
+        if active.coverage is None:
+            return start()
+        attributes = args[2] if len(args) > 2 else kwargs.get("attributes")
+        return active.coverage.start_span(start, scope, name, attributes or {})
+
+    return start_span
+
+
+def proxy_tracer(original: property) -> property:
+    """Give the replay's tracer to code that asked for one before any provider was set."""
+
+    def tracer(proxy: Any) -> Any:
+        if active.capture is None:
+            return original.__get__(proxy)
+        return active.capture.tracer_provider.get_tracer(proxy._instrumenting_module_name)
+
+    return property(tracer)
+
+
+def sdk_emit(original: AnyFunction) -> AnyFunction:
+    def emit(logger: Any, *args: Any, **kwargs: Any) -> Any:
+        scope = logger._instrumentation_scope.name
+        if active.capture is not None and scope != RECORD_SCOPE_NAME:
+            logger = active.capture.logger_provider.get_logger(scope)
+        return original(logger, *args, **kwargs)
+
+    return emit
+
+
+def proxy_logger(original: property) -> property:
+    def logger(proxy: Any) -> Any:
+        if active.capture is None:
+            return original.__get__(proxy)
+        return active.capture.logger_provider.get_logger(proxy._name)
+
+    return property(logger)
+
+
+def agents_upload(original: AnyFunction) -> AnyFunction:
+    """Keep the OpenAI Agents SDK from queueing a trace or span for its own back end."""
+
+    def enqueue(processor: Any, item: Any) -> None:
+        if active.capture is None:
+            original(processor, item)
+
+    return enqueue
+
+
+# Model calls are answered from the case, and the tools that they would set off are stopped
+
+
+def http_send(original: AnyFunction) -> AnyFunction:
     def send(client: Any, request: Any, **options: Any) -> Any:
         body = _json_body(request)
         response = _recorded_response(request, body) or original(client, request, **options)
@@ -31,7 +116,7 @@ def _send(original: AnyFunction) -> AnyFunction:
     return send
 
 
-def _async_send(original: AnyFunction) -> AnyFunction:
+def async_http_send(original: AnyFunction) -> AnyFunction:
     async def send(client: Any, request: Any, **options: Any) -> Any:
         body = _json_body(request)
         response = _recorded_response(request, body) or await original(client, request, **options)
@@ -48,7 +133,7 @@ def _json_body(request: Any) -> Json:
     if request.method != "POST" or "json" not in request.headers.get("content-type", ""):
         return {}
     try:
-        body = json.loads(request.content)
+        body = load_json(request.content)
     except (ValueError, RuntimeError):
         return {}
     return body if isinstance(body, dict) else {}
@@ -100,9 +185,3 @@ def _names_in(value: Any) -> set[str]:
     if isinstance(value.get("name"), str):
         names.add(value["name"])
     return names
-
-
-HOOKS: dict[Patch, Wrap] = {
-    **{Patch(f"{package}:Client.send", _REASON): _send for package in _PACKAGES},
-    **{Patch(f"{package}:AsyncClient.send", _REASON): _async_send for package in _PACKAGES},
-}
