@@ -92,8 +92,7 @@ def _exchanges(messages: Sequence[Message]) -> list[list[Message]]:
 def _adk_invocation(question: Message, replies: Sequence[Message]) -> Json:
     invocation: Json = {"user_content": {"role": "user", "parts": [{"text": question.text}]}}
     if replies:
-        made = [call for reply in replies for call in reply.tool_calls]
-        calls = [(f"call_{number}", call) for number, call in enumerate(made, 1)]
+        calls = [call for _, numbered in history.with_call_ids(replies) for call in numbered]
         invocation["final_response"] = {"role": "model", "parts": [{"text": replies[-1].text}]}
         invocation["intermediate_data"] = {
             "tool_uses": [history.gemini_call(id_, call) for id_, call in calls],

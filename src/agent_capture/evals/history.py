@@ -18,7 +18,7 @@ _MAX_FUNCTION_NAME = 64
 def openai_messages(messages: Sequence[Message]) -> list[Json]:
     """As the Chat Completions API takes them."""
     converted: list[Json] = []
-    for message, calls in _with_call_ids(messages):
+    for message, calls in with_call_ids(messages):
         if not calls:
             converted.append({"role": message.role, "content": message.text})
             continue
@@ -31,7 +31,7 @@ def openai_messages(messages: Sequence[Message]) -> list[Json]:
 def responses_items(messages: Sequence[Message]) -> list[Json]:
     """As the Responses API and the OpenAI Agents SDK take them."""
     items: list[Json] = []
-    for message, calls in _with_call_ids(messages):
+    for message, calls in with_call_ids(messages):
         if message.text or not calls:
             items.append({"role": message.role, "content": message.text})
         items += [{"type": "function_call", "call_id": id_, **_openai_function(call)} for id_, call in calls]
@@ -43,7 +43,7 @@ def responses_items(messages: Sequence[Message]) -> list[Json]:
 def anthropic_messages(messages: Sequence[Message]) -> list[Json]:
     """As Anthropic's Messages API takes them."""
     converted: list[Json] = []
-    for message, calls in _with_call_ids(messages):
+    for message, calls in with_call_ids(messages):
         blocks: list[Json] = [{"type": "text", "text": message.text}] if message.text else []
         results = []
         for id_, call in calls:
@@ -59,7 +59,7 @@ def anthropic_messages(messages: Sequence[Message]) -> list[Json]:
 def inspect_messages(messages: Sequence[Message]) -> list[Json]:
     """As Inspect takes them. It refuses OpenAI's form of a tool call, and a null content."""
     converted: list[Json] = []
-    for message, calls in _with_call_ids(messages):
+    for message, calls in with_call_ids(messages):
         converted.append({"role": message.role, "content": message.text})
         if calls:
             requests = [{"id": id_, "function": call.name, "arguments": arguments_object(call)} for id_, call in calls]
@@ -73,7 +73,7 @@ def inspect_messages(messages: Sequence[Message]) -> list[Json]:
 def pydantic_ai_messages(messages: Sequence[Message]) -> list[Json]:
     """As the JSON of Pydantic AI's `ModelMessage`."""
     converted: list[Json] = []
-    for message, calls in _with_call_ids(messages):
+    for message, calls in with_call_ids(messages):
         if message.role == "user":
             converted.append({"kind": "request", "parts": [{"part_kind": "user-prompt", "content": message.text}]})
             continue
@@ -92,7 +92,7 @@ def pydantic_ai_messages(messages: Sequence[Message]) -> list[Json]:
 def gemini_contents(messages: Sequence[Message]) -> list[Json]:
     """As the JSON of the `Content` that ADK and Gemini use."""
     contents: list[Json] = []
-    for message, calls in _with_call_ids(messages):
+    for message, calls in with_call_ids(messages):
         parts: list[Json] = [{"text": message.text}] if message.text or not calls else []
         parts += [{"function_call": gemini_call(id_, call)} for id_, call in calls]
         contents.append({"role": "user" if message.role == "user" else "model", "parts": parts})
@@ -149,7 +149,7 @@ _NATIVE: dict[str, Callable[[Sequence[Message]], list[Any]]] = {
 }
 
 
-def _with_call_ids(messages: Sequence[Message]) -> Iterator[tuple[Message, list[tuple[str, ToolCall]]]]:
+def with_call_ids(messages: Sequence[Message]) -> Iterator[tuple[Message, list[tuple[str, ToolCall]]]]:
     """Yield each message with its tool calls, and a new id for each call. A record keeps no ids."""
     numbers = count(1)
     for message in messages:
