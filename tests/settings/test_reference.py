@@ -10,7 +10,7 @@ PAGE = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
 
 def test_the_page_lists_every_setting_and_no_other():
     assert {name.lower() for name in re.findall(r"^\| `([A-Z_]+)` \|", PAGE, re.MULTILINE)} == {
-        name for name, row in TABLE.items() if row.parse
+        name for name, row in TABLE.items() if row.kind.parse
     }
 
 

@@ -321,7 +321,8 @@ def test_one_glob_is_not_taken_for_a_list_of_letters():
 
 
 def test_the_keywords_are_those_of_the_table():
-    assert Keywords.__annotations__.keys() == {name for name, setting in TABLE.items() if setting.check}
+    keywords = {name for name, setting in TABLE.items() if setting.kind.accepts}
+    assert Keywords.__annotations__.keys() == keywords, "bring Keywords, in settings/table.py, into step with Settings"
 
 
 @pytest.mark.parametrize("wrong", [{"GUARD": "al"}, {"GAURD": "all"}])

@@ -13,15 +13,14 @@ from typer import Option
 from agent_capture.cli.options import AsJson, TelemetryFiles
 from agent_capture.cli.output import FAILED, CommandError, counted, note, print_json_lines, print_table
 from agent_capture.cli.replay import sorted_traces
-from agent_capture.cli.settings import command_settings, with_settings
+from agent_capture.cli.settings import command_settings, settings_of, with_settings
 from agent_capture.otlp.files import Source
 from agent_capture.settings import PREFIX
 
 _COLUMNS = ("scope", "place", "key", "count")
-_VARIABLES = (f"{PREFIX}KEEP_ATTRIBUTES", f"{PREFIX}GUARD")
 
 
-@with_settings("keep_attributes", "guard")
+@with_settings
 def audit(
     files: TelemetryFiles,
     flags: dict[str, object],
@@ -39,7 +38,8 @@ def audit(
 
     if not all(word.strip() for word in text or ()):
         raise CommandError("--text must not be empty")
-    variables = {name: os.environ[name] for name in _VARIABLES if name in os.environ}
+    names = [PREFIX + name.upper() for name in settings_of("audit")]
+    variables = {name: os.environ[name] for name in names if name in os.environ}
     payloads = PayloadSearch(command_settings(flags, variables))
     words = TextSearch(text or [])
     source = Source(files, recursive=True)

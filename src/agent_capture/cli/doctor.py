@@ -6,7 +6,7 @@ import logging
 import os
 import platform
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from importlib.metadata import distributions, version
@@ -23,8 +23,7 @@ from agent_capture.entry_points import follows_launcher, is_disabled
 from agent_capture.readers.registry import registered
 from agent_capture.sdk.canary import self_test
 from agent_capture.sdk.vendors import open_bypasses
-from agent_capture.settings import TABLE, Options, describe, resolve
-from agent_capture.settings.values import names
+from agent_capture.settings import TABLE, Options, describe, merge, values
 from agent_capture.version import __version__
 
 # Packages that trace themselves. An instrumentation package's scope follows from its name.
@@ -57,18 +56,6 @@ class Row(NamedTuple):
     value: str
 
 
-class _Complaints(logging.Handler):
-    """Collects the warnings and errors that the settings would log in the application."""
-
-    def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self.rows: list[Row] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        kind = "problem" if record.levelno >= logging.ERROR else "warning"
-        self.rows.append(Row(kind, "settings", record.getMessage().removeprefix("agent_capture: ")))
-
-
 def doctor(as_json: AsJson = False) -> None:
     """Check the settings, the instrumentations and the guard.
 
@@ -98,31 +85,19 @@ def _settings() -> Iterator[Row]:
     except CommandError as error:
         declared = {}
         yield Row("problem", "settings", str(error))
-    logger, complaints = logging.getLogger("agent_capture"), _Complaints()
-    logger.addHandler(complaints)
-    try:
-        settings = resolve({}, declared, os.environ)
-    finally:
-        logger.removeHandler(complaints)
-    yield Row("setting", "in effect", describe(settings))
     options = Options(declared, os.environ)
+    yield Row("setting", "in effect", describe(merge({}, options)))
     for name, value in options.values.items():
-        label = options.origins[name]
-        written = _as_written(name, label, declared) if callable(value) else value
-        yield Row("setting", label, _without_secrets(name, written))
+        shown = values.names(options.written[name]) if TABLE[name].kind.imports_code else value
+        yield Row("setting", options.origins[name], _without_secrets(name, shown))
     for name in _STANDARD_VARIABLES:
         if os.environ.get(name):
             yield Row("setting", name, _without_secrets(name.lower(), os.environ[name]))
-    yield from complaints.rows
-    for name in ("store_directory", "debug_directory"):
-        if name in options.values and not _can_write_in(Path(options.values[name])):
+    for level, message in options.complaints():
+        yield Row("problem" if level == logging.ERROR else "warning", "settings", message)
+    for name, value in options.values.items():
+        if TABLE[name].kind is values.DIRECTORY and not _can_write_in(Path(value)):
             yield Row("problem", options.origins[name], "this user cannot write there")
-
-
-def _as_written(name: str, label: str, declared: Mapping[str, Any]) -> tuple[str, ...]:
-    """The names that were given for a rule or redactor, in its variable or else in the declarative file."""
-    in_file = {str(key).lower(): value for key, value in declared.items()}
-    return names(os.environ.get(label) or in_file.get(name, ""))
 
 
 def _without_secrets(name: str, value: Any) -> str:
@@ -130,7 +105,7 @@ def _without_secrets(name: str, value: Any) -> str:
         return f"{counted(len(value), 'header')}, not shown"
     if name.endswith("endpoint"):
         return _origin(value.strip())
-    if name in TABLE and TABLE[name].is_secret:
+    if name in TABLE and TABLE[name].kind.is_secret:
         return "set, not shown"
     return ", ".join(value) if type(value) is tuple else str(value)
 

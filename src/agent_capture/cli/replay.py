@@ -31,7 +31,7 @@ _RECORDS_AT_A_TIME = 64
 _LONG_JOB_ITEMS = 20_000
 
 
-@with_settings("rule", "redactor", "sample_rate", "error_text", "conversation", "bare_calls", "labels")
+@with_settings
 def replay(
     files: TelemetryFiles,
     flags: dict[str, object],

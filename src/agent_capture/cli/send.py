@@ -6,6 +6,7 @@ import logging
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import fields
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -29,7 +30,6 @@ from agent_capture.stores.sources import Filter, RecordReader
 
 _STANDARD_ENDPOINTS = ("OTEL_EXPORTER_OTLP_LOGS_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")
 _RETRY_SECONDS = 10.0
-_SIZE_LIMITS = ("max_record_bytes", "max_tool_calls", "max_batch_bytes")
 
 
 @with_filters
@@ -61,7 +61,7 @@ def send(
     if endpoint is None and (protocol or header):
         raise CommandError("--protocol and --header need --endpoint")
     client = _configured_client(options) if endpoint is None else _given_client(endpoint, protocol, header)
-    limits = Limits(**{name: options[name] for name in _SIZE_LIMITS if name in options})
+    limits = Limits(**{limit.name: options[limit.name] for limit in fields(Limits) if limit.name in options})
     logs = _LogRecords(limits)
     accepted = rejected = 0
     with closing(client), reading(files):
@@ -125,13 +125,7 @@ def _nanoseconds(moment: datetime) -> int:
 
 def _options() -> dict[str, Any]:
     """Return the settings, without the rule and the redactor: they play no part, and may not be importable here."""
-
-    def matters(name: str) -> bool:
-        return name.lower().removeprefix(PREFIX.lower()) not in ("rule", "redactor")
-
-    declared = {name: value for name, value in declared_options().items() if matters(name)}
-    variables = {name: value for name, value in os.environ.items() if matters(name)}
-    options = Options(declared, variables)
+    options = Options(declared_options(), os.environ, may_import=False)
     if "record_headers" in options.origins:
         options.require("record_endpoint", needed_by="record_headers")
     if options.mistakes:

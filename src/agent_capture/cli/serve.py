@@ -54,10 +54,7 @@ def _network(name: str, metavar: str, text: str) -> Any:
     return Option(name, metavar=metavar, help=text, rich_help_panel="Network")
 
 
-@with_settings(
-    *("rule", "redactor", "sample_rate", "error_text", "conversation", "bare_calls", "labels", "keep_attributes"),
-    *("content_per_issue", "hold", "record_endpoint", "max_memory_bytes", "run_timeout_seconds"),
-)
+@with_settings
 def serve(
     flags: dict[str, object],
     forward: Annotated[str, _network("--forward", "URL", "The OTLP/HTTP base URL of the next hop.")],

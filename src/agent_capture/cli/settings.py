@@ -16,23 +16,26 @@ T = TypeVar("T")
 Command = Callable[..., None]
 
 
-def with_settings(*names: str) -> Callable[[Command], Command]:
-    """Give a command an option for each of these settings. It gets those that were given in its parameter `flags`."""
+def settings_of(command: str) -> list[str]:
+    """The settings that the table gives to a command as flags."""
+    return [name for name, setting in TABLE.items() if command in setting.commands]
 
-    def decorate(command: Command) -> Command:
-        @functools.wraps(command)
-        def with_flags(**options: Any) -> None:
-            given = {name: options.pop(name) for name in names}
-            flags = {name: value for name, value in given.items() if value}
-            for name, value in flags.items():
-                if isinstance(value, list):
-                    flags[name] = [item for text in value for item in values.names(text)]
-            command(flags=flags, **options)
 
-        replace_parameter(with_flags, "flags", map(_parameter, names))
-        return with_flags
+def with_settings(command: Command) -> Command:
+    """Give a command the flags that the table has for it. It gets those that were given in its parameter `flags`."""
+    names = settings_of(command.__name__)
 
-    return decorate
+    @functools.wraps(command)
+    def with_flags(**options: Any) -> None:
+        given = {name: options.pop(name) for name in names}
+        flags = {name: value for name, value in given.items() if value}
+        for name, value in flags.items():
+            if isinstance(value, list):
+                flags[name] = [item for text in value for item in values.names(text)]
+        command(flags=flags, **options)
+
+    replace_parameter(with_flags, "flags", map(_parameter, names))
+    return with_flags
 
 
 def _parameter(name: str) -> inspect.Parameter:
@@ -41,7 +44,7 @@ def _parameter(name: str) -> inspect.Parameter:
     kind: Any = str | None
     if setting.default is False:
         kind = bool
-    elif setting.default == () and not setting.is_secret:
+    elif setting.default == () and not setting.kind.is_secret:
         kind = list[str] | None
     metavar = name.rpartition("_")[2].upper()
     option = Option("--" + name.replace("_", "-"), metavar=metavar, help=setting.help, show_default=False)

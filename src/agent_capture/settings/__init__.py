@@ -1,6 +1,6 @@
 """One table of settings, and the sources that fill it: code or flags, the declarative file and the environment."""
 
-from agent_capture.settings.sources import PREFIX, Options, describe, read_declared, resolve, resolve_flags
+from agent_capture.settings.sources import PREFIX, Options, describe, merge, read_declared, resolve, resolve_flags
 from agent_capture.settings.table import TABLE, Keywords, Redactor, Rule, Settings
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "Rule",
     "Settings",
     "describe",
+    "merge",
     "read_declared",
     "resolve",
     "resolve_flags",

@@ -32,12 +32,21 @@ class _Entry(NamedTuple):
 
 
 class Options:
-    """What the environment, the declarative file and a command's flags say together, and what is wrong in them."""
+    """What the environment, the declarative file and a command's flags say together, and what is wrong in them.
+
+    Without `may_import`, the rule and the redactor are passed over, so that no module of the user's is imported.
+    """
 
     def __init__(
-        self, declared: Mapping[str, Any], environ: Mapping[str, str], flags: Mapping[str, object] | None = None
+        self,
+        declared: Mapping[str, Any],
+        environ: Mapping[str, str],
+        flags: Mapping[str, object] | None = None,
+        may_import: bool = True,
     ) -> None:
         self.values: dict[str, Any] = {}
+        self.written: dict[str, object] = {}
+        """The same values before they were parsed."""
         self.origins: dict[str, str] = {}
         """The variable, key or flag of each setting that is set, whether its value is valid or not."""
         self.invalid: set[str] = set()
@@ -46,10 +55,17 @@ class Options:
         self.warnings: list[str] = []
         self.enabled = True
         """False if any source says so."""
-        entries = _entries(declared, environ, flags or {})
+        self._may_import = may_import
         # The switch is read first: once it is off, no module of the user's is imported.
-        for entry in sorted(entries, key=lambda entry: entry.name != "enabled"):
+        for entry in sorted(_entries(declared, environ, flags or {}), key=lambda entry: entry.name != "enabled"):
             self._read(*entry)
+
+    def complaints(self) -> Iterator[tuple[int, str]]:
+        """Yield the log level and the message of each warning and mistake."""
+        for warning in self.warnings:
+            yield logging.WARNING, f"{warning}, and is ignored"
+        for mistake in self.mistakes:
+            yield logging.ERROR, f"{mistake}. The guard is on, and no content leaves until this is fixed."
 
     def require(self, name: str, needed_by: str) -> None:
         """Note a mistake unless the setting `name` is set."""
@@ -58,28 +74,29 @@ class Options:
             self.mistakes.append(f"{origin} needs {_spelt_like(origin, name)}, which is not set")
 
     def _read(self, name: str, origin: str, value: object) -> None:
-        parse = TABLE[name].parse if name in TABLE else None
-        if parse is None:
+        kind = _kind_of(name)
+        if kind.parse is None:
             self._note_unknown(name, origin)
             return
         if isinstance(value, str):
             value = values.unquoted(value) or None
-        if value is None or (name in ("rule", "redactor") and not self.enabled):
+        if value is None or (kind.imports_code and not self._may_import):
             return
         self.origins[name] = origin
         try:
-            self.values[name] = parse(value)
+            self.values[name] = kind.parse(value)
+            self.written[name] = value
         except ValueError as error:
             self.invalid.add(name)
             self.mistakes.append(f"{origin} {error}")
         if self.values.get("enabled") is False:
-            self.enabled = False
+            self.enabled = self._may_import = False
 
     def _note_unknown(self, name: str, origin: str) -> None:
         from difflib import get_close_matches
 
         message = f"{origin} is not a setting"
-        meant = get_close_matches(name, [known for known, row in TABLE.items() if row.parse], n=1)
+        meant = get_close_matches(name, [known for known, row in TABLE.items() if row.kind.parse], n=1)
         if meant:
             # A misspelt switch or endpoint would send content where it was not meant to go.
             self.invalid.add(meant[0])
@@ -102,6 +119,11 @@ def _entries(declared: Mapping[str, Any], environ: Mapping[str, str], flags: Map
         yield _Entry(name, _spelt_like("--", name), given)
 
 
+def _kind_of(name: str) -> values.Kind:
+    """A setting's kind. That of an unknown name takes no value."""
+    return TABLE[name].kind if name in TABLE else values.Kind()
+
+
 def _normal_name(written: str) -> str:
     return written.strip().lower().replace("-", "_")
 
@@ -122,14 +144,14 @@ def resolve(code: Mapping[str, Any], declared: Mapping[str, Any], environ: Mappi
     it is logged, and then nothing but structure leaves by any route.
     """
     options = Options(declared, environ)
-    settings = _merge(_checked(code), options)
-    _report(options)
-    if not options.mistakes:
-        return settings
-    closed = {name: row.default for name, row in TABLE.items() if row.releases_data}
-    if "guard" in options.invalid:
-        closed["guard"] = "all"
-    return replace(settings, **closed)
+    settings = merge(code, options)
+    complaints = list(options.complaints())
+    for level, message in complaints:
+        if message not in _reported:
+            logger.log(level, "agent_capture: %s", message)
+    _reported.clear()
+    _reported.update(message for _, message in complaints)
+    return settings
 
 
 def resolve_flags(
@@ -140,30 +162,52 @@ def resolve_flags(
     `flags` has the options' texts by setting name, and `code` what the command makes itself, such as its store.
     """
     options = Options(declared, environ, flags)
-    settings = _merge(_checked(code), options)
+    settings = merge(code, options)
     if options.mistakes:
         raise ValueError(options.mistakes[0])
     return settings
+
+
+def merge(code: Mapping[str, Any], options: Options) -> Settings:
+    """Put arguments and options together. What is wrong with the whole is added to `options.mistakes`.
+
+    After any mistake, the settings let nothing but structure out.
+    """
+    arguments = _checked(code)
+    settings = _chosen(arguments, options)
+    if settings.enabled:
+        settings = replace(
+            settings, store=_store(settings, options), record_exporter=_record_exporter(settings, options)
+        )
+        if not options.mistakes:
+            _note_conflicts(settings, arguments, options)
+    settings = replace(settings, debug=_debug_sink(settings, options))
+    if not options.mistakes:
+        return settings
+    closed = {name: row.default for name, row in TABLE.items() if row.releases_data}
+    if "guard" in options.invalid:
+        closed["guard"] = "all"
+    return replace(settings, **closed)
 
 
 def _checked(code: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments in the form that `Settings` holds, without those that are None."""
     arguments = {}
     for name, value in code.items():
-        check = TABLE[name].check if name in TABLE else None
-        if check is None:
+        kind = _kind_of(name)
+        if kind.accepts is None:
             raise TypeError(f"{name} is not a setting")
         if value is None:
             continue
         try:
-            arguments[name] = check(value)
+            arguments[name] = kind.read_argument(value)
         except (TypeError, ValueError) as error:
             raise type(error)(f"{name} {error}") from error.__cause__
     return arguments
 
 
-def _merge(arguments: Mapping[str, Any], options: Options) -> Settings:
-    """Put the sources together. What is wrong with the whole is added to `options.mistakes`."""
+def _chosen(arguments: Mapping[str, Any], options: Options) -> Settings:
+    """Each setting from the strongest source that has it. Limits are chosen field by field."""
     chosen = {**options.values, **arguments, "enabled": options.enabled}
     limits = chosen.get("limits", Limits())
     for name, default in asdict(Limits()).items():
@@ -173,18 +217,15 @@ def _merge(arguments: Mapping[str, Any], options: Options) -> Settings:
     chosen["limits"] = limits
     if "rule" in chosen:
         chosen.setdefault("sample_rate", 0.0)
-    settings = Settings(**chosen)
-    if not settings.enabled:
-        return replace(settings, debug=None)
+    return Settings(**chosen)
 
-    settings = replace(settings, store=_store(settings, options), record_exporter=_record_exporter(settings, options))
-    if not options.mistakes:
-        for name, needed, problem in _conflicts(settings):
-            # Only what is wrong in the code alone may stop the application.
-            if name in arguments and (needed in arguments or needed not in options.origins):
-                raise ValueError(f"{name} {problem}")
-            options.mistakes.append(f"{options.origins.get(name, name)} {problem}")
-    return replace(settings, debug=_debug_sink(settings, options))
+
+def _note_conflicts(settings: Settings, arguments: Mapping[str, Any], options: Options) -> None:
+    for name, needed, problem in _conflicts(settings):
+        # Only what is wrong in the code alone may stop the application.
+        if name in arguments and (needed in arguments or needed not in options.origins):
+            raise ValueError(f"{name} {problem}")
+        options.mistakes.append(f"{options.origins.get(name, name)} {problem}")
 
 
 def _conflicts(settings: Settings) -> Iterator[tuple[str, str, str]]:
@@ -223,15 +264,19 @@ def _record_exporter(settings: Settings, options: Options) -> Any:
 
 
 def _debug_sink(settings: Settings, options: Options) -> Any:
-    kind = settings.debug_exporter if settings.debug is None else "code"
+    if not settings.enabled:
+        return None
+    if settings.debug is not None:
+        if options.mistakes:
+            return None
+        return settings.debug if hasattr(settings.debug, "on_event") else _reused(_log_sink, settings.debug)
+    kind = settings.debug_exporter
     if kind == "file":
         options.require("debug_directory", needed_by="debug_exporter")
     if kind == "otlp":
         options.require("debug_endpoint", needed_by="debug_exporter")
     if kind == "none" or options.mistakes:
         return None
-    if kind == "code":
-        return settings.debug if hasattr(settings.debug, "on_event") else _reused(_log_sink, settings.debug)
     route = settings.debug_endpoint, settings.debug_protocol, settings.debug_headers
     return _build(options, "debug_exporter", _named_sink, kind, settings.debug_directory, route)
 
@@ -277,18 +322,6 @@ def _named_sink(kind: str, directory: str, route: tuple[str, str, values.Headers
     if kind == "file":
         return FileDebugCapture(directory)
     return ConsoleDebugCapture()
-
-
-def _report(options: Options) -> None:
-    """Log the warnings and mistakes that the last resolution did not have."""
-    for warning in options.warnings:
-        if warning not in _reported:
-            logger.warning("agent_capture: %s, and is ignored", warning)
-    for mistake in options.mistakes:
-        if mistake not in _reported:
-            logger.error("agent_capture: %s. The guard is on, and no content leaves until this is fixed.", mistake)
-    _reported.clear()
-    _reported.update(options.warnings, options.mistakes)
 
 
 def read_declared(path: str) -> dict[str, Any]:

@@ -1,6 +1,7 @@
-"""Read one setting's value: as people type it in a variable, a flag or YAML, or as code passes it (`check_*`).
+"""Read one setting's value: as people type it in a variable, a flag or YAML, or as code passes it.
 
-Each function raises `ValueError` or `TypeError` with the end of a sentence that starts with the setting's name.
+The functions read what is typed, and each `Kind` at the end adds what code may pass. They raise `ValueError` or
+`TypeError` with the end of a sentence that starts with the setting's name.
 """
 
 from __future__ import annotations
@@ -15,16 +16,12 @@ import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 from urllib.parse import unquote, urlsplit
 
 from agent_capture.core.limits import Limits
 from agent_capture.core.store import CaptureStore
 
-if TYPE_CHECKING:
-    from agent_capture.settings.table import Redactor, Rule
-
-Value = TypeVar("Value")
 Headers = tuple[tuple[str, str], ...]
 
 _BOOLEANS = {
@@ -125,8 +122,6 @@ def one_of(*choices: str, **aliases: str) -> Callable[[object], str]:
 
 
 protocol = one_of("http/protobuf", "grpc", http="http/protobuf")
-guard = one_of("runs", "all")
-debug_exporter = one_of("none", "console", "file", "otlp", false="none", off="none")
 
 
 def directory(value: object) -> str:
@@ -235,18 +230,18 @@ def label_keys(value: object) -> tuple[str, ...]:
     return keys
 
 
-def rule(value: object) -> Rule:
+def rule(value: object) -> object:
     """The rule that keeps a run when any of the named rules does."""
     from agent_capture.rules import BUILT_IN, any_of
 
-    return cast("Rule", _functions(value, BUILT_IN, any_of))
+    return _functions(value, BUILT_IN, any_of)
 
 
-def redactor(value: object) -> Redactor:
+def redactor(value: object) -> object:
     """The redactor that applies the named ones in order."""
     from agent_capture.redactors import BUILT_IN, chain
 
-    return cast("Redactor", _functions(value, BUILT_IN, chain))
+    return _functions(value, BUILT_IN, chain)
 
 
 def _functions(value: object, built_in: Mapping[str, object], combine: Callable[..., object]) -> object:
@@ -296,97 +291,117 @@ def _working_directory_on_path() -> Iterator[None]:
             sys.path.remove(here)
 
 
-def check_boolean(value: object) -> object:
-    return _require(isinstance(value, bool), value, "True or False")
+class Kind(NamedTuple):
+    """A kind of value that settings can have."""
+
+    parse: Callable[[Any], Any] | None = None
+    """Reads a text, or a value from YAML. None if only code can give the value."""
+    accepts: Callable[[Any], bool] | None = None
+    """Whether an argument has the right type. None if code cannot give the value."""
+    expected: str = ""
+    """That type, in words."""
+    convert: Callable[[Any], Any] | None = None
+    """Reads an argument that is no text. Without it the argument is used as it is."""
+    is_secret: bool = False
+    imports_code: bool = False
+    """Parsing it may import a module of the user's."""
+
+    def read_argument(self, value: object) -> Any:
+        """Return an argument of `install()` in the form that `Settings` holds."""
+        if self.accepts is None or not self.accepts(value):
+            raise _wrong_type(value, self.expected)
+        read = self.parse if isinstance(value, str) else self.convert
+        return value if read is None else read(value)
 
 
-def check_text(parse: Callable[[object], Value]) -> Callable[[object], Value]:
-    return lambda value: parse(_require(isinstance(value, str), value, "a str"))
+def text_kind(parse: Callable[[object], Any]) -> Kind:
+    """The kind of a value that code also gives as a text."""
+    return Kind(parse, _is_a(str), "a str")
 
 
-def check_number(parse: Callable[[object], Value]) -> Callable[[object], Value]:
-    return lambda value: parse(_require(_is_number(value), value, "a number"))
+def _list_kind(accepts_item: Callable[[object], bool], expected: str) -> Kind:
+    def convert(items: Collection[object]) -> tuple[object, ...]:
+        for item in items:
+            if not accepts_item(item):
+                raise _wrong_type(item, expected)
+        return tuple(items)
+
+    return Kind(names, _is_a(Collection), expected, convert)
 
 
-def check_function(parse: Callable[[object], object]) -> Callable[[object], object]:
-    def check(value: object) -> object:
-        if isinstance(value, str):
-            return parse(value)
-        return _require(_has_method(value, "__call__"), value, "a function, a built-in name or 'package.module:name'")
-
-    return check
+def _wrong_type(value: object, expected: str) -> TypeError:
+    given = f"the class {value.__name__}" if isinstance(value, type) else type(value).__name__
+    return TypeError(f"must be {expected}, not {given}")
 
 
-def check_duration(value: object) -> float | None:
-    if isinstance(value, str):
-        return duration(value)
-    if isinstance(value, timedelta):
-        value = value.total_seconds()
-    seconds = number(_require(_is_number(value), value, "a text such as '2h', a timedelta or a number of seconds"))
-    if not 0 <= seconds < math.inf:
-        raise ValueError(f"must be 0 or more and finite, not {value!r}")
-    return seconds or None
-
-
-def check_key(value: object) -> bytes:
-    return key(_require(isinstance(value, (str, bytes)), value, "a str or bytes"))
-
-
-def check_names(value: object) -> tuple[object, ...]:
-    return _check_list(value, lambda item: isinstance(item, str), "a list of texts")
-
-
-def check_label_keys(value: object) -> tuple[str, ...]:
-    return label_keys(check_names(value))
-
-
-def check_processors(value: object) -> tuple[object, ...]:
-    def names_a_processor(item: object) -> bool:
-        return isinstance(item, str) or hasattr(item, "on_end") or hasattr(item, "on_emit")
-
-    return _check_list(value, names_a_processor, "a list of processors, their classes or class names")
-
-
-def check_store(value: object) -> object:
-    return _require(isinstance(value, CaptureStore) and _has_method(value, "append"), value, "a CaptureStore")
-
-
-def check_log_exporter(value: object) -> object:
-    return _require(_is_log_exporter(value), value, "a log record exporter")
-
-
-def check_debug(value: object) -> object:
-    usable = _has_method(value, "on_event") or _is_log_exporter(value)
-    return _require(usable, value, "a DebugCapture or a log record exporter")
-
-
-def check_limits(value: object) -> object:
-    return _require(isinstance(value, Limits), value, "a Limits")
-
-
-def _check_list(value: object, accepts: Callable[[object], bool], expected: str) -> tuple[object, ...]:
-    if isinstance(value, str):
-        return names(value)
-    _require(isinstance(value, Collection), value, expected)
-    return tuple(_require(accepts(item), item, expected) for item in cast("Collection[object]", value))
-
-
-def _require(holds: bool, value: Value, expected: str) -> Value:
-    if not holds:
-        given = f"the class {value.__name__}" if isinstance(value, type) else type(value).__name__
-        raise TypeError(f"must be {expected}, not {given}")
-    return value
+def _is_a(*types: type) -> Callable[[object], bool]:
+    return lambda value: isinstance(value, types)
 
 
 def _is_number(value: object) -> bool:
     return isinstance(value, (int, float)) and not isinstance(value, bool)
 
 
+def _is_time(value: object) -> bool:
+    return isinstance(value, (str, timedelta)) or _is_number(value)
+
+
+def _seconds(value: timedelta | float) -> float | None:
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    seconds = number(value)
+    if not 0 <= seconds < math.inf:
+        raise ValueError(f"must be 0 or more and finite, not {value!r}")
+    return seconds or None
+
+
 def _has_method(value: object, name: str) -> bool:
     return not isinstance(value, type) and callable(getattr(value, name, None))
+
+
+def _names_a_function(value: object) -> bool:
+    return isinstance(value, str) or _has_method(value, "__call__")
+
+
+def _names_a_processor(value: object) -> bool:
+    return isinstance(value, str) or hasattr(value, "on_end") or hasattr(value, "on_emit")
+
+
+def _is_store(value: object) -> bool:
+    return isinstance(value, CaptureStore) and _has_method(value, "append")
 
 
 def _is_log_exporter(value: object) -> bool:
     from opentelemetry.sdk.trace.export import SpanExporter
 
     return _has_method(value, "export") and not isinstance(value, SpanExporter)
+
+
+def _is_debug_sink(value: object) -> bool:
+    return _has_method(value, "on_event") or _is_log_exporter(value)
+
+
+_A_FUNCTION = "a function, a built-in name or 'package.module:name'"
+
+SWITCH = Kind(boolean, _is_a(bool), "True or False")
+RATE = Kind(rate, _is_number, "a number", rate)
+COUNT = Kind(count, _is_number, "a number", count)
+DURATION = Kind(duration, _is_time, "a text such as '2h', a timedelta or a number of seconds", _seconds)
+KEY = Kind(key, _is_a(str, bytes), "a str or bytes", key, is_secret=True)
+RULE = Kind(rule, _names_a_function, _A_FUNCTION, imports_code=True)
+REDACTOR = Kind(redactor, _names_a_function, _A_FUNCTION, imports_code=True)
+NAMES = _list_kind(_is_a(str), "a list of texts")
+LABEL_KEYS = NAMES._replace(parse=label_keys, convert=lambda keys: label_keys(NAMES.read_argument(keys)))
+PROCESSORS = _list_kind(_names_a_processor, "a list of processors, their classes or class names")
+
+# Only outside code
+DIRECTORY = Kind(directory)
+URL = Kind(url, is_secret=True)
+PROTOCOL = Kind(protocol)
+HEADERS = Kind(headers, is_secret=True)
+
+# Only in code
+STORE = Kind(None, _is_store, "a CaptureStore")
+LOG_EXPORTER = Kind(None, _is_log_exporter, "a log record exporter")
+DEBUG_SINK = Kind(None, _is_debug_sink, "a DebugCapture or a log record exporter")
+LIMITS = Kind(None, _is_a(Limits), "a Limits")
