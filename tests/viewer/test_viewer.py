@@ -8,8 +8,8 @@ import re
 import pytest
 
 from agent_capture.stores.forgetting import forget_user
+from agent_capture.viewer import create_app
 from agent_capture.viewer import index as index_module
-from agent_capture.viewer.app import create_app
 from agent_capture.viewer.index import Index
 from tests.cli.samples import call, lines, logs, record, record_log, run, verdict, write
 

@@ -1,15 +1,38 @@
-"""The `agent-capture` command. `app.py` lists the subcommands, and each has a file of its own."""
+"""The `agent-capture` command: the list of its subcommands, and how an error becomes an exit code.
+
+Each subcommand is a function, with its options as parameters and its help as the docstring.
+"""
 
 import io
 import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO
+from pkgutil import resolve_name
+from typing import IO, Annotated
 
-from agent_capture.cli.app import build_app
+import typer
+
 from agent_capture.cli.output import BAD_INPUT, CLOSED_PIPE, CommandError, note
 from agent_capture.otlp.files import SourceError
+from agent_capture.version import __version__
+
+_COMMANDS = {
+    "demo": ":demo",
+    "issues": ".counting:issues",
+    "view": ".browsing:view",
+    "list": ".browsing:list_records",
+    "show": ".browsing:show",
+    "stats": ".counting:stats",
+    "export": ".export:export",
+    "forget": ".forget:forget",
+    "send": ".send:send",
+    "replay": ".traces:replay",
+    "audit": ".traces:audit",
+    "serve": ".serve:serve",
+    "doctor": ".doctor:doctor",
+}
+"""Each command's `module:function`, relative to this package, in the order of the help."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -24,6 +47,44 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _discard(sys.stdout)
         _discard(sys.stderr)
         sys.exit(CLOSED_PIPE)
+
+
+def demo() -> None:
+    """Capture three runs of a scripted agent. It needs no key and no network."""
+    from agent_capture.demo import run
+
+    run()
+
+
+def _build_app(arguments: Sequence[str]) -> typer.Typer:
+    """Return the application for a command line. If that names a command, no other command's module is imported."""
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        # Typer's tracebacks can show local variables, which hold content.
+        pretty_exceptions_enable=False,
+        rich_markup_mode="markdown",
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback(epilog="Exit codes: 0 success, 1 a finding or a job that failed, 2 bad input.")(_root)
+    named = [name for name in arguments[:1] if name in _COMMANDS]
+    for name in named or _COMMANDS:
+        app.command(name)(resolve_name(__name__ + _COMMANDS[name]))
+    return app
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"agent-capture {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    """Turn captured AI agent runs into eval cases, and check that prompts stay out of your telemetry."""
 
 
 def _replace_closed_streams() -> None:
@@ -49,7 +110,7 @@ def _run_or_report(arguments: Sequence[str]) -> None:
 def _run(arguments: Sequence[str]) -> None:
     """Run a command and write out what it printed. It ends in `SystemExit`, or in the error that stopped it."""
     try:
-        build_app(arguments)(arguments, prog_name="agent-capture")
+        _build_app(arguments)(arguments, prog_name="agent-capture")
     except SystemExit as ending:
         # Typer and Rich both turn a closed pipe into the exit code 1.
         if isinstance(ending.__context__, BrokenPipeError):

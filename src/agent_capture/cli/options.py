@@ -16,19 +16,13 @@ from agent_capture.core.event import SIGNALS, STATUSES
 from agent_capture.stores.entries import parse_time
 from agent_capture.stores.sources import Filter
 
+Command = Callable[..., None]
+
 RecordSource = Annotated[
     Path,
     Argument(
         metavar="SOURCE",
         help="A store directory, a record file or the Collector's output, compressed or not. - is stdin.",
-        readable=False,
-    ),
-]
-TelemetryFiles = Annotated[
-    list[Path],
-    Argument(
-        metavar="FILE...",
-        help="Traces and logs as OTLP, Jaeger's or Tempo's JSON or span dumps, or directories of them. - is stdin.",
         readable=False,
     ),
 ]
@@ -44,26 +38,28 @@ Status = Enum("Status", {name: name for name in STATUSES}, type=str)  # type: ig
 Signal = Enum("Signal", {name: name for name in SIGNALS}, type=str)  # type: ignore[misc]
 
 
-def with_filters(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the filter options. It gets them as one `Filter`, in its parameter `wanted`."""
-    filters = inspect.signature(_build_filter).parameters
-
-    @functools.wraps(command)
-    def filtered(**options: Any) -> None:
-        wanted = _build_filter(**{name: options.pop(name) for name in filters})
-        command(wanted=wanted, **options)
-
-    replace_parameter(filtered, "wanted", filters.values())
-    return filtered
-
-
-def replace_parameter(command: Callable[..., None], name: str, options: Iterable[inspect.Parameter]) -> None:
-    """Make Typer see these options in place of one parameter of a wrapped command."""
+def with_option_group(
+    command: Command, name: str, group: Iterable[inspect.Parameter], build: Callable[..., object]
+) -> Command:
+    """Make Typer see a group of options in place of the parameter `name`, which gets what `build` makes of them."""
     own = dict(inspect.signature(command, eval_str=True).parameters)
     del own[name]
-    parameters = [*own.values(), *options]
-    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+
+    @functools.wraps(command)
+    def wrapper(**options: Any) -> None:
+        arguments = {key: options.pop(key) for key in own}
+        arguments[name] = build(**options)
+        command(**arguments)
+
+    parameters = [*own.values(), *group]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper
+
+
+def with_filters(command: Command) -> Command:
+    """Give a command the filter options. It gets them as one `Filter`, in its parameter `wanted`."""
+    return with_option_group(command, "wanted", inspect.signature(_build_filter).parameters.values(), _build_filter)
 
 
 def _option(name: str, metavar: str, text: str) -> Any:

@@ -1,6 +1,5 @@
 """Settings for commands: options made from the table of settings, and the declarative file."""
 
-import functools
 import inspect
 import os
 from collections.abc import Callable, Mapping
@@ -8,12 +7,11 @@ from typing import Annotated, Any, TypeVar
 
 from typer import Option
 
-from agent_capture.cli.options import replace_parameter
+from agent_capture.cli.options import Command, with_option_group
 from agent_capture.cli.output import CommandError
 from agent_capture.settings import TABLE, Settings, read_declared, resolve_flags, values
 
 T = TypeVar("T")
-Command = Callable[..., None]
 
 
 def settings_of(command: str) -> list[str]:
@@ -23,19 +21,16 @@ def settings_of(command: str) -> list[str]:
 
 def with_settings(command: Command) -> Command:
     """Give a command the flags that the table has for it. It gets those that were given in its parameter `flags`."""
-    names = settings_of(command.__name__)
+    return with_option_group(command, "flags", map(_parameter, settings_of(command.__name__)), _given_flags)
 
-    @functools.wraps(command)
-    def with_flags(**options: Any) -> None:
-        given = {name: options.pop(name) for name in names}
-        flags = {name: value for name, value in given.items() if value}
-        for name, value in flags.items():
-            if isinstance(value, list):
-                flags[name] = [item for text in value for item in values.names(text)]
-        command(flags=flags, **options)
 
-    replace_parameter(with_flags, "flags", map(_parameter, names))
-    return with_flags
+def _given_flags(**options: Any) -> dict[str, object]:
+    """The flags that were given. A list may have been repeated, with commas in each of its texts."""
+    flags = {name: value for name, value in options.items() if value}
+    for name, value in flags.items():
+        if isinstance(value, list):
+            flags[name] = [item for text in value for item in values.names(text)]
+    return flags
 
 
 def _parameter(name: str) -> inspect.Parameter:

@@ -61,16 +61,15 @@ def colour_of(rank: int) -> str:
     return f"c{rank}" if rank < _COLOURS else _OTHER
 
 
-def time_by_issue(largest_first: Sequence[Issue], everything: Sequence[Issue], period: Period) -> list[Series]:
-    """The largest issues over time, and the rest of `everything` as one more series."""
+def time_by_issue(largest_first: Sequence[Issue], period: Period) -> list[Series]:
+    """The largest issues over time, and the rest as one more series."""
     series = [
         Series(str(issue.title), colour_of(rank), issue.trend(period.edges))
         for rank, issue in enumerate(largest_first[:_COLOURS])
     ]
     if len(largest_first) > _COLOURS:
-        totals = _column_sums([issue.trend(period.edges) for issue in everything])
-        named = _column_sums([each.counts for each in series])
-        series.append(Series("Other issues", _OTHER, [total - part for total, part in zip(totals, named, strict=True)]))
+        others = [issue.trend(period.edges) for issue in largest_first[_COLOURS:]]
+        series.append(Series("Other issues", _OTHER, [sum(column) for column in zip(*others, strict=True)]))
     return series
 
 
@@ -86,12 +85,12 @@ def time_by_release(issue: Issue, period: Period) -> list[Series]:
     return series[::-1]
 
 
-def releases_by_issue(largest_first: Sequence[Issue], everything: Sequence[Issue]) -> list[Release]:
-    """The runs of `everything` in the latest releases, in the colours of the largest issues."""
+def releases_by_issue(largest_first: Sequence[Issue]) -> list[Release]:
+    """The runs of all issues in the latest releases, in the colours of the largest issues."""
     totals: Counter[str | None] = Counter()
-    for issue in everything:
+    for issue in largest_first:
         totals.update(issue.runs_by_release)
-    first_seen = {name: min(issue.first_seen_in(name) for issue in everything) for name in totals}
+    first_seen = {name: min(issue.first_seen_in(name) for issue in largest_first) for name in totals}
     largest = [issue.runs_by_release for issue in largest_first[:_COLOURS]]
     bars = []
     for name in sorted(totals, key=first_seen.__getitem__, reverse=True)[:_MAX_RELEASES]:
@@ -110,7 +109,3 @@ def releases_of(issue: Issue) -> list[Release]:
 def columns(series: Sequence[Series]) -> list[tuple[int, ...]]:
     """For each column, the count of each series."""
     return list(zip(*(each.counts for each in series), strict=True))
-
-
-def _column_sums(trends: Sequence[Sequence[int]]) -> list[int]:
-    return [sum(column) for column in zip(*trends, strict=True)]

@@ -25,7 +25,7 @@ from agent_capture.stores.sources import Filter, LineDecoder, stores_of
 
 PAGE_SIZE = 50
 _SEARCH_SECONDS = 0.1
-# Up to this many new rows are put in their places one by one. For more, sorting all is faster.
+# Up to this many new rows are put in their places one by one, as sorting a million again would take 0.4 s.
 _FEW_ROWS = 200
 _MAX_FIRST_LINE_BYTES = 16 << 20
 _PLAIN_WORD = re.compile(r"[0-9a-z]+")
@@ -114,7 +114,7 @@ class Index:
         self.path = path
         self.version = 0
         """It goes up with every change."""
-        self._content_decoder = EntryDecoder(with_content=True)
+        self._decoder = LineDecoder(True, self._add_feedback, self._skip_part)
         self._clear()
 
     def _clear(self) -> None:
@@ -122,8 +122,6 @@ class Index:
         self.all_runs = Group("all", Title("", "All runs"))
         self.bad_lines = 0
         self.version += 1
-        self._faults = Issue("", Title("", ""))
-        self._feedback_issue_ids: set[str] = set()
         self._rows: dict[str, Row] = {}
         self._rows_by_trace: dict[str, list[Row]] = {}
         self._feedback = FeedbackIndex()
@@ -131,12 +129,6 @@ class Index:
         self._feedback_logs: dict[Path, FeedbackLog] = {}
         self._stamps: dict[Path, tuple[int, ...]] = {}
         self._tails: dict[Path, Tail] = {}
-
-    @property
-    def with_issue(self) -> list[Issue]:
-        """A few groups that together have each run with an issue once."""
-        groups = [self._faults, *(self.issues[issue_id] for issue_id in self._feedback_issue_ids)]
-        return [group for group in groups if group.runs]
 
     def refresh(self) -> None:
         """Read what was appended. If anything was rewritten or deleted, as by `forget`, read all again."""
@@ -160,8 +152,7 @@ class Index:
         """Do now the sorting that the first page would otherwise wait for."""
         for group in (self.all_runs, *self.issues.values()):
             group.rows()
-        for issue in (self.all_runs, self._faults, *self.issues.values()):
-            issue.trend(())
+            group.trend(())
 
     def row(self, record_id: str) -> Row | None:
         return self._rows.get(record_id)
@@ -196,14 +187,8 @@ class Index:
         return feedback is not None and feedback.comment is not None
 
     def _decode(self, row: Row, line: bytes) -> Entry | None:
-        try:
-            entry = self._content_decoder.from_line(line)
-        except (ValueError, RecursionError):
-            try:
-                entry = self._content_decoder.from_json(load_json(line))
-            except ValueError:
-                return None
-        if entry.id != row.id:
+        entry = self._decode_any(line)
+        if not isinstance(entry, Entry) or entry.id != row.id:
             return None
         entry.feedback = self._feedback.for_run(row.run_id) or entry.feedback
         return entry
@@ -218,29 +203,36 @@ class Index:
     def _read(self, file: Path) -> None:
         if file not in self._tails and _has_object_on_each_line(file):
             self._tails[file] = Tail(file)
-        whole = LineDecoder(True, self._add_feedback, self._skip_part)
-        if file not in self._tails:
-            source = Source([file])
-            for decoded in source.read(whole.decode, decode_protobuf=whole.decode_protobuf):
-                self._add_in_memory(decoded)
-            source.require("capture records")
-            self.bad_lines += sum(skipped.count for skipped in source.skipped.values())
-            return
-        structure = EntryDecoder(with_content=False)
-        for offset, line in self._tails[file].new_lines():
-            try:
-                self._add(structure.from_line(line), file, offset)
-            except (ValueError, RecursionError):
-                self._add_other_line(line, whole)
+        if file in self._tails:
+            self._read_new_lines(self._tails[file])
+        else:
+            self._read_whole(Source([file]))
 
-    def _add_other_line(self, line: bytes, decoder: LineDecoder) -> None:
-        """Read an OTLP request, or a record as a less strict writer has spelt it."""
+    def _read_whole(self, source: Source) -> None:
+        for decoded in source.read(self._decoder.decode, decode_protobuf=self._decoder.decode_protobuf):
+            self._add_in_memory(decoded)
+        source.require("capture records")
+        self.bad_lines += sum(skipped.count for skipped in source.skipped.values())
+
+    def _read_new_lines(self, tail: Tail) -> None:
+        structure = EntryDecoder(with_content=False)
+        for offset, line in tail.new_lines():
+            try:
+                self._add(structure.from_line(line), tail.path, offset)
+            except (ValueError, RecursionError):
+                decoded = self._decode_any(line)
+                if decoded is not None:
+                    self._add_in_memory(decoded)
+                elif not line.isspace():
+                    self.bad_lines += 1
+
+    def _decode_any(self, line: bytes) -> Entry | list[Entry] | None:
+        """Read a record or an OTLP request, even as a less strict writer has spelt it. None for a bad line."""
         with suppress(ValueError, RecursionError):
-            return self._add_in_memory(decoder.decode(line))
-        try:
-            self._add_in_memory(decoder.decode(msgspec.json.encode(load_json(line))))
-        except (ValueError, RecursionError):
-            self.bad_lines += not line.isspace()
+            return self._decoder.decode(line)
+        with suppress(ValueError, RecursionError):
+            return self._decoder.decode(msgspec.json.encode(load_json(line)))
+        return None
 
     def _skip_part(self, noun: str, cause: str) -> None:
         self.bad_lines += 1
@@ -277,7 +269,6 @@ class Index:
             if fault_id not in self.issues:
                 self.issues[fault_id] = Group(fault_id, title_of(entry))
             self.issues[fault_id].add_row(row)
-            self._faults.add(row.seconds, row.release, row.user_hash)
         elif entry.is_disliked:
             self._dislike(row)
 
@@ -302,7 +293,6 @@ class Index:
                 row.is_disliked = False
                 forgiven.append(row)
         for issue_id in {feedback_issue_id(row.agent) for row in forgiven}:
-            self._feedback_issue_ids.remove(issue_id)
             for row in self.issues.pop(issue_id).rows():
                 if row.is_disliked:
                     self._dislike(row)
@@ -312,7 +302,6 @@ class Index:
         issue_id = feedback_issue_id(row.agent)
         if issue_id not in self.issues:
             self.issues[issue_id] = Group(issue_id, feedback_title(row.agent))
-        self._feedback_issue_ids.add(issue_id)
         self.issues[issue_id].add_row(row)
 
 

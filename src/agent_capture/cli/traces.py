@@ -1,7 +1,9 @@
-"""`replay`: capture over exported telemetry."""
+"""`replay` and `audit`: the commands that read exported traces and logs."""
 
 from __future__ import annotations
 
+import logging
+import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -10,13 +12,23 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
-from agent_capture.cli.options import AsJson, TelemetryFiles
-from agent_capture.cli.output import FAILED, CommandError, counted, note, print_json_lines, progress, reading
-from agent_capture.cli.settings import command_settings, with_settings
+from agent_capture.cli.options import AsJson
+from agent_capture.cli.output import (
+    FAILED,
+    CommandError,
+    counted,
+    note,
+    print_json_lines,
+    print_table,
+    progress,
+    reading,
+)
+from agent_capture.cli.settings import command_settings, settings_of, with_settings
 from agent_capture.core.limits import Limits
 from agent_capture.otlp.files import Source, SourceError
+from agent_capture.settings import PREFIX
 
 if TYPE_CHECKING:
     from agent_capture.core.record import CaptureRecord
@@ -29,6 +41,16 @@ _NO_LIMITS = Limits(max_memory_bytes=1 << 40, max_record_bytes=1 << 40, max_tool
 _KEEP_ALL_DAYS = 10**7
 _RECORDS_AT_A_TIME = 64
 _LONG_JOB_ITEMS = 20_000
+_FINDING_COLUMNS = ("scope", "place", "key", "count")
+
+TelemetryFiles = Annotated[
+    list[Path],
+    Argument(
+        metavar="FILE...",
+        help="Traces and logs as OTLP, Jaeger's or Tempo's JSON or span dumps, or directories of them. - is stdin.",
+        readable=False,
+    ),
+]
 
 
 @with_settings
@@ -54,7 +76,7 @@ def replay(
     destination = None if store is None else _Store(store, capture.losses)
     prints = as_json or store is None
 
-    with sorted_traces(source, "Replaying", quiet=prints and sys.stdout.isatty()) as traces:
+    with _sorted_traces(source, "Replaying", quiet=prints and sys.stdout.isatty()) as traces:
         records = capture.records(traces)
         for batch in iter(lambda: list(islice(records, _RECORDS_AT_A_TIME)), []):
             if destination is not None:
@@ -77,20 +99,6 @@ def replay(
     if capture.losses:
         reasons = ", ".join(f"{reason} ({number:,})" for reason, number in capture.losses.items())
         raise CommandError(f"not every run was captured whole: {reasons}", FAILED)
-
-
-@contextmanager
-def sorted_traces(
-    source: Source, label: str, quiet: bool = False, inspect: Callable[[bytes, Batch], None] | None = None
-) -> Iterator[SortedTraces]:
-    """Read and sort a source. A terminal shows the progress of that, and then of the work on its traces."""
-    from agent_capture.otlp.sorting import SortedTraces
-
-    with reading(source):
-        traces = SortedTraces(source, inspect)
-    quiet = quiet or traces.total < _LONG_JOB_ITEMS
-    with closing(traces), progress(label, traces.total, lambda: traces.passed, quiet):
-        yield traces
 
 
 class _Store:
@@ -135,3 +143,78 @@ def _print(records: list[CaptureRecord], as_json: bool) -> None:
         from agent_capture.record_view import RecordView, write
 
         write([RecordView(record) for record in records], sys.stdout)
+
+
+@with_settings
+def audit(
+    files: TelemetryFiles,
+    flags: dict[str, object],
+    text: Annotated[
+        list[str] | None,
+        Option(metavar="WORD", help="Also search all telemetry for this test value. Repeat it for several."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find payloads in exported traces and logs.
+
+    It names the scope and key of all that the guard would remove, and never a value. It exits with 1 if there is any.
+    """
+    from agent_capture.otlp.findings import PayloadSearch, TextSearch
+
+    if not all(word.strip() for word in text or ()):
+        raise CommandError("--text must not be empty")
+    names = [PREFIX + name.upper() for name in settings_of("audit")]
+    variables = {name: os.environ[name] for name in names if name in os.environ}
+    payloads = PayloadSearch(command_settings(flags, variables))
+    words = TextSearch(text or [])
+    source = Source(files, recursive=True)
+    with (
+        _no_warnings(),
+        _sorted_traces(source, "Checking", inspect=words.search_other_fields if text else None) as traces,
+    ):
+        for trace in traces:
+            payloads.search(trace)
+            if text:
+                words.search(trace)
+
+    findings = payloads.findings + words.findings
+    rows: list[list[str | int]] = [[*map(words.hide, finding), number] for finding, number in sorted(findings.items())]
+    if as_json:
+        print_json_lines(dict(zip(_FINDING_COLUMNS, row, strict=True)) for row in rows)
+    elif rows:
+        print_table([column.upper() for column in _FINDING_COLUMNS], rows)
+
+    checked = f"{counted(traces.spans, 'span')} and {counted(traces.logs, 'log record')}"
+    if rows:
+        also = f", and the text in {counted(words.findings.total(), 'place')}" if text else ""
+        note(f"Checked {checked}, and found payloads in {payloads.holders:,}{also}.")
+        raise SystemExit(FAILED)
+    if source.skipped:
+        raise CommandError(f"there is no payload in {checked}, but what was skipped could not be checked")
+    if not traces.spans and not traces.logs:
+        raise CommandError(f"{source.name} holds no span and no log record, so nothing was checked")
+    note(f"Checked {checked}, and found no payload.")
+
+
+@contextmanager
+def _no_warnings() -> Iterator[None]:
+    """Silence the guard's warnings of the keys that it removes, since the report has those."""
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+@contextmanager
+def _sorted_traces(
+    source: Source, label: str, quiet: bool = False, inspect: Callable[[bytes, Batch], None] | None = None
+) -> Iterator[SortedTraces]:
+    """Read and sort a source. A terminal shows the progress of that, and then of the work on its traces."""
+    from agent_capture.otlp.sorting import SortedTraces
+
+    with reading(source):
+        traces = SortedTraces(source, inspect)
+    quiet = quiet or traces.total < _LONG_JOB_ITEMS
+    with closing(traces), progress(label, traces.total, lambda: traces.passed, quiet):
+        yield traces

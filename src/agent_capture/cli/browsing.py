@@ -1,4 +1,4 @@
-"""`list` and `show`."""
+"""`list`, `show` and `view`: the commands for reading records."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ import sys
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain, islice
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from agent_capture.cli.options import AsJson, RecordSource, check_id, with_filters
-from agent_capture.cli.output import FAILED, CommandError, console, note, print_json_lines, reading
+from agent_capture.cli.output import FAILED, CommandError, console, counted, note, print_json_lines, reading
 from agent_capture.core.feedback import trace_of
 from agent_capture.otlp.files import Source
 from agent_capture.stores.entries import Entry
@@ -85,6 +86,37 @@ def show(
         note(f"These are the first {_MAX_SHOWN:,}. `list --id {asked}` gives all.")
 
 
+def view(
+    source: RecordSource,
+    cases: Annotated[
+        Path | None,
+        Option(metavar="DIR", file_okay=False, help="Where to save pytest cases. Without it nothing is written."),
+    ] = None,
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="By default any free port.")] = 0,
+) -> None:
+    """Review issues and runs in a browser, and save runs as test cases.
+
+    It listens on this machine only, and prints an address with a token in it.
+
+    Example: `agent-capture view captures --cases tests/cases`
+    """
+    try:
+        from agent_capture import viewer
+    except ModuleNotFoundError as error:
+        raise CommandError(f"view needs {error.name}: install otel-agent-capture with the extra [view]") from None
+
+    def announce(address: str, records: int) -> None:
+        print(address, flush=True)
+        note(f"Open that address to see {counted(records, 'record')}. Ctrl+C stops the viewer.")
+
+    try:
+        listener = viewer.listen(port)
+    except OSError as error:
+        raise CommandError(f"cannot listen on port {port} ({error.strerror}): leave --port out for any") from None
+    with listener:
+        viewer.serve(listener, source, cases, announce)
+
+
 def _find(source: Source, wanted: Filter, asked: str) -> list[Entry]:
     """Return the one record, or the records of the one trace, whose id starts with `asked`."""
     found: list[Entry] = []
@@ -104,7 +136,7 @@ def _find(source: Source, wanted: Filter, asked: str) -> list[Entry]:
 
 
 def _print_in_full(entries: Iterable[Entry]) -> None:
-    # It loads Rich and the SDK, which `list` does without.
+    # It loads Rich, which `list` does without.
     from agent_capture.record_view import RecordView, write
 
     for entry in entries:

@@ -1,44 +1,25 @@
-"""The viewer's web application: who may ask, and its three screens."""
+"""The viewer's three screens: the issues, the runs of one issue, and a run with its form for saving a case."""
 
 from __future__ import annotations
 
-import json
-import re
-import secrets
-import threading
+from collections import defaultdict, deque
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from flask import Flask, Response, abort, redirect, render_template, request, url_for
+from flask import abort, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
-from werkzeug.exceptions import HTTPException
 
-from agent_capture.core.event import SIGNALS
+from agent_capture.core.conversation import Turn
+from agent_capture.core.event import ToolActivity
 from agent_capture.core.json_values import as_text
 from agent_capture.core.record import CaptureRecord
 from agent_capture.evals.case_file import CaseError, file_name, why_unfit
 from agent_capture.evals.case_folder import CaseConflictError, SavedCase, read_case, save_case
 from agent_capture.evals.fictional import fill_placeholders
-from agent_capture.otlp.files import SourceError
-from agent_capture.stores.issues import largest_first, utc
-from agent_capture.terminal import format_duration, printable
+from agent_capture.stores.issues import largest_first
 from agent_capture.viewer import charts
 from agent_capture.viewer.index import PAGE_SIZE, Group, Index, Query
-from agent_capture.viewer.transcript import steps_of
-
-_LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
-_SIGNAL = re.compile(rf"(?<!in )\b({'|'.join(SIGNALS)})\b")
-_MAX_FORM_BYTES = 4 << 20
-_HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src 'self'; "
-        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
-    ),
-    "Referrer-Policy": "no-referrer",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
-}
 
 
 class Review(NamedTuple):
@@ -79,6 +60,13 @@ class Form(NamedTuple):
     status: int = HTTPStatus.OK
 
 
+class Step(NamedTuple):
+    """Either a tool call, or a reply of the model that said something or failed."""
+
+    call: ToolActivity | None = None
+    turn: Turn | None = None
+
+
 class Screens:
     """The pages of one source. Cases are saved in `cases`, or not at all."""
 
@@ -98,9 +86,10 @@ class Screens:
             issues=ranked[start : start + PAGE_SIZE],
             start=start,
             issue_count=len(ranked),
+            affected=sum(issue.runs for issue in ranked),
             period=period,
-            series=charts.time_by_issue(ranked, index.with_issue, period),
-            releases=charts.releases_by_issue(ranked, index.with_issue),
+            series=charts.time_by_issue(ranked, period),
+            releases=charts.releases_by_issue(ranked),
         )
 
     def runs(self, issue_id: str) -> str:
@@ -150,7 +139,7 @@ class Screens:
             "run.html",
             entry=entry,
             record=record,
-            steps=steps_of(record),
+            steps=_steps_of(record),
             issue=self._index.issues.get(entry.issue_id or ""),
             group=group,
             why_unfit=why_unfit(record),
@@ -199,84 +188,22 @@ def _save_form(cases: Path, record: CaptureRecord) -> Form | None:
     return None
 
 
-def create_app(index: Index, cases: Path | None, token: str) -> Flask:
-    """Return the WSGI application. It answers only requests that have `token` and a loopback `Host`."""
-    app = Flask(__name__)
-    app.config.update(MAX_CONTENT_LENGTH=_MAX_FORM_BYTES, MAX_FORM_MEMORY_SIZE=_MAX_FORM_BYTES)
-    app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True}
-    app.jinja_env.globals.update(index=index, cases=cases, charts=charts, page_size=PAGE_SIZE)
-    app.jinja_env.filters.update(
-        number="{:,}".format,
-        moment=_moment,
-        duration=format_duration,
-        pretty=_pretty,
-        headline=_headline,
-        text=printable,
-    )
-
-    screens = Screens(index, cases)
-    app.add_url_rule("/", view_func=screens.issues)
-    app.add_url_rule("/issues/<path:issue_id>", view_func=screens.runs)
-    app.add_url_rule("/run", view_func=screens.run, methods=["GET", "POST"])
-    app.add_url_rule("/version", view_func=screens.version)
-
-    @app.url_defaults
-    def add_token(endpoint: str, values: dict[str, Any]) -> None:
-        # A cookie would be sent to every other server on this machine too.
-        values["token"] = token
-
-    @app.before_request
-    def admit() -> Response | None:
-        host = request.headers.get("Host", "").lower()
-        is_loopback = host in _LOOPBACK_NAMES or host.rpartition(":")[0] in _LOOPBACK_NAMES
-        has_token = secrets.compare_digest(request.args.get("token", "").encode(), token.encode())
-        if not (is_loopback and has_token):
-            # No template, as its links have the token.
-            return Response("Open the whole address that `agent-capture view` printed.\n", 403, mimetype="text/plain")
-        if request.endpoint != "static":
-            index.refresh()
-        return None
-
-    @app.after_request
-    def add_headers(response: Response) -> Response:
-        response.headers.update(_HEADERS)
-        return response
-
-    @app.errorhandler(HTTPException)
-    def explain_refusal(error: HTTPException) -> ResponseReturnValue:
-        return render_template("error.html", title=error.name, message=error.description), error.code or 500
-
-    @app.errorhandler(SourceError)
-    @app.errorhandler(OSError)
-    def explain_bad_source(error: Exception) -> ResponseReturnValue:
-        return render_template("error.html", title="The source cannot be read", message=str(error)), 503
-
-    _serve_one_at_a_time(app)
-    return app
-
-
-def _serve_one_at_a_time(app: Flask) -> None:
-    """The server needs threads for browsers' idle connections, but the index is for one thread."""
-    lock, handle = threading.Lock(), app.wsgi_app
-
-    def locked(environ: Any, start_response: Any) -> Any:
-        with lock:
-            return handle(environ, start_response)
-
-    app.wsgi_app = locked  # type: ignore[method-assign]
-
-
-def _headline(summary: str) -> str:
-    """An issue's summary in plain words: "Tool loop" for `tool_loop`."""
-    plain = _SIGNAL.sub(lambda signal: signal[0].replace("_", " "), summary)
-    return plain[:1].upper() + plain[1:]
-
-
-def _moment(seconds: float) -> str:
-    moment = utc(seconds)
-    return f"{moment:%b} {moment.day}, {moment:%H:%M}"
-
-
-def _pretty(value: Any) -> str:
-    """A text as it is, and any other JSON value indented."""
-    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+def _steps_of(record: CaptureRecord) -> list[Step]:
+    """Put each tool call after the reply that asked for it. Without a conversation there are only the calls."""
+    turns = record.conversation.turns if record.conversation else ()
+    waiting: defaultdict[str, deque[int]] = defaultdict(deque)
+    for position, call in enumerate(record.tool_calls):
+        waiting[call.name].append(position)
+    steps = []
+    shown_calls = 0
+    for number, turn in enumerate(turns, 1):
+        is_answer = number == len(turns) and turn.text == record.output_text
+        if turn.error_type or (turn.text and not is_answer):
+            steps.append(Step(turn=turn))
+        for asked in turn.tool_calls:
+            if waiting[asked.name]:
+                # Calls keep their order, so those that no reply asked for come along.
+                end = max(shown_calls, waiting[asked.name].popleft() + 1)
+                steps += map(Step, record.tool_calls[shown_calls:end])
+                shown_calls = end
+    return steps + list(map(Step, record.tool_calls[shown_calls:]))

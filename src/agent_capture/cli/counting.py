@@ -1,26 +1,88 @@
-"""`stats`: failures by agent, tool, error type and day."""
+"""`issues` and `stats`: the commands that count records, by their cause and by their structure."""
 
 from __future__ import annotations
 
 import math
+import sys
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, astuple, dataclass
 from datetime import date
+from typing import Annotated
+
+from typer import Option
 
 from agent_capture.cli.options import AsJson, RecordSource, with_filters
 from agent_capture.cli.output import console, counted, note, print_json_lines, print_table, reading
 from agent_capture.core.event import UNSUCCESSFUL
 from agent_capture.otlp.files import Source
 from agent_capture.stores.entries import Entry
+from agent_capture.stores.issues import Issue, count_issues, utc
 from agent_capture.stores.sources import Filter, RecordReader
 from agent_capture.terminal import one_line
+
+_TERMINAL_LIMIT = 30
+_TREND_STEPS = 12
+# The first is for no run.
+_BARS = "·▁▂▃▄▅▆▇█"
+_ASCII_BARS = "_.:-=+*#@"
 
 _GROUPS = ("status", "agent", "tool", "error_type", "day")
 _MAX_ROWS = 15
 _MAX_DAYS = 31
 _MAX_NAME_WIDTH = 32
 _BAR_WIDTH = 24
+
+
+@with_filters
+def issues(
+    source: RecordSource,
+    wanted: Filter,
+    limit: Annotated[
+        int | None,
+        Option("--limit", "-n", min=0, metavar="N", help="Only the largest N; 0 is all. A terminal gets 30."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the causes of failed, suspicious and disliked runs, largest first.
+
+    Example: `agent-capture issues captures --since 7d`
+    """
+    files = Source([source])
+    with reading(files):
+        found = count_issues(RecordReader(files, wanted, with_content=False).unique())
+    if limit is None and sys.stdout.isatty() and not as_json:
+        limit = _TERMINAL_LIMIT
+    shown = found[: limit or None]
+    if not found:
+        note("No issues." if files.objects else "No records.")
+    elif as_json:
+        print_json_lines(issue.to_json() for issue in shown)
+    else:
+        _print_issues(shown)
+    if len(shown) < len(found):
+        note(f"These are the largest of {counted(len(found), 'issue')}. Use --limit 0 for all.")
+
+
+def _print_issues(found: Sequence[Issue]) -> None:
+    """Print a table. All trends span the same time, and each is scaled to its own peak."""
+    start = min(issue.first_seen for issue in found)
+    end = max(issue.last_seen for issue in found)
+    step = (end - start) / _TREND_STEPS
+    edges = [start + step * number for number in range(_TREND_STEPS)] + [math.inf]
+    bars = _ASCII_BARS if console().options.ascii_only else _BARS
+    rows = []
+    for issue in found:
+        trend = _sparkline(issue.trend(edges), bars)
+        first_release = next(iter(issue.releases), "-")
+        rows.append((issue.id, issue.runs, issue.users, trend, first_release, str(issue.title)))
+    print_table(("ISSUE", "RUNS", "USERS", "TREND", "SINCE", "TITLE"), rows)
+    note(f"Trends run from {utc(start):%Y-%m-%d %H:%M} to {utc(end):%Y-%m-%d %H:%M} UTC. SINCE is the first release.")
+
+
+def _sparkline(counts: Sequence[int], bars: str) -> str:
+    peak = max(counts)
+    return "".join(bars[math.ceil(count / peak * (len(bars) - 1))] for count in counts)
 
 
 @dataclass
@@ -46,11 +108,12 @@ def stats(source: RecordSource, wanted: Filter, as_json: AsJson = False) -> None
     elif as_json:
         print_json_lines({"by": group, **asdict(tally)} for group in _GROUPS for tally in tallies[group])
     else:
-        _draw(tallies)
+        _print_tallies(tallies)
 
 
 def _tally(entries: Iterable[Entry]) -> dict[str, list[Tally]]:
     """Return the tallies of each group. Days are in order, and in the other groups most failures come first."""
+    # Counting each combination first takes 0.8 µs a record, where adding it to all its groups takes 1.5.
     runs: Counter[tuple[str, str, str | None, date]] = Counter()
     calls: Counter[tuple[str, bool]] = Counter()
     for entry in entries:
@@ -85,7 +148,7 @@ def _most_failures_first(tally: Tally) -> tuple[int, int, str]:
     return -tally.failures, -tally.total, tally.name
 
 
-def _draw(tallies: dict[str, list[Tally]]) -> None:
+def _print_tallies(tallies: dict[str, list[Tally]]) -> None:
     from rich.text import Text
 
     records = sum(tally.total for tally in tallies["status"])
