@@ -18,9 +18,8 @@ import msgspec
 from agent_capture.core.feedback import Feedback, FeedbackIndex, trace_of
 from agent_capture.core.record import CaptureRecord
 from agent_capture.stores import layout
-from agent_capture.stores.feedback import FeedbackLog
+from agent_capture.stores.feedback import FeedbackLog, HeldRun, HeldRuns
 from agent_capture.stores.files import lines_backwards
-from agent_capture.stores.held import HeldRun, HeldRuns
 
 # Only feedback that comes before its run has to be remembered, so the latest is enough.
 _REMEMBERED_TRACES = 10_000

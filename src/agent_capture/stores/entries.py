@@ -1,7 +1,7 @@
 """Records as the commands read them: decoded straight from JSON, with their feedback and their issue.
 
-The classes are made from the table of record fields. A line decodes into an entry in 4 µs, into an outline in 2, and
-into a `CaptureRecord` in 35.
+The classes are made from the table of record fields. A line decodes into an entry in 4 µs, into an outline in under 3,
+and into a `CaptureRecord` in 35.
 """
 
 from __future__ import annotations
@@ -20,16 +20,6 @@ from agent_capture.core.feedback import FEEDBACK_REASON, Feedback
 from agent_capture.core.issues import issue_id, issue_of
 from agent_capture.core.record import CAPTURE_SCHEMA_VERSION, CaptureRecord
 
-_NOT_IN_OUTLINE = (
-    "captured_at",
-    "service",
-    "duration_ms",
-    "input_tokens",
-    "output_tokens",
-    "models",
-    "labels",
-    "session_hash",
-)
 _NARROW_TYPES = {
     "schema_version": Annotated[int, msgspec.Meta(ge=1, le=CAPTURE_SCHEMA_VERSION)],
     "content": Literal["omitted", "redacted"],
@@ -111,7 +101,7 @@ def feedback_issue_id(agent_name: str) -> str:
 
 
 class _Outline(Entry):
-    """An entry with only the structure that is filtered on and counted. Its `capturedAt` is decoded as `time`."""
+    """An entry without content. Its `capturedAt` is decoded straight into `time`, which saves a seventh of a read."""
 
     def __post_init__(self) -> None:
         if self.time.tzinfo is not timezone.utc:
@@ -165,9 +155,8 @@ def _entry_class(with_content: bool) -> type[Any]:
     members["feedback"] = (Feedback | None, None)
     if with_content:
         return _struct("Entry", members, bases=(Entry,))
+    del members["captured_at"]
     members["time"] = (datetime, msgspec.field(name="capturedAt"))
-    for name in _NOT_IN_OUTLINE:
-        del members[name]
     return _struct("Outline", members, bases=(_Outline,))
 
 

@@ -17,8 +17,8 @@ import msgspec
 from agent_capture.core.json_values import load_json
 from agent_capture.core.record import CaptureRecord
 from agent_capture.stores import layout
+from agent_capture.stores.feedback import HeldRuns
 from agent_capture.stores.files import LOCK_RETRY_SECONDS, append_lines, lines_backwards, locked
-from agent_capture.stores.held import HeldRuns
 
 logger = logging.getLogger("agent_capture")
 

@@ -162,14 +162,13 @@ class RecordReader:
             self._feedback.add(feedback)
         self._source.skipped.update(notes.skipped)
         if self._feedback.has_any_span:
-            for entry in _structure_in([file for file in self._source.files if layout.day_of(file)]):
+            # A source of its own, so that no bad line is counted twice.
+            records = Source([file for file in self._source.files if layout.day_of(file)])
+            for entry in records.read(EntryDecoder(with_content=False).from_line):
                 self._feedback.note_run(entry.invocation_id)
 
     def _read(self, files: Sequence[Path]) -> Iterator[Entry]:
-        entries = self._joined(files)
-        if self._wanted == Filter():
-            return entries
-        return filter(self._wanted.passes, entries)
+        return filter(self._wanted.passes, self._joined(files))
 
     def _joined(self, files: Sequence[Path]) -> Iterator[Entry]:
         """Feedback can stand anywhere in the Collector's output, so the records from there wait until all is read."""
@@ -245,11 +244,6 @@ def _unpack(line: bytes, decoder: EntryDecoder) -> Entry:
     entry = decoder.from_line(bytes(record))
     entry.attributes, entry.resource = attributes, resource
     return entry
-
-
-def _structure_in(files: Sequence[Path]) -> Iterator[Entry]:
-    """The records of day files, read apart from the main pass so that no bad line is counted twice."""
-    return Source(files).read(EntryDecoder(with_content=False).from_line)
 
 
 def _may_reach(file: Path, moment: datetime | None) -> bool:
