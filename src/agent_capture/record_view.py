@@ -15,7 +15,7 @@ from agent_capture.core.event import ToolActivity
 from agent_capture.core.feedback import Feedback
 from agent_capture.core.json_values import as_text
 from agent_capture.core.record import CaptureRecord
-from agent_capture.terminal import format_duration, one_line, printable, shortened
+from agent_capture.terminal import format_duration, further_fields, one_line, printable, shortened
 
 MAX_CHARACTERS = 400
 
@@ -69,14 +69,14 @@ class RecordView:
     """Those of its log record. They have the number of turns, and in release 0.1 the duration and the tokens."""
     max_characters: int | None = MAX_CHARACTERS
     """Each longer text is cut. None shows everything."""
-    wrap: bool | None = None
-    """Whether long lines are folded. By default they are on a terminal only, so that piped text can be searched."""
+    wrap: bool = False
+    """Fold long lines everywhere. By default only a terminal does, so that piped text can be searched."""
     feedback: Feedback | None = None
     whole_conversation: bool = False
     """Whether to show instructions, earlier tool calls, turns and documents. The texts of the history always show."""
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
-        wrap = options.is_terminal if self.wrap is None else self.wrap
+        wrap = self.wrap or options.is_terminal
         for row in self._rows():
             margin, guide = row.margins(options.ascii_only)
             text = Text.assemble(*row.pieces)
@@ -110,6 +110,8 @@ class RecordView:
         if record.issue:
             details = [record.issue, *(record.signals or ()), record.error_site]
             yield _Row(_label("issue"), [(one_line(", ".join(filter(None, details))), "yellow")])
+        for name, text in further_fields(record):
+            yield _Row(_label(name), [self._content(text)])
         conversation = self._conversation()
         yield from self._earlier_rows(conversation)
         if self._has_content and record.input_text:

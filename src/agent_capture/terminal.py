@@ -1,9 +1,20 @@
 """Text for people to read, and safe to write to a terminal."""
 
 import re
+from collections.abc import Iterator
+
+from agent_capture.core import fields
+from agent_capture.core.json_values import as_text
+from agent_capture.core.record import CaptureRecord
 
 # Controls but tab and newline, bidirectional controls, line and paragraph separators, and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# The fields that the views of a record place by hand, or leave out on purpose. A new field needs no entry here.
+_PLACED_FIELDS = """
+    id captured_at agent_name invocation_id reasons status input_text output_text tool_calls error_type content
+    schema_version truncated service release duration_ms input_tokens output_tokens models finish_reason signals issue
+    error_site labels user_hash session_hash history_length conversation
+""".split()  # noqa: SIM905
 
 
 def printable(text: str) -> str:
@@ -28,3 +39,13 @@ def format_duration(milliseconds: float) -> str:
     if milliseconds < 999.5:
         return f"{milliseconds:.0f} ms"
     return f"{milliseconds / 1000:.1f} s"
+
+
+def further_fields(record: CaptureRecord) -> Iterator[tuple[str, str]]:
+    """Yield the name and text of each field that is set and has no place of its own in the views of a record."""
+    for field in fields.table(CaptureRecord):
+        if field.name not in _PLACED_FIELDS and getattr(record, field.name) != field.default:
+            # The JSON form has no content unless a redactor ran.
+            value = record.to_json().get(field.key)
+            if value is not None:
+                yield field.name.replace("_", " "), as_text(value)

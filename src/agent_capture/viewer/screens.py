@@ -18,6 +18,7 @@ from agent_capture.evals.case_file import CaseError, file_name, why_unfit
 from agent_capture.evals.case_folder import CaseConflictError, SavedCase, read_case, save_case
 from agent_capture.evals.fictional import fill_placeholders
 from agent_capture.stores.issues import largest_first
+from agent_capture.terminal import further_fields
 from agent_capture.viewer import charts
 from agent_capture.viewer.index import PAGE_SIZE, Group, Index, Query
 
@@ -139,6 +140,7 @@ class Screens:
             "run.html",
             entry=entry,
             record=record,
+            further_fields=further_fields(record),
             steps=_steps_of(record),
             issue=self._index.issues.get(entry.issue_id or ""),
             group=group,

@@ -1,0 +1,64 @@
+"""A new setting or record field is an edit to one file. Each test makes that edit in a copy of the package."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import agent_capture
+from tests.cli.samples import run, write
+
+RUN_PAGE = """
+from pathlib import Path
+from agent_capture.viewer import create_app
+from agent_capture.viewer.index import Index
+print(create_app(Index(Path("store")), None, "t").test_client().get(f"/run?id={1:032x}&token=t").text)
+"""
+
+
+@pytest.fixture
+def package(tmp_path):
+    return shutil.copytree(Path(agent_capture.__file__).parent, tmp_path / "agent_capture")
+
+
+def insert_before(path, anchor, line):
+    source = path.read_text()
+    assert source.count(anchor) == 1
+    path.write_text(source.replace(anchor, f"{line}\n    {anchor}"))
+
+
+def python(package, *arguments, **variables):
+    """Run Python beside the copy, so that it imports that."""
+    command = [sys.executable, *arguments]
+    return subprocess.check_output(command, cwd=package.parent, env=os.environ | variables, encoding="utf-8")
+
+
+def test_a_new_setting_is_a_keyword_a_variable_and_a_flag(package):
+    line = 'spin: float = _setting(0.0, values.RATE, "How fast.", commands=("replay",))'
+    insert_before(package / "settings/table.py", "limits: Limits = ", line)
+    code = "import agent_capture; print(agent_capture.install(spin=0.5).engine.settings.spin)"
+    assert python(package, "-c", code) == "0.5\n"
+    rows = python(package, "-m", "agent_capture", "doctor", "--json", OTEL_AGENT_CAPTURE_SPIN=".25")
+    assert '"name":"OTEL_AGENT_CAPTURE_SPIN","value":"0.25"' in rows
+    assert "How fast." in python(package, "-m", "agent_capture", "replay", "--help")
+
+
+@pytest.mark.parametrize(("content", "has_remark"), [("redacted", True), ("omitted", False)])
+def test_new_record_fields_are_kept_and_shown(package, content, has_remark):
+    for line in (
+        "retry_count: int | None = structure(INTEGER, None)",
+        "remark: str | None = fields.content(TEXT, None)",
+    ):
+        insert_before(package / "core/record.py", "def to_json(", line)
+    write(package.parent / "store/2027-01-10.jsonl", run(1, retryCount=7, remark="PRIVATE", content=content))
+    listed = python(package, "-m", "agent_capture", "list", "store", "--json")
+    shown = python(package, "-m", "agent_capture", "show", "store", f"{1:032x}")
+    page = python(package, "-c", RUN_PAGE)
+    assert json.loads(listed)["retryCount"] == 7
+    assert "  retry count 7\n" in shown
+    assert "<dt>Retry count</dt><dd>7</dd>" in page
+    assert ["PRIVATE" in text for text in (listed, shown, page)] == [has_remark] * 3
