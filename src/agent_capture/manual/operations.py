@@ -104,10 +104,8 @@ class _Operation(ABC):
         """Note what a decorated function returned."""
 
     def end(self, error: BaseException | None) -> None:
-        """End the span. A cancellation is no `Exception`, and leaves its status unset."""
-        if error is not None and self._pauses_on(error):
-            self._pause()
-        elif isinstance(error, Exception):
+        """End the span. A cancellation, which is no `Exception`, and a pause for approval leave its status unset."""
+        if isinstance(error, Exception) and not self._pauses_on(error):
             self._fail(error)
         self.span.end()
 
@@ -129,10 +127,6 @@ class _Operation(ABC):
 
     def _pauses_on(self, error: BaseException) -> bool:
         return self._outer is not None and self._outer._pauses_on(error)
-
-    @abstractmethod
-    def _pause(self) -> None:
-        """Note that the span ends with one of the exceptions in `interrupt_on`."""
 
     @abstractmethod
     def _for_call(self, name: str, arguments: dict[str, Any]) -> _Operation:
@@ -194,6 +188,11 @@ class Invocation(_Operation):
         if not self._answered and value is not None:
             self.set_output(value)
 
+    def end(self, error: BaseException | None) -> None:
+        if error is not None and self._pauses_on(error):
+            self.interrupt()
+        super().end(error)
+
     def _pauses_on(self, error: BaseException) -> bool:
         return isinstance(error, self._interrupt_on) or super()._pauses_on(error)
 
@@ -203,9 +202,6 @@ class Invocation(_Operation):
         if message is None:
             message = content.input_among(arguments)
         return Invocation(name, message, ids, self._interrupt_on, self._provider)
-
-    def _pause(self) -> None:
-        self.interrupt()
 
     def _set_start_content(self, value: Any) -> None:
         self.set_input(value)
@@ -250,9 +246,6 @@ class ToolCall(_Operation):
         if self._start_content is not None:
             arguments = self._start_content
         return ToolCall(name, arguments, self._provider)
-
-    def _pause(self) -> None:
-        """A tool that asks for approval has not failed, so its span gets no mark."""
 
     def _set_start_content(self, value: Any) -> None:
         self.set_arguments(value)

@@ -147,13 +147,13 @@ class RecordReader:
         self._read_store_feedback()
         days = [[file] for file in self._source.files if layout.day_of(file)]
         others = [file for file in self._source.files if not layout.day_of(file)]
-        newest = _Newest(limit)
-        for position, files in reversed(list(enumerate([*days, others]))):
-            since = newest.cut_off or self._wanted.since
-            for order, entry in enumerate(self._read([file for file in files if _may_reach(file, since)])):
-                newest.offer(entry, position, order)
+        newest: list[Entry] = []
+        for files in reversed([*days, others]):
+            since = newest[0].time if len(newest) == limit else self._wanted.since
+            earlier = self._read([file for file in files if _may_reach(file, since)])
+            newest = _latest(self.unique(chain(earlier, newest)), limit)
         self._check_kind()
-        return newest.entries()
+        return newest
 
     def _read_store_feedback(self) -> None:
         days = [layout.day_files(directory / layout.FEEDBACK) for directory in stores_of(self._source)]
@@ -198,32 +198,10 @@ class RecordReader:
             raise SourceError(f"{self._source.name} holds OTLP traces or metrics, not capture records: try `replay`")
 
 
-class _Newest:
-    """Keeps the `limit` latest entries of those that it is offered, each id once."""
-
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
-        self._ranks: list[tuple[datetime, int, int, str]] = []
-        self._kept: dict[str, tuple[int, Entry]] = {}
-
-    @property
-    def cut_off(self) -> datetime | None:
-        """No entry from before this time will be kept."""
-        return self._ranks[0][0] if len(self._ranks) == self._limit else None
-
-    def offer(self, entry: Entry, file_position: int, order: int) -> None:
-        if entry.id not in self._kept:
-            self._kept[entry.id] = file_position, entry
-            heapq.heappush(self._ranks, (entry.time, file_position, order, entry.id))
-            if len(self._ranks) > self._limit:
-                *_, oldest_id = heapq.heappop(self._ranks)
-                del self._kept[oldest_id]
-        elif file_position < self._kept[entry.id][0]:
-            # The first copy counts, and files are offered last first.
-            self._kept[entry.id] = file_position, entry
-
-    def entries(self) -> list[Entry]:
-        return [self._kept[record_id][1] for *_, record_id in sorted(self._ranks)]
+def _latest(entries: Iterable[Entry], limit: int) -> list[Entry]:
+    """The last `limit` by their time, oldest first. Those of one time keep their order."""
+    ranked = ((entry.time, position, entry) for position, entry in enumerate(entries))
+    return [entry for _, _, entry in reversed(heapq.nlargest(limit, ranked))]
 
 
 def stores_of(source: Source) -> set[Path]:
