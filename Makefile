@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 SDK_VERSIONS := 1.39 1.43 1.45
 
-.PHONY: demo test test-sdks test-frameworks test-integration test-collector lint bench schema
+.PHONY: demo test test-sdks test-frameworks test-integration test-collector lint bench generate
 
 demo: $(VENV)/demo.installed
 	@$(BIN)/python examples/demo.py
@@ -44,8 +44,10 @@ lint: $(VENV)/lint.installed
 bench: $(BIN)/uv
 	benchmarks/run.sh
 
-# After a change to the record's fields.
-schema: $(VENV)/test.installed
+# After a change to the readers or the record's fields.
+generate: $(VENV)/test.installed
+	$(BIN)/python scripts/list_readers.py
+	$(BIN)/python collector-config/generate.py
 	$(BIN)/python -c 'import json, agent_capture.core.record as r; print(json.dumps(r.record_schema(), indent=2))' \
 		> docs/record.schema.json
 

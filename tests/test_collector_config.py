@@ -18,7 +18,7 @@ generator = runpy.run_path(str(CONFIGS / "generate.py"))
 
 def test_the_second_line_of_defence_is_up_to_date():
     is_current = generator["TARGET"].read_text() == generator["render"]()
-    assert is_current, "the guard's lists have changed: run `python collector-config/generate.py`"
+    assert is_current, "the guard's lists have changed: run `make generate`"
 
 
 @pytest.mark.parametrize(

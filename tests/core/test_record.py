@@ -233,7 +233,7 @@ def test_every_field_is_declared_as_structure_or_content(part):
 
 
 def test_the_published_schema_is_the_tables():
-    """`make schema` writes it anew."""
+    """`make generate` writes it anew."""
     assert json.loads((DOCS / "record.schema.json").read_text()) == record_schema()
 
 

@@ -1,6 +1,6 @@
 import logging
 import re
-import sys
+import runpy
 from pathlib import Path
 from types import MappingProxyType, SimpleNamespace
 
@@ -131,18 +131,15 @@ def test_a_registry_is_a_value():
     assert "acme.kind" not in built_in.safe_keys | registry.registered().safe_keys
 
 
-def test_a_file_among_the_frameworks_is_all_that_a_reader_needs(tmp_path, monkeypatch, request):
-    source = "from agent_capture.readers.vocabularies.genai import GenAIReader\nclass AcmeReader(GenAIReader): ..."
-    (tmp_path / "acme.py").write_text(source)
-    before = frameworks.framework_readers()
-    monkeypatch.setattr(frameworks, "__path__", [*frameworks.__path__, str(tmp_path)])
-    request.addfinalizer(lambda: sys.modules.pop(f"{frameworks.__name__}.acme"))
-    assert [each.__name__ for each in frameworks.framework_readers() if each not in before] == ["AcmeReader"]
+def test_the_list_of_the_frameworks_readers_is_up_to_date():
+    script = runpy.run_path(str(Path(__file__).parents[2] / "scripts/list_readers.py"))
+    listed = Path(frameworks.__file__)
+    assert listed.read_text() == script["render"](listed.parent), "run `make generate`"
 
 
 def test_each_frameworks_reader_is_built_in_once():
     built_in = [type(reader) for reader in registry.BUILT_IN_READERS]
-    assert {built_in.count(each) for each in frameworks.framework_readers()} == {1}
+    assert {built_in.count(each) for each in frameworks.FRAMEWORK_READERS} == {1}
 
 
 @pytest.mark.parametrize(

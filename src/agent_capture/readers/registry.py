@@ -11,7 +11,7 @@ from operator import or_
 
 from agent_capture.core.step import Step
 from agent_capture.readers.base import Ending, Kind, Reader, overriding, words
-from agent_capture.readers.frameworks import framework_readers
+from agent_capture.readers.frameworks import FRAMEWORK_READERS
 from agent_capture.readers.frameworks.langchain import LangChainLangfuseReader
 from agent_capture.readers.frameworks.litellm import LiteLLMReader
 from agent_capture.readers.frameworks.platforms import LangSmithReader
@@ -41,7 +41,7 @@ _FIRST: tuple[type[Reader], ...] = (
 )
 # It writes its marks onto the current span, which may be another framework's.
 _LAST = (LiteLLMReader,)
-_BETWEEN = [each for each in framework_readers() if each not in _FIRST + _LAST]
+_BETWEEN = [each for each in FRAMEWORK_READERS if each not in _FIRST + _LAST]
 
 BUILT_IN_READERS: tuple[Reader, ...] = tuple(each() for each in (*_FIRST, *_BETWEEN, *_LAST))
 _GENAI = BUILT_IN_READERS[_FIRST.index(genai.GenAIReader)]

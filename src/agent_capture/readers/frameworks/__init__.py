@@ -1,16 +1,68 @@
-"""The readers of single frameworks. To add one, add a file here: each class whose name ends in `Reader` is found."""
-
-import importlib
-import pkgutil
+"""The readers of single frameworks. `make generate` writes this list: do not edit it."""
 
 from agent_capture.readers.base import Reader
+from agent_capture.readers.frameworks import (
+    any_agent,
+    clients,
+    crewai,
+    google_adk,
+    haystack,
+    langchain,
+    litellm,
+    llamaindex,
+    microsoft,
+    openai_agents,
+    openinference_only,
+    platforms,
+    pydantic_ai,
+    spring_ai,
+    strands,
+    vercel_ai,
+    voice,
+)
 
-
-def framework_readers() -> list[type[Reader]]:
-    """Return the readers that the modules of this package define, sorted by name."""
-    found = []
-    for entry in pkgutil.iter_modules(__path__, prefix=f"{__name__}."):
-        for name, value in vars(importlib.import_module(entry.name)).items():
-            if name.endswith("Reader") and value.__module__ == entry.name:
-                found.append(value)
-    return sorted(found, key=lambda reader: reader.__name__)
+FRAMEWORK_READERS: tuple[type[Reader], ...] = (
+    clients.A2AReader,
+    microsoft.AgentFrameworkReader,
+    openinference_only.AgnoReader,
+    clients.AnthropicReader,
+    any_agent.AnyAgentReader,
+    microsoft.AutoGenOpenInferenceReader,
+    microsoft.AutoGenReader,
+    clients.BedrockReader,
+    openinference_only.BeeAIReader,
+    crewai.CrewAIOpenLLMetryReader,
+    crewai.CrewAIReader,
+    openinference_only.DSPyReader,
+    clients.FastMCPReader,
+    google_adk.GoogleADKOpenInferenceReader,
+    google_adk.GoogleADKReader,
+    haystack.HaystackReader,
+    langchain.LangChainJSReader,
+    langchain.LangChainLangfuseReader,
+    langchain.LangChainOpenInferenceReader,
+    langchain.LangChainOpenLLMetryReader,
+    langchain.LangChainReader,
+    platforms.LangSmithReader,
+    litellm.LiteLLMReader,
+    voice.LiveKitReader,
+    llamaindex.LlamaIndexOpenLLMetryReader,
+    llamaindex.LlamaIndexReader,
+    clients.MCPReader,
+    platforms.MLflowReader,
+    vercel_ai.MastraReader,
+    openai_agents.OpenAIAgentsLogfireReader,
+    openai_agents.OpenAIAgentsOpenInferenceReader,
+    openai_agents.OpenAIAgentsOpenLLMetryReader,
+    openai_agents.OpenAIAgentsReader,
+    platforms.OpenLITLangChainReader,
+    platforms.OpenLITReader,
+    voice.PipecatReader,
+    pydantic_ai.PydanticAIReader,
+    microsoft.SemanticKernelReader,
+    openinference_only.SmolagentsReader,
+    spring_ai.SpringAIReader,
+    strands.StrandsReader,
+    vercel_ai.VercelAIGenAIReader,
+    vercel_ai.VercelAIReader,
+)
