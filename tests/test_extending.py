@@ -1,4 +1,4 @@
-"""A new setting or record field is an edit to one file. Each test makes that edit in a copy of the package."""
+"""A new framework, setting or record field is an edit to one file. Each test makes it in a copy of the package."""
 
 import json
 import os
@@ -12,6 +12,20 @@ import pytest
 import agent_capture
 from tests.cli.samples import run, write
 
+ACME_READER = """
+from agent_capture.readers.vocabularies.genai import GenAIReader
+class AcmeReader(GenAIReader):
+    scopes = ("acme",)
+"""
+ONE_RUN = """
+import json
+from agent_capture.testing import InMemoryCapture
+question = json.dumps([{"role": "user", "parts": [{"type": "text", "content": "Write to jo@example.org"}]}])
+with InMemoryCapture(redactor="mask") as capture:
+    attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.input.messages": question}
+    capture.tracer_provider.get_tracer("test").start_span("invoke_agent", attributes=attributes).end()
+    print(json.dumps(capture.records[0].to_json()))
+"""
 RUN_PAGE = """
 from pathlib import Path
 from agent_capture.viewer import create_app
@@ -37,6 +51,14 @@ def python(package, *arguments, **variables):
     return subprocess.check_output(command, cwd=package.parent, env=os.environ | variables, encoding="utf-8")
 
 
+def test_a_new_file_among_the_frameworks_is_a_built_in_reader(package):
+    frameworks = package / "readers/frameworks"
+    (frameworks / "acme.py").write_text(ACME_READER)
+    python(package, Path(__file__).parents[1] / "scripts/list_readers.py", frameworks)
+    code = "from agent_capture.readers.registry import registered; print(type(registered().scope_reader('acme.bots')))"
+    assert "acme.AcmeReader" in python(package, "-c", code)
+
+
 def test_a_new_setting_is_a_keyword_a_variable_and_a_flag(package):
     line = 'spin: float = _setting(0.0, values.RATE, "How fast.", commands=("replay",))'
     insert_before(package / "settings/table.py", "limits: Limits = ", line)
@@ -45,6 +67,18 @@ def test_a_new_setting_is_a_keyword_a_variable_and_a_flag(package):
     rows = python(package, "-m", "agent_capture", "doctor", "--json", OTEL_AGENT_CAPTURE_SPIN=".25")
     assert '"name":"OTEL_AGENT_CAPTURE_SPIN","value":"0.25"' in rows
     assert "How fast." in python(package, "-m", "agent_capture", "replay", "--help")
+
+
+def test_a_new_record_field_gets_its_value_from_its_source(package):
+    for line in (
+        "span_count: int | None = structure(INTEGER, None, source=lambda event: len(event.steps))",
+        "queue: str | None = structure(TEXT, None, source=lambda event: event.input_text)",
+        "shouted: str | None = fields.content(TEXT, None, source=lambda event: event.input_text.upper())",
+    ):
+        insert_before(package / "core/record.py", "def to_json(", line)
+    record = json.loads(python(package, "-c", ONE_RUN))
+    assert (record["spanCount"], record["shouted"]) == (1, "WRITE TO <EMAIL_1>")
+    assert "queue" not in record  # Prose never passes as structure.
 
 
 @pytest.mark.parametrize(("content", "has_remark"), [("redacted", True), ("omitted", False)])

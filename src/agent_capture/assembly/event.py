@@ -18,7 +18,7 @@ from agent_capture.assembly.tools import ToolCalls
 from agent_capture.core.conversation import Conversation
 from agent_capture.core.event import UNSUCCESSFUL, CaptureEvent, ToolActivity
 from agent_capture.core.limits import Limits
-from agent_capture.core.step import Run, invocation_id
+from agent_capture.core.step import Run, Step, invocation_id
 from agent_capture.readers.parts import Message
 from agent_capture.readers.payloads import Decoder
 from agent_capture.readers.registry import Registry
@@ -193,6 +193,11 @@ class RunEvent(CaptureEvent):
     @_lazy(Usage(0, 0, None, None))
     def usage(self) -> Usage:
         return metadata.usage(self._tree)
+
+    @property
+    def steps(self) -> Sequence[Step]:
+        """The run's spans, unguarded and in start order, for a record field that is read from them."""
+        return self._tree.steps
 
     def labels(self, keys: Iterable[str]) -> dict[str, Any]:
         """Return the run's scalar values for these attribute or metadata keys."""

@@ -11,11 +11,17 @@ import functools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, dataclass
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
 from agent_capture.core.json_values import as_text, json_safe, json_text
+
+if TYPE_CHECKING:
+    from agent_capture.assembly.event import RunEvent
+
+Source = Callable[["RunEvent"], Any]
+"""Returns a field's value for a finished run."""
 
 Part = TypeVar("Part")
 """A dataclass whose fields were declared here: a record, a tool call, a conversation and so on."""
@@ -108,6 +114,7 @@ class Field(msgspec.Struct, frozen=True):
     """Its key is written even when its value is the default."""
     default: Any
     """What an absent key is read as. `MISSING` makes the key a required one."""
+    source: Source | None = None
     is_late: bool = False
     name: str = ""
     key: str = ""
@@ -121,29 +128,38 @@ class Field(msgspec.Struct, frozen=True):
 
 
 def structure(
-    shape: Shape, default: Any = MISSING, *, always: bool = False, if_absent: Any = MISSING, needs_content: bool = False
+    shape: Shape,
+    default: Any = MISSING,
+    *,
+    source: Source | None = None,
+    always: bool = False,
+    if_absent: Any = MISSING,
+    needs_content: bool = False,
 ) -> Any:
     """Declare a field that never holds a user's or a model's words, and so bypasses the redactor.
 
     Args:
         shape: Its JSON type.
         default: Its value when it is unknown. The key is then left out, unless `always` is set.
+        source: Gives a record's field its value. A text from it is kept only if it is spelt like a name.
         always: Write the key whatever the value. A field with no default is always written.
         if_absent: What to read an absent key as, for a field with no default.
         needs_content: Write it only in a record that has content.
     """
     absent = default if if_absent is MISSING else if_absent
-    row = Field(shape, False, needs_content, always or default is MISSING, absent)
+    row = Field(shape, False, needs_content, always or default is MISSING, absent, source)
     return dataclasses.field(default=default, metadata={_DECLARATION: row})
 
 
-def content(shape: Shape, default: Any = MISSING, *, always: bool = False, late: bool = False) -> Any:
+def content(
+    shape: Shape, default: Any = MISSING, *, source: Source | None = None, always: bool = False, late: bool = False
+) -> Any:
     """Declare a field that may hold a user's or a model's words. It leaves only through a redactor.
 
     With `late`, redactors see it after the other fields, which decides how placeholders are numbered.
     """
     absent = "" if default is MISSING else default
-    row = Field(shape, True, True, always or default is MISSING, absent, late)
+    row = Field(shape, True, True, always or default is MISSING, absent, source, late)
     return dataclasses.field(default=default, repr=False, metadata={_DECLARATION: row})
 
 

@@ -27,7 +27,8 @@ class CaptureRecord:
     """A kept run. It is written with content only when `content` is `"redacted"`.
 
     The declarations below are the one table of record fields. A new field goes at the end, with the default None,
-    which means unknown. If `CaptureEvent` has a field of the same name, the record takes its value from there.
+    which means unknown, and a `source`, which reads its value from the run's event or from `event.steps`.
+    `pipeline/building.py` fills those that have no source, as they depend on the settings or on other fields.
     """
 
     _NOUN: ClassVar[str] = "record"
@@ -42,10 +43,10 @@ class CaptureRecord:
     invocation_id: str = structure(constrained(TEXT, pattern="^[0-9a-f]{32}-[0-9a-f]{16}$"))
     reasons: tuple[str, ...] = structure(TEXTS, if_absent=())
     status: str = structure(constrained(TEXT, enum=list(STATUSES)), if_absent="completed")
-    input_text: str = fields.content(TEXT)
+    input_text: str = fields.content(TEXT, source=lambda event: event.input_text)
     output_text: str = fields.content(TEXT, late=True)
     tool_calls: tuple[ToolActivity, ...] = structure(many(ToolActivity), (), always=True)
-    error_type: str | None = structure(TEXT, None, always=True)
+    error_type: str | None = structure(TEXT, None, source=lambda event: event.error_type, always=True)
     content: Literal["omitted", "redacted"] = structure(
         constrained(TEXT, enum=list(_CONTENT_STATES)), "omitted", always=True
     )
@@ -54,20 +55,20 @@ class CaptureRecord:
         constrained(INTEGER, const=CAPTURE_SCHEMA_VERSION), CAPTURE_SCHEMA_VERSION, always=True
     )
     truncated: bool = structure(BOOLEAN, False)
-    service: str | None = structure(TEXT, None)
-    release: str | None = structure(TEXT, None)
-    duration_ms: float | None = structure(NUMBER, None)
-    input_tokens: int | None = structure(INTEGER, None)
-    output_tokens: int | None = structure(INTEGER, None)
-    models: tuple[str, ...] | None = structure(TEXTS, None)
-    finish_reason: str | None = structure(TEXT, None)
-    signals: tuple[str, ...] | None = structure(TEXTS, None)
+    service: str | None = structure(TEXT, None, source=lambda event: event.service)
+    release: str | None = structure(TEXT, None, source=lambda event: event.release)
+    duration_ms: float | None = structure(NUMBER, None, source=lambda event: event.usage.duration_ms)
+    input_tokens: int | None = structure(INTEGER, None, source=lambda event: event.usage.input_tokens)
+    output_tokens: int | None = structure(INTEGER, None, source=lambda event: event.usage.output_tokens)
+    models: tuple[str, ...] | None = structure(TEXTS, None, source=lambda event: event.usage.models or None)
+    finish_reason: str | None = structure(TEXT, None, source=lambda event: event.finish_reason)
+    signals: tuple[str, ...] | None = structure(TEXTS, None, source=lambda event: event.signals)
     issue: str | None = structure(_hex(12), None)
-    error_site: str | None = structure(TEXT, None)
+    error_site: str | None = structure(TEXT, None, source=lambda event: event.error_site)
     labels: Mapping[str, str | int | float | bool] | None = structure(SCALARS, None)
     user_hash: str | None = structure(_hex(16), None)
     session_hash: str | None = structure(_hex(16), None)
-    history_length: int | None = structure(INTEGER, None, needs_content=True)
+    history_length: int | None = structure(INTEGER, None, source=lambda event: event.history_length, needs_content=True)
     conversation: Conversation | None = fields.content(one(Conversation), None, late=True)
 
     def to_json(self) -> dict[str, Any]:

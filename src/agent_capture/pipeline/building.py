@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import hmac
 import math
@@ -12,7 +11,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from agent_capture.core.conversation import Conversation, ToolCall
-from agent_capture.core.event import CaptureEvent, ToolActivity
+from agent_capture.core.event import ToolActivity
 from agent_capture.core.fields import MAX_INTEGER, copy_with, table
 from agent_capture.core.issues import issue_of
 from agent_capture.core.json_values import clean_text
@@ -32,11 +31,10 @@ _HASH_DIGITS = 16
 # As in `1.4+build.7`, `shop:<lambda>`, `claude@20270101` and `@cf/llama`. No e-mail address fits.
 _TECHNICAL_MARKS = re.compile(r"[+~<>]|^@|@(?=\w+$)")
 
-# The optional fields that a record takes from the event's field of the same name.
-_EVENT_FIELDS = {field.name for field in dataclasses.fields(CaptureEvent)}
-_SHARED = [field for field in table(CaptureRecord) if field.default is None and field.name in _EVENT_FIELDS]
-_SHARED_STRUCTURE = [field.name for field in _SHARED if not field.needs_content]
-_SHARED_CONTENT = [field.name for field in _SHARED if field.needs_content and field.name != "conversation"]
+_STRUCTURE_SOURCES = {
+    field.name: field.source for field in table(CaptureRecord) if field.source and not field.needs_content
+}
+_CONTENT_SOURCES = {field.name: field.source for field in table(CaptureRecord) if field.source and field.needs_content}
 # Filling a copy of this takes 1 µs, and calling a frozen dataclass of so many fields takes 4.
 _EMPTY_RECORD = CaptureRecord("", "", "", "", (), "", "", "")
 
@@ -65,7 +63,6 @@ def pseudonym(key: bytes, kind: str, identifier: str) -> str | None:
 
 def structure_record(run: Run, event: RunEvent, settings: Settings, reason: str) -> CaptureRecord:
     """The record of a run, with no content."""
-    usage = event.usage
     values: dict[str, Any] = {
         "id": record_id(event.invocation_id),
         "captured_at": _iso_time(run.end_time),
@@ -74,15 +71,11 @@ def structure_record(run: Run, event: RunEvent, settings: Settings, reason: str)
         "reasons": (reason,),
         "status": event.status,
         "tool_calls": tuple(map(_checked_call, event.tool_outline)),
-        "duration_ms": usage.duration_ms,
-        "input_tokens": _token_count(usage.input_tokens),
-        "output_tokens": _token_count(usage.output_tokens),
-        "models": _without_prose(usage.models) or None,
     }
-    for name in _SHARED_STRUCTURE:
-        value = getattr(event, name)
+    for name, source in _STRUCTURE_SOURCES.items():
+        value = source(event)
         # People give services names of a few words.
-        values[name] = value and _without_prose(value, allow_spaces=name == "service")
+        values[name] = value and _checked(value, allow_spaces=name == "service")
     if settings.labels:
         values["labels"] = _scalars(event.labels(settings.labels))
     if settings.pseudonym_key is not None:
@@ -97,9 +90,8 @@ def structure_record(run: Run, event: RunEvent, settings: Settings, reason: str)
 
 def with_run_content(record: CaptureRecord, run: Run, event: RunEvent, settings: Settings) -> CaptureRecord:
     """Add the run's raw content to its record, for the redactor."""
-    changes: dict[str, Any] = {name: getattr(event, name) for name in _SHARED_CONTENT}
+    changes: dict[str, Any] = {name: source(event) for name, source in _CONTENT_SOURCES.items()}
     changes["content"] = "redacted"
-    changes["input_text"] = event.input_text
     changes["output_text"] = event.error_message if settings.error_text and event.failed else event.output_text
     changes["tool_calls"] = tuple(map(_checked_call, event.tool_calls))
     if settings.conversation and event.conversation is not None:
@@ -119,11 +111,6 @@ def _iso_minute(minute: int) -> str:
     return time.strftime("%Y-%m-%dT%H:%M", time.gmtime(minute * 60))
 
 
-def _token_count(count: int | None) -> int | None:
-    """It is whatever the instrumentation wrote."""
-    return count if count is not None and abs(count) <= MAX_INTEGER else None
-
-
 def _scalars(labels: Mapping[str, Any]) -> dict[str, Any]:
     kept: dict[str, Any] = {}
     for key, value in labels.items():
@@ -135,13 +122,17 @@ def _scalars(labels: Mapping[str, Any]) -> dict[str, Any]:
     return kept
 
 
-def _without_prose(value: Any, allow_spaces: bool = False) -> Any:
-    """A structure field's value, less any text that is not spelt like a class, a model or a version."""
+def _checked(value: Any, allow_spaces: bool = False) -> Any:
+    """Return what a structure field may keep of a value that an instrumentation wrote, or None if that is nothing.
+
+    It may keep a text that is spelt like a class, a model or a version, and a number that OTLP can hold.
+    """
     if isinstance(value, str):
         return value if len(value) <= MAX_NAME_LENGTH and _is_name(value, allow_spaces) else None
-    if isinstance(value, tuple):
-        return tuple(filter(_without_prose, value))
-    return value
+    if isinstance(value, (tuple, list)):
+        return tuple(filter(_checked, value)) or None
+    is_number = isinstance(value, (int, float)) and abs(value) <= MAX_INTEGER
+    return value if is_number else None
 
 
 # Each record has the same few names, and checking one anew takes 1 µs of the 7 that building it takes.
@@ -153,7 +144,7 @@ def _is_name(text: str, allow_spaces: bool) -> bool:
 def _checked_call(call: ToolActivity) -> ToolActivity:
     if call.agent is None and call.error_type is None:
         return call
-    return copy_with(call, {"agent": _checked_agent(call.agent), "error_type": _without_prose(call.error_type)})
+    return copy_with(call, {"agent": _checked_agent(call.agent), "error_type": _checked(call.error_type)})
 
 
 def _checked_agent(name: str | None) -> str | None:
@@ -169,8 +160,8 @@ def _checked_conversation(conversation: Conversation, own_agent: str) -> Convers
         names = {
             "agent": own_agent if turn.agent == own_agent else _checked_agent(turn.agent),
             "tool_calls": _checked_requests(turn.tool_calls),
-            "finish_reason": _without_prose(turn.finish_reason),
-            "error_type": _without_prose(turn.error_type),
+            "finish_reason": _checked(turn.finish_reason),
+            "error_type": _checked(turn.error_type),
         }
         turns.append(copy_with(turn, names))
     return copy_with(conversation, {"history": tuple(history), "turns": tuple(turns)})

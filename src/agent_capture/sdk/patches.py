@@ -2,7 +2,7 @@
 
 This file says what is replaced and why, and does the replacing. What a replacement does stands with the feature that
 needs it, which calls `apply`. The gates are no patches: they belong to one provider each, and end with it.
-The patches that last only while a test replays a case are listed in `evals/replay/hooks/`.
+The patches that last only while a test replays a case are listed in `evals/replay/patches.py`.
 """
 
 from __future__ import annotations
