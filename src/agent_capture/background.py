@@ -81,7 +81,7 @@ class _Hub:
         self._green_threads.add(spawn(function))
 
     def _after_fork(self) -> None:
-        """Green threads live on in a child, where ours would go on with the parent's records and connections."""
+        """End our green threads in a forked child. They live on there, with the parent's records and connections."""
         self._thread_id = _thread.get_native_id()
         library = self.library()
         for thread in list(self._green_threads):

@@ -92,6 +92,7 @@ def is_child_process() -> bool:
 
 
 def _main_thread_ended() -> None:
+    """Do what is due before thread pools stop, and take the time for it out of the grace period."""
     global _grace_left
     began = time.monotonic()
     wait_for_all(_before_exit.call_all(), GRACE_SECONDS)

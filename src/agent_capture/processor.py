@@ -92,11 +92,11 @@ class CaptureSpanProcessor(EngineProcessor):
 
     def _replace_debug_sink(self, sink: DebugCapture | None) -> None:
         engine = self.engine
-        engine.replace_turns(None)
+        engine.set_observer(None)
         if sink is not None and not engine.closed:
             from agent_capture.debug.turns import TurnTracker
 
-            engine.replace_turns(TurnTracker(sink, engine.counters, engine.tracker.nearest_step))
+            engine.set_observer(TurnTracker(sink, engine.counters, engine.tracker.nearest_step))
 
 
 @functools.cache

@@ -24,7 +24,6 @@ _LABEL_KEY = "gen_ai.evaluation.score.label"
 _VALUE_KEY = "gen_ai.evaluation.score.value"
 _ANY_SPAN_KEY = "agent_capture.any_span"
 _LABELS = {"good": True, "bad": False}
-_VALUES = {1: True, 0: False}
 _RUN_ID = re.compile(r"(?!0{32})[0-9a-f]{32}(-(?!0{16})[0-9a-f]{16})?")
 _TRACE_ID_DIGITS = 32
 EPOCH = datetime.fromtimestamp(0, timezone.utc)
@@ -89,10 +88,7 @@ def read_feedback(
     event_name = event_name or attributes.get("event.name", "")
     if event_name not in (EVALUATION_EVENT_NAME, FEEDBACK_EVENT_NAME) or attributes.get(_NAME_KEY) != EVALUATION_NAME:
         return None
-    good = _LABELS.get(str(attributes.get(_LABEL_KEY)).lower())
-    value = attributes.get(_VALUE_KEY)
-    if good is None and isinstance(value, (int, float)):
-        good = _VALUES.get(value)  # type: ignore[arg-type]
+    good = _is_good(attributes)
     has_span = bool(span_id.strip("0"))
     run_id = f"{trace_id}-{span_id}" if has_span else trace_id
     if good is None or not is_run_id(run_id):
@@ -102,6 +98,17 @@ def read_feedback(
     time = EPOCH + timedelta(microseconds=time_ns // 1000)
     is_foreign = scope != RECORD_SCOPE_NAME or _ANY_SPAN_KEY in attributes
     return Feedback(run_id, good, time, comment or None, any_span=has_span and is_foreign)
+
+
+def _is_good(attributes: Mapping[str, Any]) -> bool | None:
+    """Return an event's verdict, from its label or else its value. None if neither is one that we know."""
+    label = str(attributes.get(_LABEL_KEY)).lower()
+    if label in _LABELS:
+        return _LABELS[label]
+    value = attributes.get(_VALUE_KEY)
+    if isinstance(value, (int, float)) and value in (0, 1):
+        return value == 1
+    return None
 
 
 class FeedbackIndex:
@@ -132,7 +139,8 @@ class FeedbackIndex:
             self._known_runs.add(run_id)
 
     def for_run(self, run_id: str) -> Feedback | None:
-        trace_id = run_id[:_TRACE_ID_DIGITS]
+        """Return the feedback that counts for this run, if there is any."""
+        trace_id = trace_of(run_id)
         if trace_id not in self._by_trace:
             return None
         by_run = self._by_trace[trace_id]
@@ -151,5 +159,8 @@ class FeedbackIndex:
 
 
 def _recency(feedback: Feedback) -> tuple[datetime, bool]:
-    """One verdict can arrive twice, with its comment and without."""
+    """Return the key that sorts the latest feedback last.
+
+    One verdict can arrive twice, with its comment and without, and then the one with the comment counts.
+    """
     return feedback.time, feedback.comment is not None

@@ -62,6 +62,7 @@ def _read_texts(values: Any) -> tuple[str, ...]:
 
 
 def _write_integer(value: Any) -> int:
+    """Return the nearest integer that OTLP can hold."""
     number = int(value)
     if abs(number) <= MAX_INTEGER:
         return number
@@ -69,6 +70,7 @@ def _write_integer(value: Any) -> int:
 
 
 def _write_scalars(values: Any) -> dict[str, Any]:
+    """Return a flat map that OTLP can hold. Any other value becomes text."""
     scalars: dict[str, Any] = json_safe(dict(values), max_depth=1)
     for key, value in scalars.items():
         if value is None or (isinstance(value, int) and abs(value) > MAX_INTEGER):
@@ -96,10 +98,12 @@ def constrained(shape: Shape, **schema: Any) -> Shape:
 
 
 def one(part: type) -> Shape:
+    """The shape of a field that holds one part."""
     return Shape((Mapping,), {}, part=part)
 
 
 def many(part: type) -> Shape:
+    """The shape of a field that holds a list of parts."""
     return Shape((list, tuple), {}, part=part, is_list=True)
 
 
@@ -119,11 +123,11 @@ class Field(msgspec.Struct, frozen=True):
     name: str = ""
     key: str = ""
     takes_anything: bool = False
-    """Any value can be written as a text or as JSON, but not as a number, a list or a part."""
+    """It needs no check: any value can be written as a text or as JSON, though not as a number, a list or a part."""
 
     @property
     def is_json_text_in_log(self) -> bool:
-        """Content of no fixed type is JSON text in a log body, so that a back end can index the body."""
+        """Whether a log body has it as JSON text. Content of no fixed type does, so that a back end can index it."""
         return self.is_content and str not in self.shape.types
 
 
@@ -213,6 +217,7 @@ def _form(part: type, with_content: bool, as_log_body: bool) -> tuple[dict[str, 
 
 
 def _value_writer(field: Field, with_content: bool, as_log_body: bool) -> Callable[[Any], Any]:
+    """Return the function that makes the written form of this field's value."""
     shape = field.shape
     if as_log_body and field.is_json_text_in_log:
         write_json = _value_writer(field, with_content, as_log_body=False)
@@ -225,6 +230,7 @@ def _value_writer(field: Field, with_content: bool, as_log_body: bool) -> Callab
 
 
 def _parts_in(value: Any, shape: Shape) -> list[Any]:
+    """Return the part or parts in a field's value, as a list. Raises `TypeError` for anything else."""
     assert shape.part is not None
     items = list(value) if shape.is_list else [value]
     for item in items:
@@ -241,7 +247,9 @@ def read(part: type[Part], data: Any, with_content: bool, as_log_body: bool = Fa
     values = {}
     for field in table(part):
         value = data.get(field.key)
-        if value is None or (field.needs_content and not with_content):
+        if field.needs_content and not with_content:
+            value = None
+        if value is None:
             if field.default is MISSING:
                 raise ValueError(f"the {noun} has no {field.key!r}")
             values[field.name] = field.default
@@ -306,6 +314,7 @@ def with_structure_of(given: Part, changed: Part) -> Part:
 
 
 def _check(value: Any, field: Field) -> None:
+    """Raise if `value` could not be written in this field."""
     shape = field.shape
     if value is None and field.default is None:
         return
@@ -332,6 +341,7 @@ def without_content(part: Part) -> Part:
 
 @_cached
 def _fields_with_content(part: type) -> tuple[Field, ...]:
+    """Return the fields that are content or may contain some, in the order in which redactors see them."""
     found = [field for field in table(part) if field.is_content or field.shape.part is not None]
     return tuple(sorted(found, key=lambda field: field.is_late))
 

@@ -11,6 +11,8 @@ _ID_DIGITS = 12
 
 
 class _Call(Protocol):
+    """How a tool call ended, in a record or in a store's quicker view of one."""
+
     @property
     def error(self) -> bool: ...
 

@@ -92,18 +92,23 @@ def json_text(value: Any) -> str:
 
 
 def as_text(value: Any) -> str:
-    """For a field that must be a string, whatever was put into it."""
+    """Return any value as a text, for a field that must be one: None as an empty text, and the rest as JSON."""
     if type(value) is str and value.isascii():
         return value
     safe = json_safe(value)
-    return safe if isinstance(safe, str) else "" if safe is None else json_text(safe)
+    if safe is None:
+        return ""
+    return safe if isinstance(safe, str) else json_text(safe)
 
 
 def _convert(value: Any, depth: int, enclosing: set[int]) -> Any:
+    """Do as `json_safe` does. `enclosing` has the ids of the containers around `value`, to find a cycle."""
     kind = type(value)
     if kind is str:
         return value if value.isascii() else clean_text(value)
-    if value is None or kind is bool or (kind is int and value.bit_length() <= _MAX_INT_BITS):
+    if value is None or kind is bool:
+        return value
+    if kind is int and value.bit_length() <= _MAX_INT_BITS:
         return value
     if kind is float or not isinstance(value, _CONTAINERS):
         return _convert_single(value, depth, enclosing)
@@ -116,7 +121,9 @@ def _convert(value: Any, depth: int, enclosing: set[int]) -> Any:
     if kind is not list and isinstance(value, (dict, Mapping)):
         converted = {}
         for key, item in value.items():
-            converted[key if type(key) is str and key.isascii() else _key(key)] = _convert(item, depth - 1, enclosing)
+            if type(key) is not str or not key.isascii():
+                key = _key(key)
+            converted[key] = _convert(item, depth - 1, enclosing)
     else:
         converted = [_convert(item, depth - 1, enclosing) for item in value]
     enclosing.remove(id(value))
@@ -124,6 +131,7 @@ def _convert(value: Any, depth: int, enclosing: set[int]) -> Any:
 
 
 def _convert_single(value: Any, depth: int, enclosing: set[int]) -> Any:
+    """Convert a value that is no container. What has no nearer form in JSON becomes its `str`."""
     if isinstance(value, Enum):
         return _convert(value.value, depth, enclosing)
     if isinstance(value, int):
@@ -138,6 +146,7 @@ def _convert_single(value: Any, depth: int, enclosing: set[int]) -> Any:
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.repr}
         return _convert(fields, depth, enclosing | {id(value)})
     try:
+        # `__str__` may return a subclass of `str`, and joining makes a plain one of that.
         return clean_text("".join([str(value)]))
     except Exception:
         return f"<{type(value).__name__}>"
@@ -149,6 +158,7 @@ def _key(key: Any) -> str:
 
 
 def _deep_text(value: Any) -> str:
+    """Return the text that stands for a container that is nested too deeply."""
     try:
         return json_text(value)
     except (RecursionError, TypeError, ValueError):

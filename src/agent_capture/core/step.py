@@ -87,7 +87,7 @@ class Run(Struct, eq=False):
     """The bytes that this run counts against the memory limit."""
     abandoned: bool = False
     truncated: bool = False
-    """Content was shed or cut. Whoever reads a cut payload sets it too."""
+    """Content was dropped or cut. Whoever reads a cut payload sets it too."""
     bare: bool = False
     """It has no agent span. Its root is the ordinary span around its model and tool calls, or a lone model call."""
     is_sorted: bool = True
@@ -129,6 +129,7 @@ def frames_of(exception: BaseException) -> tuple[Frame, ...]:
 
 
 def _cause_of(exception: BaseException) -> BaseException | None:
+    """Return an exception group's first member, or else the exception's explicit cause."""
     members = exception.exceptions if hasattr(type(exception), "exceptions") else None  # type: ignore[attr-defined]
     if isinstance(members, tuple) and members and isinstance(members[0], BaseException):
         return members[0]

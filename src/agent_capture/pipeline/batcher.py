@@ -119,7 +119,7 @@ class Batcher(Generic[Item]):
         return [item for item, _ in left if not isinstance(item, _Call)]
 
     def disown_thread(self) -> None:
-        """Stop counting on the thread, and on what it has in hand. If it is stuck, it ends when it comes back."""
+        """Give up the thread and the batch that it has in hand. If it is stuck, it ends when it comes back."""
         with self.quota.lock:
             self._let_go_of_batch()
             self._thread = None
@@ -174,6 +174,7 @@ class Batcher(Generic[Item]):
         return done.wait
 
     def hurry(self) -> None:
+        """Have the thread handle what is queued now, without lingering."""
         self._hurry.set()
         self._work.set()
 
@@ -203,6 +204,7 @@ class Batcher(Generic[Item]):
             self._drain(thread)
 
     def _drain(self, thread: object | None) -> None:
+        """Handle batches until the queue is empty, or another thread is in charge."""
         self._turn_ends = time.monotonic() + _TURN_SECONDS
         while batch := self._take_next(thread):
             self._handle_batch(batch, thread)
@@ -214,6 +216,7 @@ class Batcher(Generic[Item]):
                 self.quota.lock.give_way()
 
     def _handle_batch(self, batch: list[Any], thread: object | None) -> None:
+        """Handle items, or make one call. An exception goes to `on_error`, unless the thread was disowned."""
         is_call = type(batch[0]) is _Call
         try:
             if is_call:

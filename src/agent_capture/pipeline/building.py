@@ -45,7 +45,7 @@ def record_id(invocation_id: str) -> str:
 
 
 def is_sampled(invocation_id: str, rate: float) -> bool:
-    """Decided from the record's id, so that a replay keeps the same runs."""
+    """Return whether a run is in the sample. Its id decides, so that a replay keeps the same runs."""
     return rate >= 1 or _record_number(invocation_id) < rate * _ID_RANGE
 
 
@@ -112,6 +112,7 @@ def _iso_minute(minute: int) -> str:
 
 
 def _scalars(labels: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the labels that a record keeps: short texts, booleans and finite numbers."""
     kept: dict[str, Any] = {}
     for key, value in labels.items():
         if isinstance(value, str):
@@ -142,18 +143,19 @@ def _is_name(text: str, allow_spaces: bool) -> bool:
 
 
 def _checked_call(call: ToolActivity) -> ToolActivity:
+    """Return a call without any agent or error type that is not spelt like a name."""
     if call.agent is None and call.error_type is None:
         return call
     return copy_with(call, {"agent": _checked_agent(call.agent), "error_type": _checked(call.error_type)})
 
 
 def _checked_agent(name: str | None) -> str | None:
-    """A sub-agent whose name cannot be shown must still differ from None, which is the run's own agent."""
+    """Return a sub-agent's name, or `agent` if that cannot be shown. None stays, as it means the run's own agent."""
     return name if name is None or is_given_name(name) else "agent"
 
 
 def _checked_conversation(conversation: Conversation, own_agent: str) -> Conversation:
-    """No redactor looks at the names inside a conversation, so they are checked like all other structure."""
+    """Return a conversation whose names were checked like all other structure, as no redactor looks at them."""
     history = [copy_with(each, {"tool_calls": _checked_requests(each.tool_calls)}) for each in conversation.history]
     turns = []
     for turn in conversation.turns:

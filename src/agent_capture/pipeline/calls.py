@@ -84,6 +84,7 @@ class EventLoop:
         return not answered.wait(_PROBE_SECONDS)
 
     def _running_loop(self) -> asyncio.AbstractEventLoop:
+        """Return the loop, once its thread has made it."""
         self.start()
         if self._loop is None and self._started is not None:
             self._started.wait()
@@ -155,6 +156,7 @@ class Caller:
         return None
 
     def _watched(self, stage: str, function: Callable[[Any], Any], argument: Any) -> Any:
+        """Call the function where `give_up` can see it. Raises `GivenUp` if it comes back too late."""
         call = (time.monotonic(), stage)
         self._calls[call] = True
         try:
@@ -193,6 +195,8 @@ class StoreCaller:
         self.loop.stop()
 
     def _call(self, method: Callable[[], Awaitable[None]], timeout: float) -> bool:
+        """Await one of the store's methods. Return whether it succeeded, and count a problem if not."""
+
         async def on_loop() -> None:
             await method()
 

@@ -88,7 +88,10 @@ class Decider:
         return Decision(record, held, event.usage.model_turns)
 
     def _may_have_content(self, record: CaptureRecord, run: Run, quota: Quota | None) -> bool:
-        """Count the record against its issue's quota. The clock is the run's, so that a replay decides the same."""
+        """Count a record against its issue's quota, and return whether it is within that.
+
+        The clock is the run's, so that a replay decides the same.
+        """
         if quota is None or record.issue is None:
             return True
         now = run.end_time / 1e9
@@ -103,6 +106,7 @@ class Decider:
 
 
 def _reason_to_keep(event: RunEvent, settings: Settings, call: Call) -> str | None:
+    """Return `rule` or `sample`, or None if the run is not selected."""
     if settings.rule is not None and call("rule", settings.rule, event) is True:
         return "rule"
     if settings.sample_rate and is_sampled(event.invocation_id, settings.sample_rate):
@@ -113,6 +117,7 @@ def _reason_to_keep(event: RunEvent, settings: Settings, call: Call) -> str | No
 def _with_redacted_content(
     structure: CaptureRecord, run: Run, event: RunEvent, settings: Settings, call: Call
 ) -> CaptureRecord:
+    """Add the run's content to the record of its structure, and pass that through the redactor."""
     raw = with_run_content(structure, run, event, settings)
     limit = max(_MIN_REDACTED_BYTES, settings.limits.max_memory_bytes // _REDACTION_OVERHEAD)
     # The run's size is known, and its record's would have to be measured.

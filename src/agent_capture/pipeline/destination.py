@@ -138,6 +138,7 @@ class Destination:
     # Into the outbox
 
     def _write_to_outbox(self, logs: Sequence[PendingLog]) -> bool:
+        """Return whether the records are now in the outbox. If not, they have to wait in memory."""
         if self._outbox is None or self._stopped:
             return False
         try:
@@ -154,6 +155,7 @@ class Destination:
         return True
 
     def _start_file(self, box: outbox.Outbox, logs: Sequence[PendingLog]) -> None:
+        """Write the records to a new outbox file, and queue that."""
         file = _File(box.new_batch())
         try:
             self._append(file, logs)
@@ -200,7 +202,10 @@ class Destination:
         self._deliver([pending for pending in batch if isinstance(pending, PendingLog)])
 
     def _send_file(self, box: outbox.Outbox, file: _File) -> None:
+        """Send an outbox file, and delete it. If shutdown comes first, it and all later files stay."""
+
         def still_in_file(logs: list[PendingLog]) -> list[PendingLog]:
+            """Return those that `forget` or retention has not removed meanwhile, and count the others."""
             left = self._logs_in(box, file)
             for pending in logs:
                 if pending.line not in left:
@@ -219,7 +224,11 @@ class Destination:
             self._counters.problem("outbox_error", type(error).__name__)
 
     def _logs_in(self, box: outbox.Outbox, file: _File) -> dict[int, LogData]:
-        """Read a file. If this process wrote it, a failure is likely to pass, as a lack of file descriptors does."""
+        """Return a file's records by line.
+
+        If this process wrote it, a failure to read is tried again: it is likely to pass, as a lack of file descriptors
+        does.
+        """
         while file.receipts and not (self._closing or self._stopped):
             try:
                 return box.read(file.path)
@@ -229,6 +238,7 @@ class Destination:
         return box.read(file.path)
 
     def _read_file(self, box: outbox.Outbox, file: _File) -> list[PendingLog]:
+        """Return a file's records with their receipts, and count those that have been removed from it."""
         logs = self._logs_in(box, file)
         if not file.receipts:
             return [PendingLog(log, self._count_resent, line=line) for line, log in logs.items()]
@@ -298,12 +308,14 @@ class Destination:
 
 
 def _may_be_too_large(reply: Reply, logs: list[PendingLog]) -> bool:
+    """Return whether a request was refused for its size, or was large and got no answer."""
     if reply.answered:
         return reply.outcome is Outcome.TOO_LARGE
     return sum(pending.log.size for pending in logs) > _MODEST_REQUEST_BYTES
 
 
 def _hand_out_receipts(reply: Reply, logs: list[PendingLog]) -> None:
+    """Tell each record's receipt what became of it. A partial success says only how many were rejected."""
     if reply.outcome is Outcome.ACCEPTED:
         lost, loss = reply.rejected, Loss("export_rejected", "the receiver turned it down in a partial success")
     else:

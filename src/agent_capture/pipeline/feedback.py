@@ -77,6 +77,7 @@ class FeedbackStage:
                 hold.add_run(record, settings.hold, settings.max_held_bytes, keep)
 
     def _redact(self, job: _Job, comment: str) -> None:
+        """Pass a comment through the redactor, as the input of an otherwise empty record, and add it to the job."""
         if local_store(job.settings) is None and job.settings.record_exporter is None:
             self._counters.problem("comment_dropped", "it needs a LocalCaptureStore or a record exporter")
             return
@@ -100,6 +101,7 @@ class FeedbackStage:
             job.feedback = msgspec.structs.replace(feedback, comment=as_text(redacted.input_text) or None)
 
     def _handle(self, job: _Job) -> None:
+        """Note feedback in the store, send it to a record exporter, and emit the standard event if it is our own."""
         feedback, settings = job.feedback, job.settings
         hold = self._hold_for(settings)
         if hold is not None:
@@ -145,6 +147,7 @@ class FeedbackStage:
             hold.delete_expired()
 
     def _hold_for(self, settings: Settings) -> Hold | None:
+        """Return the `Hold` of the settings' store, or None if that is no local one."""
         store = local_store(settings)
         if store is None:
             return None

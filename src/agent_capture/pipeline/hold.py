@@ -73,15 +73,8 @@ class Hold:
         except OSError as error:
             self._count_problem("feedback_not_stored", type(error).__name__, 1)
             self._index.add(feedback)
-        if feedback.good:
-            return
-        named = feedback.trace_id if feedback.any_span else feedback.run_id
-        runs = self._find(named)
-        if any(run.has_expired for run in runs):
-            self._count_problem("feedback_expired", "", 1)
-        elif not runs and not is_early and not self._has_record(named):
-            self._count_problem("feedback_unmatched", "", 1)
-        self._promote(runs, keep)
+        if not feedback.good:
+            self._promote_named(feedback, keep, is_early)
 
     def resume(self, keep: Keep) -> None:
         """Promote the disliked runs that a process left behind when it was killed."""
@@ -127,7 +120,18 @@ class Hold:
             return False
         return self._has_run(feedback.run_id)
 
+    def _promote_named(self, feedback: Feedback, keep: Keep, is_early: bool) -> None:
+        """Promote the held runs that bad feedback names. Count a problem if they have expired, or there are none."""
+        named = feedback.trace_id if feedback.any_span else feedback.run_id
+        runs = self._find(named)
+        if any(run.has_expired for run in runs):
+            self._count_problem("feedback_expired", "", 1)
+        elif not runs and not is_early and not self._has_record(named):
+            self._count_problem("feedback_unmatched", "", 1)
+        self._promote(runs, keep)
+
     def _promote(self, runs: Iterable[HeldRun], keep: Keep) -> None:
+        """Make a record of each of these runs that is disliked and has not expired."""
         for run in runs:
             if run.has_expired or not self._is_disliked(run.run_id):
                 continue

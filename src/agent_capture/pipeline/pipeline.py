@@ -140,7 +140,10 @@ class Pipeline:
         return wait_and_stop
 
     def _make_stages(self) -> None:
-        """A forked child makes them anew: it has none of the threads, and what was queued is the parent's."""
+        """Make the worker, the sender and the feedback stage.
+
+        A forked child makes them anew: it has none of the threads, and what was queued is the parent's.
+        """
         self._running = False
         self._stopped = False
         self._wake = background.Signal()

@@ -69,6 +69,8 @@ class Router:
 
 
 class _Outgoing(Struct, frozen=True):
+    """A log record whose destinations are not yet known."""
+
     pending: PendingLog
     settings: Settings
     stored: bool
@@ -99,7 +101,10 @@ def local_store(settings: Settings) -> LocalCaptureStore | None:
 
 
 class Sender:
-    """Its own queue gets a quarter of the memory limit, and the destinations' queues share half."""
+    """Hands log records to a `Destination` for each of their clients.
+
+    Its own queue gets a quarter of the memory limit, and the destinations' queues share half.
+    """
 
     def __init__(self, counters: Counters, budget: Budget, router: Router) -> None:
         self._counters = counters
@@ -188,6 +193,7 @@ class Sender:
             return [Route(loss=Loss("emit_error", type(error).__name__))] * len(group)
 
     def _follow(self, outgoing: _Outgoing, route: Route, queues: defaultdict[Destination, list[PendingLog]]) -> None:
+        """Add a log record to the queue of each destination on its route. With none, settle its receipt now."""
         pending = outgoing.pending
         receipt = pending.receipt
         if not route.deliveries:
@@ -202,6 +208,7 @@ class Sender:
             queues[destination].append(PendingLog(log, receipt, pending.user_hash, pending.invocation_id))
 
     def _destination(self, client: Client, settings: Settings) -> Destination:
+        """Return the destination for a client and the settings' store, which is made on first use."""
         store = local_store(settings)
         key = (client, store and store.directory)
         destination = self._destinations.get(key)

@@ -85,6 +85,7 @@ def log_form(record: CaptureRecord, limits: Limits, model_turns: int | None = No
 
 
 def _form(record: CaptureRecord, model_turns: int | None, cut: bool) -> LogForm:
+    """Return the body and attributes of a record as it is, and measure them."""
     body = record.to_log_body()
     attributes = {}
     for key, attribute in _ATTRIBUTES.items():
@@ -136,7 +137,7 @@ def _with_less_structure(record: CaptureRecord, limits: Limits) -> CaptureRecord
 
 
 def _most_telling(calls: Sequence[ToolActivity], count: int) -> tuple[ToolActivity, ...]:
-    """The first `count` calls, in their order. Failed ones are what a record is kept for, so they go last."""
+    """Return `count` of the calls, in their order. Failed ones are chosen first, as a record is kept for them."""
     kept = sorted(range(len(calls)), key=lambda index: not calls[index].error)[:count]
     return tuple(calls[index] for index in sorted(kept))
 
@@ -147,6 +148,7 @@ def _call_size(call: ToolActivity) -> int:
 
 
 def _with_short_names(part: fields.Part) -> fields.Part:
+    """Return a copy whose structure texts and lists are cut to a modest length."""
     changes: dict[str, Any] = {}
     for field in fields.table(type(part)):
         value = getattr(part, field.name)
@@ -196,6 +198,7 @@ def cut_for_redactor(record: CaptureRecord, limit: int) -> CaptureRecord:
 
 
 def _map_strings(value: Any, function: Callable[[str], object]) -> Any:
+    """Return a copy of a JSON value with `function` applied to each string in it, but not to keys."""
     if isinstance(value, dict):
         return {key: _map_strings(item, function) for key, item in value.items()}
     if isinstance(value, list):
@@ -214,6 +217,7 @@ def _fair_share(sizes: list[int], room: int) -> int:
 
 
 def _cut(text: str, size: int) -> str:
+    """Return a text within `size` bytes of UTF-8, with a mark at its end if it was cut."""
     if utf8_size(text) <= size:
         return text
     room = size - utf8_size(_MARK)

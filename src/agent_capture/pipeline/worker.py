@@ -186,6 +186,7 @@ class Worker:
             step.attributes, step.logs = {}, ()
 
     def _handle(self, jobs: list[_Job]) -> None:
+        """Work through a batch of runs, and let the application run between them."""
         # A green thread would hold up the application for all that time.
         if not background.is_green():
             settings = jobs[0].settings
@@ -198,6 +199,7 @@ class Worker:
             self.batcher.take_turns()
 
     def _handle_one(self, job: _Job) -> None:
+        """Capture one run. Whatever goes wrong is counted as its drop."""
         self._run_in_hand = job.run
         try:
             self._capture(job.run, job.read(), job.settings)
@@ -219,6 +221,7 @@ class Worker:
             self._counters.problem("internal_error", type(error).__name__)
 
     def _capture(self, run: Run, event: RunEvent, settings: Settings) -> None:
+        """Decide on a run, and then deliver its record, hold it, or let it go."""
         if settings.needs_content and run.root.scope not in self._scopes_checked:
             self._check_content(run, event)
         decision = self._decider.decide(run, event, settings, self.call)
@@ -231,6 +234,7 @@ class Worker:
         self._counters.not_selected()
 
     def _deliver(self, run: Run, decision: Decision, settings: Settings) -> None:
+        """Store a record, and queue its log record for the sender."""
         record, span = decision.record, run.root.span
         log = self.log_of(record, span.resource, run.end_time, settings, decision.model_turns)
         log.trace_id, log.span_id = span.context.trace_id, span.context.span_id

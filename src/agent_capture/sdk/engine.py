@@ -21,7 +21,7 @@ from agent_capture.sdk.fast_path import FastPath, NoFastPath
 from agent_capture.sdk.log_gate import open_log_gate, takes_records
 from agent_capture.sdk.positions import RUN_ERRORS
 from agent_capture.sdk.routing import SdkRouter
-from agent_capture.sdk.tracker import Tracker
+from agent_capture.sdk.tracker import StepObserver, Tracker
 from agent_capture.settings import Settings
 
 if TYPE_CHECKING:
@@ -74,15 +74,6 @@ class Engine:
         return self.pipeline.closed
 
     @property
-    def trusted(self) -> tuple[object, ...]:
-        return self.settings.trusted_processors
-
-    @property
-    def turns(self) -> Any:
-        """Debug capture's turn tracker, if it is on."""
-        return self.tracker.turns
-
-    @property
     def follows_providers(self) -> bool:
         """Whether it covers every TracerProvider that no other set-up has."""
         return providers.followers.of_traces is self
@@ -103,9 +94,9 @@ class Engine:
             self._router.prepare(settings.record_exporter)
         self.pipeline.configure(settings)
 
-    def replace_turns(self, turns: Any) -> None:
-        """Turn debug capture on with this turn tracker, or off with None. The one before it is closed."""
-        previous, self.tracker.turns = self.turns, turns
+    def set_observer(self, observer: StepObserver | None) -> None:
+        """Turn debug capture on with this observer, or off with None. The one before it is closed."""
+        previous, self.tracker.observer = self.tracker.observer, observer
         self._renew_fast_path()
         if previous is not None:
             previous.close()
@@ -119,7 +110,7 @@ class Engine:
         self._renew_fast_path()
 
     def _renew_fast_path(self) -> None:
-        self.fast_path = FastPath(self) if self.turns is None else NoFastPath()
+        self.fast_path = FastPath(self) if self.tracker.observer is None else NoFastPath()
 
     # Providers
 
@@ -137,16 +128,16 @@ class Engine:
                 self.adopt_logger_provider(current)
 
     def gate_opened(self, gate: object) -> None:
-        """It now guards another tracer provider."""
+        """Note that it now guards another tracer provider."""
         self._gates.add(gate)
         self._precede_providers_at_exit()
 
     def gate_left(self, gate: object) -> None:
-        """One of its tracer providers now belongs to another set-up."""
+        """Note that one of its tracer providers now belongs to another set-up."""
         self._gates.discard(gate)
 
     def gate_closed(self, gate: object) -> None:
-        """One of its tracer providers is shutting down."""
+        """Flush, as one of its tracer providers is shutting down. Shut down too, if no other can need it."""
         self._gates.discard(gate)
         if not self._gates and not self.follows_providers:
             self.begin_shutdown()(GRACE_SECONDS)
@@ -162,6 +153,7 @@ class Engine:
         self._precede_providers_at_exit()
 
     def _precede_providers_at_exit(self) -> None:
+        """Register the exit hook again, so that it runs before that of a provider that was just made."""
         if self.processor is not None:
             lifecycle.on_exit(self.begin_shutdown)
 
@@ -190,7 +182,7 @@ class Engine:
 
         def wait_and_tidy_up(timeout: float) -> bool:
             drained = wait(timeout)
-            self.replace_turns(None)
+            self.set_observer(None)
             self.counters.report(everything=True)
             if not live_engines():
                 patches.undo_all()
@@ -199,10 +191,11 @@ class Engine:
         return wait_and_tidy_up
 
     def _with_debug_flush(self, wait: Wait) -> Wait:
-        turns = self.turns
-        if turns is None or background.inside_capture.get():
+        """Return a `Wait` that also waits for debug capture, if that is on."""
+        observer = self.tracker.observer
+        if observer is None or background.inside_capture.get():
             return wait
-        return lambda timeout: wait_for_all([wait, turns.force_flush], timeout)
+        return lambda timeout: wait_for_all([wait, observer.force_flush], timeout)
 
     def _begin_storing(self) -> Wait:
         self.tracker.flush()
@@ -222,7 +215,7 @@ class Engine:
         self.tracker.sweep()
 
     def _after_fork(self) -> None:
-        """What was open or counted is the parent's."""
+        """Start afresh in a forked child. What was open or counted is the parent's."""
         self.counters.reset()
         self.budget.reset()
         self.tracker.reset()
@@ -230,7 +223,10 @@ class Engine:
 
 
 def _finishing_before_sigterm(raise_signal: Callable[[int], None]) -> Callable[[int], None]:
-    """A handler of our own would be worse: a process in a long C call would no longer die of the signal."""
+    """Wrap `signal.raise_signal` so that the queues are drained before a SIGTERM that will end the process.
+
+    A handler of our own would be worse: a process in a long C call would no longer die of the signal.
+    """
 
     def finish_and_raise(number: int, /) -> None:
         try:
@@ -244,6 +240,8 @@ def _finishing_before_sigterm(raise_signal: Callable[[int], None]) -> Callable[[
 
 
 def _finishing_in_a_child(end_process: Callable[[int], None]) -> Callable[[int], None]:
+    """Wrap `os._exit` so that a forked or pool process drains its queues first."""
+
     def finish_and_exit(status: int) -> None:
         try:
             if lifecycle.is_child_process():

@@ -109,6 +109,7 @@ class ExporterClient(Client):
         return getattr(self._batch_processor, "_export_lock", nullcontext())
 
     def _failed(self, reason: str) -> Reply:
+        """Return the reply for a failed export: a retry, until the exporter has been failing for too long."""
         now = time.monotonic()
         if self._failing_since is None:
             self._failing_since = now
@@ -203,6 +204,7 @@ def _exporter_class(name: str) -> Any:
 
 
 def _protocol() -> str:
+    """Return the OTLP protocol that the variables name, or else the usual one for the endpoint's port."""
     # The specification's default is HTTP and Python's is gRPC, so the port is the best sign of what is listening.
     port = urlsplit("//" + _otlp("ENDPOINT").split("//")[-1]).port
     usual = "grpc" if port == _OTLP_GRPC_PORT else "http/protobuf"

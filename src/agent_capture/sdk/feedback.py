@@ -51,14 +51,15 @@ def feedback(run_id: str | None, good: bool = False, comment: str | None = None)
 
 
 def _submit(engines: list[Engine], run_id: object, good: object, comment: object) -> None:
-    if not isinstance(run_id, str) or not is_run_id(run_id.strip().lower()):
-        return _count(engines, "feedback_invalid", "run_id is no run id or trace id")
-    # Not any true value: "false" from a web form would count as a thumbs-up.
-    if not isinstance(good, int) or good not in (0, 1):
-        return _count(engines, "feedback_invalid", "good must be True or False")
-    verdict = Feedback(run_id.strip().lower(), bool(good), datetime.now(timezone.utc))
+    """Check what the caller has given, and queue the verdict in each set-up."""
+    try:
+        verdict = _verdict(run_id, good)
+    except ValueError as error:
+        _count(engines, "feedback_invalid", str(error))
+        return
     if not engines:
-        return _emit_here(verdict)
+        _emit_here(verdict)
+        return
     if comment is not None and (not isinstance(comment, str) or len(comment) > _MAX_COMMENT_CHARACTERS):
         _count(engines, "comment_dropped", f"it is no text of up to {_MAX_COMMENT_CHARACTERS:,} characters")
         comment = None
@@ -70,8 +71,18 @@ def _submit(engines: list[Engine], run_id: object, good: object, comment: object
         engine.pipeline.feedback(verdict, comment=comment, is_own=engine in emitters, is_early=is_early)
 
 
+def _verdict(run_id: object, good: object) -> Feedback:
+    """Return the feedback for these arguments, or raise a `ValueError` that quotes neither."""
+    if not isinstance(run_id, str) or not is_run_id(run_id.strip().lower()):
+        raise ValueError("run_id is no run id or trace id")
+    # Not any true value: "false" from a web form would count as a thumbs-up.
+    if not isinstance(good, int) or good not in (0, 1):
+        raise ValueError("good must be True or False")
+    return Feedback(run_id.strip().lower(), bool(good), datetime.now(timezone.utc))
+
+
 def _count(engines: list[Engine], reason: str, detail: str) -> None:
-    """`detail` is logged, so it quotes no argument."""
+    """Count a problem in each set-up, or log it if there is none. `detail` must quote no argument."""
     if not engines:
         logger.warning("agent_capture problem: %s (%s)", reason, detail)
     for engine in engines:
@@ -79,7 +90,7 @@ def _count(engines: list[Engine], reason: str, detail: str) -> None:
 
 
 def _emit_here(verdict: Feedback) -> None:
-    """With capture off there is no thread of ours, so the event is emitted as any of the application's logs is."""
+    """Emit the standard event on the caller's thread. With capture off there is no thread of ours."""
     provider = providers.global_logger_provider()
     if provider is not None:
         logs.Emitter(provider).emit(log_of(EVALUATION_EVENT_NAME, verdict, provider.resource))

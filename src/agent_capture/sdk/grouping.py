@@ -86,7 +86,9 @@ class Grouping:
 
     def end(self, step: TrackedStep, group: Group) -> None:
         """Note that a step of `group` has ended, and close what ends with it."""
-        if not group.is_run or (step is group.root and step.parent is not None):
+        # A span around this one may have said meanwhile that it is the run.
+        is_inner_root = step is group.root and step.parent is not None
+        if not group.is_run or is_inner_root:
             self._ask_again(step, group)
             group = step.group or group
         step.is_open = False
@@ -133,6 +135,7 @@ class Grouping:
                 self.abandoned_roots[group.root.key] = span
 
     def _is_run(self, step: TrackedStep) -> bool | None:
+        """Ask the step's reader whether it is a run. None means that it is still open, and has not said."""
         try:
             reader = step.asked_reader = self.registry.reader_for(step)
             is_run = reader.is_run(step, step.descendants() if step.children else ())
@@ -261,7 +264,7 @@ class Grouping:
         self.runs[group] = None
 
     def _presume(self, group: Group) -> None:
-        """Decide for a root that will never say what it is. With work under it, it was most likely the agent."""
+        """Decide whether a root that will never say what it is was a run. With work under it, it most likely was."""
         root = group.root
         below = islice(root.descendants(), _MAX_DESCENDANTS_ASKED)
         has_ended_runs = any(not step.is_open and self._is_run(step) for step in below)
@@ -271,7 +274,7 @@ class Grouping:
             self._dissolve(group, group)
 
     def _dissolve(self, group: Group, rest: Group) -> None:
-        """The root is no run: give each run below it a group, and move the other steps to `rest`."""
+        """Break up a group whose root is no run: each run below gets a group, and the other steps go to `rest`."""
         group.is_run = False
         self._move(group.root, rest)
         steps = list(group.root.children)
@@ -288,6 +291,7 @@ class Grouping:
                 self._close_if_over(inner, inner.steps())
 
     def _move(self, step: TrackedStep, group: Group) -> None:
+        """Put a step into another group. The group that it was the root of, if any, is closed."""
         previous = step.group
         if previous is group:
             return
@@ -297,6 +301,7 @@ class Grouping:
         group.take(step)
 
     def _retire(self, group: Group) -> None:
+        """Mark a group as closed, and take it off the lists of open ones."""
         group.is_closed, group.is_simple_run, group.shared_position = True, False, None
         self.runs.pop(group, None)
         self._others.pop(group, None)
@@ -330,6 +335,7 @@ class Grouping:
                 self._ordinary.add(step.span)
 
     def _forget(self, step: TrackedStep, group: Group) -> None:
+        """Stop tracking a step, and release its content."""
         self.content.release(step, group)
         self._unclaimed_bytes -= self._unclaimed.pop(step, 0)
         self.steps.pop(step.key, None)
@@ -354,6 +360,7 @@ class Grouping:
             self._forget(step, cast(Group, step.group))
 
     def _enforce_limits(self) -> None:
+        """Abandon the oldest group, if there are too many runs, other groups or steps."""
         limit = self._budget.limits.max_open_runs
         if len(self.runs) > limit:
             self.abandon(next(iter(self.runs)), "max_open_runs")

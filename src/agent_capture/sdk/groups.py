@@ -14,8 +14,9 @@ import msgspec
 from opentelemetry.trace import StatusCode
 
 from agent_capture.core.span import SpanKey
-from agent_capture.core.step import Step, frames_of
+from agent_capture.core.step import Run, Step, frames_of
 from agent_capture.readers.base import Reader
+from agent_capture.readers.registry import Registry
 from agent_capture.sdk.positions import NO_EXCEPTION, Position
 from agent_capture.sdk.spans import attribute_dict
 
@@ -164,3 +165,24 @@ def open_group_of(step: Step | None) -> Group | None:
     if group is None or group.is_closed:
         return None
     return group
+
+
+def split_off_later_runs(run: Run, registry: Registry) -> list[Run]:
+    """Return an abandoned run, and the later runs that are among its steps.
+
+    An agent span that never ends stays the current span, so the runs that come after it look like its children.
+    """
+    root = run.root
+    operation = root.span.name.partition(" ")[0]
+    below, run.steps = run.in_start_order()[1:], [root]
+    runs = {root: run}
+    for step in below:
+        is_like_root = step.scope == root.scope and step.span.name.partition(" ")[0] == operation
+        if step.parent is root and is_like_root and registry.is_run(step):
+            end_time = step.span.end_time or run.end_time
+            is_abandoned = step.span.end_time is None
+            runs[step] = Run(step, [], end_time, run.baggage, abandoned=is_abandoned, truncated=run.truncated)
+        else:
+            runs[step] = runs.get(step.parent or root, run)
+        runs[step].steps.append(step)
+    return list(dict.fromkeys(runs.values()))

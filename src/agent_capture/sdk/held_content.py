@@ -76,7 +76,7 @@ class HeldContent:
         return False
 
     def _drop(self, step: TrackedStep, group: Group) -> None:
-        """Leave a step its structure alone."""
+        """Drop a step's content, and leave it its structure."""
         self.release(step, group)
         step.is_incomplete = step.is_incomplete or bool(step.logs)
         step.shed = True

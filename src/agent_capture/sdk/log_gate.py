@@ -50,6 +50,7 @@ class LogGate:
         self.engines: tuple[Engine, ...] = (engine,)
         self.shut_down = False
         self._has_overruled = False
+        """`enabled` has had a log record made that no processor wanted."""
         self._emit, self._flush, self._shutdown = multi.on_emit, multi.force_flush, multi.shutdown
         self._enabled: Any = getattr(multi, "enabled", None)
         multi.on_emit, multi.force_flush, multi.shutdown = self.on_emit, self.force_flush, self.shutdown
@@ -58,7 +59,10 @@ class LogGate:
         setattr(multi, GATE_ATTRIBUTE, self)
 
     def enabled(self, **about: Any) -> bool:
-        """From SDK 1.46, a record that no processor wants is not made. A run may need it all the same."""
+        """Return whether a log record should be made: if a processor wants it, or if a run may need it.
+
+        From SDK 1.46, one that no processor wants is otherwise not made.
+        """
         if self._enabled(**about):
             return True
         if any(engine.tracker.has_steps for engine in self.engines):
@@ -91,6 +95,7 @@ class LogGate:
         return wait_for_all([engine.begin_flush() for engine in self.engines], timeout)
 
     def _is_wanted(self, log_record: Any) -> bool:
+        """Return whether a processor wants this log record, which may have been made only for a run's sake."""
         record = log_record.log_record
         about = {"severity_number": record.severity_number, "event_name": record.event_name}
         return bool(
@@ -98,32 +103,39 @@ class LogGate:
         )
 
     def _guarded(self, log_record: Any) -> Any:
+        """Return a log record as it may be exported. If it is AI telemetry, its run keeps the original."""
         record = log_record.log_record
         scope = getattr(log_record.instrumentation_scope, "name", "")
         if scope == RECORD_SCOPE_NAME and (record.event_name or "").startswith(f"{RECORD_SCOPE_NAME}."):
             # Our own records have been through the redactor.
             return log_record
-        engine, position = self.engines[0], None
-        key = (record.trace_id, record.span_id)
-        if record.span_id:
-            position = POSITIONS.find(key, record.context, engine)
-        if position is not None and position.engine in self.engines:
-            engine = position.engine
+        engine, position = self._position_of(record)
         attributes = spans.attribute_dict(record.attributes)
         event_name = str(record.event_name or attributes.get("event.name") or "")
         entry = LogEntry(event_name, scope, record.body, attributes)
         if event_name == EVALUATION_EVENT_NAME and scope != RECORD_SCOPE_NAME:
             self._take_feedback(record, scope, attributes)
+
         inside_ai = position is not None and position.is_in_ai()
         edit = engine.guard.edit_log(entry, record.trace_id or 0, inside_ai, _exceptions(record, position))
         if edit is None:
             return log_record
         if engine.guard.is_ai_log(entry):
-            engine.tracker.add_log(key, entry)
+            engine.tracker.add_log((record.trace_id, record.span_id), entry)
         guarded = _rewritten(log_record, edit.body, edit.attributes.apply(attributes))
         if record.event_name:
             guarded.log_record.event_name = edit.event_name
         return guarded
+
+    def _position_of(self, record: Any) -> tuple[Engine, Position | None]:
+        """Return the set-up that is to guard a log record, and the position of the span that it was emitted under."""
+        newest = self.engines[0]
+        if not record.span_id:
+            return newest, None
+        position = POSITIONS.find((record.trace_id, record.span_id), record.context, newest)
+        if position is not None and position.engine in self.engines:
+            return position.engine, position
+        return newest, position
 
     def _take_feedback(self, record: Any, scope: str, attributes: dict[str, Any]) -> None:
         """Let another library's evaluation event count as feedback."""

@@ -62,7 +62,6 @@ __all__ = [
 ]
 
 API_MODULE = f"opentelemetry.{_PREFIX}logs._internal"
-EXPORT_MODULE = f"opentelemetry.sdk.{_PREFIX}logs.export"
 
 making_private_provider: ContextVar[bool] = ContextVar("agent_capture.making_private_provider", default=False)
 

@@ -25,6 +25,7 @@ class OrdinarySpans:
         return key in self._open
 
     def add(self, span: Any) -> None:
+        """Remember an ordinary span that has started."""
         self._open[span._context[:2]] = weakref.ref(span)
         if len(self._open) > self._prune_at:
             self._prune()

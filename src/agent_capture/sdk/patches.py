@@ -90,6 +90,7 @@ class Patch:
             self.undo()
 
     def _replace(self, module: ModuleType) -> None:
+        """Put the replacement in place in an imported module, unless this version lacks the target."""
         self._awaits_import = False
         if self._wrap is None or self.is_applied:
             return
@@ -208,17 +209,13 @@ EXIT = Patch(
     "os:_exit",
     "A forked or pool process ends with this, which skips every exit hook. There, queued records are flushed first.",
 )
-LOG_PROCESSOR_EMITS = {
-    # The module lost its underscore in SDK 1.46.
-    module: tuple(
-        Patch(
-            f"{module}:{processor}.on_emit",
-            "Records are taken off here, after the application's filters, and sent from a queue of their own.",
-        )
-        for processor in ("BatchLogRecordProcessor", "SimpleLogRecordProcessor")
+LOG_PROCESSOR_EMITS = tuple(
+    Patch(
+        f"opentelemetry.sdk.{_LOGS}.export:{processor}.on_emit",
+        "Records are taken off here, after the application's filters, and sent from a queue of their own.",
     )
-    for module in ("opentelemetry.sdk.logs.export", "opentelemetry.sdk._logs.export")
-}
+    for processor in ("BatchLogRecordProcessor", "SimpleLogRecordProcessor")
+)
 
 # Debug capture
 

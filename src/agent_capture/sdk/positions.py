@@ -201,6 +201,7 @@ class Positions:
         return position, row
 
     def _start_late(self, span: Any, engine: Engine) -> Position:
+        """Give a position to a span whose start was not seen."""
         position = self.start(span, Context(), engine)
         # Nobody has seen what ran inside it so far.
         position.encloses_ai = True
@@ -218,6 +219,7 @@ class Positions:
 
 
 def _new_position(span: Any, engine: Engine, parent: Position | None, handling: int) -> Position:
+    """Return the position of a span that has shown nothing yet, and cut a chain of parents that is too long."""
     position = Position(weakref.ref(span), engine, parent, handling, len(span._attributes._dict))
     if parent is not None:
         if parent.depth >= _MAX_DEPTH:

@@ -154,12 +154,15 @@ class _FirstUse:
 
 
 def _set_sampler(tracer: Any, sampler: Sampler) -> None:
+    """Store the sampler that a tracer is given, and have `_FirstUse` wrap it anew."""
     setattr(tracer, _GIVEN_SAMPLER, sampler)
     with suppress(AttributeError):
         delattr(tracer, _SAMPLER_IN_EFFECT)
 
 
 def _noting_tracer(initialise: Callable[..., None]) -> Callable[..., None]:
+    """Wrap `Tracer.__init__`, to learn of each instrumentation before its first span."""
+
     def initialise_and_note(tracer: Any, *args: Any, **kwargs: Any) -> None:
         initialise(tracer, *args, **kwargs)
         vendors.patch_vendors()
@@ -171,6 +174,8 @@ def _noting_tracer(initialise: Callable[..., None]) -> Callable[..., None]:
 
 
 def _gating_on_ending(on_ending: Callable[[Any, Any], None]) -> Callable[[Any, Any], None]:
+    """Wrap a multi-processor's `_on_ending`, so that a provider gets its gate before its first span is exported."""
+
     def gate_or_call(multi: Any, span: Any) -> None:
         is_from_gate = hasattr(multi, GATE_ATTRIBUTE)
         if is_from_gate or multi is not span._span_processor or _find_gate(multi) is None:
@@ -182,6 +187,8 @@ def _gating_on_ending(on_ending: Callable[[Any, Any], None]) -> Callable[[Any, A
 
 
 def _gating_before_end(end: Callable[..., None]) -> Callable[..., None]:
+    """Wrap `Span.end` to the same end, for an SDK that has no `_on_ending`."""
+
     def gate_and_end(span: Any, end_time: int | None = None) -> None:
         if not hasattr(span._span_processor, GATE_ATTRIBUTE):
             _find_gate(span._span_processor)
@@ -191,6 +198,8 @@ def _gating_before_end(end: Callable[..., None]) -> Callable[..., None]:
 
 
 def _noting_exception(record_exception: Callable[..., None]) -> Callable[..., None]:
+    """Wrap `Span.record_exception`, so that the gate sees the exception itself."""
+
     def note_and_record(span: Any, exception: BaseException, *args: Any, **kwargs: Any) -> None:
         gate = getattr(span._span_processor, GATE_ATTRIBUTE, None) or _find_gate(span._span_processor)
         if gate is not None and isinstance(exception, BaseException):
@@ -201,6 +210,8 @@ def _noting_exception(record_exception: Callable[..., None]) -> Callable[..., No
 
 
 def _noting_status(set_status: Callable[..., None]) -> Callable[..., None]:
+    """Wrap `Span.set_status`, so that the gate sees a status text at once."""
+
     def set_and_note(span: Any, status: Any, description: str | None = None) -> None:
         set_status(span, status, description)
         if span._status.description and hasattr(span._span_processor, GATE_ATTRIBUTE):
@@ -210,6 +221,8 @@ def _noting_status(set_status: Callable[..., None]) -> Callable[..., None]:
 
 
 def _adopting_logger_provider(original: Callable[..., None]) -> Callable[..., None]:
+    """Wrap a function that makes a LoggerProvider or sets the global one, so that the set-ups adopt it."""
+
     def call_and_adopt(provider: object, *args: Any, **kwargs: Any) -> None:
         original(provider, *args, **kwargs)
         provider = _sdk_provider(provider, logs.LoggerProvider)
@@ -225,6 +238,8 @@ def _adopting_logger_provider(original: Callable[..., None]) -> Callable[..., No
 
 
 def _gating_before_emit(emit: Callable[..., None]) -> Callable[..., None]:
+    """Wrap `Logger.emit`, so that a provider that was made before us gets its gate at its first use."""
+
     def gate_and_emit(logger: Any, *args: Any, **kwargs: Any) -> None:
         multi = logger._multi_log_record_processor
         if not hasattr(multi, GATE_ATTRIBUTE) and not hasattr(multi, "_agent_capture_private"):

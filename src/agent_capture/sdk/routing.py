@@ -31,6 +31,8 @@ _in_flight: dict[tuple[int, int, int | None], tuple[LogData, list[tuple[Any, Log
 
 
 def _taking_records_off(on_emit: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Wrap a stock processor's `on_emit`, so that it notes our records in `_in_flight` and does not queue them."""
+
     def take_off_or_emit(processor: Any, log_record: Any) -> Any:
         if _in_flight and getattr(log_record.instrumentation_scope, "name", None) == RECORD_SCOPE_NAME:
             record = log_record.log_record
@@ -45,7 +47,7 @@ def _taking_records_off(on_emit: Callable[[Any, Any], Any]) -> Callable[[Any, An
 
 
 class SdkRouter(Router):
-    """`find_provider` is asked for each batch, as providers come and go."""
+    """Finds the destinations of a live set-up. `find_provider` is asked for each batch, as providers come and go."""
 
     def __init__(self, find_provider: Callable[[], Any]) -> None:
         self._find_provider = find_provider
@@ -60,10 +62,13 @@ class SdkRouter(Router):
         lifecycle.on_fork(self._after_fork)
 
     def prepare(self, record_exporter: Any) -> None:
-        """Do all importing now, on the application's thread. A fork during an import breaks the child."""
+        """Patch the log processors, and make the clients that the variables name.
+
+        That imports modules, so it is for the application's thread: a fork during an import on ours breaks the child.
+        """
         if record_exporter is not None:
             return
-        for patch in patches.LOG_PROCESSOR_EMITS[logs.EXPORT_MODULE]:
+        for patch in patches.LOG_PROCESSOR_EMITS:
             patch.apply(_taking_records_off)
         names = exporters.chosen_exporters()
         if self._find_provider() is None and names != self._fallback_names:
@@ -115,6 +120,7 @@ class SdkRouter(Router):
                 processor.force_flush()
 
     def _why_not_taken(self, provider: Any) -> Loss:
+        """Return the loss for a record that none of the provider's processors wants."""
         # A store is no excuse for an exporter that could have had the record.
         processors = _stock_processors(provider)
         if not processors:
@@ -124,6 +130,7 @@ class SdkRouter(Router):
         return _FILTERED
 
     def _emit(self, emitter: logs.Emitter, log: LogData) -> Route:
+        """Pass a log record through the provider, and return the route that it took."""
         key = (log.trace_id, log.span_id, log.timestamp)
         arrivals: list[tuple[Any, LogData]] = []
         loss = None
@@ -144,6 +151,7 @@ class SdkRouter(Router):
         return self._client(getattr(processor, "_batch_processor", processor)._exporter, processor)
 
     def _client(self, exporter: Any, processor: Any) -> Client:
+        """Return the client for an exporter and its processor, which is made on first use."""
         key = (id(exporter), id(processor))
         if key not in self._clients:
             client = exporters.client_for(exporter, processor)

@@ -62,6 +62,7 @@ class RecordingSampler(Sampler):
         return self._sampler.get_description()
 
     def _is_needed(self, parent_context: Any, name: str, attributes: Any) -> bool:
+        """Return whether a span that is about to start may be AI telemetry, or is inside some."""
         engine = self._gate.engine
         # With `bare_calls`, any span may turn out to be the outermost one around a model call.
         if engine.settings.bare_calls or engine.guard.is_ai_scope(self._scope) or name.startswith(_AI_NAMES):

@@ -99,7 +99,7 @@ class SpanGate:
             processors = tuple(each for each in processors if not isinstance(each, EngineProcessor))
             self._multi._span_processors = processors
             self.serve(engines[-1])
-        self._recipients = recipients_of(processors, self._hooks, self.engine.trusted)
+        self._recipients = recipients_of(processors, self._hooks, self.engine.settings.trusted_processors)
         self._processors = processors
         has_trusted = self._recipients.trusted is not None
         self._max_edited_in_place = 0 if has_trusted else self._max_without_drops()
@@ -192,7 +192,7 @@ class SpanGate:
             engine.fault("guard_error", error)
 
     def on_status_text(self, span: Any) -> None:
-        """Take note of a span's status description, likewise."""
+        """Take note of a span's status description. That too may be logged before the span ends."""
         try:
             if POSITIONS.of(span, self.engine).current_row() <= PERHAPS_AI:
                 self.engine.guard.errors.note_messages(
@@ -212,6 +212,7 @@ class SpanGate:
             return spans.bare(span)
 
     def _show_start(self, span: Any, parent_context: Context | None) -> None:
+        """Tell the processors that a span has started: the trusted ones of the original, and the rest of it guarded."""
         recipients = self._recipients
         if recipients.trusted is not None:
             recipients.trusted.on_start(span, parent_context=parent_context)
@@ -219,6 +220,7 @@ class SpanGate:
             self._show_open(span, partial(recipients.on_start, span, parent_context=parent_context))
 
     def _show_end(self, span: Any) -> None:
+        """Track and guard an ended span the general way, and hand it to the processors."""
         recipients = self._recipients
         recipients.on_end(self._end(span))
         if recipients.trusted is not None:
@@ -236,6 +238,7 @@ class SpanGate:
     # The guard
 
     def _start(self, span: Any, parent_context: Context | None) -> None:
+        """Give a span its position, and give it to the tracker."""
         engine = self.engine
         try:
             engine.tracker.start(span, parent_context, POSITIONS.start(span, parent_context, engine))
@@ -261,7 +264,8 @@ class SpanGate:
         """Return an ended span with the guard's changes, and within the team's own limit on attributes."""
         guard, attributes, limit = self.engine.guard, span._attributes._dict, self._attribute_limit
         # Most spans have no event, link or error. Deciding those from their keys takes 3 µs, not 15.
-        if not (span._events._dq or span._links._dq or span._status._status_code is _ERROR or sys.exc_info()[0]):
+        has_error = span._status._status_code is _ERROR or sys.exc_info()[0] is not None
+        if not (has_error or span._events._dq or span._links._dq):
             if row is AI:
                 precedent = guard.ai_spans.precedent(span._instrumentation_scope._name, span._name, attributes)
                 if precedent is not None:
@@ -274,6 +278,7 @@ class SpanGate:
         return spans.within_limit(span, limit) if edit is None else spans.edited(span, edit, limit)
 
     def _edit(self, span: Any, position: Position, row: Row) -> SpanEdit | None:
+        """Return the guard's changes to a span, if any. The exceptions of an AI span are noted as a run's."""
         guard = self.engine.guard
         exceptions: Sequence[BaseException] = getattr(position.span(), _EXCEPTIONS_ATTRIBUTE, ())
         passing = sys.exc_info()[1]

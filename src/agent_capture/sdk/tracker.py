@@ -16,9 +16,8 @@ from agent_capture.guard.keys import AI
 from agent_capture.pipeline.budget import Budget
 from agent_capture.pipeline.counters import Counters
 from agent_capture.readers.registry import Registry, follow_registrations, registered
-from agent_capture.sdk import unended
 from agent_capture.sdk.grouping import Grouping
-from agent_capture.sdk.groups import Group, TrackedStep, key_of, open_group_of
+from agent_capture.sdk.groups import Group, TrackedStep, key_of, open_group_of, split_off_later_runs
 from agent_capture.sdk.held_content import log_size, span_size
 from agent_capture.sdk.no_runs import NoRunsWarning
 from agent_capture.sdk.ordinary import OrdinarySpans
@@ -41,6 +40,10 @@ class StepObserver(Protocol):
     def open_step(self, key: SpanKey) -> TrackedStep | None:
         """Return the step of a span that is still open, although its run has been handed over."""
 
+    def force_flush(self, timeout: float, /) -> bool: ...
+
+    def close(self) -> None: ...
+
 
 class Tracker:
     """Makes steps of AI spans and the spans around them, and calls `on_run` with each run, outside its lock."""
@@ -48,7 +51,7 @@ class Tracker:
     def __init__(
         self, budget: Budget, counters: Counters, on_first_step: Callable[[], None], on_run: Callable[[Run], None]
     ) -> None:
-        self.turns: StepObserver | None = None
+        self.observer: StepObserver | None = None
         self._settings = Settings(enabled=False)
         self._budget = budget
         self._counters = counters
@@ -117,8 +120,8 @@ class Tracker:
             self._add(step, parent, parent_context)
         if grouping.closed_runs:
             self.hand_over()
-        if is_ai and self.turns is not None:
-            self._tell(self.turns.step_started, step)
+        if is_ai and self.observer is not None:
+            self._tell(self.observer.step_started, step)
 
     def end(self, span: Any, is_ai: bool) -> None:
         """Keep the unguarded `ReadableSpan` of a span that has ended."""
@@ -129,6 +132,7 @@ class Tracker:
             self.hand_over()
 
     def _end_step(self, span: Any, key: SpanKey, is_ai: bool) -> None:
+        """Finish an ended span's step, charge its content to the budget, and close what ends with it."""
         grouping = self.grouping
         if is_ai and not self.has_started:
             self._begin()
@@ -144,8 +148,8 @@ class Tracker:
             size = span_size(step)
             if not self._no_runs.is_settled:
                 self._no_runs.count(step, grouping.registry)
-            if self.turns is not None:
-                self._tell(self.turns.step_ended, step)
+            if self.observer is not None:
+                self._tell(self.observer.step_ended, step)
         with self._lock:
             group = step.group
             if group is not None and not group.is_closed:
@@ -291,6 +295,7 @@ class Tracker:
         return parent
 
     def _add(self, step: TrackedStep, parent: TrackedStep | None, context: Context | None) -> None:
+        """Add a step to the grouping. One that may be a run's root also keeps its context's baggage."""
         self.grouping.add(step, parent)
         group = step.group
         if group is not None and (step is group.root or not group.is_run):
@@ -305,14 +310,15 @@ class Tracker:
             self._counters.problem("ended_after_abandoned")
         elif is_ai and not span.status.is_ok:
             self._counters.problem("failed_after_run")
-        turns = self.turns
-        if is_ai and turns is not None:
-            step = turns.open_step(key)
+        observer = self.observer
+        if is_ai and observer is not None:
+            step = observer.open_step(key)
             if step is not None:
                 step.finish(span, is_ai)
-                self._tell(turns.step_ended, step)
+                self._tell(observer.step_ended, step)
 
     def _charge_open(self, step: TrackedStep) -> None:
+        """Charge what an open span holds by now to the budget."""
         if not step.is_ai or step.shed:
             return
         size = span_size(step)
@@ -321,6 +327,7 @@ class Tracker:
                 self.grouping.content.charge_span(step, step.group, size)
 
     def _close_if_silent(self, group: Group, now: float) -> None:
+        """Close a group in which nothing has happened for the run time-out, or that has waited for late spans."""
         patience = _LATE_SPAN_SECONDS if group.is_over else self._budget.limits.run_timeout_seconds
         if now - group.quiet_since < patience:
             return
@@ -340,6 +347,7 @@ class Tracker:
                 grouping.runs_leaving.discard(group)
 
     def _submit(self, group: Group) -> None:
+        """Call `on_run` with a closed group's run, unless one of our own threads has made that."""
         run = self._take_run(group)
         if group.root.is_ours:
             self._budget.release(run.size)
@@ -350,7 +358,7 @@ class Tracker:
         if not run.abandoned:
             self._on_run(run)
             return
-        for part in unended.split_off_later_runs(run, self.grouping.registry):
+        for part in split_off_later_runs(run, self.grouping.registry):
             self._on_run(part)
 
     def _take_run(self, group: Group) -> Run:
@@ -382,6 +390,7 @@ class Tracker:
         return run
 
     def _tell(self, notify: Callable[[TrackedStep], None], step: TrackedStep) -> None:
+        """Call the observer, and count its error."""
         try:
             notify(step)
         except Exception as error:

@@ -42,12 +42,14 @@ def recipients_of(processors: Sequence[Any], hooks: Mapping[str, Any], trusted_n
 
 
 def _is_named(processor: object, names: Sequence[object]) -> bool:
+    """Return whether `names` has the processor itself, its class, or the name of that."""
     cls = type(processor)
     spellings = (cls.__name__, f"{cls.__module__}.{cls.__qualname__}")
     return any(name is processor or name is cls or (isinstance(name, str) and name in spellings) for name in names)
 
 
 def _any_uses(processors: list[Any], hook: str) -> bool:
+    """Return whether one of the processors does anything in this hook."""
     functions = (getattr(getattr(processor, hook, None), "__func__", None) for processor in processors)
     return any(function not in _HOOKS_THAT_DO_NOTHING for function in functions)
 

@@ -55,6 +55,8 @@ def _gate_of(span: Any) -> Any:
 
 
 def _guarding_pending_span(on_start: Callable[..., None]) -> Callable[..., None]:
+    """Wrap the hook in which Logfire exports an open span, so that it gets a guarded copy."""
+
     def export_guarded(processor: Any, span: Any, parent_context: Any = None) -> None:
         gate = _gate_of(span)
         if gate is not None and not gate.trusts(_LOGFIRE_PROCESSOR):
@@ -69,6 +71,8 @@ def _guarding_pending_span(on_start: Callable[..., None]) -> Callable[..., None]
 
 
 def _withholding_media(upload_media: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap Langfuse's media upload, so that it uploads nothing from a guarded provider's spans."""
+
     def upload_if_trusted(observation: Any, *, data: Any = None, **options: Any) -> Any:
         gate = _gate_of(getattr(observation, "_otel_span", None))
         if gate is None or gate.trusts(_LANGFUSE_PROCESSOR):
@@ -79,6 +83,8 @@ def _withholding_media(upload_media: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _guarding_mlflow_span(to_immutable: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Wrap the method by which MLflow finishes a live span, so that it returns a guarded one."""
+
     def to_guarded(live: Any) -> Any:
         finished = to_immutable(live)
         gate = _gate_of(live._span)
@@ -91,6 +97,8 @@ def _guarding_mlflow_span(to_immutable: Callable[[Any], Any]) -> Callable[[Any],
 
 
 def _finishing_mlflow_spans(log_spans: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap the method by which MLflow sends spans, so that live ones are finished, and so guarded, first."""
+
     def log_finished(client: Any, location: Any, spans: Any, *args: Any, **kwargs: Any) -> Any:
         finished = [span.to_immutable_span() if hasattr(span, "to_immutable_span") else span for span in spans]
         return log_spans(client, location, finished, *args, **kwargs)
@@ -99,6 +107,8 @@ def _finishing_mlflow_spans(log_spans: Callable[..., Any]) -> Callable[..., Any]
 
 
 def _noting_role(fill: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap the method by which CrewAI fills inputs into a role, to note the role as it was written."""
+
     def fill_and_note(agent: Any, *args: Any, **kwargs: Any) -> Any:
         before = agent.role
         try:
