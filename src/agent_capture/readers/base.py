@@ -137,7 +137,9 @@ class Reader:
         """
         span = step.span
         name = called_tool(step, self.tool_name_keys)
-        if not name or is_name(name) or any(key in step.attributes for key in _TOOL_DESCRIPTION_KEYS):
+        if not name or is_name(name):
+            return False
+        if any(key in step.attributes for key in _TOOL_DESCRIPTION_KEYS):
             return False
         # The name is prose, and the framework has nothing to say about such a tool.
         has_succeeded = span.end_time is not None and span.status.is_ok and "error.type" not in step.attributes
@@ -220,7 +222,7 @@ def overriding(readers: Iterable[Reader], method: str) -> tuple[Reader, ...]:
 
 
 def called_tool(step: Step, keys: Iterable[str]) -> str:
-    """Return the name of the tool that a span calls, be it prose, from `keys` or the span's name. It may be empty."""
+    """Return the called tool's name, from `keys` or the span's name. It is unchecked, so it may be prose or empty."""
     name = first_text(step.attributes, keys)
     if not name and step.span.name.startswith("execute_tool "):
         return step.span.name.removeprefix("execute_tool ")
@@ -313,8 +315,9 @@ def first_count(attributes: Mapping[str, Any], keys: Iterable[str]) -> int | Non
 def tokens_in(usage: Any) -> Tokens:
     """Return the counts in a provider's `usage` object, which may still be JSON text."""
     counts = as_object(usage)
-    used = first_count(counts, ("prompt_tokens", "input_tokens"))
-    return used, first_count(counts, ("completion_tokens", "output_tokens"))
+    input_tokens = first_count(counts, ("prompt_tokens", "input_tokens"))
+    output_tokens = first_count(counts, ("completion_tokens", "output_tokens"))
+    return input_tokens, output_tokens
 
 
 def name_or_title(text: str) -> str:

@@ -38,19 +38,19 @@ def listed(value: Any) -> Sequence[Any]:
             key = next((key for key in _LIST_KEYS if value.get(key)), "")
             value = value.get(key)
             if isinstance(value, str) and key in ("messages", "contents"):
-                return [value]
+                return [value]  # A prompt in the place of messages.
         elif not value or not isinstance(value, (list, tuple)):
             break
         elif _is_message(value[0]) or _is_message(value[-1]):
             return value
         elif _is_message(value):
-            return [value]
+            return [value]  # A pair of role and content.
         elif any(map(_is_text_part, value)):
-            return [{"content": value}]
+            return [{"content": value}]  # The parts of one message.
         elif len(value) == 1 and isinstance(value[0], str):
             return value
         else:
-            value = value[0]
+            value = value[0]  # A batch, or a list of arguments.
     return ()
 
 
@@ -59,7 +59,8 @@ def newest_first(value: Any, role: str) -> Iterator[Message]:
     raw_messages = [value] if isinstance(value, str) else listed(value)
     for raw in reversed(raw_messages):
         # Choices after the first are alternatives that the application did not ask to see first.
-        if not (isinstance(raw, dict) and raw.get("index") and "message" in raw):
+        is_later_choice = isinstance(raw, dict) and raw.get("index") and "message" in raw
+        if not is_later_choice:
             yield read_message(raw, role)
 
 
@@ -96,24 +97,32 @@ def whole_reply(value: Any) -> Message:
     else:
         reply = _merged(list(newest_first(value, "assistant")))
     if reply.results:
-        # A call that is answered within the reply was run by the provider.
-        answered = {result.id for result in reply.results if result.id}
-        reply.provider_calls += [call for call in reply.calls if call.id in answered]
-        reply.calls = [call for call in reply.calls if call.id not in answered]
+        _move_answered_calls(reply)
     if isinstance(value, dict):
         _add_body_fields(value, reply)
     return reply
 
 
+def _move_answered_calls(reply: Message) -> None:
+    """Move the calls that are answered within the reply to `provider_calls`, as the provider has run those."""
+    answered = {result.id for result in reply.results if result.id}
+    reply.provider_calls += [call for call in reply.calls if call.id in answered]
+    reply.calls = [call for call in reply.calls if call.id not in answered]
+
+
 def _add_body_fields(body: dict[str, Any], reply: Message) -> None:
-    """Take in what a provider's response says outside its messages."""
+    """Add to `reply` what a provider's response says outside its messages."""
     candidates = body.get("candidates")
     candidate = candidates[0] if candidates and isinstance(candidates, list) else body
     if not isinstance(candidate, dict):
         return
     reply.finish_reason = reply.finish_reason or _finish_reason_of_body(body) or _finish_reason_in(candidate)
     reply.follows_response = bool(body.get("previous_response_id") or body.get("conversation"))
-    # Gemini's own search is no part of the message.
+    _add_google_search(candidate, reply)
+
+
+def _add_google_search(candidate: dict[str, Any], reply: Message) -> None:
+    """Add Gemini's own search, which is no part of the message, as a call and its result."""
     grounding = candidate.get("grounding_metadata") or candidate.get("groundingMetadata")
     queries = member(grounding, "web_search_queries") or member(grounding, "webSearchQueries")
     if queries:
@@ -148,6 +157,7 @@ def _merged(newest_to_oldest: list[Message]) -> Message:
 
 
 def _finish_reason_of_body(body: dict[str, Any]) -> Any:
+    """Return the finish reason that a response gives at its top level."""
     if body.get("object") == "response":
         return member(body.get("incomplete_details"), "reason") or body.get("status")
     # Gemini says there that it has refused the prompt.
@@ -186,7 +196,7 @@ def read_message(raw: Any, role: str) -> Message:
 
 def _as_fields(raw: Any) -> dict[str, Any]:
     """Return a text, a pair of role and content, or a printed LangChain message, as a dict."""
-    if _is_pair(raw):
+    if _is_role_and_content(raw):
         return {"role": raw[0], "content": raw[1]}
     fields = from_repr(raw) if _is_printed_message(raw) else None
     if not isinstance(fields, dict):
@@ -216,6 +226,7 @@ def _unwrapped(raw: dict[str, Any], message: Message) -> dict[str, Any]:
 
 
 def _finish_reason_in(raw: dict[str, Any]) -> str:
+    """Return the finish reason in a message, a choice or their metadata, or an empty text."""
     # Most messages have none, and seeing that at once saves 0.7 µs of 3 on each.
     if _FINISH_PLACES.isdisjoint(raw):
         return ""
@@ -228,12 +239,12 @@ def _finish_reason_in(raw: dict[str, Any]) -> str:
 
 
 def _role_of(named: str, default: str) -> str:
-    """Some write an enum's member, as `AuthorRole.USER`."""
+    """Return the role for a name in any case, or for an enum's member such as `AuthorRole.USER`."""
     return _ROLES.get(named.lower().rpartition(".")[2], default)
 
 
 def _add_side_fields(raw: dict[str, Any], message: Message) -> None:
-    """Take in what the Chat Completions shape keeps beside a message's content: the `_SIDE_FIELDS`."""
+    """Add what the Chat Completions shape keeps beside a message's content: the `_SIDE_FIELDS`."""
     message.add_refusal(raw.get("refusal") or member(raw.get("additional_kwargs"), "refusal"))
     message.add_reasoning(raw.get("reasoning_content") or raw.get("reasoning"))
     if raw.get("audio") and not message.texts:
@@ -241,8 +252,10 @@ def _add_side_fields(raw: dict[str, Any], message: Message) -> None:
     calls = raw.get("tool_calls")
     if not calls and raw.get("function_call"):
         calls = [raw["function_call"]]
+    if not calls or not isinstance(calls, (list, tuple)):
+        return
     # The content of a streamed message may have the calls too, but with no arguments.
-    if calls and isinstance(calls, (list, tuple)) and not any(call.value for call in message.calls):
+    if not any(call.value for call in message.calls):
         message.calls = []
         for call in calls:
             if isinstance(call, dict):
@@ -250,27 +263,31 @@ def _add_side_fields(raw: dict[str, Any], message: Message) -> None:
 
 
 def _is_message(value: Any) -> bool:
+    """Return whether `value` has the shape of a message, as opposed to an envelope or the application's data."""
     if not isinstance(value, dict):
-        return _is_pair(value) or _is_printed_message(value)
+        return _is_role_and_content(value) or _is_printed_message(value)
     if "parts" in value or ("content" in value and "additional_kwargs" in value):
         return True
     kind = value.get("type")
+    # LangChain's messages and the Responses API's items have a type in the place of a role.
     if isinstance(kind, str) and (kind.lower() in _ROLES or kind in _ITEM_ROLES or kind == "constructor"):
         return not value.keys().isdisjoint(("name", "id", "call_id", "toolCallId", "content", "data", "kwargs"))
     if "role" in value:
         return len(value) == 1 or "message" in value or not _BODY_KEYS.isdisjoint(value)
+    # A choice or a candidate has its message inside.
     inner = value.get("message") or value.get("content")
     if isinstance(inner, dict):
         return not inner.keys().isdisjoint(("role", "parts", "lc", *_BODY_KEYS))
     return bool(value) and value.keys() <= _BODY_KEYS
 
 
-def _is_pair(value: Any) -> bool:
-    return isinstance(value, (list, tuple)) and len(value) == 2 and isinstance(value[0], str) and value[0] in _ROLES
+def _is_role_and_content(value: Any) -> bool:
+    is_pair = isinstance(value, (list, tuple)) and len(value) == 2
+    return is_pair and isinstance(value[0], str) and value[0] in _ROLES
 
 
 def _is_printed_message(value: Any) -> bool:
-    """JSON encoders that know no LangChain message write its `str`."""
+    """Return whether `value` is a LangChain message's `str`, as written by a JSON encoder that does not know it."""
     return isinstance(value, str) and value.startswith("content=") and " additional_kwargs={" in value
 
 

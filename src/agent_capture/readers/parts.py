@@ -87,7 +87,7 @@ class Message(Struct, eq=False, gc=False):
     has_other_content: bool = False
     """It has a part that is not read as a text or a call, such as a structured answer or an image that a tool made."""
     asks_for_approval: bool = False
-    """The provider waits for leave to run one of its calls."""
+    """The provider waits for permission to run one of its calls."""
     follows_response: bool = False
     """It continues a conversation that the provider keeps."""
 
@@ -108,7 +108,7 @@ class Message(Struct, eq=False, gc=False):
         return not (self.texts or self.calls or self.provider_calls)
 
     def add(self, content: Any) -> None:
-        """Take in a text, a part or a list of them."""
+        """Add a text, a part or a list of them."""
         if not isinstance(content, (list, tuple)):
             content = (content,)
         for part in content:
@@ -131,13 +131,15 @@ class Message(Struct, eq=False, gc=False):
             self.is_refusal = True
 
     def add_reasoning(self, thought: Any) -> None:
-        """Take in a text, or a list of texts or of parts that have one."""
-        for piece in thought if isinstance(thought, (list, tuple)) else (thought,):
+        """Add reasoning from a text, or from a list of texts or of parts that have one."""
+        pieces = thought if isinstance(thought, (list, tuple)) else (thought,)
+        for piece in pieces:
             text = member(piece, "text") or member(piece, "reasoning_text") or piece
             if text and isinstance(text, str):
                 self.reasoning.append(text)
 
     def add_call(self, part: Part) -> None:
+        """Add a tool request to `calls`, or to `provider_calls` if the provider runs it."""
         call = _call_in(part)
         if part.get("builtin") or part.get("providerExecuted") or call.id.startswith(_PROVIDER_CALL_IDS):
             self.provider_calls.append(call)
@@ -148,6 +150,7 @@ class Message(Struct, eq=False, gc=False):
             self.calls.append(call)
 
     def add_result(self, part: Part) -> None:
+        """Add a tool's result, without the envelope that an SDK has put around its value."""
         value = first(part, _RESULT_KEYS)
         failed = part.get("is_error") is True or part.get("status") == "error" or bool(part.get("error"))
         # Vercel's SDK says what kind of value it is.
@@ -158,11 +161,12 @@ class Message(Struct, eq=False, gc=False):
         if "toolUseId" in part:
             value = value_of_blocks(value)
         # Haystack repeats the request.
-        request = _inner(part, ("origin",)) or part
+        request = _first_dict(part, ("origin",)) or part
         self.results.append(ToolPart(first_text(request, _ID_KEYS), first_text(request, _NAME_KEYS), value, failed))
 
 
 def _call_in(part: Part) -> ToolPart:
+    """Return the tool call in a part. One with no name, such as a `web_search_call`, is named after its type."""
     function = part.get("function") or part.get("custom")
     if not isinstance(function, dict):
         function = part
@@ -192,7 +196,7 @@ def _add_provider_call(message: Message, part: Part) -> None:
 
 
 def _add_hosted_item(message: Message, part: Part) -> None:
-    """An item of the Responses API is a call and its result in one. An image that it made is left out."""
+    """Add an item of the Responses API, which is a call and its result in one. An image that it made is left out."""
     call = _call_in(part)
     if call.value is None:
         call.value = {key: part[key] for key in ("queries", "code", "revised_prompt") if part.get(key)} or None
@@ -207,8 +211,11 @@ def _add_hosted_item(message: Message, part: Part) -> None:
 
 
 def _add_server_call(message: Message, part: Part) -> None:
-    """The GenAI conventions keep the provider's own fields inside. LangChain's part of this type has `args`."""
-    fields = _inner(part, ("server_tool_call",)) or {}
+    """Add a call that the provider ran.
+
+    The GenAI conventions keep the provider's own fields inside. LangChain's part of this type has `args`.
+    """
+    fields = _first_dict(part, ("server_tool_call",)) or {}
     if fields.get("type") == "mcp_list_tools":
         return
     if "status" in fields or "error" in fields:
@@ -221,7 +228,7 @@ def _add_server_call(message: Message, part: Part) -> None:
 
 
 def _add_server_result(message: Message, part: Part) -> None:
-    fields = _inner(part, ("server_tool_call_response",)) or {}
+    fields = _first_dict(part, ("server_tool_call_response",)) or {}
     failed = fields.get("is_error") is True or fields.get("status") == "failed" or bool(fields.get("error"))
     message.results.append(ToolPart(first_text(part, _ID_KEYS), "", _own_fields(fields, _RESULT_KEYS), failed))
 
@@ -239,6 +246,7 @@ def _add_approval_request(message: Message, part: Part) -> None:
 
 
 def _add_other(message: Message, part: Part) -> None:
+    """Add a part whose type has no entry in `_PART_READERS`."""
     # Anthropic has a type for the result of each of its own tools.
     if part["type"].endswith("_tool_result"):
         message.add_result(part)
@@ -248,15 +256,16 @@ def _add_other(message: Message, part: Part) -> None:
 
 
 def _add_untyped(message: Message, part: Part) -> None:
+    """Add a part that has no `type`, by the keys that it has."""
     text = part.get("text")
     if isinstance(text, str):
         add = message.add_reasoning if part.get("thought") else message.add_text
         add(text)
         return
-    call = _inner(part, _UNTYPED_CALL_KEYS)
-    result = _inner(part, _UNTYPED_RESULT_KEYS)
-    code = _inner(part, ("executable_code", "executableCode"))
-    code_result = _inner(part, ("code_execution_result", "codeExecutionResult"))
+    call = _first_dict(part, _UNTYPED_CALL_KEYS)
+    result = _first_dict(part, _UNTYPED_RESULT_KEYS)
+    code = _first_dict(part, ("executable_code", "executableCode"))
+    code_result = _first_dict(part, ("code_execution_result", "codeExecutionResult"))
     if call or "function" in part:
         message.add_call(call or part)
     elif result:
@@ -299,7 +308,7 @@ def placeholder(part: Part) -> str:
         kind = next((key for key in _MEDIA_KEYS if part.get(key)), "")
     if not any(word in kind for word in _MEDIA_WORDS) or kind.endswith(("_call", "_result")):
         return ""
-    holder = _inner(part, (kind,)) or part
+    holder = _first_dict(part, (kind,)) or part
     hints = [first_text(holder, (key,)) for key in _MIME_KEYS]
     return _placeholder_for("".join([kind, *hints]))
 
@@ -345,7 +354,7 @@ def _placeholder_for(hints: str) -> str:
     return f"[{modality}]"
 
 
-def _inner(part: Part, keys: tuple[str, ...]) -> Part | None:
+def _first_dict(part: Part, keys: tuple[str, ...]) -> Part | None:
     for key in keys:
         inner = part.get(key)
         if isinstance(inner, dict):

@@ -67,7 +67,7 @@ class Decoder:
         return clean_text(payload)
 
     def unquoted(self, payload: Any) -> Any:
-        """Do as a call does, for a payload in which a text may be a JSON string."""
+        """Decode a payload as `__call__` does, and a JSON string too, which becomes its text."""
         if isinstance(payload, str) and payload.startswith('"'):
             return self._string(payload)
         return self(payload)
@@ -81,11 +81,13 @@ class Decoder:
         if not _is_bracketed(payload):
             return self._scalar(payload)
         value = self._parse_to_keep(payload)
+        # Each level takes two brackets, so a shorter text cannot be too deep.
         if len(payload) > 2 * self._max_depth and _is_deeper(value, self._max_depth):
             return clean_text(payload)
         return value
 
     def _parse_to_keep(self, payload: str) -> Any:
+        """Parse a value for the record, or only its start if the run's budget of parts does not cover it."""
         # Counting takes longer than parsing, and a short text cannot have many parts.
         if len(payload) <= self._uncounted_left:
             self._uncounted_left -= len(payload)
@@ -127,6 +129,7 @@ class Decoder:
         return _partial_json(head.encode(), keep_last_string=False) or head
 
     def _string(self, payload: str) -> Any:
+        """Return the text in a JSON string, or the payload itself if it is none."""
         try:
             return self.text(json.loads(payload))
         except ValueError:
@@ -135,6 +138,7 @@ class Decoder:
             return self.text(payload)
 
     def _scalar(self, payload: str) -> Any:
+        """Return a number, a boolean or None if the payload is just how JSON writes one, or else the text."""
         if len(payload) > _MAX_SCALAR_LENGTH or payload[:1] not in "-0123456789tfn":
             return self.text(payload)
         try:
@@ -164,6 +168,7 @@ def _is_cut_json(encoded: bytes) -> bool:
 
 
 def _partial_json(encoded: bytes, keep_last_string: bool) -> Any:
+    """Return the value of JSON that was cut short, as far as it goes, or None."""
     try:
         value = jiter.from_json(encoded, partial_mode="trailing-strings" if keep_last_string else "on")
     except ValueError:
@@ -177,7 +182,8 @@ def _is_deeper(value: Any, depth: int) -> bool:
     while level and depth:
         below = []
         for each in level:
-            for item in each.values() if type(each) is dict else each:
+            items = each.values() if type(each) is dict else each
+            for item in items:
                 if type(item) is dict or type(item) is list:
                     below.append(item)
         level = below
@@ -284,12 +290,14 @@ def from_repr(text: str) -> Any:
 
 
 def _as_python(match: re.Match[str]) -> str:
+    """Return the Python source to put in place of a match of `_NOT_PYTHON`."""
     if match["field_gap"]:
         return ", "
     return match["string"] or match["enum_value"] or "None"
 
 
 def _value_of(node: ast.expr | None) -> Any:
+    """Return the value of a literal's syntax tree, in which a call stands for the dict of its keywords."""
     if isinstance(node, (ast.List, ast.Tuple, ast.Set)):
         return [_value_of(item) for item in node.elts]
     if isinstance(node, ast.Dict):

@@ -36,6 +36,7 @@ class Marks(Struct, frozen=True):
         return Marks(*map(add, structs.astuple(self), structs.astuple(other)))
 
     def are_on(self, step: Step) -> bool:
+        """Return whether the span has any of these marks."""
         return (
             not step.attributes.keys().isdisjoint(self.keys)
             or step.attributes.get(OPERATION_KEY) in self.operations
@@ -52,7 +53,7 @@ class Quirks(Struct, frozen=True):
     """How one instrumentation departs from the usual. A reader's `quirks` add to those of its base classes."""
 
     marks: Marks | None = None
-    """Of its spans whose scope no reader names, where no one `kind_key` would find them all."""
+    """Identify its spans whose scope no reader names, where no one `kind_key` would find them all."""
     unsafe_keys: Callable[[Step], tuple[str, ...]] | None = None
     """Gives the keys that are safe elsewhere, but that the instrumentation fills with content on this span."""
 
@@ -105,6 +106,6 @@ class Quirks(Struct, frozen=True):
 
 def combined(layers: Iterable[Quirks]) -> Quirks:
     """Return all that these quirks set. A later one wins."""
-    usual = structs.asdict(Quirks())
+    defaults = structs.asdict(Quirks())
     fields = (field for quirks in layers for field in structs.asdict(quirks).items())
-    return Quirks(**{name: value for name, value in fields if value is not usual[name]})
+    return Quirks(**{name: value for name, value in fields if value is not defaults[name]})

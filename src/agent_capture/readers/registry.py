@@ -83,7 +83,7 @@ class Registry:
 
     def with_reader(self, reader: Reader) -> Registry:
         """Return a registry in which `reader` comes before all of these."""
-        _check(reader)
+        _check_reader(reader)
         return Registry((reader, *self.readers))
 
     def reader_for(self, step: Step) -> Reader:
@@ -107,7 +107,7 @@ class Registry:
         return self.reader_for(step).is_run(step, below)
 
     def has_returned_tool(self, outwards: Iterable[Step], root: Step, by: float = math.inf) -> bool:
-        """Return whether one of these steps, up to a run's `root`, is a tool call that had ended well by that time."""
+        """Return whether a step of `outwards`, before the run's `root`, is a tool call that had succeeded at `by`."""
         for step in outwards:
             if step is root:
                 break
@@ -126,7 +126,9 @@ class Registry:
             return False
         if key in _PLAIN_CONTENT_KEYS or key.startswith(self.content_prefixes) or key.startswith(self.content_keys):
             return True
-        return key.startswith(self.key_prefixes) and not isinstance(value, (int, float)) and ".metadata." not in key
+        if not key.startswith(self.key_prefixes):
+            return False
+        return not isinstance(value, (int, float)) and ".metadata." not in key
 
     def watch_frameworks(self) -> None:
         """Let each reader that needs a hook in its framework set it."""
@@ -136,29 +138,31 @@ class Registry:
 
     def _scope_reader(self, scope: str) -> Reader | None:
         """Return the reader of this scope's spans, if one names it."""
-        claimants = [reader for reader in self.readers if _match(scope, reader.scopes)]
-        return max(claimants, key=lambda reader: _match(scope, reader.scopes), default=None)
+        claimants = [reader for reader in self.readers if _match_length(scope, reader.scopes)]
+        return max(claimants, key=lambda reader: _match_length(scope, reader.scopes), default=None)
 
     def _scope_readers(self, scope: str) -> tuple[Reader, ...]:
         """Return all readers that name this instrumentation scope, or this logger, as theirs."""
-        return tuple(reader for reader in self.readers if _match(scope, (*reader.scopes, *reader.loggers)))
+        return tuple(reader for reader in self.readers if _match_length(scope, (*reader.scopes, *reader.loggers)))
 
     def _readers_leaving_runs_open(self, scope: str) -> tuple[Reader, ...]:
         """Return the readers whose `supersedes` is to be asked about this scope's spans."""
         return overriding(self.scope_readers(scope), "supersedes")
 
-    def _merged(self, *lists: str) -> tuple[str, ...]:
-        keys = (key for reader in self.readers for name in lists for key in getattr(reader, name))
+    def _merged(self, *attribute_names: str) -> tuple[str, ...]:
+        """Return the keys that any reader has in the attributes of these names, in order and without repeats."""
+        keys = (key for reader in self.readers for name in attribute_names for key in getattr(reader, name))
         return tuple(dict.fromkeys(keys))
 
 
-def _match(scope: str, names: tuple[str, ...]) -> int:
+def _match_length(scope: str, names: tuple[str, ...]) -> int:
     """Return the length of the longest of `names` that covers `scope`, or 0."""
     covering = (name for name in names if scope == name or scope.startswith((f"{name}.", f"{name} ")))
     return max(map(len, covering), default=0)
 
 
-def _check(reader: Reader) -> None:
+def _check_reader(reader: Reader) -> None:
+    """Raise TypeError unless this is a `Reader` whose lists of keys and scopes hold only non-empty strings."""
     if not isinstance(reader, Reader):
         raise TypeError(f"reader must be an instance of a Reader subclass, not {type(reader).__name__}")
     for name, default in vars(Reader).items():

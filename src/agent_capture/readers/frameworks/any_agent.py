@@ -25,7 +25,8 @@ class AnyAgentReader(GenAIReader):
         """Return the model's tool requests, or else its text, which stays one if it is a structured answer."""
         recorded = step.attributes.get("gen_ai.output")
         requests = decode(recorded)
-        if not (isinstance(requests, list) and requests and all(member(each, "tool.name") for each in requests)):
+        are_tool_requests = isinstance(requests, list) and all(member(each, "tool.name") for each in requests)
+        if not requests or not are_tool_requests:
             return decode.text(recorded)
         calls = [{"name": each["tool.name"], "arguments": each.get("tool.args")} for each in requests]
         return {"role": "assistant", "tool_calls": calls}

@@ -35,7 +35,10 @@ class AnthropicReader(GenAIReader):
 
 
 def _unless_tool_result(body: Any) -> Any:
-    """Bedrock logs each tool result twice. This copy lacks its status, and the one in the user's message has it."""
+    """Return a log record's body, or None if it is a tool's result.
+
+    Bedrock logs each result twice. This copy lacks its status, and the one in the user's message has it.
+    """
     is_tool_result = isinstance(body, dict) and "id" in body
     return None if is_tool_result else body
 

@@ -33,7 +33,8 @@ def note_role(filled: str, template: str) -> None:
     says what the role was before, so a patch calls this.
     """
     # A copy of an agent that has run before starts out with a filled role.
-    role, template = filled.strip(), _as_written(template).strip()
+    template = _as_written(template).strip()
+    role = filled.strip()
     if role != template:
         _role_templates[hash(role)] = template
         _role_templates.move_to_end(hash(role))
@@ -47,6 +48,7 @@ def _as_written(role: str) -> str:
 
 
 def _task_in(prompt: str) -> str:
+    """Return the task in CrewAI's prompt. Any other prompt is returned as it is."""
     text = prompt.lstrip()
     if not text.startswith(_TASK_START):
         return prompt
@@ -54,7 +56,10 @@ def _task_in(prompt: str) -> str:
 
 
 def _is_failed_flow_method(step: Step) -> bool:
-    """The event listener, which records no exceptions, never ends the span of a flow that fails."""
+    """Return whether a flow's method has failed under the event listener.
+
+    The listener records no exceptions, and never ends the span of a flow that fails.
+    """
     return "flow.node.name" in step.attributes and not step.span.status.is_ok and not step.span.events
 
 
@@ -75,9 +80,10 @@ class _CrewAI(Reader):
         return not result.startswith("<crewai.types.streaming.")
 
     def _is_planner(self, step: Step) -> bool:
-        """With `planning=True`, an agent of CrewAI's own goes first. Under the wrappers its span names no role."""
+        """Return whether the span is of CrewAI's own agent, which goes first with `planning=True`."""
         if is_outermost(step):
             return False
+        # Under the wrappers its span names no role.
         return step.span.name == "Task._execute_core" or self.agent_name(step) == "Task Execution Planner"
 
     def agent_name(self, step: Step) -> str:
@@ -88,7 +94,7 @@ class _CrewAI(Reader):
 
 
 class CrewAIReader(_CrewAI, OpenInferenceReader):
-    """An agent span is one task, and its name quotes that."""
+    """Reads CrewAI under OpenInference. An agent span is one task, and its name quotes that."""
 
     scopes = ("openinference.instrumentation.crewai",)
     safe_keys = frozenset(
@@ -132,7 +138,8 @@ class CrewAIReader(_CrewAI, OpenInferenceReader):
         return f"{role}.{name.rpartition('.')[2]}"
 
     def workflow_name(self, step: Step) -> str:
-        return as_given_name(re.sub(_GENERATED_ID, "", step.span.name.partition(".")[0]))
+        crew_or_flow = step.span.name.partition(".")[0]
+        return as_given_name(re.sub(_GENERATED_ID, "", crew_or_flow))
 
     def input(self, step: Step, decode: Decoder) -> Any:
         kind = self.kind(step)
@@ -149,7 +156,7 @@ class CrewAIReader(_CrewAI, OpenInferenceReader):
 
 
 class CrewAIOpenLLMetryReader(_CrewAI, OpenLLMetryReader):
-    """A task and its agent have a span each, with all their fields under `crewai.`."""
+    """Reads CrewAI under OpenLLMetry. A task and its agent have a span each, with their fields under `crewai.`."""
 
     scopes = ("opentelemetry.instrumentation.crewai",)
     safe_keys = frozenset(words("crew.id crew.name crew.process task.id task.agent agent.id agent.role", "crewai."))

@@ -43,7 +43,7 @@ class _GoogleADK(Reader):
 
 
 class GoogleADKReader(_GoogleADK, GenAIReader):
-    """Its own spans. The older schema has whole requests and responses under keys of its own."""
+    """Reads ADK's own spans. The older schema has whole requests and responses under keys of its own."""
 
     scopes = ("gcp.vertex.agent",)
     loggers = ("google_adk", "google.adk", "com.google.adk")
@@ -78,7 +78,7 @@ class GoogleADKReader(_GoogleADK, GenAIReader):
 
 
 class GoogleADKOpenInferenceReader(_GoogleADK, OpenInferenceReader):
-    """The instrumentation replaces ADK's own spans."""
+    """Reads ADK under OpenInference, whose spans replace ADK's own."""
 
     scopes = ("openinference.instrumentation.google_adk",)
 
@@ -87,7 +87,9 @@ class GoogleADKOpenInferenceReader(_GoogleADK, OpenInferenceReader):
 
     def supersedes(self, step: Step, run: Iterable[Step]) -> bool:
         # Breaking out of a run's events leaves its span current. An agent that is a tool has the tool's span above it.
-        return self.kind(step) == "workflow" and step.parent is not None and self.kind(step.parent) == "workflow"
+        if self.kind(step) != "workflow" or step.parent is None:
+            return False
+        return self.kind(step.parent) == "workflow"
 
     def safe_name(self, step: Step) -> str | None:
         name = step.span.name
@@ -109,13 +111,13 @@ def _with_whole_reply(output: Any) -> Any:
     if not earlier or any(member(chunk, "finish_reason") != "" for chunk in earlier):
         return output
     chunks = [text for chunk in earlier for text in read_message(chunk, "assistant").texts]
-    ending = "".join(read_message(last, "assistant").texts)
-    if ending.startswith("".join(chunks)):
+    last_text = "".join(read_message(last, "assistant").texts)
+    if last_text.startswith("".join(chunks)):
         return output
-    whole = {"role": "assistant", "parts": [{"type": "text", "content": "".join([*chunks, ending])}]}
+    whole = {"role": "assistant", "parts": [{"type": "text", "content": "".join([*chunks, last_text])}]}
     return [*earlier, last, whole]
 
 
 def _is_hidden(step: Step) -> bool:
-    """With content off, the older schema writes empty objects."""
+    """Return whether a tool's content is switched off, in which case the older schema writes empty objects."""
     return step.attributes.get(f"{_ADK}tool_call_args") == step.attributes.get(f"{_ADK}tool_response") == "{}"

@@ -27,7 +27,7 @@ _KIND_OF_NAME: dict[str, Kind] = {
 }
 
 
-def _about_reply(step: Step) -> Mapping[str, Any]:
+def _reply_metadata(step: Step) -> Mapping[str, Any]:
     """Return a generator's metadata, which is in each chat message, or beside plain texts."""
     output = as_object(first(step.attributes, HaystackReader.output_keys))
     match output.get("meta") or output.get("replies"):
@@ -37,15 +37,15 @@ def _about_reply(step: Step) -> Mapping[str, Any]:
 
 
 def _model(step: Step, _: str) -> str:
-    return first_text(_about_reply(step), ("model",))
+    return first_text(_reply_metadata(step), ("model",))
 
 
 def _tokens(step: Step, _: Tokens) -> Tokens:
-    return tokens_in(_about_reply(step).get("usage"))
+    return tokens_in(_reply_metadata(step).get("usage"))
 
 
 class HaystackReader(Reader):
-    """A span's name says what it is. The model, its tokens and its finish reason are only inside the reply."""
+    """Reads spans by their names. The model, its tokens and its finish reason are only inside the reply."""
 
     scopes = ("haystack",)
     loggers = ("haystack_integrations", "haystack_experimental")

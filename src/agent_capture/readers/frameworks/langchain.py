@@ -80,14 +80,15 @@ class LangChainReader(LangChainMixin, GenAIReader):
 
 
 class LangChainOpenInferenceReader(LangChainMixin, OpenInferenceReader):
-    """Its kind is AGENT for whatever has "agent" in its name, and for nothing else."""
+    """Reads LangChain under OpenInference, which gives the kind AGENT to just what has "agent" in its name."""
 
     scopes = ("openinference.instrumentation.langchain",)
     session_keys = ("thread_id",)
     quirks = Quirks(call_id=_call_id_in_metadata, alters_arguments=True)
 
     def kind(self, step: Step) -> Kind | None:
-        kind, attributes = super().kind(step), step.attributes
+        kind = super().kind(step)
+        attributes = step.attributes
         if kind == "agent":
             if "tool.name" in attributes:
                 return "tool"
@@ -108,7 +109,9 @@ class LangChainOpenInferenceReader(LangChainMixin, OpenInferenceReader):
         return any(map(_is_in_node, children)) or super().is_run(step, ())
 
     def agent_name(self, step: Step) -> str:
-        if self.kind(step) == "agent" or (is_outermost(step) and self.kind(step) in (None, "other")):
+        kind = self.kind(step)
+        is_graph = kind in (None, "other") and is_outermost(step)
+        if kind == "agent" or is_graph:
             return "" if step.span.name == _UNNAMED_GRAPH else self.own_name(step)
         return first_text(json_metadata(step), ("lc_agent_name",))
 
@@ -129,7 +132,7 @@ def _js_error_type(step: Step) -> str | None:
 
 
 class LangChainJSReader(LangChainOpenInferenceReader):
-    """For JavaScript. As for Python, but its JSON has no spaces and its errors have no type."""
+    """Reads the same instrumentation in JavaScript, whose JSON has no spaces and whose errors have no type."""
 
     scopes = ("@arizeai/openinference-instrumentation-langchain",)
     quirks = Quirks(error_type=_js_error_type)
@@ -150,7 +153,7 @@ class LangChainJSReader(LangChainOpenInferenceReader):
 
 
 class LangChainOpenLLMetryReader(LangChainMixin, OpenLLMetryReader):
-    """It wraps each payload in the arguments of the callback that saw it."""
+    """Reads LangChain under OpenLLMetry, which wraps each payload in the arguments of the callback that saw it."""
 
     scopes = ("opentelemetry.instrumentation.langchain",)
     call_id_keys = ("gen_ai.tool.call.id", "traceloop.association.properties.lc_tool_call_id")
@@ -174,7 +177,7 @@ class LangChainOpenLLMetryReader(LangChainMixin, OpenLLMetryReader):
 
 
 class LangChainLangfuseReader(LangfuseReader):
-    """Langfuse's callback handler shares its scope with all other observations, which this reads as usual."""
+    """Reads the spans of Langfuse's callback handler, and as usual the other observations, which share its scope."""
 
     call_id_keys = (f"{_LANGFUSE_METADATA}tool_call_id",)
     quirks = Quirks(call_id=unquoted, outputs_finish_reason=True)
@@ -210,6 +213,7 @@ def _is_in_node(step: Step) -> bool:
 
 
 def _inside(envelope: Any, key: str) -> Any:
+    """Return what an envelope holds under `key`. Anything else is returned as it is."""
     return envelope[key] if isinstance(envelope, dict) and key in envelope else envelope
 
 
@@ -222,7 +226,7 @@ def structured_or_state(state: Any) -> Any:
 
 
 def tool_message(result: Any) -> Any:
-    """The fields of a serialised ToolMessage, or of the one in a Command. Any other result as it is."""
+    """Return the fields of a serialised ToolMessage, or of the one in a Command. Any other result stays as it is."""
     updated = member(member(result, "update"), "messages")
     message = updated[-1] if updated and isinstance(updated, list) else result
     fields = member(message, "data") or member(message, "kwargs") or message

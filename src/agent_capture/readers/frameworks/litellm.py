@@ -27,9 +27,10 @@ def _tokens(step: Step, found: Tokens) -> Tokens:
 
 
 class LiteLLMReader(GenAIReader):
-    """Unless it is told to make a span for each call, the first version writes a call onto the current span.
+    """Reads LiteLLM's spans, and the application's spans that it has written a call onto.
 
-    Either way it adds a span with the provider's own request and response, as reprs under `llm.<provider>.`.
+    The first version writes onto the current span, unless it is told to make a span for each call. Either way it adds
+    a span with the provider's own request and response, as reprs under `llm.<provider>.`.
     """
 
     scopes = ("litellm",)
@@ -67,8 +68,10 @@ class LiteLLMReader(GenAIReader):
             return "model" if is_chat and is_outermost(step) else "other"
         # On the application's span LiteLLM has overwritten the operation, but not the name.
         named = self.kinds.get(step.span.name.partition(" ")[0])
-        if named or "llm.request.type" not in step.attributes:
-            return named or super().kind(step)
+        if named:
+            return named
+        if "llm.request.type" not in step.attributes:
+            return super().kind(step)
         return "model" if step.attributes["llm.request.type"] in _MODEL_CALLS else "other"
 
     def input(self, step: Step, decode: Decoder) -> Any:
@@ -80,7 +83,8 @@ class LiteLLMReader(GenAIReader):
             return decode(_raw_field(step, "choices", "candidates", "content"))
         reply = super().output(step, decode)
         # The first version leaves tool requests out of the message, and numbers them like choices.
-        requests = [member(each, "function_call") for each in unflatten(step.attributes, "gen_ai.completion.") or ()]
+        choices = unflatten(step.attributes, "gen_ai.completion.") or ()
+        requests = [member(choice, "function_call") for choice in choices]
         calls = [{"type": "tool_call", **request} for request in requests if isinstance(request, dict)]
         match listed(reply):
             case [{"parts": list(parts)} as message, *_] if calls:

@@ -17,6 +17,8 @@ from agent_capture.readers.vocabularies.openllmetry import OpenLLMetryReader
 # At the very end of an event's repr or JSON, where no user's text can be.
 _AGENT_NAME = r"""current_agent_name(?:='|": ")([^'"\\]{1,128})(?:'\)|"\}|'\)"\})$"""
 _CONTEXT_REPR = r"<[\w.]*Context object at 0x"
+# An agent's first step is among the first spans of its run.
+_SPANS_SEARCHED = 4
 
 
 def _react_answer(reply: str) -> str:
@@ -41,7 +43,7 @@ class _LlamaIndex(Reader):
 
 
 class LlamaIndexReader(_LlamaIndex, OpenInferenceReader):
-    """No span has the kind AGENT, and most payloads are reprs."""
+    """Reads LlamaIndex under OpenInference. No span has the kind AGENT, and most payloads are reprs."""
 
     scopes = ("openinference.instrumentation.llama_index",)
 
@@ -72,11 +74,11 @@ class LlamaIndexReader(_LlamaIndex, OpenInferenceReader):
         arguments = super().arguments(step, decode)
         if not isinstance(arguments, dict):
             return arguments
-        return {name: value for name, value in arguments.items() if not _is_context(value)}
+        return {name: value for name, value in arguments.items() if not _is_context_repr(value)}
 
 
 class LlamaIndexOpenLLMetryReader(_LlamaIndex, OpenLLMetryReader):
-    """An agent's steps are tasks, whose outputs are its events."""
+    """Reads LlamaIndex under OpenLLMetry. An agent's steps are tasks, whose outputs are its events."""
 
     scopes = ("opentelemetry.instrumentation.llamaindex",)
     content_prefixes = ("tool.arguments",)
@@ -100,14 +102,17 @@ class LlamaIndexOpenLLMetryReader(_LlamaIndex, OpenLLMetryReader):
         if step is not root:
             is_last_step = _event_json(step).startswith('{"result":') or not step.span.status.is_ok
             return step.parent is root and is_last_step
-        if _event_json(root) or root.shed or root.raised or not root.span.status.is_ok:
+        may_have_output = _event_json(root) or root.shed
+        if may_have_output or root.raised or not root.span.status.is_ok:
             return True
-        return not any(self.kind(each) == "agent" for each in islice(run, 4))
+        return not any(self.kind(each) == "agent" for each in islice(run, _SPANS_SEARCHED))
 
     def is_unknown_tool(self, step: Step, failed: bool = False) -> bool:
         name = text_at(step, "tool.name")
+        if not name:
+            return False
         # A tool that raises has its error as `raw_output`.
-        return bool(name) and (" " in name or '"raw_output": null, "is_error": true}' in _event_json(step)[-80:])
+        return " " in name or '"raw_output": null, "is_error": true}' in _event_json(step)[-80:]
 
     def agent_name(self, step: Step) -> str:
         return _agent_in(_event_json(step)) or super().agent_name(step)
@@ -140,5 +145,5 @@ def _agent_in(*events: str) -> str:
     return ""
 
 
-def _is_context(value: Any) -> bool:
+def _is_context_repr(value: Any) -> bool:
     return isinstance(value, str) and re.match(_CONTEXT_REPR, value) is not None

@@ -45,7 +45,7 @@ class AgentFrameworkReader(GenAIReader):
     quirks = Quirks(traces_tools=True, pauses_before_tools=True)
 
     def ending(self, step: Step) -> Ending | None:
-        if self.kind(step) == "agent" and _is_left_stream(step):
+        if self.kind(step) == "agent" and _is_abandoned_stream(step):
             return "cancelled"
         return super().ending(step)
 
@@ -57,8 +57,11 @@ class AgentFrameworkReader(GenAIReader):
         return re.sub(_GENERATED_ID, "", super().workflow_name(step))
 
 
-def _is_left_stream(step: Step) -> bool:
-    """Garbage collection ends the span of a stream that its reader has left, with no word of a reply or an error."""
+def _is_abandoned_stream(step: Step) -> bool:
+    """Return whether the application stopped reading an agent's stream.
+
+    Garbage collection then ends the span, with neither a reply nor an error.
+    """
     attributes = step.attributes
     if not step.span.status.is_ok or first(attributes, _OUTCOME_KEYS) is not None:
         return False
@@ -70,7 +73,7 @@ def _is_left_stream(step: Step) -> bool:
 
 
 class AutoGenReader(GenAIReader):
-    """Its own agent and tool spans hold no content."""
+    """Reads AutoGen's own agent and tool spans, which hold no content."""
 
     # The runtime's spans, in scopes like "autogen SingleThreadedAgentRuntime", hold whole messages.
     scopes = ("autogen-core", "autogen")
@@ -85,7 +88,7 @@ class AutoGenReader(GenAIReader):
 
 
 class AutoGenOpenInferenceReader(OpenInferenceReader):
-    """Spans are named `<agent or team>.<method>`. Only model spans hold messages that can be read."""
+    """Reads spans named `<agent or team>.<method>`. Only model spans hold messages that can be read."""
 
     scopes = ("openinference.instrumentation.autogen_agentchat",)
     traces_unknown_tools = True
@@ -124,14 +127,14 @@ class AutoGenOpenInferenceReader(OpenInferenceReader):
 
 
 def _json_in(body: Any) -> Any:
-    """The handler's formatter may have put the level and more around the message's JSON."""
+    """Return the JSON in a log body, without the level and whatever else a formatter has put around it."""
     if not isinstance(body, str) or '{"' not in body:
         return body
     return body[body.find('{"') : body.rfind("}") + 1] or body
 
 
 class SemanticKernelReader(GenAIReader):
-    """Its messages are JSON in Python's log records. Its scopes are its modules' names, and so are most loggers'."""
+    """Reads messages as JSON from Python's log records. Its scopes, and most loggers, are named after its modules."""
 
     scopes = ("semantic_kernel",)
     loggers = words("in_process_runtime agent_runtime.core agent_runtime.events")

@@ -40,7 +40,7 @@ class _OpenAIAgents(Reader):
 
 
 class OpenAIAgentsReader(_OpenAIAgents, GenAIReader):
-    """OpenTelemetry's own instrumentation."""
+    """Reads the SDK under OpenTelemetry's own instrumentation."""
 
     scopes = ("opentelemetry.instrumentation.genai.openai_agents",)
 
@@ -54,7 +54,7 @@ class OpenAIAgentsReader(_OpenAIAgents, GenAIReader):
 
 
 class OpenAIAgentsOpenInferenceReader(_OpenAIAgents, OpenInferenceReader):
-    """The span of a whole trace has the kind AGENT too, and a handoff's has the kind TOOL."""
+    """Reads the SDK under OpenInference. A whole trace's span has the kind AGENT too, and a handoff's has TOOL."""
 
     scopes = ("openinference.instrumentation.openai_agents", "@arizeai/openinference-instrumentation-openai-agents")
 
@@ -75,7 +75,7 @@ class OpenAIAgentsOpenInferenceReader(_OpenAIAgents, OpenInferenceReader):
 
 
 class OpenAIAgentsOpenLLMetryReader(_OpenAIAgents, OpenLLMetryReader):
-    """All of a trace's agents are siblings."""
+    """Reads the SDK under OpenLLMetry, which traces all of a run's agents as siblings."""
 
     scopes = ("opentelemetry.instrumentation.openai_agents",)
     quirks = Quirks(flattens_agents=True)
@@ -89,7 +89,7 @@ def _logfire_labels(step: Step) -> Mapping[str, Any]:
 
 
 class OpenAIAgentsLogfireReader(_OpenAIAgents, GenAIReader):
-    """A span's name is a message template, and its attributes are the SDK's own fields, with `null` for none."""
+    """Reads the SDK under Logfire. A span's name is a template, and its attributes are the SDK's fields or `null`."""
 
     scopes = ("logfire.openai_agents",)
 

@@ -18,7 +18,7 @@ from agent_capture.readers.vocabularies.openinference import OpenInferenceReader
 
 
 class AgnoReader(OpenInferenceReader):
-    """An agent's, a team's and a workflow's input and output are plain texts."""
+    """Reads Agno, where the input and output of an agent, a team or a workflow are plain texts."""
 
     scopes = ("openinference.instrumentation.agno",)
     loggers = words("agno agno-team agno-workflow")
@@ -66,7 +66,7 @@ def _beeai_task(prompt: str) -> str:
 
 
 class BeeAIReader(OpenInferenceReader):
-    """Each span's input is the arguments of a `run` method."""
+    """Reads BeeAI, where each span's input is the arguments of a `run` method."""
 
     scopes = ("openinference.instrumentation.beeai",)
     loggers = ("beeai_framework",)
@@ -100,7 +100,7 @@ def _dspy_tokens(step: Step, found: Tokens) -> Tokens:
 
 
 class DSPyReader(OpenInferenceReader):
-    """The outermost module is the run. Spans are named after a method, and model calls hold Python reprs."""
+    """Reads DSPy. The outermost module is the run, spans are named after a method, and model calls hold reprs."""
 
     scopes = ("openinference.instrumentation.dspy",)
     loggers = ("dspy",)
@@ -117,14 +117,14 @@ class DSPyReader(OpenInferenceReader):
     def input(self, step: Step, decode: Decoder) -> Any:
         arguments = super().input(step, decode)
         if self.kind(step) == "model":
-            return _parsed(member(arguments, "prompt"), "Request") or arguments
+            return _repr_fields(member(arguments, "prompt"), "Request") or arguments
         # A module that takes any keywords has them under the name of that parameter.
         return member(arguments, "input_args") or member(arguments, "kwargs") or arguments
 
     def output(self, step: Step, decode: Decoder) -> Any:
         value = super().output(step, decode)
         if self.kind(step) == "model":
-            return _parsed(value, "Response") or value
+            return _repr_fields(value, "Response") or value
         if not isinstance(value, dict):
             return value
         fields = {name: field for name, field in value.items() if name not in _WORKING_NOTES}
@@ -134,7 +134,7 @@ class DSPyReader(OpenInferenceReader):
         return json_text(fields or value)
 
 
-def _parsed(text: Any, class_name: str) -> Any:
+def _repr_fields(text: Any, class_name: str) -> Any:
     """Return the fields in the repr of an object of this class, or None for anything else."""
     if isinstance(text, str) and text.startswith(f"{class_name}("):
         return from_repr(text)
@@ -152,7 +152,10 @@ def _is_streamed(agent: Step) -> bool:
 
 
 def _is_fatal(step: Step) -> bool:
-    """An agent goes on after any other error of its own. Only a blocking run leaves its span open."""
+    """Return whether a step's error has ended its run and left the run's span open.
+
+    An agent goes on after any error of its own but the model's. A streamed run does end its span.
+    """
     is_model_error = exception_text(step, "exception.type").endswith("AgentGenerationError")
     return is_model_error and step.parent is not None and not _is_streamed(step.parent)
 
@@ -162,7 +165,7 @@ def _smolagents_task(prompt: str) -> str:
 
 
 class SmolagentsReader(OpenInferenceReader):
-    """An agent's span has a span for each step below it, and its output may be a repr."""
+    """Reads smolagents. An agent's span has a span for each step below it, and its output may be a repr."""
 
     scopes = ("openinference.instrumentation.smolagents",)
     loggers = ("smolagents",)
@@ -186,9 +189,10 @@ class SmolagentsReader(OpenInferenceReader):
 
     def input(self, step: Step, decode: Decoder) -> Any:
         value = super().input(step, decode)
-        task, images = member(value, "task"), member(value, "images")
+        task = member(value, "task")
         if self.kind(step) != "agent" or not isinstance(task, str):
             return value
+        images = member(value, "images")
         if isinstance(images, list):
             return task + "\n[image]" * len(images)
         return task
@@ -197,14 +201,14 @@ class SmolagentsReader(OpenInferenceReader):
         if self.kind(step) != "agent":
             return super().output(step, decode)
         text = text_at(step, "output.value")
-        if not _is_streamed(step):
-            if not text.startswith("RunResult("):
-                return decode.text(text)
+        if _is_streamed(step):
+            # The reprs of all that was streamed, one after another.
+            _, found, last = text.rpartition(_FINAL_STEP)
+            return from_literal(last[:-1]) if found else None
+        if text.startswith("RunResult("):
             match = re.match(_RUN_RESULT, text)
             return from_literal(match[1]) if match else None
-        # The reprs of all that was streamed, one after another.
-        _, found, last = text.rpartition(_FINAL_STEP)
-        return from_literal(last[:-1]) if found else None
+        return decode.text(text)
 
     def arguments(self, step: Step, decode: Decoder) -> Any:
         arguments = super().arguments(step, decode)
@@ -214,7 +218,7 @@ class SmolagentsReader(OpenInferenceReader):
         named = arguments.pop() if arguments and isinstance(arguments[-1], dict) else {}
         names = as_object(step.attributes.get("tool.parameters"))
         if not named.keys() <= names.keys():
-            arguments, named = [*arguments, named], {}
+            arguments, named = [*arguments, named], {}  # That dict was itself a positional argument.
         if len(arguments) > len(names):
             return arguments
         return dict(zip(names, arguments, strict=False)) | named

@@ -33,17 +33,18 @@ _COPIED_FROM_CONTENT = words("request.model response.model response.id response.
 
 
 def _copied_keys(step: Step) -> tuple[str, ...]:
+    """Return the keys that hold content on this span. Only on a model's span are they what they say."""
     return () if step.attributes.get("langsmith.span.kind") == "llm" else _COPIED_FROM_CONTENT
 
 
 def _error_type(step: Step) -> str | None:
-    """What it records is a bare Exception, whose message starts with the repr of the real one."""
+    """Return the class of a span's error. LangSmith records a bare Exception, starting with the real one's repr."""
     match = _ERROR_REPR.match(exception_text(step))
     return match[1] if match else None
 
 
 class LangSmithReader(LangChainMixin, GenAIReader):
-    """The outermost chain is the run. Its spans are made afterwards, on LangSmith's thread."""
+    """Reads LangSmith, where the outermost chain is the run. Its spans are made afterwards, on its own thread."""
 
     scopes = ("langsmith",)
     key_prefixes = ("langsmith.span.kind",)
@@ -97,7 +98,8 @@ class LangSmithReader(LangChainMixin, GenAIReader):
 
     def arguments(self, step: Step, decode: Decoder) -> Any:
         # With content off, it writes empty objects.
-        is_hidden = step.attributes.get("gen_ai.prompt") == step.attributes.get("gen_ai.completion", "{}") == "{}"
+        attributes = step.attributes
+        is_hidden = attributes.get("gen_ai.prompt") == "{}" and attributes.get("gen_ai.completion", "{}") == "{}"
         return None if is_hidden else super().arguments(step, decode)
 
     def result(self, step: Step, decode: Decoder) -> Any:
@@ -115,7 +117,7 @@ def _returned(outputs: Any) -> Any:
 
 
 class MLflowReader(LangChainMixin):
-    """Every value is JSON, so a text is in quotes. The outermost agent, workflow or chain is the run."""
+    """Reads MLflow, where every value is JSON. The outermost agent, workflow or chain is the run."""
 
     scopes = ("mlflow",)
     # It also puts its request id and a span type on ordinary spans.
@@ -131,7 +133,7 @@ class MLflowReader(LangChainMixin):
     )
 
     kind_key = "mlflow.spanType"
-    kinds = {
+    kinds = {  # These values are JSON too, so they are in quotes.
         '"AGENT"': "agent",
         '"WORKFLOW"': "workflow",
         '"CHAIN"': "workflow",
@@ -182,7 +184,7 @@ class MLflowReader(LangChainMixin):
 
 
 def _requested_tool_key(step: Step) -> tuple[str, ...]:
-    """On a model's span the tool's name is the one that the model wrote, of a tool that may not exist."""
+    """Return the key of the tool's name on a model's span. The model wrote that, and the tool may not exist."""
     return ("gen_ai.tool.name",) if GenAIReader().kind(step) == "model" else ()
 
 

@@ -21,6 +21,7 @@ def _messages(step: Step, decode: Decoder) -> tuple[Sequence[Any], int]:
 
 
 def _history(step: Step, decode: Decoder) -> Sequence[Any]:
+    """Return the messages that an agent's span has from earlier runs."""
     if not step.attributes.get("pydantic_ai.new_message_index"):
         return ()
     messages, first_new = _messages(step, decode)
@@ -56,8 +57,8 @@ class PydanticAIReader(GenAIReader):
     def ending(self, step: Step) -> Ending | None:
         result = step.attributes.get("final_result")
         # The run's output is a DeferredToolRequests.
-        deferred = isinstance(result, str) and result.startswith('{"calls":[') and '],"approvals":[' in result
-        if deferred or "pydantic_ai.tool.deferral.name" in step.attributes:
+        is_deferred = isinstance(result, str) and result.startswith('{"calls":[') and '],"approvals":[' in result
+        if is_deferred or "pydantic_ai.tool.deferral.name" in step.attributes:
             return "interrupted"
         return None
 

@@ -52,10 +52,12 @@ class SpringAIReader(GenAIReader):
 
     def input(self, step: Step, decode: Decoder) -> Any:
         # The client logs the last text of each role, and the model all texts without their roles.
-        if by_role := _logged(step, "Chat Client Prompt Content:", decode):
+        by_role = _logged(step, "Chat Client Prompt Content:", decode)
+        if by_role:
             _, *pieces = _ROLE.split(by_role)
             return dict(zip(pieces[::2], pieces[1::2], strict=True)).get("user")
-        if texts := _logged(step, "Chat Model Prompt Content:", decode):
+        texts = _logged(step, "Chat Model Prompt Content:", decode)
+        if texts:
             return _with_roles(texts.split(_SEPARATOR))
         return super().input(step, decode)
 

@@ -17,7 +17,7 @@ _ENDINGS |= dict.fromkeys(words("turns output_tokens total_tokens", "limit_"), "
 
 
 class StrandsReader(GenAIReader):
-    """Content is in span events, unless the latest conventions are switched on."""
+    """Reads Strands, whose content is in span events unless the latest conventions are switched on."""
 
     scopes = ("strands",)
     loggers = ("strands_tools",)

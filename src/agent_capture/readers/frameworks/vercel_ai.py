@@ -6,15 +6,7 @@ from typing import Any
 
 from agent_capture.core.json_values import json_text
 from agent_capture.core.step import Step
-from agent_capture.readers.base import (
-    Ending,
-    Kind,
-    Reader,
-    first,
-    text_at,
-    under_prefix,
-    words,
-)
+from agent_capture.readers.base import Ending, Kind, Reader, first, text_at, under_prefix, words
 from agent_capture.readers.payloads import Decoder, member
 from agent_capture.readers.quirks import Quirks, UntrimmedText
 from agent_capture.readers.vocabularies.genai import GenAIReader

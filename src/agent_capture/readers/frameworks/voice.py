@@ -21,7 +21,7 @@ _LIVEKIT_KINDS: dict[str, Kind] = {
 
 
 class LiveKitReader(GenAIReader):
-    """LiveKit keeps content under `lk.pii.`."""
+    """Reads LiveKit Agents, which keeps content under `lk.pii.`."""
 
     scopes = ("livekit-agents",)
     loggers = ("livekit",)
@@ -80,7 +80,7 @@ _PIPECAT_KINDS: dict[str, Kind] = {"turn": "agent", "llm": "model", "llm_respons
 
 
 class PipecatReader(GenAIReader):
-    """Tool calls have no spans, and show in the next request alone."""
+    """Reads Pipecat, whose tool calls have no spans and show only in the next request."""
 
     scopes = ("pipecat",)
     safe_keys = frozenset(words("conversation.id conversation.type turn.type service.operation voice_id response.id"))

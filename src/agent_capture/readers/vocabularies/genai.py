@@ -6,16 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from agent_capture.core.step import Step
-from agent_capture.readers.base import (
-    Ending,
-    Kind,
-    Reader,
-    first,
-    first_text,
-    in_events,
-    name_or_title,
-    words,
-)
+from agent_capture.readers.base import Ending, Kind, Reader, first, first_text, in_events, name_or_title, words
 from agent_capture.readers.messages import listed
 from agent_capture.readers.parts import is_part
 from agent_capture.readers.payloads import Decoder, member, unflatten
@@ -107,7 +98,8 @@ class GenAIReader(Reader):
             return self.kinds.get(operation, "other")
         # Many spans start with nothing but their name.
         kind = self.kinds.get(step.span.name.partition(" ")[0])
-        if kind is not None and (kind not in ("model", "retriever") or step.is_ai):
+        is_everyday_name = kind in ("model", "retriever")  # An application's own span may be called `chat`.
+        if kind is not None and (step.is_ai or not is_everyday_name):
             return kind
         if "gen_ai.tool.name" in attributes or attributes.get("mcp.method.name") == "tools/call":
             return "tool"
@@ -125,15 +117,17 @@ class GenAIReader(Reader):
         return None
 
     def agent_name(self, step: Step) -> str:
-        return first_text(step.attributes, self.agent_name_keys) or _target(step, "invoke_agent ")
+        return first_text(step.attributes, self.agent_name_keys) or _name_after(step, "invoke_agent ")
 
     def workflow_name(self, step: Step) -> str:
         named = first_text(step.attributes, self.workflow_name_keys)
-        return named or _target(step, "invoke_workflow ") or super().workflow_name(step)
+        return named or _name_after(step, "invoke_workflow ") or super().workflow_name(step)
 
     def tool_name(self, step: Step) -> str:
         named = first_text(step.attributes, self.tool_name_keys)
-        return named or _target(step, "execute_tool ") or _target(step, "tools/call ") or super().tool_name(step)
+        return (
+            named or _name_after(step, "execute_tool ") or _name_after(step, "tools/call ") or super().tool_name(step)
+        )
 
     def input(self, step: Step, decode: Decoder) -> Any:
         return (
@@ -161,13 +155,13 @@ class GenAIReader(Reader):
         return [_with_role(role, body, decode) for role, body in bodies if body] or None
 
 
-def _target(step: Step, operation: str) -> str:
+def _name_after(step: Step, operation: str) -> str:
     """Return what follows the operation in a span's name, if that is a name."""
     return name_or_title(step.span.name.partition(operation)[2])
 
 
 def _decoded(payload: Any, decode: Decoder) -> Any:
-    """An attribute that cannot hold maps may be an array with a JSON text for each message."""
+    """Decode a payload, or each item of an array: an attribute cannot hold maps, so each may be a message's JSON."""
     if isinstance(payload, (list, tuple)):
         return [decode(item) for item in payload]
     return decode(payload)
@@ -178,7 +172,7 @@ def _first_decoded(payloads: list[Any], decode: Decoder) -> Any:
 
 
 def _flat_messages(step: Step, prefix: str, decode: Decoder) -> list[Any] | None:
-    """Messages with an attribute for each field. Content of several parts is JSON there."""
+    """Return the messages that have an attribute for each field. Content of several parts is JSON there."""
     messages = unflatten(step.attributes, prefix)
     for message in messages or ():
         content = member(message, "content")
@@ -190,19 +184,21 @@ def _flat_messages(step: Step, prefix: str, decode: Decoder) -> list[Any] | None
 
 
 def _with_role(role: str, body: Any, decode: Decoder) -> dict[str, Any]:
+    """Return an event's body as a message, which has `role` if it names none."""
     if not isinstance(body, dict):
         body = {"content": body}
     return {"role": role, **body, "content": decode.text(body.get("content"))}
 
 
 def _event_body(attributes: Mapping[str, Any], decode: Decoder) -> Any:
-    """A span event has no body, so its fields are attributes, each a plain text or JSON."""
+    """Return the message in a span event, whose fields are attributes, each a plain text or JSON."""
     if "gen_ai.event.content" in attributes:
         return decode(attributes["gen_ai.event.content"])
     body = dict(attributes)
     recorded = body.pop("message", None) or body.get("content")
     value = decode(recorded)
-    if isinstance(value, dict) and (listed(value) or "content" in value or "tool_calls" in value):
+    is_message = isinstance(value, dict) and (listed(value) or "content" in value or "tool_calls" in value)
+    if is_message:
         return body | {"message": value}
     is_parts = isinstance(value, list) and all(isinstance(part, dict) for part in value)
     body["content"] = value if is_parts else recorded

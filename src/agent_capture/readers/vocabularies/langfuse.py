@@ -19,6 +19,7 @@ def _labels(step: Step) -> Mapping[str, Any]:
 
 
 def _cost(step: Step, _: Any) -> Any:
+    """Return the total of an observation's costs, or their sum if it gives no total."""
     costs = as_object(step.attributes.get("langfuse.observation.cost_details"))
     if "total" in costs:
         return costs["total"]

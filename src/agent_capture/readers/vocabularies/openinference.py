@@ -102,14 +102,15 @@ class OpenInferenceReader(Reader):
         return call_arguments(super().arguments(step, decode))
 
     def _content(self, step: Step, side: str, decode: Decoder) -> Any:
-        """`side` is "input" or "output"."""
+        """Return a span's "input" or "output": a model's messages, or else the value as its MIME type says."""
         attributes = step.attributes
         if self.kind(step) == "model":
             messages = unflatten(attributes, f"llm.{side}_messages.", _WRAPPERS)
             completion = first(attributes, _COMPLETION_KEYS[side])
             if messages or completion:
                 return messages or decode.text(completion)
-        value, mime_type = attributes.get(f"{side}.value"), attributes.get(f"{side}.mime_type")
+        value = attributes.get(f"{side}.value")
+        mime_type = attributes.get(f"{side}.mime_type")
         if mime_type == "application/json":
             return decode.unquoted(value)
         if mime_type == "text/plain":
@@ -118,7 +119,7 @@ class OpenInferenceReader(Reader):
 
 
 def _add_finish_reason(messages: Any, step: Step) -> None:
-    """Some instrumentations leave the reason out of the flattened messages, but record the provider's reply too."""
+    """Copy the finish reason from the provider's recorded reply, for flattened messages that leave it out."""
     if isinstance(messages, list) and len(messages) == 1 and isinstance(messages[0], dict):
         found = _FINISH_REASON.search(text_at(step, "output.value"))
         if found:

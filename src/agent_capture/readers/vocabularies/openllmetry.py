@@ -61,13 +61,13 @@ class OpenLLMetryReader(GenAIReader):
 
     def kind(self, step: Step) -> Kind | None:
         attributes = step.attributes
-        own = text_at(step, "traceloop.span.kind")
-        if own and "gen_ai.operation.name" not in attributes:
-            return _SPAN_KINDS.get(own, "other")
-        if "llm.request.type" in attributes and not own:
+        traceloop_kind = text_at(step, "traceloop.span.kind")
+        if traceloop_kind and "gen_ai.operation.name" not in attributes:
+            return _SPAN_KINDS.get(traceloop_kind, "other")
+        if "llm.request.type" in attributes and not traceloop_kind:
             return "model" if attributes["llm.request.type"] in ("chat", "completion") else "other"
         kind = super().kind(step)
-        return _SPAN_KINDS.get(own, kind) if kind == "other" else kind
+        return _SPAN_KINDS.get(traceloop_kind, kind) if kind == "other" else kind
 
     def agent_name(self, step: Step) -> str:
         name = super().agent_name(step)

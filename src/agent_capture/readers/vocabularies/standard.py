@@ -81,7 +81,7 @@ NON_CONTENT_KEYS = frozenset(
         "aws.",
     )
 )
-"""They say where, how and with what outcome, and never what about."""
+"""Attributes that never hold content. They say where a call went, how, and with what outcome."""
 
 ERROR_TYPE_KEYS = ("error.type", "exception.type")
 ERROR_MESSAGE_KEYS = words(
@@ -135,7 +135,7 @@ class StandardReader(Reader):
 
 
 class LogfireReader(Reader):
-    """Its messages and JSON schemas are made from content, so only the structural keys stay."""
+    """Keeps only Logfire's structural keys, as its messages and JSON schemas are made from content."""
 
     loggers = words("openai anthropic claude_agent_sdk mcp", "logfire.")
     safe_keys = frozenset(words("span_type level_num pending_parent_id sample_rate logger_name metrics", "logfire."))
