@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -17,10 +17,13 @@ if TYPE_CHECKING:
     from agent_capture.settings import Redactor
 
 _Path = list[str]
+"""The keys that lead into a JSON value. An empty path is the whole value."""
+_PathsByField = dict[str, list[_Path]]
 _Call = TypeVar("_Call", ToolActivity, ToolCall)
 
 _RECORD_FIELDS = [field.name for field in table(CaptureRecord) if field.is_content]
 _CALL_FIELDS = [field.name for field in table(ToolActivity) if field.is_content]
+_WHOLE_CALL: _PathsByField = {name: [[]] for name in _CALL_FIELDS}
 
 
 @handles_conversation
@@ -52,7 +55,7 @@ def map_strings(function: Callable[[str], str]) -> Callable[[CaptureRecord], Cap
     if not callable(function):
         raise TypeError(f"expected a function, not {type(function).__name__}")
 
-    def text(value: str) -> str:
+    def checked(value: str) -> str:
         result = function(value)
         if not isinstance(result, str):
             raise TypeError(f"the function must return a str, not {type(result).__name__}")
@@ -60,16 +63,18 @@ def map_strings(function: Callable[[str], str]) -> Callable[[CaptureRecord], Cap
 
     def mapped(value: Any) -> Any:
         if isinstance(value, str):
-            return text(value)
+            return checked(value)
         if isinstance(value, dict):
-            return distinct_keys((text(key), mapped(item)) for key, item in value.items())
-        return [mapped(item) for item in value] if isinstance(value, list) else value
+            return distinct_keys((checked(key), mapped(item)) for key, item in value.items())
+        if isinstance(value, list):
+            return [mapped(item) for item in value]
+        return value
 
     return handles_conversation(lambda record: map_content(record, mapped))
 
 
 def distinct_keys(items: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    """A dict that loses no value when redaction makes keys equal: a repeated key gets `#2`, `#3` and so on."""
+    """Return a dict that loses no value when redaction makes keys equal: a repeated key gets `#2`, `#3` and so on."""
     result: dict[str, Any] = {}
     repeats: dict[str, int] = {}
     for key, value in items:
@@ -90,57 +95,63 @@ def keep_only(*fields: str, tools: Iterable[str] | None = None) -> Callable[[Cap
     """
     tool_names = None if tools is None else text_set("tools", tools)
     paths = _paths_by_field(text_set("fields", fields))
-    whole: dict[str, list[_Path]] = {name: [[]] for name in _CALL_FIELDS}
     if tool_names is not None and not paths.keys() & _CALL_FIELDS:
-        paths |= whole
+        paths |= _WHOLE_CALL
     if not paths:
         raise ValueError("name at least one field or tool to keep")
-
-    def kept_calls(calls: Iterable[_Call], wanted: dict[str, list[_Path]]) -> tuple[_Call, ...]:
-        return tuple(
-            _kept_call(call, wanted if tool_names is None or call.name in tool_names else {}) for call in calls
-        )
-
-    def kept_conversation(conversation: Conversation) -> Conversation:
-        changes = {}
-        for name in ("history", "turns"):
-            changes[name] = tuple(
-                copy_with(each, {"tool_calls": kept_calls(each.tool_calls, whole | paths)})
-                for each in getattr(conversation, name)
-            )
-        return copy_with(conversation, changes)
 
     def keep(record: CaptureRecord) -> CaptureRecord:
         changes = {
             field.name: field.default for field in table(type(record)) if field.is_content and field.name not in paths
         }
-        changes["tool_calls"] = kept_calls(record.tool_calls, paths)
+        changes["tool_calls"] = _kept_calls(record.tool_calls, paths, tool_names)
         if "conversation" in paths and record.conversation is not None:
-            changes["conversation"] = kept_conversation(record.conversation)
+            changes["conversation"] = _kept_conversation(record.conversation, _WHOLE_CALL | paths, tool_names)
         return copy_with(record, changes)
 
     keep.__name__ = "keep_only"
     return handles_conversation(keep)
 
 
-def _paths_by_field(fields: Iterable[str]) -> dict[str, list[_Path]]:
-    paths: dict[str, list[_Path]] = {}
+def _paths_by_field(fields: Iterable[str]) -> _PathsByField:
+    """Group names such as `result.items.sku` by their first part. Raise ValueError for one that is no content."""
+    paths: _PathsByField = {}
     for field in fields:
         name, *path = field.split(".")
-        if field not in _RECORD_FIELDS and (name not in _CALL_FIELDS or "" in path):
+        is_in_call = name in _CALL_FIELDS and "" not in path
+        if field not in _RECORD_FIELDS and not is_in_call:
             known = ", ".join(_RECORD_FIELDS + _CALL_FIELDS)
             raise ValueError(f"{field!r} is not one of {known}, or a path in the last two")
         paths.setdefault(name, []).append(path)
     return paths
 
 
-def _kept_call(call: _Call, paths: dict[str, list[_Path]]) -> _Call:
+def _kept_conversation(conversation: Conversation, paths: _PathsByField, tools: Container[str] | None) -> Conversation:
+    changes = {}
+    for name in ("history", "turns"):
+        changes[name] = tuple(
+            copy_with(each, {"tool_calls": _kept_calls(each.tool_calls, paths, tools)})
+            for each in getattr(conversation, name)
+        )
+    return copy_with(conversation, changes)
+
+
+def _kept_calls(calls: Iterable[_Call], paths: _PathsByField, tools: Container[str] | None) -> tuple[_Call, ...]:
+    """Return the calls with only the content at `paths`, and with none if `tools` leaves their tool out."""
+    kept = []
+    for call in calls:
+        is_wanted = tools is None or call.name in tools
+        kept.append(_kept_call(call, paths if is_wanted else {}))
+    return tuple(kept)
+
+
+def _kept_call(call: _Call, paths: _PathsByField) -> _Call:
     kept = {name: _selected(json_safe(getattr(call, name)), paths[name]) for name in _CALL_FIELDS if name in paths}
     return copy_with(without_content(call), kept)
 
 
 def _selected(value: Any, paths: list[_Path]) -> Any:
-    """What the paths lead to in a JSON value, with the objects and lists around it."""
+    """Return what the paths lead to in a JSON value, with the objects and lists around it."""
     if [] in paths:
         return value
     if isinstance(value, list):

@@ -55,6 +55,7 @@ class Mask:
 
     @handles_conversation
     def __call__(self, record: CaptureRecord) -> CaptureRecord:
+        # All content is masked in one go, so that a value has the same placeholder in every field.
         pieces: list[Any] = []
 
         def take_out(piece: Any) -> str:
@@ -87,7 +88,7 @@ class Mask:
         return finds
 
     def _wanted(self, text: str, finds: list[Find]) -> list[Find]:
-        """The finds that are neither of a skipped kind nor an allowed value."""
+        """Return the finds that are neither of a skipped kind nor an allowed value."""
         if not self._allow and not self._skip:
             return finds
         wanted = []
@@ -101,7 +102,10 @@ class Mask:
 
 
 def _merged(finds: list[Find]) -> Iterator[Find]:
-    """Overlapping finds become one, of the kind that starts first or, from one start, reaches furthest."""
+    """Yield the finds in order, with overlapping ones as one.
+
+    That has the kind of the find that starts first or, from one start, reaches furthest.
+    """
     finds.sort()
     first, last, first_kind = finds[0]
     for start, end, kind in finds:
@@ -140,7 +144,7 @@ def _placeholder_name(kind: str) -> str:
 
 
 def _identity(value: str, kind: str) -> str:
-    """What stays the same between two ways to write one value."""
+    """Return a normal form of the value, which is the same for two ways to write it."""
     decoded = decode(value)
     if decoded is not None:
         value = decoded.text
@@ -156,12 +160,14 @@ def _identity(value: str, kind: str) -> str:
 
 
 def _pattern_finder(name: str, pattern: str | re.Pattern[str]) -> Finder:
+    """Return a finder for one of the user's patterns. Raise if its name or type is wrong."""
     if not isinstance(name, str) or not (name.isascii() and name.isidentifier()):
         raise ValueError(f"a pattern's name must be like 'EMPLOYEE_ID', not {name!r}")
     if not isinstance(getattr(pattern, "pattern", pattern), str):
         raise TypeError(f"the pattern {name} must be a str or a compiled str pattern")
-    compiled = _linear(name, pattern) if isinstance(pattern, str) else pattern
-    kind, group = name.upper(), compiled.groupindex.get("value", 0)
+    compiled = _compile_re2(name, pattern) if isinstance(pattern, str) else pattern
+    kind = name.upper()
+    group = compiled.groupindex.get("value", 0)
 
     def find(text: str) -> Iterator[Find]:
         for match in compiled.finditer(text):
@@ -170,7 +176,7 @@ def _pattern_finder(name: str, pattern: str | re.Pattern[str]) -> Finder:
     return find
 
 
-def _linear(name: str, pattern: str) -> Any:
+def _compile_re2(name: str, pattern: str) -> Any:
     """Compile a pattern with RE2, which never backtracks."""
     import re2  # type: ignore[import-untyped]
 

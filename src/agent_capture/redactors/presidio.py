@@ -67,6 +67,7 @@ class Presidio(Mask):
 
 
 def _offline_analyzer(model: str) -> Any:
+    """Return an `AnalyzerEngine` for an installed spaCy model, set up so that it downloads nothing."""
     try:
         presidio = importlib.import_module("presidio_analyzer")
     except ImportError as error:
@@ -76,7 +77,9 @@ def _offline_analyzer(model: str) -> Any:
         nlp = importlib.import_module("spacy").load(model, exclude=["parser"])
     except OSError as error:
         raise ValueError(f"the spaCy model {model!r} is not installed: python -m spacy download {model}") from error
-    engine = presidio.nlp_engine.SpacyNlpEngine([{"lang_code": nlp.lang, "model_name": model}], _labels(presidio))
+    engine = presidio.nlp_engine.SpacyNlpEngine(
+        [{"lang_code": nlp.lang, "model_name": model}], _ner_configuration(presidio)
+    )
     engine.nlp = {nlp.lang: nlp}
     streets = presidio.PatternRecognizer(
         "LOCATION",
@@ -90,7 +93,7 @@ def _offline_analyzer(model: str) -> Any:
     return presidio.AnalyzerEngine(registry, engine, supported_languages=[nlp.lang])
 
 
-def _labels(presidio: Any) -> Any:
-    """Presidio's own defaults for spaCy, which map labels such as `FAC` to entities."""
+def _ner_configuration(presidio: Any) -> Any:
+    """Return Presidio's own defaults for spaCy, which map labels such as `FAC` to entities."""
     settings = presidio.nlp_engine.NlpEngineProvider().nlp_configuration["ner_model_configuration"]
     return presidio.nlp_engine.NerModelConfiguration.from_dict(settings)

@@ -17,7 +17,7 @@ KINDS = ("EMAIL", "PHONE", "CARD", "IBAN", "SSN", "IP", "SECRET", "PERSON", "LOC
 
 # Kinds of key that leave some doubt. None is a placeholder's name.
 NEAR_SECRET = "secret or status"
-"""As `auth` or `password_reset`: the value is masked unless it is a status word, and a plain word is not spread."""
+"""As `auth` or `password_reset`: the value is masked unless it is a status word. A plain word is masked only there."""
 SECRET_KINDS = ("SECRET", NEAR_SECRET)
 MAYBE_SECRET = "secret if random"
 """As `key` or `token_type`: the value is masked if it looks like a token."""

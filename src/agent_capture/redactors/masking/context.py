@@ -132,25 +132,28 @@ def _matched(pattern: re.Pattern[str], text: str, position: int = 0) -> str:
 
 
 def _span_of(text: str, value: re.Match[str]) -> tuple[int, int]:
-    """A matched value without its quotes, its scheme such as `Bearer`, and the punctuation after it."""
+    """Return a matched value's span, without its quotes, a scheme such as `Bearer`, and the punctuation after it."""
     start, end = value.span(value.lastgroup or 0)
     if value.lastgroup == "bare":
         return start, start + len(text[start:end].rstrip(".,;)]}"))
     scheme = AUTH_SCHEME.match(text, start, end)
-    return scheme.end() if scheme else start, end
+    if scheme:
+        start = scheme.end()
+    return start, end
 
 
 def _can_be_secret(text: str, start: int, end: int, kind: str) -> bool:
-    """In text, a secret's name is also followed by types, counts and states."""
+    """Return whether what follows a secret's name is more than a type, a small count or a status."""
     value = text[start:end]
-    if is_blank(value) or (len(value) <= 2 and value.isdigit()):
+    is_count = len(value) <= 2 and value.isdigit()
+    if is_count or is_blank(value):
         return False
     is_quoted = text[start - 1] in "\"'"
     return not is_status_word(value) or (is_quoted and kind == "SECRET")
 
 
 def _without_unspaced_words(text: str, start: int, end: int) -> tuple[int, int]:
-    """The part of a bare value that is not the sentence around it. It is empty if all is."""
+    """Return a bare value's span without the Chinese, Japanese or Korean around it. It may be empty."""
     if not _HAS_UNSPACED.search(text, start, end):
         return start, end
     part = _SPACED_PART.match(text, start, end)
@@ -158,7 +161,7 @@ def _without_unspaced_words(text: str, start: int, end: int) -> tuple[int, int]:
 
 
 def assignments(text: str, kind_of: KindOf) -> Iterator[Find]:
-    """Values after a key and a colon or an equals sign."""
+    """Yield the values after a key and a colon or an equals sign."""
     done = 0
     for key, key_start, position, kind in reversed(list(_keys_backwards(text, kind_of))):
         if position <= done or text.startswith(":", position):
@@ -176,7 +179,7 @@ def assignments(text: str, kind_of: KindOf) -> Iterator[Find]:
 
 
 def _keys_backwards(text: str, kind_of: KindOf) -> Iterator[tuple[str, int, int, str]]:
-    """Each key that gives its value away, where it starts, where its value starts, and its kind."""
+    """Yield each key of a known kind, last first, with its start, its value's start and that kind."""
     # Read backwards, a key follows its colon, which `re` finds quickly.
     for match in _KEY_REVERSED.finditer(text.replace("=", ":")[::-1]):
         key, start = match[1][::-1], len(text) - match.end()
@@ -189,7 +192,7 @@ def _keys_backwards(text: str, kind_of: KindOf) -> Iterator[tuple[str, int, int,
 
 
 def _secrets_at(text: str, key: str, key_start: int, after_key: int) -> tuple[list[tuple[int, int]], int]:
-    """The span of a key's value, or of each value inside its brackets, and how far the text was read."""
+    """Return the span of a key's value, or of each value inside its brackets, and how far the text was read."""
     position = after_key + len(_matched(_LEAD, text, after_key))
     if text.startswith(("[", "{"), position):
         return _nested_values(text, position)
@@ -206,6 +209,7 @@ def _secrets_at(text: str, key: str, key_start: int, after_key: int) -> tuple[li
 
 
 def _nested_values(text: str, position: int) -> tuple[list[tuple[int, int]], int]:
+    """Return the spans of the values inside the brackets that open at `position`, and how far the text was read."""
     spans: list[tuple[int, int]] = []
     depth = 0
     for part in _NESTED_PART.finditer(text, position):
@@ -227,7 +231,7 @@ def _nested_values(text: str, position: int) -> tuple[list[tuple[int, int]], int
 
 
 def _fills_its_line(text: str, key: str, key_start: int, after_key: int, first_word: str) -> bool:
-    """As in YAML or an HTTP header. In a one-line message, only a passphrase of plain words goes on."""
+    """Return whether a bare value goes on to the end of its line, as in YAML or an HTTP header."""
     if _HOLDS_SPACES.search(key):
         return not is_status_word(first_word)
     line_start = text[after_key - 1] == ":" and _LINE_START.search(text, max(0, key_start - 40), key_start)
@@ -235,6 +239,7 @@ def _fills_its_line(text: str, key: str, key_start: int, after_key: int, first_w
         return False
     if line_start[0].startswith("\n"):
         return True
+    # In a one-line message, only a passphrase of plain words goes on.
     return not is_status_word(first_word) and _ONE_WORD_THEN_MORE.match(text, after_key) is not None
 
 
@@ -247,18 +252,21 @@ def _personal_value_at(text: str, after_key: int, key_kind: str) -> Iterator[Fin
 
 
 def _personal(text: str, start: int, end: int, key_kind: str | None) -> Iterator[Find]:
+    """Yield the span as a find, if it can be the personal value that its key says."""
     kind = key_kind and personal_kind(text[start:end], key_kind)
     if kind:
         yield start, end, kind
 
 
 def pairs(text: str, kind_of: KindOf) -> Iterator[Find]:
-    """Secrets in pairs of name and value, as headers come."""
+    """Yield secrets and personal values in pairs of name and value, as headers come."""
     for middle in _PAIR_MIDDLE.finditer(text):
         name = _PAIR_NAME_REVERSED.match(text[max(0, middle.start() - 120) : middle.start()][::-1])
-        kind = name and kind_of(name[1][::-1])
-        value = kind and _QUOTED_VALUE.match(text, middle.end())
-        if not kind or not value or not _PAIR_END.match(text, value.end()):
+        kind = kind_of(name[1][::-1]) if name else None
+        if not kind:
+            continue
+        value = _QUOTED_VALUE.match(text, middle.end())
+        if not value or not _PAIR_END.match(text, value.end()):
             continue
         start, end = _span_of(text, value)
         if kind in SECRET_KINDS and _can_be_secret(text, start, end, kind):
@@ -270,23 +278,26 @@ def pairs(text: str, kind_of: KindOf) -> Iterator[Find]:
 
 
 def personal_elements(text: str, kind_of: KindOf) -> Iterator[Find]:
-    """Personal values in XML, such as `<firstName>...</firstName>`."""
+    """Yield personal values in XML, such as `<firstName>...</firstName>`."""
     for element in _ELEMENT_WITH_TEXT.finditer(text):
         yield from _personal(text, *element.span(2), kind_of(element[1]))
 
 
 def phrases(text: str, kind_of: KindOf) -> Iterator[Find]:
-    """Secrets after their name in a sentence, a command line or an XML tag."""
+    """Yield the secrets that follow their name in a sentence, a command line or an XML tag."""
     done = 0
     for start in _keyword_starts(text):
         password = _PASSWORD.match(text, start)
         if password:
             yield from _strong_words_near(text, password)
         lead = _AFTER_KEYWORD.match(text, start) if start >= done else None
-        name = lead and _name_at(text, lead, kind_of)
-        if not lead or not name:
+        if lead is None:
             continue
-        value = (_ELEMENT if lead["tag"] else _VALUE).match(text, lead.end())
+        name = _name_at(text, lead, kind_of)
+        if not name:
+            continue
+        pattern = _ELEMENT if lead["tag"] else _VALUE
+        value = pattern.match(text, lead.end())
         if value is None:
             continue
         first, last = _span_of(text, value)
@@ -295,7 +306,7 @@ def phrases(text: str, kind_of: KindOf) -> Iterator[Find]:
         done = last if last - first > 16 else 0
         if is_bare:
             first, last = _without_unspaced_words(text, first, last)
-        if _can_be_secret(text, first, last, "SECRET") and _is_told_secret(text[first:last], name, lead, is_bare):
+        if _can_be_secret(text, first, last, "SECRET") and _is_stated_secret(text[first:last], name, lead, is_bare):
             yield first, last, "SECRET"
             done = max(done, last)
     if "-" in text:
@@ -303,6 +314,7 @@ def phrases(text: str, kind_of: KindOf) -> Iterator[Find]:
 
 
 def _keyword_starts(text: str) -> list[int]:
+    """Return, in order, the positions at which a word such as `password` or `token` may start."""
     lower = text.encode("ascii", "replace").lower()
     starts = [match.start(match.lastindex or 0) for pattern in _KEYWORDS for match in pattern.finditer(lower)]
     if not text.isascii():
@@ -313,7 +325,7 @@ def _keyword_starts(text: str) -> list[int]:
 
 
 def _strong_words_near(text: str, keyword: re.Match[str]) -> Iterator[Find]:
-    """However the sentence goes, a word such as `Zx81!pq` in it is the password."""
+    """Yield each word such as `Zx81!pq` near a word for password, however the sentence goes."""
     start, end = keyword.span()
     before = _AS_THE.search(text, max(0, start - 30), start)
     first = max(0, before.start() - 40) if before else end
@@ -322,21 +334,23 @@ def _strong_words_near(text: str, keyword: re.Match[str]) -> Iterator[Find]:
 
 
 def _name_at(text: str, lead: re.Match[str], kind_of: KindOf) -> str | None:
-    """The whole name that ends in the keyword, if it is a secret's."""
+    """Return the whole name that ends in the keyword, if it is a secret's."""
     keyword, start = lead["keyword"].lower(), lead.start()
     if keyword in ("bearer", "basic"):
         return keyword
-    name = _matched(_WORD_REVERSED, text[max(0, start - 60) : start][::-1])[::-1] + lead["keyword"]
+    backwards = text[max(0, start - 60) : start][::-1]
+    name = _matched(_WORD_REVERSED, backwards)[::-1] + lead["keyword"]
     is_closing_tag = lead["tag"] and text.endswith("/" + name, 0, lead.start("tag"))
     return name if kind_of(name) in SECRET_KINDS and not is_closing_tag else None
 
 
-def _is_told_secret(value: str, name: str, lead: re.Match[str], is_bare: bool) -> bool:
-    """Whether what follows a secret's name is the secret. In a sentence, the next word is more often just a word."""
+def _is_stated_secret(value: str, name: str, lead: re.Match[str], is_bare: bool) -> bool:
+    """Return whether what follows a secret's name is the secret. In a sentence it is more often just a word."""
     if name == "basic":
         return bool(_BASIC_CREDENTIALS.fullmatch(value))
     is_option = name.startswith("--") or " --" in name
-    if lead["tag"] or is_option or (lead["verb"] and not is_bare):
+    is_quoted_after_verb = lead["verb"] and not is_bare
+    if lead["tag"] or is_option or is_quoted_after_verb:
         return not value.startswith("-")
     word = value.rstrip("!?")
     if lead["verb"] and _PASSWORD.search(name):

@@ -54,7 +54,7 @@ class Leaves:
         for index, piece in enumerate(pieces):
             self._add(pieces, index, piece, None, "")
             # An empty leaf keeps the end of one piece from being read as the label of the next.
-            self._note("", None, 0)
+            self._append_leaf("", None, 0)
         self.text = "\0".join(self._texts)
         self._starts = array("q", accumulate((len(leaf) + 1 for leaf in self._texts), initial=0))
 
@@ -114,7 +114,7 @@ class Leaves:
             done = end
         yield index, written.getvalue() + self.text[done:leaf_end]
 
-    def _note(self, text: str, container: Any, place: str | int | None) -> None:
+    def _append_leaf(self, text: str, container: Any, place: str | int | None) -> None:
         self._texts.append(text)
         self._containers.append(container)
         self._places.append(place)
@@ -123,24 +123,26 @@ class Leaves:
         """Add the leaves of `value`, which stands under `key`. `kind` is what the keys above it say."""
         if type(value) is dict:
             for inner_key, item in value.items():
-                self._note(inner_key, value, None)
+                self._append_leaf(inner_key, value, None)
                 self._add(value, inner_key, item, self._kind_in(value, inner_key, kind, key), inner_key)
         elif type(value) is list:
-            # Headers come as a list of pairs.
+            # Headers come as a list of pairs, where the first item is the key of the second.
             is_pair = len(value) == 2 and kind is None and type(container) is list and type(value[0]) is str
             for index, item in enumerate(value):
-                item_kind = self._kind_of(value[0][-_LONGEST_KEY:]) if is_pair and index == 1 else kind
+                item_kind = kind
+                if is_pair and index == 1:
+                    item_kind = self._kind_of(value[0][-_LONGEST_KEY:])
                 self._add(value, index, item, item_kind, key)
         else:
             text = value if type(value) is str else _number_text(value, kind)
             if text is None:
                 return
             if kind is not None:
-                self._judge(text, kind)
-            self._note(text, container, place)
+                self._mark_if_keyed(text, kind)
+            self._append_leaf(text, container, place)
 
     def _kind_in(self, mapping: dict[str, Any], key: str, outer_kind: str | None, outer_key: str) -> str | None:
-        """What a key, the keys beside it and those above it say about its value."""
+        """Return the kind of value that a key, the keys beside it and those above it point to."""
         kind = self._kind_of(key[-_LONGEST_KEY:])
         if key in _VALUE_KEYS:
             names = [name for name in map(mapping.get, _NAME_KEYS) if type(name) is str]
@@ -148,6 +150,7 @@ class Leaves:
         elif key in ("name", "Name") and kind is None:
             is_of_person = not _PERSON_KEYS.isdisjoint(mapping) or words.names_a_person(outer_key)
             kind = MAYBE_PERSON if is_of_person else None
+        # What is nested under a secret's key is a secret or a status, whatever its own key says.
         if outer_kind in SECRET_KINDS:
             return "SECRET" if kind == "SECRET" else NEAR_SECRET
         if outer_kind is None or kind is not None:
@@ -158,8 +161,8 @@ class Leaves:
             return "PERSON" if key in _NAME_PARTS else None
         return outer_kind
 
-    def _judge(self, text: str, key_kind: str) -> None:
-        """Note the leaf that comes next, if it is what its key says."""
+    def _mark_if_keyed(self, text: str, key_kind: str) -> None:
+        """Mark the leaf that is appended next as a find, if it can be what its key says."""
         start, kind = 0, None
         if key_kind in ("SECRET", NEAR_SECRET, MAYBE_SECRET):
             scheme = AUTH_SCHEME.match(text)
@@ -174,12 +177,13 @@ class Leaves:
 
 
 def _outside_placeholders(text: str, finds: Iterable[Find]) -> list[Find]:
-    """An earlier redactor's placeholders stay as they are."""
+    """Return the finds that are neither empty nor within an earlier redactor's placeholders."""
     inside = {position for match in PLACEHOLDER.finditer(text) for position in range(*match.span())}
     return [(start, end, kind) for start, end, kind in finds if start < end and not {start, end - 1} <= inside]
 
 
 def _secret_kind(text: str, key_kind: str) -> str | None:
+    """Return the kind of a value under a secret's key, or None if the key leaves doubt and the value is harmless."""
     if key_kind == MAYBE_SECRET:
         return "SECRET" if words.looks_like_a_token(text) else None
     if key_kind == NEAR_SECRET and words.is_status_word(text):
@@ -188,7 +192,10 @@ def _secret_kind(text: str, key_kind: str) -> str | None:
 
 
 def _number_text(value: object, kind: str | None) -> str | None:
-    """A whole number may be a card or a phone number. A fraction is searched only under a secret's key."""
+    """Return a number as the text to search, or None if it is not searched.
+
+    A whole number may be a card or a phone number. A fraction is searched only under a secret's key.
+    """
     if type(value) is int:
         return str(value)
     if type(value) is float and (value.is_integer() or kind in SECRET_KINDS):

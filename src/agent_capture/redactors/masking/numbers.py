@@ -41,6 +41,12 @@ _NUMBER = re.compile(
 )
 _ANY_GROUPING = re.compile(rf"\+?\(?[0-9]{{1,19}}(?![0-9]){_GROUP}{{0,8}}")
 _NORTH_AMERICAN = re.compile(r"[(+ ]*1")
+# How many digits a phone number of each layout has.
+_NORTH_AMERICAN_DIGITS = range(11, 12)
+_DIGITS_AFTER_PLUS = range(8, 17)
+_DIGITS_WITH_00 = range(10, 18)
+_TRUNK_DIGITS = range(9, 14)
+
 _DECIMAL = re.compile(r"\+?[0-9]+\.[0-9]+|\+?[0-9]{1,3}(?:[ .][0-9]{3})+[.,][0-9]{2}")
 # The usual runs of digits in data, which need no closer look. `.0` may end a card that became a float.
 _HARMLESS = re.compile(rf"{_DATE}(?: [0-9]{{2}})?|[0-9]+\.(?!0\Z)[0-9]+")
@@ -101,13 +107,15 @@ def only_digits(text: str) -> str:
 
 
 def ibans(text: str, shape: bytes) -> Iterator[Find]:
-    """An IBAN ends at the last group with which its checksum holds. After the word IBAN, it need not hold."""
+    """Yield IBANs, each up to the last group with which its checksum holds. After the word IBAN, it need not hold."""
     for match in _IBAN_START.finditer(shape):
         is_spaced = text[match.start() - 1] == " "
         start = match.start() - 2 - is_spaced
         country = text[start : start + 2]
-        # Before a space, `is` and `at` are words.
-        if (country if is_spaced else country.upper()) not in _IBAN_COUNTRIES:
+        # Before a space only capitals count, as `is` and `at` are words.
+        if not is_spaced:
+            country = country.upper()
+        if country not in _IBAN_COUNTRIES:
             continue
         valid_end, digits_end = _iban_ends(text, start)
         if valid_end and (text[start + 2 : valid_end].isdigit() or not _in_hex_id(text, start, start + 4)):
@@ -117,7 +125,7 @@ def ibans(text: str, shape: bytes) -> Iterator[Find]:
 
 
 def _iban_ends(text: str, start: int) -> tuple[int, int]:
-    """Where the last group ends with which the checksum holds, and the last that has a digit. 0 for none."""
+    """Return the end of the last group with which the checksum holds, and of the last with a digit. 0 for none."""
     compact, valid_end, digits_end = "", 0, 0
     group = _IBAN_GROUP.match(text, start)
     while group and len(compact) + len(group[1]) < _IBAN_LENGTHS.stop:
@@ -132,7 +140,7 @@ def _iban_ends(text: str, start: int) -> tuple[int, int]:
 
 
 def numbers(text: str, shape: bytes) -> Iterator[Find]:
-    """Cards, social security numbers and phone numbers."""
+    """Yield cards, social security numbers and phone numbers."""
     for run in _SEVEN_DIGITS.finditer(shape):
         start = run.start()
         end = start + len(run[0].rstrip(b" \t().-/"))
@@ -150,7 +158,7 @@ def numbers(text: str, shape: bytes) -> Iterator[Find]:
 
 
 def _cards(text: str, start: int, end: int, count: int) -> Iterator[Find]:
-    """The cards in a run of `count` digits and their separators."""
+    """Yield the cards in a run of `count` digits and their separators."""
     if count in (15, 16) and text[start:end].replace(" ", "").isdigit() and _is_card(text, start, end):
         yield start, end, "CARD"
         return
@@ -163,6 +171,7 @@ def _cards(text: str, start: int, end: int, count: int) -> Iterator[Find]:
 
 
 def _is_card(text: str, start: int, end: int) -> bool:
+    """Return whether the digits have an issuer's prefix and length, pass the Luhn check, and are not in an id."""
     digits = only_digits(text[start:end])
     if not _ISSUED.fullmatch(digits):
         return False
@@ -174,6 +183,8 @@ def _is_card(text: str, start: int, end: int) -> bool:
 
 
 def _phones_and_ssns(text: str, start: int, end: int) -> Iterator[Find]:
+    """Yield the numbers in a run of digits that their layout or their label identifies."""
+    # Start at the plus sign or bracket before the first digit.
     position = start
     while position > max(0, start - 3) and text[position - 1] in "+( ":
         position -= 1
@@ -192,37 +203,44 @@ def _phones_and_ssns(text: str, start: int, end: int) -> Iterator[Find]:
 
 
 def _by_layout(text: str, match: re.Match[str], run_end: int) -> Find | None:
-    """A number whose layout is its own, unless it is part of an id or has an id's label."""
-    start, end, layout = match.start(), min(match.end(), run_end), match.lastgroup
+    """Return the number if its layout alone identifies it, unless it is part of an id or has an id's label."""
+    layout = match.lastgroup
+    if layout == "other":
+        return None
+    start, end = match.start(), min(match.end(), run_end)
     if layout == "ssn":
         # Few ids are written this way, so no label excuses it.
         return None if _is_part_of_id(text, start, end) else (start, end, "SSN")
     has_plus = "+" in match[0]
     if layout == "international":
-        north_american = _NORTH_AMERICAN.match(text, start) and _end_within(text, start, end, range(11, 12))
-        end = north_american or _end_within(text, start, end, range(8, 17) if has_plus else range(10, 18))
+        sizes = _DIGITS_AFTER_PLUS if has_plus else _DIGITS_WITH_00
+        american_end = _NORTH_AMERICAN.match(text, start) and _end_within(text, start, end, _NORTH_AMERICAN_DIGITS)
+        end = american_end or _end_within(text, start, end, sizes)
     elif layout == "trunk":
-        end = _end_within(text, start, end, range(9, 14))
-    if layout != "other" and end and (has_plus or _stands_alone(text, start, end)):
+        end = _end_within(text, start, end, _TRUNK_DIGITS)
+    if end and (has_plus or _stands_alone(text, start, end)):
         return _without_stray_bracket(text, start, end, "PHONE")
     return None
 
 
 def _by_label(text: str, start: int, run_end: int) -> Find | None:
-    """A number in any layout, after a word such as `phone`."""
+    """Return a number in any layout that follows a word such as `phone`."""
     kind, is_id, _ = label_before(text, start)
     if kind not in DIGIT_COUNTS or is_id:
         return None
     grouped = _ANY_GROUPING.match(text, start, run_end + 2)
-    end = grouped and _end_within(text, start, min(grouped.end(), run_end), DIGIT_COUNTS[kind])
+    if grouped is None:
+        return None
+    end = _end_within(text, start, min(grouped.end(), run_end), DIGIT_COUNTS[kind])
     if not end or _DECIMAL.fullmatch(text, start, end) or _in_hex_id(text, start, end):
         return None
     return _without_stray_bracket(text, start, end, kind)
 
 
 def _local_phone(text: str, start: int) -> Find | None:
-    """A few groups of digits with no label, which are no amount, range or year."""
-    start -= text[start - 1 : start] == "(" and ")" in text[start : start + 6]
+    """Return a few groups of digits with no label as a phone number, unless they are an amount, range or year."""
+    if text[start - 1 : start] == "(" and ")" in text[start : start + 6]:
+        start -= 1  # The area code is in brackets.
     match = _LOCAL_LAYOUT.match(text, start)
     if match is None or len(only_digits(match[0])) not in _LOCAL_DIGITS:
         return None
@@ -233,7 +251,7 @@ def _local_phone(text: str, start: int) -> Find | None:
 
 
 def _end_within(text: str, start: int, end: int, sizes: range) -> int:
-    """Where the most groups end that have a fitting number of digits together, or 0."""
+    """Return the end of the last group of digits at which their count so far is in `sizes`, or 0."""
     count = last = 0
     for group in _DIGIT_GROUP.finditer(text, start, end):
         count += len(group[0])
@@ -253,6 +271,7 @@ def _is_part_of_id(text: str, start: int, end: int) -> bool:
 
 
 def _stands_alone(text: str, start: int, end: int) -> bool:
+    """Return whether a number is no part of an id, and is not labelled as one."""
     if _is_part_of_id(text, start, end):
         return False
     label = label_before(text, start)

@@ -1,4 +1,4 @@
-"""A value that its key or its sentence gave away in one place is just as telling wherever else it stands."""
+"""Finds the other places of a value that its key or its sentence has identified in one place."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -25,18 +25,23 @@ _READS_AS_VERB = re.compile(r" (?:I|you|we|they|he|she|it|me|my|your|our|the|an?
 
 
 def repeats(text: str, finds: Iterable[Find], is_key_at: Callable[[int], bool]) -> Iterator[Find]:
-    """Every place where a value of `finds` stands as whole words. `is_key_at` says if a position is in a JSON key."""
-    wanted = _values_to_spread(text, finds)
+    """Yield each place where a value of `finds` stands as whole words.
+
+    `is_key_at` says whether a position is in a JSON key.
+    """
+    wanted = _values_to_search_for(text, finds)
     if not wanted:
         return
     for start, folded in _places(_folded(text), wanted):
         end = start + len(folded)
         if not _stands_apart(text, start, end):
             continue
-        written, kind, spellings = text[start:end], *wanted[folded]
-        if written not in spellings and (kind not in _ANY_CASE or is_key_at(start)):
+        kind, spellings = wanted[folded]
+        differs_in_case = text[start:end] not in spellings
+        if differs_in_case and (kind not in _ANY_CASE or is_key_at(start)):
             continue
-        if kind != "PERSON" or folded not in words.EVERYDAY_NAMES or _reads_as_name(text, start, end, is_key_at):
+        is_everyday_name = kind == "PERSON" and folded in words.EVERYDAY_NAMES
+        if not is_everyday_name or _reads_as_name(text, start, end, is_key_at):
             yield start, end, kind
 
 
@@ -44,12 +49,15 @@ def _reads_as_name(text: str, start: int, end: int, is_key_at: Callable[[int], b
     return not (text[start].islower() or _READS_AS_VERB.match(text, end) or is_key_at(start))
 
 
-def _values_to_spread(text: str, finds: Iterable[Find]) -> dict[str, tuple[str, tuple[str, ...]]]:
-    """The kind and the spellings of each value, by its lower-case form."""
+def _values_to_search_for(text: str, finds: Iterable[Find]) -> dict[str, tuple[str, tuple[str, ...]]]:
+    """Return the kind and the spellings of each distinctive value, by its lower-case form."""
     found = {(text[start:end], kind): None for start, end, kind in finds if kind not in _FOUND_BY_SHAPE_ALONE}
     wanted: dict[str, tuple[str, tuple[str, ...]]] = {}
     for whole, kind in found:
-        for value in _telling_parts(whole, kind):
+        if "\0" in whole or words.is_status_word(whole):
+            continue
+        parts = _name_parts(whole) if kind == "PERSON" else _distinctive_parts(whole, kind)
+        for value in parts:
             folded = _folded(value)
             first_kind, spellings = wanted.get(folded, (kind, ()))
             if value not in spellings:
@@ -57,34 +65,37 @@ def _values_to_spread(text: str, finds: Iterable[Find]) -> dict[str, tuple[str, 
     return wanted
 
 
-def _telling_parts(value: str, kind: str) -> list[str]:
-    """The value, unless it could stand elsewhere by chance, and each word of a person's name."""
-    if "\0" in value or words.is_status_word(value) or (kind == NEAR_SECRET and words.is_plain(value)):
+def _name_parts(full_name: str) -> list[str]:
+    """Return a person's name, and each word of it that is a name by itself."""
+    names = _NAME_WORD.findall(full_name)
+    # In "Ann van Dijk" the small word is no name. Nor is any word of a longer text.
+    parts = [name for name in names if not name.islower() or full_name.islower()]
+    if len(names) > _MAX_NAME_WORDS or len(parts) * 2 < len(names):
+        parts = []
+    return [name for name in (full_name, *parts) if len(name) >= _SHORTEST_NAME]
+
+
+def _distinctive_parts(value: str, kind: str) -> list[str]:
+    """Return the value, and the street of a whole address, unless they could stand elsewhere by chance."""
+    if kind == NEAR_SECRET and words.is_plain(value):
         return []
-    if kind == "PERSON":
-        names = _NAME_WORD.findall(value)
-        # In "Ann van Dijk" the small word is no name. Nor is any word of a longer text.
-        parts = [name for name in names if not name.islower() or value.islower()]
-        if len(names) > _MAX_NAME_WORDS or len(parts) * 2 < len(names):
-            parts = []
-        return [name for name in (value, *parts) if len(name) >= _SHORTEST_NAME]
     if kind == "BIRTHDATE" and value.isdigit() and len(value) == 4:
         return []
     parts = [value]
     if kind == "LOCATION" and "," in value:
-        # The street of a whole address.
         street = value.partition(",")[0]
-        parts += [street] if " " in street else []
+        if " " in street:
+            parts.append(street)
     return [part for part in parts if len(part) >= _SHORTEST_VALUE]
 
 
 def _folded(text: str) -> str:
-    """Lower case, with every character in its place. `İ` alone would become two."""
+    """Return the text in lower case, with every character in its place. `İ` alone would become two."""
     return text.replace("İ", "i").lower()
 
 
 def _places(text: str, values: Iterable[str]) -> Iterator[tuple[int, str]]:
-    """Where each of the values starts in the text."""
+    """Yield each place where one of the values starts in the text, and that value."""
     known = set(values)
     if len(known) <= _MAX_SEARCHES:
         for value in known:
@@ -105,7 +116,7 @@ def _places(text: str, values: Iterable[str]) -> Iterator[tuple[int, str]]:
 
 
 def _stands_apart(text: str, start: int, end: int) -> bool:
-    """Whether no letter or digit at either end of a value runs on into a longer word."""
+    """Return whether no letter or digit at either end of a value runs on into a longer word."""
     starts_word = _WORD_START.match(text, start) or not _IS_LETTER.match(text, start)
     ends_word = not _IS_LETTER.match(text, end) or not _IS_LETTER.match(text, end - 1)
     return bool(starts_word and ends_word)

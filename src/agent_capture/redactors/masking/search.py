@@ -1,4 +1,4 @@
-"""Runs all the built-in searches over a text, as a reader would see it."""
+"""Runs all the built-in searches over a text, with its escapes decoded."""
 
 from __future__ import annotations
 
@@ -55,13 +55,14 @@ def search(text: str, kind_of: KindOf) -> Iterator[Find]:
             size *= 4
             continue
         for first, last, kind in finds:
-            if start <= first < end or (first >= end and kind in SECRET_KINDS):
+            is_later_secret = first >= end and kind in SECRET_KINDS
+            if start <= first < end or is_later_secret:
                 yield first, last, kind
         start, size = end, _WINDOW
 
 
 def _search_decoded(text: str, kind_of: KindOf) -> list[Find]:
-    """Search the text as a reader would see it, so that escapes hide nothing."""
+    """Search the decoded text, so that escapes hide nothing. The finds have positions in the original."""
     decoded = decode(text)
     if decoded is None:
         return _search_plain(text, kind_of)
@@ -126,12 +127,12 @@ class DecodedText:
         self.text = "".join(pieces) + original[done:]
 
     def original(self, position: int) -> int:
-        """Where a position of the decoded text is in the original."""
+        """Return where a position of the decoded text is in the original."""
         return position + self._shifts[bisect_right(self._positions, position) - 1]
 
 
 def decode(text: str) -> DecodedText | None:
-    """Return None if the text reads as it is written."""
+    """Return the text decoded, or None if it has no escape or look-alike character."""
     if text.isascii() and "\\" not in text and "%" not in text and "&" not in text:
         # This is asked of each value that is masked. Returning here saves a fifth of the time on prose.
         return None
@@ -144,6 +145,7 @@ def decode(text: str) -> DecodedText | None:
 
 
 def _unescaped(written: str) -> str:
+    """Return the character that a backslash escape, a percent escape or an HTML entity stands for."""
     if written[0] == "\\":
         code = written.lstrip("\\")
         return _ESCAPES.get(code) or chr(int(code[1:], 16))
@@ -154,6 +156,7 @@ def _unescaped(written: str) -> str:
 
 
 def _folded(character: str) -> str:
+    """Return the ASCII form of a look-alike character, nothing for an invisible one, and any other as it is."""
     if not _LOOK_ALIKE.match(character):
         return character
     if character.isdecimal():

@@ -43,7 +43,7 @@ _IPV6 = re.compile(r"(?<![0-9A-Za-z])(?:[0-9A-Fa-f]{1,4}:|::)[0-9A-Fa-f:.]*")
 
 
 def emails(text: str, passwords: list[Find]) -> Iterator[Find]:
-    """`passwords` are those of URLs, whose `password@host` is no address."""
+    """Yield e-mail addresses. `passwords` are those of URLs, whose `password@host` is no address."""
     taken = {end for _, end, _ in passwords}
     for match in _DOMAIN.finditer(text):
         at, end = match.span()
@@ -56,11 +56,13 @@ def url_passwords(text: str) -> Iterator[Find]:
     for match in _URL_PASSWORD.finditer(text):
         start, end = match.span(1)
         password = _UP_TO_HOST.match(text, start, end + 1)
-        yield start, password.end() if password else end, "SECRET"
+        if password:
+            end = password.end()
+        yield start, end, "SECRET"
 
 
 def ipv4_addresses(text: str, shape: bytes) -> Iterator[Find]:
-    """`shape` is the text with every digit as `0`."""
+    """Yield IPv4 addresses that are no version or amount. `shape` is the text with every digit as `0`."""
     for near in _FOUR_NUMBERS.finditer(shape):
         match = _IPV4.search(text, max(0, near.start() - 3), near.end() + 4)
         if match is None:
@@ -102,7 +104,7 @@ def _is_ipv6(text: str) -> bool:
 
 _TOKEN_CHARACTERS = (ascii_letters + digits + "_-./+=~").encode()
 _WORDS = bytes(b"a"[0] if byte in _TOKEN_CHARACTERS else b" "[0] for byte in range(256))
-_SHORTEST = b"a" * 16
+_SHORTEST_RUN = b"a" * 16
 
 # Nothing is required after an open-ended repeat, so no attempt can read far and then fail.
 _KNOWN = re.compile(
@@ -136,9 +138,12 @@ _PRIVATE_KEY = re.compile(
 
 
 def tokens(text: str, ascii_text: bytes) -> Iterator[Find]:
-    """Look into each run of 16 or more characters that a token may have. Prose has few."""
+    """Yield vendors' keys, JWTs and long random strings.
+
+    Only runs of 16 or more characters that a token may have are searched. Prose has few.
+    """
     words = ascii_text.translate(_WORDS) + b" "
-    start = words.find(_SHORTEST)
+    start = words.find(_SHORTEST_RUN)
     while start >= 0:
         end = words.find(b" ", start)
         for match in _KNOWN.finditer(text, start, end):
@@ -147,11 +152,11 @@ def tokens(text: str, ascii_text: bytes) -> Iterator[Find]:
             start = match.end()
         if end - start >= 32:
             yield from _random_strings(text, start, end)
-        start = words.find(_SHORTEST, end)
+        start = words.find(_SHORTEST_RUN, end)
 
 
 def private_keys(text: str) -> Iterator[Find]:
-    """One that was cut short is masked to the end of its string."""
+    """Yield private keys in PEM form. One that was cut short reaches to the end of its string."""
     for match in _PRIVATE_KEY.finditer(text):
         yield (*match.span(), "SECRET")
 
@@ -164,11 +169,13 @@ def _random_strings(text: str, start: int, end: int) -> Iterator[Find]:
 
 
 def _looks_random(run: str) -> bool:
-    """Both cases, well mixed: unlike a hash, a UUID, a path or a long name from code."""
+    """Return whether a run mixes both cases well, unlike a hash, a UUID, a path or a long name from code."""
     cases, size = run.translate(_CASES), len(run)
-    if min(cases.count("A"), cases.count("a")) < size / 8 or cases.count("-") > size / 7 or _PREFIXED_ID.fullmatch(run):
+    is_mostly_one_case = min(cases.count("A"), cases.count("a")) < size / 8
+    if is_mostly_one_case or cases.count("-") > size / 7 or _PREFIXED_ID.fullmatch(run):
         return False
     if cases.count("0a") + cases.count("0A") >= 3:
         return True
     in_words = sum(map(len, _LOWER_CASE_WORD.findall(cases)))
-    return cases.count("aA") >= 2 and in_words < size * (0.45 if "0" in cases else 0.3)
+    max_share_in_words = 0.45 if "0" in cases else 0.3
+    return cases.count("aA") >= 2 and in_words < size * max_share_in_words

@@ -169,12 +169,12 @@ _LABEL_REACH = 100
 
 
 def words_of(key: str) -> str:
-    """`X-Api-Key`, `xApiKey` and `X_API_KEY` all give `x api key`."""
+    """Return a key's words in lower case: `X-Api-Key`, `xApiKey` and `X_API_KEY` all give `x api key`."""
     return " ".join(_WORD.findall(key)).lower()
 
 
 def kind_of_key(key: str, own_keys: tuple[str, ...] = ()) -> str | None:
-    """The kind of value that a key gives away, if any. `own_keys` are the words of the user's own secret keys."""
+    """Return the kind of value under a key, if it shows one. `own_keys` are the words of the user's secret keys."""
     words = words_of(key)
     for own in own_keys:
         if words.replace(" ", "") == own.replace(" ", "") or words.endswith(f" {own}"):
@@ -191,22 +191,23 @@ def kind_of_key(key: str, own_keys: tuple[str, ...] = ()) -> str | None:
     other = _OTHER_KEY.search(words)
     if other is None:
         return None
-    return list(_OTHER_KEYS)[int(str(other.lastgroup).removeprefix("key"))]
+    index = int(str(other.lastgroup).removeprefix("key"))
+    return list(_OTHER_KEYS)[index]
 
 
 @lru_cache(maxsize=1024)  # Rows of data repeat their keys.
 def names_a_person(key: str) -> bool:
-    """Whether the object under this key describes a person, so that its `name` is a person's."""
+    """Return whether the object under this key describes a person, so that its `name` is a person's."""
     return _PERSON_OBJECT.search(words_of(key)) is not None
 
 
 def is_address_part(key: str) -> bool:
-    """Whether a key inside an address is for more than the town or the country."""
+    """Return whether a key inside an address is for more than the town or the country."""
     return _ADDRESS_PART.fullmatch(words_of(key)) is not None
 
 
 def personal_kind(value: str, key_kind: str) -> str | None:
-    """The kind of a value under a personal key, or None if it cannot be what the key says, as a blank cannot."""
+    """Return the kind of a value under a personal key, or None if it cannot be what the key says."""
     if is_blank(value) or _ABOUT_A_FIELD.fullmatch(value):
         return None
     has_digit = any(map(str.isdigit, value))
@@ -218,9 +219,9 @@ def personal_kind(value: str, key_kind: str) -> str | None:
         return personal_kind(value, "PERSON") if is_capitalised else None
     if key_kind == MAYBE_LOCATION:
         return "LOCATION" if _STREET_LIKE.search(value) else None
-    if key_kind == "LOCATION" or (key_kind in ("BIRTHDATE", "ID") and has_digit):
-        return key_kind
-    return None
+    if key_kind in ("BIRTHDATE", "ID"):
+        return key_kind if has_digit else None
+    return key_kind if key_kind == "LOCATION" else None
 
 
 def looks_like_a_token(value: str) -> bool:
@@ -228,7 +229,7 @@ def looks_like_a_token(value: str) -> bool:
 
 
 def is_blank(value: str) -> bool:
-    """Whether a value only stands in for one, as a type, a null or a placeholder does."""
+    """Return whether a value only stands in for one, as a type, a null or a placeholder does."""
     return _BLANK.fullmatch(value) is not None
 
 
@@ -237,12 +238,12 @@ def is_status_word(value: str) -> bool:
 
 
 def is_plain(value: str) -> bool:
-    """Whether a value is a few ordinary words or a small number, which may well stand elsewhere by chance."""
+    """Return whether a value is a few ordinary words or a small number, which may stand elsewhere by chance."""
     return _PLAIN_WORDS.fullmatch(value) is not None
 
 
 def is_predicate(word: str, verb: str) -> bool:
-    """Whether the word after "my password is" says something about the password."""
+    """Return whether the word after "my password is" says something about the password."""
     predicates = _PREDICATES.get(verb.strip(" :").lower(), _PREDICATES["is"])
     return predicates.fullmatch(word) is not None
 
@@ -263,6 +264,7 @@ def label_before(text: str, start: int) -> Label:
 
 @lru_cache(maxsize=1024)  # Rows of data repeat their keys.
 def _read_label(backwards: str) -> Label:
+    """Return what a label says, given its text reversed. Of several kinds, the one nearest to the number wins."""
     words = _WORD_GAP.sub(" ", backwards[::-1]).lower()
     nearest = None
     for match in _NUMBER_LABEL.finditer(words):
