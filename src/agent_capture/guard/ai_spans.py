@@ -1,4 +1,4 @@
-"""The edit of a span of row 1: the allow-list, what the readers know of names, and tools that a model made up."""
+"""Edits AI spans: applies the allow-list, makes names safe, and hides tool names that a model made up."""
 
 from __future__ import annotations
 
@@ -29,13 +29,13 @@ class _Scope(Struct, frozen=True):
 
     is_ai: bool
     namers: tuple[Reader, ...]
-    """They know of users' text in its span names."""
+    """The readers that take users' text out of its span names."""
     value_cleaners: tuple[Reader, ...]
-    """They know of it under allowed keys too."""
+    """The readers that take users' text out of its allowed attributes."""
     key_removers: tuple[Callable[[Step], Keys], ...]
-    """They know of allowed keys that hold content on some of its spans."""
+    """Each returns the allowed keys that hold content on a given span."""
     tool_judges: tuple[Reader, ...]
-    """Their instrumentation traces calls to tools that do not exist."""
+    """The readers whose instrumentation traces calls to tools that do not exist."""
     safe_names: set[str]
     """Span names that have passed the check before."""
 
@@ -53,7 +53,7 @@ class Precedent(Struct, frozen=True):
 
 
 class Watched(Mapping[str, Any]):
-    """A span's attributes, which note the values that are read."""
+    """A view of a span's attributes that notes, in `read`, each value that is read."""
 
     def __init__(self, attributes: Attributes) -> None:
         self._attributes = attributes
@@ -98,6 +98,7 @@ class AISpans:
             return None
         for key, accepted in precedent.measures:
             value = attributes[key]
+            # Any number will do. Anything else must be the value that was checked.
             if type(value) is not int and value != accepted and type(value) is not float:
                 return None
         if precedent.signs.reply_keys:
@@ -108,12 +109,14 @@ class AISpans:
         """Return the changes to an AI span."""
         span, scope = step.span, self.scopes[step.scope]
         signs = self._keys.signs[tuple(step.attributes)]
+        # A precedent holds only for spans with the same values under the keys that the readers look at.
         watched = Watched(step.attributes) if _may_repeat(step, scope, signs) else None
         readers_view = structs.replace(step, attributes=watched or step.attributes, is_ai=True, reader=None)
 
         attributes = self._edit_own_attributes(step, scope)
         if self._has_made_up_name(readers_view, scope):
-            name, attributes = f"execute_tool {UNNAMED_TOOL}", _without_tool_name(step.attributes, attributes)
+            name = f"execute_tool {UNNAMED_TOOL}"
+            attributes = _without_tool_name(step.attributes, attributes)
         else:
             name = self._name(step, scope, attributes)
         if signs.reply_keys:
@@ -130,13 +133,14 @@ class AISpans:
             is_run = reader.kind(readers_view) in ("agent", "workflow") or bool(reader.is_run(readers_view, ()))
         except Exception:
             # Capture reports a team's broken reader. Here it only decides a mark, and must not cost the span.
-            return SpanEdit(name, attributes, events, links, has_description, False)
+            return SpanEdit(name, attributes, events, links, has_description, marks_as_guarded=False)
         edit = SpanEdit(name, attributes, events, links, has_description, is_run)
         if watched is not None and name == span.name:
             self._set_precedent(step, signs, edit, reader, watched.read)
         return edit
 
     def _edit_own_attributes(self, step: Step, scope: _Scope) -> AttributeEdit:
+        """Return the changes that the allow-list asks for, and then those of the scope's readers."""
         attributes = step.attributes
         edit = edit_attributes(attributes, self._plans)
         for unsafe_keys in scope.key_removers:
@@ -156,12 +160,14 @@ class AISpans:
         if not name:
             return False
         if span.end_time is None:
-            return name in self._made_up or (bool(scope.tool_judges) and span.name not in scope.safe_names)
+            may_prove_unknown = bool(scope.tool_judges) and span.name not in scope.safe_names
+            return name in self._made_up or may_prove_unknown
         # A tool that works may be one that the application runs for the model under another name.
         has_failed = not span.status.is_ok or "error.type" in step.attributes
         return name in self._made_up and (has_failed or not is_name(name))
 
     def _name(self, step: Step, scope: _Scope, edit: AttributeEdit) -> str:
+        """Return the name to export, and remember the span's own name if that is safe on any span."""
         name = step.span.name
         if self._keeps_names or name in scope.safe_names:
             return name
@@ -178,6 +184,7 @@ class AISpans:
         return safe_name
 
     def _set_precedent(self, step: Step, signs: Signs, edit: SpanEdit, reader: Reader, deciding: Attributes) -> None:
+        """Keep this edit for later spans, unless one with the same keys could need another."""
         attributes = step.attributes
         plan = self._plans[tuple(attributes)]
         changes_values = edit.attributes.replaced or edit.attributes.removed != plan.removed
@@ -210,9 +217,10 @@ def _may_repeat(step: Step, scope: _Scope, signs: Signs) -> bool:
     span = step.span
     if span.name not in scope.safe_names or span.end_time is None or len(step.attributes) > MAX_CACHED_KEYS:
         return False
-    has_error = not span.status.is_ok or span.status.description or signs.has_error_text
-    has_parts = span.events or span.links
-    return not (has_error or "error.type" in step.attributes or has_parts or scope.value_cleaners or scope.key_removers)
+    has_error_status = not span.status.is_ok or span.status.description
+    has_error_attribute = signs.has_error_text or "error.type" in step.attributes
+    has_reader_edits = scope.value_cleaners or scope.key_removers
+    return not (has_error_status or has_error_attribute or span.events or span.links or has_reader_edits)
 
 
 class _MadeUpNames:
@@ -228,7 +236,7 @@ class _MadeUpNames:
         return hash(name) in self._hashes
 
     def note(self, attributes: Attributes, signs: Signs) -> None:
-        """Compare the tools that a model span asks for with those that it lists."""
+        """Remember the tools that a model span asks for but does not list, and forget those that it does list."""
         requested = [name for key in signs.reply_keys for name in _requested_names(key, attributes[key])]
         if not requested:
             return

@@ -43,7 +43,8 @@ class AttributeEdit(Struct, frozen=True):
     def without(self, keys: Iterable[str]) -> AttributeEdit:
         """Return an edit that removes these attributes as well."""
         removed = dict.fromkeys((*self.removed, *keys))
-        return AttributeEdit(tuple(removed), {key: value for key, value in self.replaced.items() if key not in removed})
+        replaced = {key: value for key, value in self.replaced.items() if key not in removed}
+        return AttributeEdit(tuple(removed), replaced)
 
     def replacing(self, values: Attributes) -> AttributeEdit:
         """Return an edit that replaces these values as well."""
@@ -104,7 +105,7 @@ def edit_attributes(
 
     Args:
         attributes: Those of a span, an event, a link or a log record.
-        plans: Those of its row.
+        plans: Its row's entry in `KeyPolicy.plans`.
         enclosing: Attributes that are exported anyway. A value that one of them has under the same key stays.
         search: Finds quotes of runs' errors, if there can be any.
     """
@@ -120,6 +121,7 @@ def edit_attributes(
         if treatment is not Treatment.NO_QUOTES and not is_shared:
             safe = _safe_part(treatment, value, attributes)
         elif search is not None:
+            # The value may stay, but for any quote of a run's error.
             safe = search.cut(value)
         else:
             continue
@@ -153,7 +155,8 @@ def _safe_part(treatment: Treatment, value: Any, attributes: Attributes) -> Any:
         case Treatment.URL:
             return values.url_origin(value)
         case Treatment.STATEMENT:
-            return values.sql_without_literals(value, attributes.get("db.system.name") or attributes.get("db.system"))
+            system = attributes.get("db.system.name") or attributes.get("db.system")
+            return values.sql_without_literals(value, system)
         case Treatment.STACK:
             return values.frames_only(value, attributes.get("exception.message"), attributes.get("exception.type"))
     return None

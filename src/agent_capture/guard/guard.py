@@ -89,7 +89,7 @@ class Guard:
         return row
 
     def row_by_attributes(self, attributes: Attributes) -> Row:
-        """Return what one set of attributes shows."""
+        """Return the row that one set of attributes shows by itself."""
         signs = self.keys.signs[tuple(attributes)]
         if signs.is_ai:
             return AI
@@ -115,7 +115,7 @@ class Guard:
         self.errors.note_messages(span_messages(step), step.span.context.trace_id)
 
     def passes_whole(self, attributes: Attributes, trace_id: int) -> bool:
-        """For a span of row 4 or 5 with no event, link or error, return True if it surely needs no edit."""
+        """Return whether a span of `NEAR_AI` or `OTHER`, with no event, link or error, surely needs no edit."""
         return self.keys.signs[tuple(attributes)].is_innocent and not self.errors.may_show_in(trace_id)
 
     def edit_span(
@@ -132,31 +132,34 @@ class Guard:
         span = step.span
         trace_id = span.context.trace_id
         messages = span_messages(step)
-        if messages and row < NEAR_AI:
+        if messages and row < NEAR_AI:  # An error on these rows is a run's.
             self.errors.note_messages(messages, trace_id)
         if row is AI:
             return self.ai_spans.edit(step)
-        if row is OTHER and self._has_runs_error(messages, exceptions, trace_id):
+        if row is OTHER and self._has_run_error(messages, exceptions, trace_id):
             row = NEAR_AI
         elif row is OTHER:
             if not self.errors.may_show_in(trace_id):
                 return None
-            messages = []
+            messages = []  # They are the application's own, and stay.
         search = None
         if messages or self.errors.may_show_in(trace_id):
             search = self.errors.search(trace_id, messages, exceptions)
-        if row is INSIDE_AI and "outcome" in step.attributes and span.kind.name == "SERVER":
+        is_micrometer_server = row is INSIDE_AI and "outcome" in step.attributes and span.kind.name == "SERVER"
+        if is_micrometer_server:
             enclosing = [*enclosing, {key: step.attributes.get(key) for key in _MICROMETER_KEYS}]
         return self._edit_ordinary_span(step, row, enclosing, search)
 
     def _edit_ordinary_span(
         self, step: Step, row: Row, enclosing: Sequence[Attributes], search: QuoteSearch | None
     ) -> SpanEdit | None:
+        """Return the changes to a span that is not AI telemetry, or None if there are none to make."""
         span, plans = step.span, self.keys.plans[row]
         loses_text = row < NEAR_AI
         attributes = edit_attributes(step.attributes, plans, enclosing, search)
         name = span.name
-        if loses_text and not self._keeps_names and (attributes or "://" in name):
+        may_rename = loses_text and not self._keeps_names
+        if may_rename and (attributes or "://" in name):
             name = self._ordinary_name(step, row, attributes)
         name = _without_quotes(name, search)
         is_renamed = name != span.name
@@ -178,9 +181,10 @@ class Guard:
             return None
         if loses_text and span.end_time is not None:
             self._report(step.scope, (key for edit in edits for key in (*edit.removed, *edit.replaced)))
-        return SpanEdit(name, attributes, events, links, removes_description, False)
+        return SpanEdit(name, attributes, events, links, removes_description, marks_as_guarded=False)
 
     def _ordinary_name(self, step: Step, row: Row, edit: AttributeEdit) -> str:
+        """Return a name for the span that shows none of the values that `edit` takes out."""
         removed = edit.originals(step.attributes)
         if row is PERHAPS_AI:
             # Such a library often repeats the name of its step in an attribute.
@@ -188,9 +192,10 @@ class Guard:
             removed = {key: value for key, value in removed.items() if key in content_keys or not is_name(str(value))}
         return names.ordinary_span_name(step.span.name, edit.apply(step.attributes), removed)
 
-    def _has_runs_error(self, messages: list[str], exceptions: Sequence[BaseException], trace_id: int) -> bool:
+    def _has_run_error(self, messages: list[str], exceptions: Sequence[BaseException], trace_id: int) -> bool:
         """Return whether one of these exceptions is a run's, or one of these messages quotes a run's."""
-        verdicts = [self.errors.is_runs(exception, trace_id, self.is_ai_scope) for exception in exceptions]
+        # Each exception is asked about, since asking also remembers it.
+        verdicts = [self.errors.is_from_run(exception, trace_id, self.is_ai_scope) for exception in exceptions]
         if any(verdicts):
             return True
         if not messages or not self.errors.may_show_in(trace_id):
@@ -217,26 +222,29 @@ class Guard:
         if self.is_ai_log(log):
             self.errors.note_messages(messages, trace_id)
             edit = edit_attributes(attributes, self.keys.plans[AI])
-            return LogEdit(names.ai_event_name(log.event_name), edit, True, None)
+            return LogEdit(names.ai_event_name(log.event_name), edit, changes_body=True, body=None)
 
         # A structured logger puts the stack trace under a key of its own choice.
         stacks = list(values.stacks_in((log.body, attributes))) if self.everywhere else []
         for stack in stacks:
             messages += stack_messages(stack)
-        is_inside = loses_error = inside_ai or self.everywhere
+        is_inside = inside_ai or self.everywhere
+        loses_error = is_inside
         if is_inside:
             self.errors.note_messages(messages, trace_id)
             for exception in exceptions:
                 self.errors.note_exception(exception, trace_id)
         elif messages or exceptions:
-            loses_error = self._has_runs_error(messages, exceptions, trace_id)
+            loses_error = self._has_run_error(messages, exceptions, trace_id)
 
         edit, body = UNCHANGED, log.body
         carries_error = messages or exceptions or stacks or signs.has_error_text
         if self.errors.may_show_in(trace_id) or (loses_error and carries_error):
-            search = self.errors.search(trace_id, messages if loses_error else (), exceptions)
+            row = NEAR_AI if loses_error else OTHER
+            lost_messages = messages if loses_error else ()
+            search = self.errors.search(trace_id, lost_messages, exceptions)
             search.cuts_stacks = bool(stacks)
-            edit = edit_attributes(attributes, self.keys.plans[NEAR_AI if loses_error else OTHER], search=search)
+            edit = edit_attributes(attributes, self.keys.plans[row], search=search)
             body = search.cut(body)
         if is_inside and isinstance(body, str) and is_http_client(log.scope):
             body = values.before_request_text(body)
@@ -244,9 +252,12 @@ class Guard:
         if content_keys:
             self._report(log.scope, content_keys)
             edit = edit.without(content_keys)
-        if not edit and body is log.body and not (loses_error and exceptions):
-            return None
-        return LogEdit(log.event_name, edit, body is not log.body, body)
+
+        changes_body = body is not log.body
+        loses_exception = loses_error and exceptions
+        if edit or changes_body or loses_exception:
+            return LogEdit(log.event_name, edit, changes_body, body)
+        return None
 
     def _report(self, scope: str, keys: Iterable[str]) -> None:
         """Say once for each scope which of its ordinary attributes were removed, so that a team can bring them back."""

@@ -86,11 +86,11 @@ class Signs(Struct, frozen=True):
     """Text under one of these suggests an AI library that we do not know."""
     has_error_text: bool
     is_innocent: bool
-    """It has none of those, and no error's type."""
+    """No key is of an AI vocabulary, sounds like content, or holds an error's text or type."""
     definition_keys: Keys
-    """They list the tools that a model was offered."""
+    """The keys that list the tools that a model was offered."""
     reply_keys: Keys
-    """With those: these say which tools it asked for."""
+    """The keys that say which tools it asked for. Empty unless there are `definition_keys` to compare with."""
 
 
 class Plan(Struct, frozen=True):
@@ -117,7 +117,7 @@ class Memo(dict[K, V]):
 
 
 class KeyPolicy:
-    """The readers' lists, the general conventions and a team's `keep_attributes`, as answers about keys."""
+    """Judges attribute keys by the readers' lists, the general conventions and a team's `keep_attributes`."""
 
     def __init__(self, registry: Registry, keep_attributes: Iterable[str] = ()) -> None:
         self._registry = registry
@@ -134,10 +134,11 @@ class KeyPolicy:
         """Return what becomes of this attribute on a span of this row, or on its events and links."""
         if self.is_kept(key):
             return Treatment.KEEP
-        if key in standard.ERROR_TEXT_KEYS and row is not Row.OTHER:
-            return Treatment.STACK if key in standard.STACK_KEYS else Treatment.REMOVE
-        if key in standard.ERROR_TYPE_KEYS and row is not Row.OTHER:
-            return Treatment.ERROR_TYPE
+        if row is not Row.OTHER:
+            if key in standard.ERROR_TEXT_KEYS:
+                return Treatment.STACK if key in standard.STACK_KEYS else Treatment.REMOVE
+            if key in standard.ERROR_TYPE_KEYS:
+                return Treatment.ERROR_TYPE
         if key in standard.NON_CONTENT_KEYS or key == GUARDED_KEY:
             return Treatment.KEEP
         if row is Row.AI:
@@ -153,6 +154,7 @@ class KeyPolicy:
         return Treatment.NO_QUOTES
 
     def _treatment_on_ai(self, key: str) -> Treatment:
+        """Apply the allow-list: besides the readers' safe keys, only finish reasons, scores and measures stay."""
         if key in self._registry.safe_keys:
             return Treatment.KEEP
         if not is_name(key):

@@ -98,19 +98,16 @@ def ai_span_name(name: str, kept: Mapping[str, Any], removed: Mapping[str, Any])
         target = first_text(kept, ("gen_ai.agent.name", "gen_ai.workflow.name")) or target
     words = name[:_MAX_NAME].split()
     if len(name) <= _MAX_NAME and "://" not in name:
-        rest = _without(name, (kept.get(key) for key in _NAME_KEYS)).split()
-        unknown = [word for word in rest if word.lower() not in _OPERATION_WORDS and not _SUFFIX.fullmatch(word)]
+        unknown = _unknown_words(name, kept)
         if not unknown:
             return name, True
-        originals = (
-            value for key, value in removed.items() if not (value == name and key.endswith(_NAME_COPY_ENDINGS))
-        )
-        if not _holds_any(" ".join(unknown), originals):
+        if not _holds_any(" ".join(unknown), _without_name_copies(removed, name)):
             if is_name(name):
                 return name, True
             # `<operation> <name>`, where no attribute says what the name should be.
             if not target and unknown == words[-1:] and is_name(unknown[0]):
                 return name, False
+
     if not operation and words and words[0].lower() in _OPERATION_WORDS:
         operation = words[0]
     if "://" in target:
@@ -118,12 +115,24 @@ def ai_span_name(name: str, kept: Mapping[str, Any], removed: Mapping[str, Any])
     return f"{operation} {target}".strip() or "span", False
 
 
+def _unknown_words(name: str, kept: Mapping[str, Any]) -> list[str]:
+    """Return the words of a span's name that are neither operation words nor names among its attributes."""
+    rest = _without(name, (kept.get(key) for key in _NAME_KEYS)).split()
+    return [word for word in rest if word.lower() not in _OPERATION_WORDS and not _SUFFIX.fullmatch(word)]
+
+
+def _without_name_copies(removed: Mapping[str, Any], name: str) -> list[object]:
+    """Return the removed values, but for those in which an instrumentation only repeats the span's name."""
+    return [value for key, value in removed.items() if not (value == name and key.endswith(_NAME_COPY_ENDINGS))]
+
+
 def ordinary_span_name(name: str, kept: Mapping[str, Any], removed: Mapping[str, Any]) -> str:
     """Return the name of a span that is not AI telemetry, or its method or operation if that holds a removed value."""
     originals = [value for key, value in removed.items() if not (value == name and key.startswith("logfire.msg"))]
     for key in standard.URL_KEYS.intersection(removed):
         with suppress(ValueError):
-            originals += urlsplit(str(removed[key]))[2:]
+            url = urlsplit(str(removed[key]))
+            originals += (url.path, url.query, url.fragment)
     if len(name) <= _MAX_NAME:
         rest = _without(name, kept.values())
         paths = [word for word in rest.split() if word.startswith("/") and word != "/"]
@@ -131,13 +140,16 @@ def ordinary_span_name(name: str, kept: Mapping[str, Any], removed: Mapping[str,
         if "://" not in rest and not shows_path and not _holds_any(rest, originals):
             return name
     operation = first_text(kept, _PLAIN_OPERATION_KEYS) or _leading_operation(name, removed)
-    return f"{operation} {first_text(kept, _ROUTE_KEYS)}".strip() if is_name(operation) else "span"
+    if not is_name(operation):
+        return "span"
+    return f"{operation} {first_text(kept, _ROUTE_KEYS)}".strip()
 
 
 def _leading_operation(name: str, removed: Mapping[str, Any]) -> str:
     """Return the first word of a name, if that is a statement's verb or is no part of a removed value."""
     word = name[:_MAX_NAME].partition(" ")[0]
-    if not standard.STATEMENT_KEYS.isdisjoint(removed) and (word.isupper() or word == values.sql_verb(name)):
+    has_statement = not standard.STATEMENT_KEYS.isdisjoint(removed)
+    if has_statement and (word.isupper() or word == values.sql_verb(name)):
         return word
     is_removed = any(word in text for text in _texts(removed.values())) or _holds_any(word, removed.values())
     return "" if is_removed else word
@@ -146,7 +158,8 @@ def _leading_operation(name: str, removed: Mapping[str, Any]) -> str:
 def _without(name: str, known: Iterable[object]) -> str:
     """Return the name without those of the `known` texts that stand in it as whole words."""
     rest = f" {name} "
-    for text in sorted((each for each in known if isinstance(each, str) and each), key=len, reverse=True):
+    texts = (each for each in known if isinstance(each, str) and each)
+    for text in sorted(texts, key=len, reverse=True):
         rest = rest.replace(f" {text} ", " ").replace(f" {text}.", " .")
     return rest
 
@@ -155,8 +168,10 @@ def _holds_any(name: str, originals: Iterable[object]) -> bool:
     """Return whether the name shows one of these values, or the beginning of a long one."""
     for text in _texts(originals):
         start = text[:_COMPARED_LENGTH].strip()
-        is_telling = start in name and any(map(str.isalnum, start)) and start.lower() not in _OPERATION_WORDS
-        if is_telling and quotes.position_of(start, name) is not None:
+        if start not in name:
+            continue
+        is_distinctive = any(map(str.isalnum, start)) and start.lower() not in _OPERATION_WORDS
+        if is_distinctive and quotes.position_of(start, name) is not None:
             return True
     return False
 

@@ -10,7 +10,7 @@ import re
 from http import HTTPStatus
 from typing import NamedTuple
 
-MIN_TELLING_LENGTH = 12
+MIN_DISTINCTIVE_LENGTH = 12
 """A shorter message, such as `'id'`, turns up by chance."""
 SEARCHED_LENGTH = 4096
 
@@ -54,7 +54,7 @@ class Quotable(NamedTuple):
 
 
 def quotable(message: str) -> Quotable:
-    """Return what to look for. It is nothing for a message that says nothing of its own."""
+    """Return the spellings of a message to look for. An everyday message has none."""
     return _quotable(message[:SEARCHED_LENGTH])
 
 
@@ -66,7 +66,7 @@ def _quotable(message: str) -> Quotable:
         return Quotable(frozenset(), frozenset())
     start = _start_of(message)
     inner = frozenset[str]().union(*map(_spellings, _inner_parts(message)))
-    if len(start) < MIN_TELLING_LENGTH:
+    if len(start) < MIN_DISTINCTIVE_LENGTH:
         return Quotable(frozenset(), inner | _spellings(start))
     return Quotable(frozenset(_spellings(start)), inner)
 
@@ -97,7 +97,7 @@ def _start_of(message: str) -> str:
         length += lead.end()
     start = message[:length]
     first_line = start.partition("\n")[0].rstrip()
-    return first_line if len(first_line) >= MIN_TELLING_LENGTH else start.rstrip()
+    return first_line if len(first_line) >= MIN_DISTINCTIVE_LENGTH else start.rstrip()
 
 
 def _inner_parts(message: str) -> list[str]:
@@ -107,7 +107,8 @@ def _inner_parts(message: str) -> list[str]:
     """
     quoted = [match[2] for match in re.finditer(_QUOTED, message) if " " in match[2]]
     parts = map(_start_of, [*message.split("\n")[1:], *quoted])
-    return [part for part in parts if len(part) >= MIN_TELLING_LENGTH and not is_everyday(part)][:_MAX_INNER_PARTS]
+    distinctive = [part for part in parts if len(part) >= MIN_DISTINCTIVE_LENGTH and not is_everyday(part)]
+    return distinctive[:_MAX_INNER_PARTS]
 
 
 def _spellings(text: str) -> set[str]:
@@ -116,7 +117,8 @@ def _spellings(text: str) -> set[str]:
         return {text}
     # A single quote is escaped only if the whole message, which this may be the start of, has both kinds.
     escaped = {spell(f'"{text}')[2:-1] for spell in (repr, ascii)}
-    once = {text, *escaped, *(each.replace("\\'", "'") for each in escaped), *_in_json(text)}
+    with_plain_quotes = {each.replace("\\'", "'") for each in escaped}
+    once = {text, *escaped, *with_plain_quotes, *_in_json(text)}
     if text.startswith(("{'", "[{'")):
         # The message is the `str` of an error's body, which may be logged as JSON.
         once.add(re.sub(_QUOTE_MARK, '"', text))
@@ -137,7 +139,7 @@ def position_of(spelling: str, text: str) -> int | None:
 
 def is_quote_at(text: str, position: int, spelling: str) -> bool:
     """Return whether a spelling there is a quote. A short one inside a word, as `id` in `video`, is none."""
-    if len(spelling) >= MIN_TELLING_LENGTH:
+    if len(spelling) >= MIN_DISTINCTIVE_LENGTH:
         return True
     return not (_is_inside_word(text, position) or _is_inside_word(text, position + len(spelling)))
 

@@ -11,13 +11,13 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
-from agent_capture.guard.quotes import MIN_TELLING_LENGTH, SEARCHED_LENGTH, is_everyday
+from agent_capture.guard.quotes import MIN_DISTINCTIVE_LENGTH, SEARCHED_LENGTH, is_everyday
 
 REMEMBERED_SECONDS = 600.0
 ANY_TRACE = 0
 """In place of a trace id, for a spelling that counts everywhere."""
 
-_PIECE_LENGTH = MIN_TELLING_LENGTH // 2
+_PIECE_LENGTH = MIN_DISTINCTIVE_LENGTH // 2
 _PIECE = re.compile(f"(?s).{{{_PIECE_LENGTH}}}")
 # A quote that was shortened counts from this length, if an ellipsis follows.
 _SHORTENED_LENGTH = 20
@@ -31,11 +31,12 @@ _Key = tuple[int, str, object]
 
 
 def _pieces_of_head(spelling: str) -> list[str]:
+    """Return the pieces of a head at each offset, since it may stand anywhere in a text."""
     return [spelling[offset : offset + _PIECE_LENGTH] for offset in range(_PIECE_LENGTH)]
 
 
 def _pieces_of_text(text: str) -> list[str]:
-    return _PIECE.findall(text, 0, SEARCHED_LENGTH + MIN_TELLING_LENGTH)
+    return _PIECE.findall(text, 0, SEARCHED_LENGTH + MIN_DISTINCTIVE_LENGTH)
 
 
 def _possible_heads(pieces: list[str], is_known: Callable[[str], bool]) -> Iterator[int]:
@@ -65,7 +66,7 @@ class _Generation:
         if is_new:
             self.unsaved.append(start)
         self.by_shortest[start[:_SHORTENED_LENGTH]] = start
-        head = start[:MIN_TELLING_LENGTH]
+        head = start[:MIN_DISTINCTIVE_LENGTH]
         self.lengths[head] = tuple({len(start), *self.lengths.get(head, ())})
         self.pieces.update(_pieces_of_head(start))
 
@@ -78,6 +79,7 @@ class _Generation:
         return [start for start in taken if self.expiries[start] > time.monotonic()]
 
     def find(self, text: str, pieces: list[str]) -> Iterator[tuple[int, str]]:
+        """Yield each start in `text` that has not expired, with its position."""
         now = time.monotonic()
         for position in _possible_heads(pieces, self.pieces.__contains__):
             for start in self._starts_at(text, position):
@@ -86,12 +88,14 @@ class _Generation:
 
     def _starts_at(self, text: str, position: int) -> list[str]:
         """Return the texts that would be starts if there were a quote at this position."""
-        lengths = self.lengths.get(text[position : position + MIN_TELLING_LENGTH])
+        lengths = self.lengths.get(text[position : position + MIN_DISTINCTIVE_LENGTH])
         if lengths is None:
             return []
         candidates = [text[position : position + length] for length in lengths]
         start = self.by_shortest.get(text[position : position + _SHORTENED_LENGTH], "")
-        shortened = re.split(r"\.\.\.|…", text[position : position + len(start) + 3])[0]
+        # The quote may be only the beginning of that start, followed by an ellipsis.
+        quote = text[position : position + len(start) + len("...")]
+        shortened = re.split(r"\.\.\.|…", quote)[0]
         if start and start.startswith(shortened) and not is_everyday(shortened):
             candidates.append(start)
         return candidates
@@ -107,11 +111,11 @@ class RecentStarts:
         """When the latest is forgotten, by `time.monotonic`."""
 
     def add(self, start: str) -> None:
-        """Remember one spelling of a message's start. It has at least `MIN_TELLING_LENGTH` characters."""
+        """Remember one spelling of a message's start. It has at least `MIN_DISTINCTIVE_LENGTH` characters."""
         newest = self._generations[0]
         expiry = time.monotonic() + REMEMBERED_SECONDS
         if newest.expiries.get(start, 0) > expiry - 1:
-            return
+            return  # It was added within the last second.
         self.expiry = expiry
         newest.add(start, expiry)
         if newest is not self._generations[0]:
@@ -150,7 +154,7 @@ class Overflow:
         self.expiry = 0.0
         """When the latest may be forgotten, by `time.monotonic`."""
         self._filters: dict[int, bytearray] = {}
-        """By period. Each takes new spellings for one, and is kept through the next."""
+        """One filter for each period of ten minutes. It takes that period's spellings, and is kept through the next."""
         self._lengths: set[int] = set()
 
     def add(self, spellings: Iterable[str], trace_id: int = ANY_TRACE) -> None:
@@ -174,15 +178,17 @@ class Overflow:
             return
         lengths = sorted(self._lengths)
         # A spelling that is too short to have a head is looked for at each position.
-        short = [length for length in lengths if length < MIN_TELLING_LENGTH]
+        short = [length for length in lengths if length < MIN_DISTINCTIVE_LENGTH]
         short = [length for length in short if self._has((trace_id, "length", length))]
         if short:
             for position in range(min(SEARCHED_LENGTH, len(text))):
                 yield from self._spellings_at(text, position, short, trace_id)
-        for position in _possible_heads(_pieces_of_text(text), lambda piece: self._has((trace_id, "piece", piece))):
-            if not self._has((trace_id, "head", text[position : position + MIN_TELLING_LENGTH])):
+        pieces = _pieces_of_text(text)
+        for position in _possible_heads(pieces, lambda piece: self._has((trace_id, "piece", piece))):
+            if not self._has((trace_id, "head", text[position : position + MIN_DISTINCTIVE_LENGTH])):
                 continue
             yield from self._spellings_at(text, position, lengths, trace_id)
+            # A quote that was shortened is known by its beginning, and by an ellipsis after that.
             shortest = text[position : position + _SHORTENED_LENGTH]
             rest = text[position + _SHORTENED_LENGTH : position + lengths[-1] + len("...")]
             if ("..." in rest or "…" in rest) and self._has((trace_id, "shortest", shortest)):
@@ -195,6 +201,7 @@ class Overflow:
                 yield position, candidate
 
     def _newest_filter(self) -> bytearray:
+        """Return the filter of this period, renew `expiry`, and drop the filters that are too old."""
         now = time.monotonic()
         period = int(now // REMEMBERED_SECONDS)
         self.expiry = now + REMEMBERED_SECONDS
@@ -204,6 +211,7 @@ class Overflow:
         return self._filters.get(period) or self._filters.setdefault(period, bytearray(_BITS // 8))
 
     def _has(self, key: _Key) -> bool:
+        """Return whether one of the filters has all the bits of this key."""
         step, first = divmod(hash(key), _BITS)
         for bits in list(self._filters.values()):
             for probe in _PROBES:
@@ -219,10 +227,10 @@ def _keys_of(spelling: str, trace_id: int) -> Iterator[_Key]:
     """Yield all that a search asks for on its way to this spelling."""
     yield trace_id, "trace", None
     yield trace_id, "spelling", spelling
-    if len(spelling) < MIN_TELLING_LENGTH:
+    if len(spelling) < MIN_DISTINCTIVE_LENGTH:
         yield trace_id, "length", len(spelling)
         return
     yield trace_id, "shortest", spelling[:_SHORTENED_LENGTH]
-    yield trace_id, "head", spelling[:MIN_TELLING_LENGTH]
+    yield trace_id, "head", spelling[:MIN_DISTINCTIVE_LENGTH]
     for piece in _pieces_of_head(spelling):
         yield trace_id, "piece", piece

@@ -1,4 +1,4 @@
-"""Which errors are a run's. Their messages quote prompts, so their text goes wherever it turns up."""
+"""Knows which errors are a run's, and cuts their text wherever it turns up, since their messages quote prompts."""
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ _MAX_FRAMES = 256
 _MAX_MESSAGES = 128
 _MAX_SPELLINGS_PER_TRACE = 128
 _MAX_DEPTH = 8
+# How many characters are searched from the start of each message in a stack trace.
+_SEARCHED_IN_STACK = 512
 # An exception that is met again is read again after this long, so that its ten minutes start afresh.
 _REREAD_SECONDS = 60.0
 _CLASS_PREFIX = r"(?:\w+\.)*(?P<name>[A-Z]\w*)(?:: |\(['\"])"
@@ -47,6 +49,13 @@ class _TraceErrors(NamedTuple):
 _NO_ERRORS = _TraceErrors()
 
 
+class _ReadException(NamedTuple):
+    """When a marked exception's messages were last read, and their spellings."""
+
+    read_at: float
+    spellings: set[str]
+
+
 class RunErrors:
     """What is known of recent runs' errors. One serves a whole process, from any thread, and needs no lock."""
 
@@ -54,7 +63,7 @@ class RunErrors:
         self._starts = RecentStarts()
         self._overflow = self._starts.overflow
         self._by_trace: OrderedDict[int, _TraceErrors] = OrderedDict()
-        self._read_by_mark: OrderedDict[int, tuple[float, set[str]]] = OrderedDict()
+        self._read_by_mark: OrderedDict[int, _ReadException] = OrderedDict()
         self._signatures: OrderedDict[int, None] = OrderedDict()
 
     def may_show_in(self, trace_id: int) -> bool:
@@ -84,7 +93,7 @@ class RunErrors:
                 # Its message will be learnt from the run's stack traces, but it is independent.
                 _remember(self._signatures, _signature(earlier, _messages_of(earlier)), None)
 
-    def is_runs(self, exception: BaseException, trace_id: int, is_ai_module: Callable[[str], bool]) -> bool:
+    def is_from_run(self, exception: BaseException, trace_id: int, is_ai_module: Callable[[str], bool]) -> bool:
         """Return whether it, a cause or a member is marked or has been in an AI library. Remember it if so."""
         found = False
         for each in _relatives(exception):
@@ -104,10 +113,11 @@ class RunErrors:
             if read is None:
                 others.append(exception)
             else:
-                nearby |= read[1]
+                nearby |= read.spellings
         return QuoteSearch(self._starts, trace_id, nearby, lambda: self._independent_spellings(others))
 
     def _note_in_trace(self, spellings: set[str], trace_id: int) -> None:
+        """Remember spellings for one trace. Those for which there is no more room go to the overflow."""
         now = time.monotonic()
         earlier = self._by_trace.get(trace_id, _NO_ERRORS).spellings
         if len(earlier) >= _MAX_SPELLINGS_PER_TRACE:
@@ -122,18 +132,19 @@ class RunErrors:
             self._overflow.add(its_errors.spellings, oldest_trace)
 
     def _mark(self, exception: BaseException, trace_id: int) -> None:
+        """Mark one exception as a run's, and remember its messages."""
         # The number is random because a mark survives pickling into another process.
         mark = vars(exception).setdefault(_MARK, int.from_bytes(os.urandom(6), "big"))
         read = self._read_by_mark.get(mark)
         now = time.monotonic()
-        if read is None or now - read[0] > _REREAD_SECONDS:
+        if read is None or now - read.read_at > _REREAD_SECONDS:
             messages = _messages_of(exception)
             self.note_messages(messages, trace_id)
             _remember(self._signatures, _signature(exception, messages), None)
-            _remember(self._read_by_mark, mark, (now, _all_spellings(messages)))
+            _remember(self._read_by_mark, mark, _ReadException(now, _all_spellings(messages)))
 
     def _independent_spellings(self, exceptions: Iterable[BaseException]) -> set[str]:
-        """Of exceptions that are no run's, return the spellings of those that only happen to be just like one."""
+        """Return the spellings of those unmarked exceptions that only share their class and message with a run's."""
         found: set[str] = set()
         for exception in exceptions:
             messages = _messages_of(exception)
@@ -157,7 +168,8 @@ class QuoteSearch:
 
     def position_in(self, text: str) -> int | None:
         """Return where the first quote in `text` begins."""
-        return min((position for position, found in self._quotes(text) if found not in self._independent), default=None)
+        positions = (position for position, spelling in self._quotes(text) if spelling not in self._independent)
+        return min(positions, default=None)
 
     def cut(self, value: Any, depth: int = _MAX_DEPTH) -> Any:
         """Return `value` with each text in it cut at its first quote, or `value` itself if there is none.
@@ -165,10 +177,10 @@ class QuoteSearch:
         A quote may be shortened or reformatted, so its end is unknown, and the rest of the text goes with it.
         """
         if isinstance(value, BaseException):
-            value = value if self.position_in(str(value)) is None else OMITTED
-        elif isinstance(value, str):
+            return value if self.position_in(str(value)) is None else OMITTED
+        if isinstance(value, str):
             return self._cut_text(value)
-        elif depth > 0 and isinstance(value, Mapping):
+        if depth > 0 and isinstance(value, Mapping):
             items = {key: self.cut(item, depth - 1) for key, item in value.items()}
             if any(items[key] is not item for key, item in value.items()):
                 return items
@@ -195,6 +207,7 @@ class QuoteSearch:
         return self._find_independent()
 
     def _quotes(self, text: str) -> Iterator[tuple[int, str]]:
+        """Yield the quotes in `text`, each as its position and its spelling, in no order."""
         for spelling in self._nearby:
             position = quotes.position_of(spelling, text)
             if position is not None:
@@ -209,8 +222,9 @@ class QuoteSearch:
         if values.PYTHON_STACK_HEADER in text or "Caused by: " in text:
             # A stack trace has its messages further down than other text is searched.
             for line in values.messages_in_stack(text)[:_MAX_MESSAGES]:
-                for position, start in self._recent.find(text[line.start(1) : line.start(1) + 512]):
-                    yield line.start(1) + position, start
+                offset = line.start(1)
+                for position, spelling in self._recent.find(text[offset : offset + _SEARCHED_IN_STACK]):
+                    yield offset + position, spelling
 
 
 def span_messages(step: Step) -> list[str]:
@@ -247,10 +261,12 @@ def described_messages(description: object) -> list[str]:
     if prefix is None:
         return [description]
     message = description[prefix.end() :]
-    if prefix[0].endswith(("'", '"')):
-        message = message.removesuffix(f"{prefix[0][-1]})")
+    quote_mark = prefix[0][-1]
+    if quote_mark in ("'", '"'):
+        message = message.removesuffix(f"{quote_mark})")
     if prefix["name"].endswith(_CLASS_ENDINGS):
         return [message]
+    # The first word may be no class, but part of the message.
     return [description, message]
 
 
@@ -282,10 +298,12 @@ def _messages_of(exception: BaseException) -> list[str]:
 
 
 def _signature(exception: BaseException, messages: list[str]) -> int:
+    """Return a hash of an exception's class and its first message."""
     return hash((type(exception), *messages[:1]))
 
 
 def _members(exception: BaseException) -> Sequence[BaseException]:
+    """Return the members of an exception group. Any other exception has none."""
     # The class is known by name, for the sake of Python 3.10's backport.
     is_group = any(cls.__name__ == "BaseExceptionGroup" for cls in type(exception).__mro__)
     return getattr(exception, "exceptions", ()) if is_group else ()
@@ -315,7 +333,7 @@ def _modules_behind(exception: BaseException) -> set[str]:
 
 
 def _remember(recent: OrderedDict[K, V], key: K, value: V) -> tuple[K, V] | None:
-    """Make this the newest entry. Returns the oldest, if that had to go."""
+    """Make this the newest entry, and return the oldest if that had to go."""
     recent[key] = value
     with suppress(KeyError):  # Another thread has just let go of it.
         recent.move_to_end(key)

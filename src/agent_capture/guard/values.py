@@ -104,11 +104,14 @@ def sql_without_literals(statement: str, system: object) -> str | None:
         return None
     pieces, position = [], 0
     for token in re.finditer(_SQL_TOKEN, statement):
-        if token["unclosed"] or (token[0].startswith("#") and system not in ("mysql", "mariadb")):
+        # Only in MySQL does `#` surely begin a comment.
+        is_doubtful_comment = token[0].startswith("#") and system not in ("mysql", "mariadb")
+        if token["unclosed"] or is_doubtful_comment:
             return None
         pieces.append(statement[position : token.start()])
         position = token.end()
-        if token["literal"] or (token["quoted"] and not _is_identifier(token, system)):
+        is_quoted_text = token["quoted"] and not _is_identifier(token, system)
+        if token["literal"] or is_quoted_text:
             pieces.append("?")
         elif token["comment"]:
             pieces.append(" ")
@@ -157,8 +160,9 @@ def stacks_in(value: object, depth: int = _MAX_DEPTH) -> Iterator[str]:
 
 
 def stack_start(text: str) -> int:
-    """Return where the stack trace in a text begins: at its heading or its error's class, and in doubt at once."""
-    before_frames = text.partition(_frame_lines(text)[0])[0]
+    """Return where the stack trace in a text begins: at its heading or its error's class, or else at 0."""
+    first_frame = _frame_lines(text)[0]
+    before_frames = text.partition(first_frame)[0]
     start = re.search(_STACK_START, before_frames)
     return start.start() if start else 0
 
@@ -170,8 +174,11 @@ def messages_in_stack(stack: str) -> list[re.Match[str]]:
 
 def _frame_lines(stack: str) -> list[str]:
     lines = [line for line in stack.splitlines() if len(line) <= _MAX_FRAME]
-    return [
-        line
-        for line, following in pairwise([*lines, ""])
-        if re.fullmatch(_FRAME_LINE, line) or (re.fullmatch(_GO_FILE, following) and re.fullmatch(_GO_FUNCTION, line))
-    ]
+    return [line for line, following in pairwise([*lines, ""]) if _is_frame(line, following)]
+
+
+def _is_frame(line: str, following: str) -> bool:
+    """Return whether a line is wholly a frame, or is the function of the Go frame on the following line."""
+    if re.fullmatch(_FRAME_LINE, line):
+        return True
+    return bool(re.fullmatch(_GO_FILE, following) and re.fullmatch(_GO_FUNCTION, line))
