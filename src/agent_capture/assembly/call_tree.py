@@ -22,6 +22,7 @@ MAX_PARALLEL_CALLS = 32
 _POSITION = attrgetter("position")
 
 ReadStep = tuple[Reader, Step]
+"""A span with the reader that understands it."""
 
 
 class Call(Struct, eq=False, gc=False):
@@ -96,7 +97,8 @@ class CallTree:
         self.decode = decode
         reader = registry.reader_for(run.root)
         kind = reader.kind(run.root)
-        self.root = Call("agent" if kind == "agent" else "workflow", reader, run.root, ((reader, run.root),))
+        root_kind: Kind = "agent" if kind == "agent" else "workflow"
+        self.root = Call(root_kind, reader, run.root, ((reader, run.root),))
         self.quirks = reader.quirks
         self.agents = [self.root]
         """The root, and the agents and workflows on the main line."""
@@ -119,7 +121,7 @@ class CallTree:
             self._add(step)
         # A lone model call is a run's root, and so is an agent's span onto which a client writes its call.
         if not self.turns and "model" in (kind, Reader.kind(reader, run.root)):
-            self._list(Call("model", reader, run.root, self.root.spans, 0, self.root))
+            self._register(Call("model", reader, run.root, self.root.spans, 0, self.root))
             if span_ending(reader, run.root, registry) == "failed":
                 self.stopped[run.root] = "failed"
         self.last_turn = self.main_turns[-1] if self.main_turns else None
@@ -187,17 +189,18 @@ class CallTree:
         if kind is None or kind in ("other", "retriever"):
             return outer
         if self._has_several_scopes or kind == outer.kind:
-            known = self._traced_again(kind, outer, reader, step)
+            known = self._join_known_call(kind, outer, reader, step)
             if known is not None:
                 return known
         if kind == "agent" and reader.quirks.flattens_agents and self._works_for_sibling(step, outer):
             kind = "aside"
         branch = outer if outer.kind in ("tool", "aside") else outer.branch
         call = Call(kind, reader, step, ((reader, step),), len(self.call_of), outer, branch)
-        self._list(call)
+        self._register(call)
         return call
 
-    def _list(self, call: Call) -> None:
+    def _register(self, call: Call) -> None:
+        """Add a new call to the lists of its kind."""
         if call.kind == "model":
             self.turns.append(call)
             self.turns_of_branch.setdefault(call.branch, []).append(call)
@@ -212,7 +215,7 @@ class CallTree:
         ended = step.span.end_time
         return sibling.outer is outer and ended is not None and ended < (sibling.step.span.end_time or 0)
 
-    def _traced_again(self, kind: Kind, outer: Call, reader: Reader, step: Step) -> Call | None:
+    def _join_known_call(self, kind: Kind, outer: Call, reader: Reader, step: Step) -> Call | None:
         """If the span traces a known call once more, add it to that call and return the call."""
         if kind == "model" and outer.kind == "model":
             return self._add_inner_request(outer, reader, step)
@@ -225,20 +228,28 @@ class CallTree:
         return call
 
     def _call_beside(self, kind: Kind, outer: Call, reader: Reader, step: Step) -> Call | None:
-        """Some instrumentations never make their spans current, so another's span for the call is not their child."""
+        """Return a recent call that the span traces again without being inside it.
+
+        Some instrumentations never make their spans current, so another's span for the call is not their child.
+        """
         if kind not in ("model", "tool"):
             return None
         calls = self.turns if kind == "model" else self.tools
+        recent = calls[-MAX_PARALLEL_CALLS:]
         is_late_reply = reader.quirks.is_late_reply
         if kind == "model" and is_late_reply and is_late_reply(step):
-            matches = (call for call in calls[-MAX_PARALLEL_CALLS:] if _awaits_reply(call, reader, step))
+            matches = (call for call in recent if _awaits_reply(call, reader, step))
         else:
-            matches = (call for call in calls[-MAX_PARALLEL_CALLS:] if _is_twin(call, outer, reader, step))
+            matches = (call for call in recent if _is_twin(call, outer, reader, step))
         return next(matches, None)
 
     def _add_inner_request(self, turn: Call, reader: Reader, step: Step) -> Call:
-        """A model span inside another is the same request. Earlier attempts inside it are turns of their own."""
+        """Add a model span to the turn that it is inside, and return the turn that it is now part of.
+
+        Such a span is the same request. Earlier attempts inside the turn become turns of their own.
+        """
         ancestors = set(step.ancestors())
+        # The turn keeps the spans that are around this one. The rest are those of an earlier attempt.
         shared = len(turn.spans)
         while shared > 1 and turn.spans[shared - 1][1] not in ancestors:
             shared -= 1
@@ -246,7 +257,8 @@ class CallTree:
         if earlier:
             self._add_attempt(turn, earlier)
         _, around = turn.spans[-1]
-        if not step.span.status.is_ok and around.span.status.is_ok and around.scope == step.scope:
+        is_failed_attempt = not step.span.status.is_ok and around.span.status.is_ok and around.scope == step.scope
+        if is_failed_attempt:
             return self._add_attempt(turn, ((reader, step),))
         turn.spans += ((reader, step),)
         return turn
@@ -260,7 +272,9 @@ class CallTree:
 
 
 def _insert_before(turns: list[Call], turn: Call, attempt: Call) -> None:
-    turns.insert(bisect_left(turns, turn.position + 1, key=_POSITION) - 1, attempt)
+    # A turn shares its position with its attempts, and is the last of them.
+    place = bisect_left(turns, turn.position + 1, key=_POSITION) - 1
+    turns.insert(place, attempt)
 
 
 def _is_same_tool_call(outer: Call, reader: Reader, step: Step) -> bool:
@@ -270,7 +284,8 @@ def _is_same_tool_call(outer: Call, reader: Reader, step: Step) -> bool:
     outer_name, name = outer_reader.tool_name(outer_step), reader.tool_name(step)
     is_same_scope = outer_step.scope == step.scope
     # A framework may prefix the name of a plug-in's or an MCP server's tool.
-    is_same_name = outer_name.endswith(name) and not outer_name.removesuffix(name)[-1:].isalnum()
+    prefix = outer_name.removesuffix(name)
+    is_same_name = outer_name.endswith(name) and not prefix[-1:].isalnum()
     if outer_id and outer_id == call_id:
         return is_same_name or not is_same_scope
     if not is_same_scope or outer_step.span.kind != step.span.kind:
@@ -284,7 +299,7 @@ def _awaits_reply(turn: Call, reader: Reader, step: Step) -> bool:
     if turn.step.scope != step.scope or turn.step.parent is not step.parent or not turn.step.span.status.is_ok:
         return False
     if any(tokens_of(turn.reader, turn.step)) or any(inner.scope == step.scope for _, inner in turn.spans[1:]):
-        return False
+        return False  # Its reply has been reported already.
     ids = _response_ids(turn.spans)
     return not ids or _response_ids([(reader, step)]) <= ids
 
@@ -304,6 +319,7 @@ def _is_twin(call: Call, outer: Call, reader: Reader, step: Step) -> bool:
 
 
 def _is_same_request(turn: Call, reader: Reader, step: Step) -> bool:
+    """Return whether a model span has the turn's tokens or response id, or has failed as the turn has."""
     if not step.span.status.is_ok and not turn.step.span.status.is_ok:
         # A failed request has no tokens or response id to go by.
         models = {model_of(reader, step), model_of(turn.reader, turn.step)} - {""}

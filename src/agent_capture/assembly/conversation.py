@@ -63,8 +63,11 @@ def read_context(tree: CallTree, question: str) -> Context:
 
 
 def _place_of_new_message(messages: list[Message], question: str) -> int:
-    """Frameworks wrap the question in prompts of their own, and may add more messages in the user's name after it."""
-    places = []
+    """Return the index of the user's new message, or the number of messages if there is none.
+
+    Frameworks wrap the question in prompts of their own, and may add more messages in the user's name after it.
+    """
+    places = []  # The user's last messages with no reply between them, newest first.
     for place in reversed(range(len(messages))):
         message = messages[place]
         if _is_said_by_user(message):
@@ -77,7 +80,7 @@ def _place_of_new_message(messages: list[Message], question: str) -> int:
 
 
 def _is_said_by_user(message: Message) -> bool:
-    """Tool results often come under the user's role too."""
+    """Return whether the user wrote this. Tool results often come under the user's role too."""
     return message.role == "user" and bool(message.texts or not message.results)
 
 
@@ -111,7 +114,8 @@ def read_conversation(tree: CallTree, context: Context, tools: ToolCalls) -> Con
 def _instructions(tree: CallTree, context: Context) -> str:
     """Return the system prompt. It may be in the messages, beside them, or both."""
     in_messages = [message.text for message in context.earlier if message.role == "system" and message.texts]
-    beside = next(filter(None, map(_text_of, _instructions_beside(tree, context.request, not in_messages))), "")
+    candidates = _instructions_beside(tree, context.request, look_further=not in_messages)
+    beside = next(filter(None, map(_text_of, candidates)), "")
     if beside and not any(text in beside or beside in text for text in in_messages):
         in_messages.insert(0, beside)
     return _cleaned("\n\n".join(in_messages))
@@ -135,10 +139,12 @@ def _instructions_beside(tree: CallTree, request: Any, look_further: bool) -> It
         if turns and agent.position > turns[0].position:
             return
         yield from _recorded_instructions(agent, tree.decode)
-        yield [raw for raw in listed(agent.input(tree.decode))[:1] if read_message(raw, "user").role == "system"]
+        opening = listed(agent.input(tree.decode))[:1]
+        yield [raw for raw in opening if read_message(raw, "user").role == "system"]
 
 
 def _recorded_instructions(call: Call, decode: Decoder) -> Iterator[Any]:
+    """Yield what a call's spans, events and log records have under their readers' `instruction_keys`."""
     for reader, step in call.spans:
         keys = reader.instruction_keys
         for recorded in (first(step.attributes, keys), *in_events(step, keys)):
@@ -181,16 +187,19 @@ def _exchanges(messages: list[Message]) -> Iterator[tuple[list[ToolPart], list[T
         yield requests, results
 
 
-def _tool_call(tree: CallTree, request: ToolPart, told: ToolPart | None = None) -> ToolCall:
+def _tool_call(tree: CallTree, request: ToolPart, response: ToolPart | None = None) -> ToolCall:
     decode = tree.decode
     result = None
-    if told is not None:
-        _, result = unwrapped(decode.value(told.value), tree.root.reader, decode)
+    if response is not None:
+        _, result = unwrapped(decode.value(response.value), tree.root.reader, decode)
     return ToolCall(as_name(request.name) or UNNAMED_TOOL, decode.value(request.value), without_media(result))
 
 
 def _turn(tree: CallTree, turn: Call, tools: ToolCalls, made: Sequence[Call | UntracedCall]) -> Turn:
-    """`made` are the tool calls that followed, for the instrumentations that leave requests out of a reply."""
+    """Return one reply of the model, with the tools that it asked for.
+
+    `made` are the tool calls that followed, for the instrumentations that leave requests out of a reply.
+    """
     reply = turn.reply(tree.decode)
     calls = [_tool_call(tree, request) for request in reply.calls]
     if reply.is_blank:
@@ -202,14 +211,17 @@ def _turn(tree: CallTree, turn: Call, tools: ToolCalls, made: Sequence[Call | Un
 
 
 def _documents(tree: CallTree) -> Iterator[str]:
+    """Yield the text of each document that the run's retrievers found."""
     for reader, step in tree.retrievals:
         found = reader.output(step, tree.decode)
         if isinstance(found, dict):
             found = first(found, _DOCUMENT_LISTS) or found
-        for document in found if isinstance(found, (list, tuple)) else [found]:
+        documents = found if isinstance(found, (list, tuple)) else [found]
+        for document in documents:
             if isinstance(document, dict):
                 inner = first(document, _DOCUMENT_WRAPPERS)
-                document = first_text(inner if isinstance(inner, dict) else document, _DOCUMENT_TEXTS)
+                fields = inner if isinstance(inner, dict) else document
+                document = first_text(fields, _DOCUMENT_TEXTS)
             if document and isinstance(document, str):
                 yield _cleaned(document)
 

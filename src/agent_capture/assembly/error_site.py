@@ -89,14 +89,19 @@ def _recorded_frames(step: Step) -> list[Frame]:
     if message not in text:
         return []
     # Java and JavaScript start with the message.
-    after_message = text[text.index(message) + len(message) :].partition("\n")[2]
+    message_end = text.index(message) + len(message)
+    after_message = text[message_end:].partition("\n")[2]
     return list(_frames_after_message(after_message))[::-1]
 
 
 def _python_frames(text: str, message: str) -> list[Frame]:
-    """Of a chain, only the first traceback, the root cause's, and the last, the exception's own, are certain."""
+    """Return the frames of a Python traceback, innermost last.
+
+    Of a chain, only the first traceback, the root cause's, and the last, the exception's own, are certain.
+    """
     first = _traceback_frames(text.removeprefix(_TRACEBACK))
-    before_message, found, _ = text.rpartition(f": {message}\n" if message else "\n")
+    ending = f": {message}\n" if message else "\n"
+    before_message, found, _ = text.rpartition(ending)
     _, is_chained, last = before_message.removeprefix(_TRACEBACK).rpartition(_TRACEBACK)
     if not found or not is_chained:
         return first
@@ -111,7 +116,9 @@ def _group_frames(text: str) -> list[Frame]:
     while text.startswith(_GROUP_TRACEBACK):
         group, _, members = text.partition(_FIRST_MEMBER)
         frames += _traceback_frames(_GROUP_MARGIN.sub("", group).removeprefix(_TRACEBACK))
-        text = members.replace("\n  ", "\n").removeprefix("  ").replace("  | Exception Group", "  + Exception Group", 1)
+        # Unindent the members, so that one that is a group too reads like the outermost.
+        text = members.replace("\n  ", "\n").removeprefix("  ")
+        text = text.replace("  | Exception Group", "  + Exception Group", 1)
     member = _GROUP_MARGIN.sub("", text)
     if member.startswith(_TRACEBACK):
         frames += _traceback_frames(member.removeprefix(_TRACEBACK))
@@ -119,18 +126,23 @@ def _group_frames(text: str) -> list[Frame]:
 
 
 def _traceback_frames(text: str) -> list[Frame]:
+    """Return the frames in the indented lines with which `text` begins."""
     frames = []
     for line in text.splitlines():
         if not line.startswith("  "):
             break
         match = _PYTHON_FRAME.fullmatch(line)
         if match:
-            frames.append(Frame(_module_at(match[1]), match[2], match[1]))
+            path, function = match.groups()
+            frames.append(Frame(_module_at(path), function, path))
     return frames
 
 
 def _module_at(path: str) -> str:
-    """A path shows the package only of what is installed. The application's own modules get their files' names."""
+    """Return the name of the module in a file.
+
+    A path shows the package only of what is installed. The application's own modules get their files' names.
+    """
     *roots, rest = _IMPORT_ROOT.split(path.replace("\\", "/"))
     parts = rest.lstrip("/").removesuffix(".py").removesuffix("/__init__").split("/")
     return ".".join(parts) if roots else _OWN_PACKAGE + parts[-1]
@@ -145,7 +157,9 @@ def _frames_after_message(text: str) -> Iterator[Frame]:
         javascript = _JAVASCRIPT_FRAME.fullmatch(line)
         if java:
             # The compiler numbers inner classes and lambdas, as in `lambda$refund$0`.
-            yield Frame(java[1].partition("$")[0], java[2].removeprefix("lambda$").partition("$")[0], "")
+            outer_class = java[1].partition("$")[0]
+            method = java[2].removeprefix("lambda$").partition("$")[0]
+            yield Frame(outer_class, method, "")
         elif javascript and "node_modules" not in javascript[2] and not javascript[2].startswith("node:"):
             function = (javascript[1] or "anonymous").rpartition(".")[2]
             file = PureWindowsPath(javascript[2]).stem.replace(".", "_")

@@ -21,8 +21,10 @@ def span_ending(reader: Reader, step: Step, registry: Registry) -> Ending:
     if step.is_plain and by_reader is None and not has_error_type:
         return "completed"
 
+    # Some exceptions, recorded on the span or raised through it, mean a cancellation or a pause.
     by_recorded = registry.exceptions.get(error_type(reader, step) or "")
-    if by_reader == "failed" or has_error_type or not step.span.status.is_ok:
+    reports_error = by_reader == "failed" or has_error_type or not step.span.status.is_ok
+    if reports_error:
         if by_recorded is None and by_reader == "cancelled":
             return "cancelled"
         return by_recorded or "failed"
@@ -47,6 +49,7 @@ def error_type(reader: Reader, step: Step) -> str | None:
 
 
 def _is_class_or_code(text: str, step: Step) -> bool:
+    """Return whether `text` names an exception's class or is an error code, and so is no message."""
     if is_name(text):
         return text != "_OTHER"
     # A class may be named in any script, but then it looks like a message in a language that has no spaces.

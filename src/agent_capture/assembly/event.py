@@ -37,7 +37,10 @@ CONTENT_FIELDS = (*STRUCTURE_FIELDS, "input_text", "_context", "output_text", "t
 
 
 class _Field(Generic[T]):
-    """A cached property. If a reader raises, it is `fallback`, or what that returns, and the run is truncated."""
+    """A cached property that survives a reader's exception.
+
+    The value is then `fallback`, or what that returns for the event, and the run is marked as truncated.
+    """
 
     def __init__(self, read: Callable[[RunEvent], T], fallback: Any, is_content: bool) -> None:
         self._read = read
@@ -78,7 +81,10 @@ def _lazy(fallback: Any = _RAISE, is_content: bool = False) -> Callable[[Callabl
 
 
 class RunEvent(CaptureEvent):
-    """Made by `read_event`. A copy from `dataclasses.replace` has the plain fields only."""
+    """An event that reads each field from its run when that is first asked for.
+
+    It is made by `read_event`. A copy from `dataclasses.replace` has the plain fields only.
+    """
 
     _run: Run
     _registry: Registry
@@ -153,7 +159,7 @@ class RunEvent(CaptureEvent):
 
     @_lazy(None)
     def error_site(self) -> str | None:
-        """Of the run's own error. In a run that has none, that of its first failed tool call."""
+        """Where the run's own error was raised, or in a run that has none, that of its first failed tool call."""
         spans = self._failed_spans()
         if not spans and self._tree.stopped:
             failed = (self._tree.failed_span(tool) for tool in self._tree.tools)
@@ -251,6 +257,8 @@ class RunEvent(CaptureEvent):
             return True
         return any(call.arguments or call.result for call in self.tool_calls if not call.error)
 
+    # These use `status` and `tool_calls` where those are at hand, and otherwise read less than they would.
+
     @property
     def failed(self) -> bool:
         return (self.__dict__.get("status") or self._ending) == "failed"
@@ -262,7 +270,9 @@ class RunEvent(CaptureEvent):
     @property
     def tool_error(self) -> bool:
         calls = self.__dict__.get("tool_calls")
-        return any(self._tool_failures if calls is None else map(_ERROR, calls))
+        if calls is None:
+            return any(self._tool_failures)
+        return any(map(_ERROR, calls))
 
     def _failed_spans(self) -> list[ReadStep]:
         if self._ending not in ("failed", "abandoned"):

@@ -80,10 +80,12 @@ def output_text(tree: CallTree, tools: ToolCalls) -> str:
 
     turn = tree.last_turn
     if turn is not None:
-        answer = _last_words(turn, tree, tools)
-        if answer and not (from_cut_payload and turn.reply_is_cut):
+        answer = _answer_of_turn(turn, tree, tools)
+        are_both_cut = from_cut_payload and turn.reply_is_cut
+        if answer and not are_both_cut:
             return _cleaned(answer, decode)
-    return _cleaned(from_cut_payload or _first_named(other_output, _ANSWER_KEYS) or _text_of(other_output), decode)
+    answer = from_cut_payload or _first_named(other_output, _ANSWER_KEYS) or _text_of(other_output)
+    return _cleaned(answer, decode)
 
 
 def answer_at_end(text: str, tree: CallTree) -> str:
@@ -118,7 +120,7 @@ def _without_repr(value: Any) -> Any:
     if not isinstance(value, str) or not _MESSAGE_REPR.match(value):
         return value
     parsed = from_repr(value)
-    if listed(parsed) and any(isinstance(raw, (dict, list)) for raw in listed(parsed)):
+    if any(isinstance(raw, (dict, list)) for raw in listed(parsed)):
         return parsed
     # A repr that is too long to read, or was cut, is no answer either. The model's own messages have the same.
     if parsed is None and "Message(content=" in value[:128]:
@@ -140,10 +142,7 @@ def _question_in(value: Any) -> str:
 
 def _question_among(arguments: Any) -> str:
     """Return the user's message among a function's arguments, or among the fields of a state."""
-    positional = list(arguments) if isinstance(arguments, (list, tuple)) else [arguments]
-    named: dict[Any, Any] = {}
-    if positional and isinstance(positional[-1], dict) and not listed(positional[-1]):
-        named = positional.pop()
+    positional, named = _split_arguments(arguments)
     question = first_text(named, _QUESTION_KEYS)
     if question:
         return question
@@ -157,17 +156,28 @@ def _question_among(arguments: Any) -> str:
         if newest is not None and newest.role == "user" and newest.texts:
             return newest.text
 
-    texts = list(_texts_in(positional)) or [text for key, text in named.items() if _is_wording(key, text)]
+    texts = list(_texts_in(positional))
+    if not texts:
+        texts = [text for key, text in named.items() if _is_wording(key, text)]
     return texts[0] if len(texts) == 1 else ""
 
 
+def _split_arguments(arguments: Any) -> tuple[list[Any], dict[Any, Any]]:
+    """Return the positional arguments and the named ones, which are a last dict that holds no messages."""
+    positional = list(arguments) if isinstance(arguments, (list, tuple)) else [arguments]
+    if positional and isinstance(positional[-1], dict) and not listed(positional[-1]):
+        return positional[:-1], positional[-1]
+    return positional, {}
+
+
 def _wordiest_argument(value: Any) -> str:
-    """An id has no spaces, however long it is."""
+    """Return the longest argument that reads like prose, or else the longest. An id has no spaces, however long."""
     texts = _texts_in(call_arguments(value))
     return max(texts, key=lambda text: (" " in text or not text.isascii(), len(text)), default="")
 
 
 def _texts_in(value: Any) -> Iterator[str]:
+    """Yield a text itself, or the texts directly in a list or a dict, but for a dict's ids."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict) and not listed(value):
@@ -177,6 +187,7 @@ def _texts_in(value: Any) -> Iterator[str]:
 
 
 def _is_wording(key: Any, value: Any) -> bool:
+    """Return whether a field holds a text that is not an id."""
     return isinstance(value, str) and bool(value) and not str(key).lower().endswith("id")
 
 
@@ -198,7 +209,10 @@ def _agents_answer(output: Any, tree: CallTree) -> str:
 
 
 def _is_earlier_answer(text: str, tree: CallTree) -> bool:
-    """Some leave an empty reply out of an agent's messages, which then end with an answer from the history."""
+    """Return whether `text` is an answer from the history, and the run's own reply was empty.
+
+    Some frameworks leave an empty reply out of an agent's messages, which then end with such an answer.
+    """
     turn = tree.last_turn
     if turn is None or not turn.reply(tree.decode).is_blank:
         return False
@@ -207,14 +221,14 @@ def _is_earlier_answer(text: str, tree: CallTree) -> bool:
 
 
 def _trimmed(text: UntrimmedText, tree: CallTree) -> str:
-    """Where it ends with no answer of the model's, a tool's result ended the run or a hook has changed the answer."""
+    """Return the answer in an agent's untrimmed output, or an empty text if a tool's result ended the run."""
     answer = answer_at_end(text, tree)
     if answer:
         return answer
     turn = tree.last_turn
     if turn is not None and turn.reply(tree.decode).calls:
         return ""
-    return text
+    return text  # A hook has changed the model's answer.
 
 
 def _reply_kept_in(state: dict[str, Any], tree: CallTree) -> str:
@@ -226,12 +240,13 @@ def _reply_kept_in(state: dict[str, Any], tree: CallTree) -> str:
     return next((text for text in kept if text.strip() and text.strip() in replies), "")
 
 
-def _last_words(turn: Call, tree: CallTree, tools: ToolCalls) -> str:
+def _answer_of_turn(turn: Call, tree: CallTree, tools: ToolCalls) -> str:
     """Return the last turn's reply, or the result of the tools that it asked for, which then ended the run."""
     reply = turn.reply(tree.decode)
     if reply.calls:
         calls = [tools.whole(tool) for tool in tree.tools_after(turn)]
-        results = list(filter(None, (_text_of(call.result) for call in calls if not call.error)))
+        texts = (_text_of(call.result) for call in calls if not call.error)
+        results = [text for text in texts if text]
         if results:
             return "\n".join(results) if tree.quirks.joins_results else results[-1]
     return tree.quirks.plain_answer(reply.text)
@@ -242,7 +257,7 @@ def _first_named(value: Any, keys: tuple[str, ...]) -> str:
 
 
 def _text_of(value: Any) -> str:
-    """An empty object or list is no answer, but a zero is."""
+    """Return a value as an answer's text. An empty object or list is no answer, but a zero is."""
     return as_text(value) if value or value == 0 else ""
 
 

@@ -51,6 +51,7 @@ def _find_agent_name(tree: CallTree) -> str:
         name = agent.reader.agent_name(agent.step)
         if name:
             return name
+    # Failing that, any span on the main line may name the agent that it works for.
     for step in tree.steps:
         name = tree.registry.reader_for(step).agent_name(step)
         if name and tree.call_of[step].branch is None:
@@ -78,7 +79,8 @@ def sub_agent_name(tree: CallTree, call: Call) -> str | None:
         name = _nearest_agent_name(tree, call) or _name_of_last_speaker(tree, call)
         return name if name and name != agent_name(tree) else None
     # A tool that calls another, with no model to ask for that, does so for the agent that called it.
-    if call.kind == branch.kind == "tool" and call.outer is branch and branch not in tree.turns_of_branch:
+    is_called_by_tool = call.kind == branch.kind == "tool" and call.outer is branch
+    if is_called_by_tool and branch not in tree.turns_of_branch:
         return sub_agent_name(tree, branch)
     name = _nearest_agent_name(tree, call)
     # A sub-agent without a name of its own may inherit its caller's.
@@ -104,7 +106,7 @@ def _nearest_agent_name(tree: CallTree, call: Call) -> str:
 
 
 def _name_of_last_speaker(tree: CallTree, call: Call) -> str:
-    """Where agents have no spans of their own, a tool call is that of the agent whose model spoke last."""
+    """Return the agent whose model spoke last before a tool call, for agents that have no spans of their own."""
     turn = tree.turn_before(call)
     if call.kind != "tool" or turn is None:
         return ""
@@ -150,6 +152,7 @@ def _places(tree: CallTree) -> Iterator[Mapping[str, Any]]:
 
 
 def _places_on(tree: CallTree, steps: Iterable[Step]) -> Iterator[Mapping[str, Any]]:
+    """Yield these spans' attributes, those of their log records, and the labels that their readers find."""
     for step in steps:
         yield step.attributes
         yield from (log.attributes for log in step.logs)
@@ -169,6 +172,7 @@ def transport(run: Run) -> str | None:
 
 
 def usage(tree: CallTree) -> Usage:
+    """Return the run's duration, its number of turns, its tokens and its models."""
     # An agent's own count may leave out its sub-agents or include its earlier runs, so the turns' come first.
     tokens = _sum_tokens(tree.turns)
     if tokens == (None, None):
@@ -181,6 +185,7 @@ def usage(tree: CallTree) -> Usage:
 
 
 def _sum_tokens(calls: list[Call]) -> tuple[int | None, int | None]:
+    """Return the calls' total input and output tokens. A total is None if no call has a count for it."""
     total_input = total_output = None
     for call in calls:
         input_tokens, output_tokens = tokens_of(call.reader, call.step)
@@ -188,7 +193,8 @@ def _sum_tokens(calls: list[Call]) -> tuple[int | None, int | None]:
         for reader, step in call.spans[1:]:
             inner_input, inner_output = tokens_of(reader, step)
             if input_tokens or output_tokens:
-                input_tokens, output_tokens = inner_input or input_tokens, inner_output or output_tokens
+                input_tokens = inner_input or input_tokens
+                output_tokens = inner_output or output_tokens
             else:
                 input_tokens, output_tokens = inner_input, inner_output
         if input_tokens is not None:

@@ -27,7 +27,7 @@ class UntracedCall(NamedTuple):
 
 
 class _Parts:
-    """One turn's tool requests, or its results. A call finds its own in a time that their number does not change."""
+    """One turn's tool requests, or its results, indexed so that a call finds its own in constant time."""
 
     def __init__(self, parts: Sequence[ToolPart]) -> None:
         self.parts = parts
@@ -50,20 +50,23 @@ class _Parts:
         return claimed
 
     def _with_id(self, call_id: str, name: str) -> list[ToolPart]:
+        """Return the parts that a call with this id may claim."""
         same_id = self.by_id[call_id] if call_id else []
         # A call that is tried again keeps its id.
         if len(same_id) < 2:
             return same_id
         # Some servers give all parallel calls one id.
-        return [part for part in self._nearest(name) if part.id == call_id] or [
-            part for part in same_id[:MAX_PARALLEL_CALLS] if part in self._unclaimed[part.name]
-        ]
+        of_this_tool = [part for part in self._next_unclaimed(name) if part.id == call_id]
+        if of_this_tool:
+            return of_this_tool
+        return [part for part in same_id[:MAX_PARALLEL_CALLS] if part in self._unclaimed[part.name]]
 
     def _without_id(self, call_id: str, name: str) -> list[ToolPart]:
-        return [part for part in self._nearest(name) if not (call_id and part.id)]
+        """Return the unclaimed parts for this tool, where the call or the part has no id to compare."""
+        return [part for part in self._next_unclaimed(name) if not (call_id and part.id)]
 
-    def _nearest(self, name: str) -> Iterator[ToolPart]:
-        """Many results do not name their tool."""
+    def _next_unclaimed(self, name: str) -> Iterator[ToolPart]:
+        """Return the first unclaimed parts for this tool, or else those that name no tool, as many results do."""
         return islice(self._unclaimed[name] or self._unclaimed[""], MAX_PARALLEL_CALLS)
 
 
@@ -117,9 +120,11 @@ class ToolMessages:
         return untraced
 
     def _untraced_in(self, turns: list[Call], tools: list[Call]) -> Iterator[UntracedCall]:
+        """Yield the requests in one branch's turns for which none of `tools` is the span."""
         tool_of = {self.request_of(tool): tool for tool in tools}
         # A span that fits no request is still taken for one of the turn before it.
         unmatched = Counter(self._tree.turn_before(tool) for tool in tools if self.request_of(tool) is None)
+        # Where tools are traced, only a result shows that a request without a span was run.
         needs_result = bool(self._tree.tools) or self._tree.quirks.traces_tools
         for place, turn in enumerate(turns[:-1], 1):
             # A sub-agent's turns may come between.
@@ -145,18 +150,19 @@ class ToolMessages:
         return self._pairs[turn, following]
 
     def _unrecorded_requests(self, turn: Call, following: Call) -> list[ToolPart]:
-        """Some instrumentations leave requests out of a reply. Then they are among what the next input adds."""
+        """Return the requests that the next input adds, for instrumentations that leave them out of a reply."""
         if self._tree.tools or self._tree.quirks.traces_tools:
             return []
         before, after = turn.input(self._decode), following.input(self._decode)
-        has_grown = 0 < len(listed(before)) < len(listed(after))
+        count_before, count_after = len(listed(before)), len(listed(after))
+        has_grown = 0 < count_before < count_after
         if not has_grown or last_question(before) != last_question(after):
             return []
-        added = islice(newest_first(after, "user"), len(listed(after)) - len(listed(before)))
+        added = islice(newest_first(after, "user"), count_after - count_before)
         return [request for message in reversed(list(added)) for request in message.calls]
 
     def _find_request(self, tool: Call) -> ToolPart | None:
-        """Ids may repeat from turn to turn, so the nearest turn comes first."""
+        """Claim a call's request in the turns before it. Ids may repeat from turn to turn, so the nearest is first."""
         call_id, name = tool.call_id(), tool.reader.tool_name(tool.step)
         _, arguments = recorded_arguments(tool, self._tree)
         turns, place = self._tree.turns_around(tool)
@@ -164,7 +170,7 @@ class ToolMessages:
         for turn in reversed(turns[max(0, place - reach) : place]):
             if turn not in self._requests:
                 self._requests[turn] = _Parts(turn.reply(self._decode).calls)
-            request = self._requests[turn].claim(call_id, name, lambda each: self._has_values(each, arguments))
+            request = self._requests[turn].claim(call_id, name, lambda each: self._fits_arguments(each, arguments))
             if request is not None:
                 return request
         if call_id and place == 0 and turns:
@@ -173,8 +179,11 @@ class ToolMessages:
             return next((call for message in history for call in message.calls if call.id == call_id), None)
         return None
 
-    def _has_values(self, request: ToolPart, arguments: Any) -> bool:
-        """Parallel calls of one tool need not start in the order in which they were asked for."""
+    def _fits_arguments(self, request: ToolPart, arguments: Any) -> bool:
+        """Return whether a request has the arguments that a span has recorded, if that has any.
+
+        Parallel calls of one tool need not start in the order in which they were asked for.
+        """
         if arguments is None:
             return True
         sent = self._decode.value(request.value)
@@ -184,6 +193,7 @@ class ToolMessages:
         return sent == arguments or all(value in sent.values() for value in values)
 
     def _find_result(self, tool: Call) -> ToolPart | None:
+        """Claim a call's result in the turns after it. Where its id does not single one out, its request does."""
         call_id = tool.call_id()
         turns, place = self._tree.turns_around(tool)
         reach = _REACH if call_id else 1

@@ -24,9 +24,11 @@ class _ErrorFinder(Decoder):
         return super().__call__(payload)
 
     def value(self, payload: Any) -> Any:
+        """Return a payload parsed if it may hold an error flag. Any other text is empty, or None if it is hidden."""
         if not isinstance(payload, str):
             return payload
-        if payload[:64].lstrip().startswith(("{", "[", '"{')) and _mentions_error(payload):
+        may_be_json = payload[:64].lstrip().startswith(("{", "[", '"{'))
+        if may_be_json and _mentions_error(payload):
             return self.unquoted(payload)
         return None if payload in HIDDEN else ""
 
@@ -88,6 +90,7 @@ def _part_or_placeholder(part: Any) -> Any:
 
 
 def _holds_blob(value: Any, depth: int) -> bool:
+    """Return whether a value is, or has in its dicts, a long text that is neither prose nor a URL."""
     if isinstance(value, str):
         return len(value) >= _MIN_MEDIA_LENGTH and " " not in value and not value.startswith("http")
     return depth > 0 and isinstance(value, dict) and any(_holds_blob(item, depth - 1) for item in value.values())

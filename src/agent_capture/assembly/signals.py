@@ -58,10 +58,14 @@ def has_empty_answer(tree: CallTree, tools: ToolCalls) -> bool:
 
 
 def _are_outputs_recorded(tree: CallTree) -> bool:
-    """Some instrumentations can record inputs alone, or hide a reply's text. A stream may outlive its run."""
+    """Return whether an answer would have been recorded, had there been one.
+
+    Some instrumentations can record inputs alone, or hide a reply's text. A stream may outlive its run.
+    """
     last = tree.last_turn or tree.root
     ended = last.step.span.end_time
-    if ended is None or ended > tree.run.end_time or any(value in HIDDEN for value in last.step.attributes.values()):
+    outlived_run = ended is None or ended > tree.run.end_time
+    if outlived_run or any(value in HIDDEN for value in last.step.attributes.values()):
         return False
     if not tree.main_turns:
         return True

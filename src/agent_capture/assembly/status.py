@@ -127,7 +127,7 @@ def recorded_finish_reason(turn: Call, decode: Decoder) -> str:
 
 
 def _knows_its_ending(reader: Reader, root: Step) -> bool:
-    """Only a real agent's span knows how its work went."""
+    """Return whether the root's own ending can be trusted. Only a real agent's span knows how its work went."""
     return not reader.quirks.hides_failure and reader.kind(root) == "agent" and reader.agent_name(root) != ""
 
 
@@ -156,6 +156,7 @@ def _hidden_ending(tree: CallTree) -> Ending:
 
 
 def _ending_of_last_work(tree: CallTree) -> Ending:
+    """Return the failure or cancellation with which the run's last delegate or turn ended, or else `completed`."""
     last_work = _last_delegates(tree)
     if tree.quirks.hides_failure or tree.run.bare:
         last_work += tree.main_turns[-1:]
@@ -203,6 +204,7 @@ def _was_left_mid_turn(tree: CallTree) -> bool:
 
 
 def _was_closed_after_answer(tree: CallTree) -> bool:
+    """Return whether the run was a stream that was closed only after its model had given the final answer."""
     turn = tree.last_turn
     if turn is None or not tree.quirks.is_closed_early or not _was_closed(tree.root):
         return False
@@ -211,11 +213,11 @@ def _was_closed_after_answer(tree: CallTree) -> bool:
 
 
 def _was_closed(call: Call) -> bool:
-    """Return whether it was a generator, which its reader has closed."""
+    """Return whether the call was a generator that its consumer has closed."""
     return error_type(call.reader, call.step) == "GeneratorExit"
 
 
 def _was_settled(paused: Call, last_turn: Call | None) -> bool:
-    """If the model was asked again, a tool's pause was settled within the run."""
+    """Return whether a tool's pause was settled within the run, which it was if the model was asked again."""
     is_in_tool = paused.kind == "tool" or paused.branch is not None
     return is_in_tool and last_turn is not None and last_turn.position >= paused.position

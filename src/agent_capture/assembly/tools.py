@@ -126,7 +126,12 @@ class ToolCalls:
         if failed_span is None:
             return is_flagged or self._cancellation_of(call) is not None, result
         _, step = failed_span
-        return True, exception_message(step) or (is_flagged and result) or error_message(step) or result
+        message = exception_message(step)
+        if message:
+            return True, message
+        if is_flagged and result:
+            return True, result
+        return True, error_message(step) or result
 
     def _error_type(self, call: Call) -> str | None:
         return self._tree.error_type(call) or self._cancellation_of(call)
@@ -149,13 +154,14 @@ class ToolCalls:
             result = reader.result(step, decode)
             if result is not None:
                 return unwrapped(result, reader, decode)
-        told = self._messages.result_of(call)
-        if told is None:
+        response = self._messages.result_of(call)
+        if response is None:
             return False, None
-        is_flagged, result = unwrapped(decode.value(told.value), call.reader, decode)
-        return is_flagged or told.failed, result
+        is_flagged, result = unwrapped(decode.value(response.value), call.reader, decode)
+        return is_flagged or response.failed, result
 
     def _untraced_outcome(self, call: UntracedCall, decode: Decoder) -> tuple[bool, Any]:
+        """Return whether a call that has no span has failed, and its result. A tool that was not offered has failed."""
         if call.result is None:
             return False, None
         is_flagged, result = unwrapped(decode.value(call.result.value), self._tree.root.reader, decode)
@@ -191,7 +197,7 @@ class ToolCalls:
         return any(request.name == name for request in turn.reply(self._tree.decode).calls)
 
     def _is_real_tool(self, call: UntracedCall) -> bool:
-        """The model wrote the name, and it goes into every record. So it must be that of a tool that exists."""
+        """Return whether the tool exists. Only then may its name, which the model wrote, go into every record."""
         if call.is_run_by_provider:
             return True
         was_offered = _was_offered(call.request.name, call.turn)
@@ -204,7 +210,7 @@ class ToolCalls:
         return True
 
     def _without_replays(self, tools: list[Call]) -> Iterator[Call]:
-        """A call that paused may be run again from its start, with no new request. It is still one call."""
+        """Yield the calls, but for one that paused and was run again with no new request: the two are one call."""
         for place, tool in enumerate(tools, 1):
             is_paused = self._tree.stopped.get(tool.step) == "interrupted"
             later_tools = tools[place : place + MAX_PARALLEL_CALLS] if is_paused else ()
@@ -212,6 +218,7 @@ class ToolCalls:
                 yield tool
 
     def _is_replay(self, later: Call, paused: Call) -> bool:
+        """Return whether `later` repeats the paused call, after it and with no turn between them."""
         ended = paused.step.span.end_time
         if ended is None or ended > _start_time(later) or later.branch is not paused.branch:
             return False
