@@ -1,4 +1,4 @@
-"""Sends log records over OTLP, by HTTP or gRPC, and says truly what the receiver made of them.
+"""Sends log records over OTLP, by HTTP or gRPC, and reports exactly what the receiver did with them.
 
 The SDK's exporters take a redirect or a partial success for a success, and cannot say whether a retry may help.
 requests, gRPC and protobuf are slow to import, so that happens when a client is made, on its maker's thread.
@@ -79,7 +79,7 @@ class Reply(NamedTuple):
 
 
 class Client(ABC):
-    """A way to one destination."""
+    """Sends log records to one destination."""
 
     blocks_green_threads = False
     max_records = 512
@@ -117,13 +117,14 @@ def export_all(client: Client, logs: Sequence[LogData], retry_seconds: float) ->
     while sent < len(logs):
         part = logs[sent : sent + count]
         reply = client.export(part)
+        wait = reply.retry_after or pause
         if reply.outcome is Outcome.ACCEPTED:
             sent += len(part)
             rejected += min(reply.rejected, len(part))
         elif reply.outcome is Outcome.TOO_LARGE and len(part) > 1:
             count = (len(part) + 1) // 2
-        elif reply.outcome is Outcome.RETRY and time.monotonic() + (reply.retry_after or pause) < deadline:
-            background.sleep(reply.retry_after or pause)
+        elif reply.outcome is Outcome.RETRY and time.monotonic() + wait < deadline:
+            background.sleep(wait)
             pause *= 2
         else:
             return Exported(sent - rejected, rejected, reply.reason)
@@ -131,7 +132,7 @@ def export_all(client: Client, logs: Sequence[LogData], retry_seconds: float) ->
 
 
 def connect(endpoint: str, protocol: str = "http/protobuf", headers: Mapping[str, str] | None = None) -> Client:
-    """A client for the base URL `endpoint`. It takes no address, header or certificate from `OTEL_*` variables."""
+    """Return a client for the base URL `endpoint`. It takes no address, header or certificate from `OTEL_*`."""
     if protocol not in ("grpc", "http/protobuf"):
         raise ValueError(f"protocol must be 'grpc' or 'http/protobuf', not {protocol!r}")
     url = urlsplit(endpoint)
@@ -165,7 +166,7 @@ class HttpClient(Client):
         import opentelemetry.proto.collector.logs.v1.logs_service_pb2  # noqa: F401
 
         all_headers = {name.lower(): value for name, value in (*session.headers.items(), *headers.items())}
-        super().__init__(f"OTLP at {urlsplit(url).netloc.rpartition('@')[2]}", identity(url, all_headers))
+        super().__init__(_display_name(urlsplit(url).netloc), identity(url, all_headers))
         self._url = url
         self._template = session
         self._options = {"headers": dict(headers), "timeout": timeout, "allow_redirects": False, **tls}
@@ -206,7 +207,7 @@ class HttpClient(Client):
         return session
 
     def _netrc_credentials(self) -> tuple[str, str] | None:
-        """Return what requests would have found. They are read each time, as they may be rotated."""
+        """Return the `.netrc` credentials that requests would use. They may be rotated, so they are read each time."""
         from requests.utils import get_netrc_auth
 
         return get_netrc_auth(self._url) if self._template.trust_env and not self._template.auth else None
@@ -216,7 +217,7 @@ class HttpClient(Client):
 
 
 def _with_own_connections(session: requests.Session) -> requests.Session:
-    """A copy of a session that has its credentials, and shares no connection with it."""
+    """Return a copy of a session that has its credentials, and shares no connection with it."""
     clone: requests.Session = _copy_with_all_attributes(session)
     clone.adapters = copy.copy(session.adapters)
     for prefix, shared in session.adapters.items():
@@ -232,7 +233,8 @@ def _is_pooling(adapter: object) -> bool:
 
 
 def _copy_with_all_attributes(original: object) -> Any:
-    """`copy.copy` would follow requests' pickling, which leaves out what a subclass has added."""
+    """Return a shallow copy."""
+    # `copy.copy` would follow requests' pickling, which leaves out what a subclass has added.
     clone = object.__new__(type(original))
     vars(clone).update(vars(original))
     return clone
@@ -257,7 +259,7 @@ class GrpcClient(Client):
         import grpc._channel  # type: ignore[import-not-found,import-untyped,unused-ignore]  # noqa: F401
         import opentelemetry.proto.collector.logs.v1.logs_service_pb2  # noqa: F401
 
-        super().__init__(f"OTLP at {target.rpartition('@')[2]}", identity(f"grpc {target}", dict(headers)))
+        super().__init__(_display_name(target), identity(f"grpc {target}", dict(headers)))
         self._target = target
         self._headers = tuple(headers)
         self._credentials = credentials
@@ -302,10 +304,17 @@ class GrpcClient(Client):
         self._channel = None
 
 
+def _display_name(address: str) -> str:
+    without_credentials = address.rpartition("@")[2]
+    return f"OTLP at {without_credentials}"
+
+
 def identity(address: str, headers: Mapping[str, object]) -> str:
-    """Tells destinations apart. Headers count, since a key or a tenant's name decides whose records these become."""
-    telling = sorted(f"{name}={value}" for name, value in headers.items() if str(name).lower() not in _PLAIN_HEADERS)
-    return "\n".join([address, *telling])
+    """Return a text that tells destinations apart: the address, and headers such as a key or a tenant's name."""
+    identifying = sorted(
+        f"{name}={value}" for name, value in headers.items() if str(name).lower() not in _PLAIN_HEADERS
+    )
+    return "\n".join([address, *identifying])
 
 
 @contextmanager
@@ -354,7 +363,7 @@ def _read_success(body: bytes) -> Reply:
 
 
 def _retry_after(header: str) -> float | None:
-    """The seconds that a `Retry-After` header asks for, as a number or as a date."""
+    """Return the seconds that a `Retry-After` header asks for, as a number or as a date."""
     if header.strip().replace(".", "", 1).isdecimal():
         return float(header)
     with suppress(ValueError, OverflowError):
@@ -365,15 +374,16 @@ def _retry_after(header: str) -> float | None:
 
 
 def _read_grpc_error(error: grpc.RpcError) -> Reply:
+    """Tell from a failed call whether to retry the request, split it or give it up."""
     from google.rpc.error_details_pb2 import RetryInfo
 
     code = error.code().name
     reason = f"gRPC {code}"
     if code not in _RETRY_CODES:
         return Reply(Outcome.REFUSED, reason)
-    advice = _retry_info(dict(error.trailing_metadata() or ()))  # type: ignore[arg-type,unused-ignore]
-    if advice is not None:
-        seconds = RetryInfo.FromString(advice).retry_delay.ToMilliseconds() / 1000
+    retry_info = _retry_info(dict(error.trailing_metadata() or ()))  # type: ignore[arg-type,unused-ignore]
+    if retry_info is not None:
+        seconds = RetryInfo.FromString(retry_info).retry_delay.ToMilliseconds() / 1000
         return Reply(Outcome.RETRY, reason, retry_after=seconds)
     if code in ("RESOURCE_EXHAUSTED", "OUT_OF_RANGE") and _TOO_LARGE.search((error.details() or "").lower()):
         return Reply(Outcome.TOO_LARGE, reason)
@@ -381,7 +391,7 @@ def _read_grpc_error(error: grpc.RpcError) -> Reply:
 
 
 def _retry_info(trailers: Mapping[str, Any]) -> bytes | None:
-    """The encoded `RetryInfo` of a failed call. The Collector puts it in the status, and other servers beside it."""
+    """Return a failed call's encoded `RetryInfo`. The Collector puts it in the status, and others beside it."""
     # In the status its type's name is followed by a tag, one byte of length, and the message. The class `Status` could
     # read that, but the SDK's exporter does not import it.
     _, found, rest = trailers.get("grpc-status-details-bin", b"").partition(b"/google.rpc.RetryInfo\x12")

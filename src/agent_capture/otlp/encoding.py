@@ -66,7 +66,7 @@ class LogData(Struct):
 
 
 def span_ids(invocation_id: str) -> tuple[int, int]:
-    """The trace id and span id of a run, or zeros if its id is of another form."""
+    """Return the trace id and span id of a run, or zeros if its id is of another form."""
     ids = _INVOCATION_ID.fullmatch(invocation_id)
     if ids is None:
         return 0, 0
@@ -74,7 +74,7 @@ def span_ids(invocation_id: str) -> tuple[int, int]:
 
 
 def encode_logs(logs: Iterable[LogData]) -> bytes:
-    """The body of an OTLP request that exports these log records."""
+    """Return the body of an OTLP request that exports these log records."""
     # Not at the top, as protobuf is slow to import. Whoever made the client has imported it.
     from opentelemetry.proto.logs.v1.logs_pb2 import ResourceLogs, ScopeLogs
 
@@ -106,7 +106,7 @@ def _encode_each(logs: list[LogData], new_list: type[ScopeLogs]) -> Iterator[byt
     """Yield each log record as a list of one. To protobuf, such lists in a row are one list."""
     messages: dict[tuple[str, ...], _ReusedMessage] = {}
     for log in logs:
-        # A message keeps the memory of every value that it has held.
+        # A message keeps the memory of every value that it has held, so a large record gets one of its own.
         if not isinstance(log.body, dict) or log.size > _MAX_REFILLED_BYTES:
             yield _ReusedMessage(new_list(), log).encode(log)
             continue
@@ -136,6 +136,7 @@ class _ReusedMessage:
         return [pair.value for pair in (*self._message.body.kvlist_value.values, *self._message.attributes)]
 
     def refill(self, log: LogData) -> None:
+        """Overwrite the values in which `log` differs from the last record."""
         before = (*self._log.body.values(), *self._log.attributes.values())
         after = (*log.body.values(), *log.attributes.values())
         for slot, old, new in zip(self._slots, before, after, strict=True):

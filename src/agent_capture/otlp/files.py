@@ -39,7 +39,7 @@ _GZIP_START = b"\x1f\x8b"
 _ZSTD_START = b"\x28\xb5\x2f\xfd"
 # The Collector's file exporter puts four bytes of length before each protobuf message, and each compressed batch.
 _FRAMED_START = re.compile(rb"(?!\0{4})[\0-\x08]...(?:\n|%b)" % re.escape(_ZSTD_START), re.DOTALL)
-_FOREIGN = {
+_UNREADABLE_STARTS = {
     (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "is UTF-16 text: save it as UTF-8",
     (b"PK\x03\x04",): "is a zip archive: unpack it first",
 }
@@ -59,6 +59,7 @@ class Skipped:
     causes: dict[str, int] = field(default_factory=dict)
 
     def add(self, line: int, cause: str) -> None:
+        """Count one more. Only the first few lines and causes are kept."""
         self.count += 1
         if len(self.lines) <= _MAX_LISTED_LINES and line not in self.lines:
             self.lines.append(line)
@@ -123,7 +124,7 @@ class Source:
             self._path, self._line = path, 0
             with ExitStack() as stack:
                 try:
-                    yield from self._read_file(self._unpacked(stack), decode_json, decode_message)
+                    yield from self._read_file(self._open_decompressed(stack), decode_json, decode_message)
                 except (EOFError, zlib.error, gzip.BadGzipFile, zstd.ZstdError):
                     self._skip(self._line + 1, "the compressed data is cut short or damaged from here on")
                 self._done_bytes, self._open = self.position, None
@@ -142,7 +143,7 @@ class Source:
     def _skip(self, line: int, cause: str, noun: str = "line") -> None:
         self.skipped.setdefault((self._path, noun), Skipped(noun)).add(line, cause)
 
-    def _unpacked(self, stack: ExitStack) -> BufferedReader:
+    def _open_decompressed(self, stack: ExitStack) -> BufferedReader:
         file: Any = sys.stdin.buffer
         if self._path != STANDARD_INPUT:
             file = stack.enter_context(self._path.open("rb", _BUFFER_BYTES))
@@ -157,6 +158,7 @@ class Source:
     def _read_file(
         self, file: BufferedReader, decode_json: Callable[[bytes], T], decode_message: Callable[[bytes], T]
     ) -> Iterator[T]:
+        """Read a file as framed messages or as JSON text, whichever its first bytes show."""
         head = file.peek(_BUFFER_BYTES)
         if _FRAMED_START.match(head):
             return self._read_frames(file, decode_message)
@@ -182,6 +184,7 @@ class Source:
             yield from self._decode_or_skip(decode, message, self._line)
 
     def _read_lines(self, file: BufferedReader, decode: Callable[[bytes], T]) -> Iterator[T]:
+        """Read JSON objects, whether or not they are one to a line."""
         splitter = Splitter(self._skip)
         for number, line in enumerate(iter(partial(file.readline, MAX_OBJECT_BYTES), b""), 1):
             self._line = number
@@ -219,30 +222,38 @@ def _decode_message(decode_json: Callable[[bytes], T], decode_protobuf: Callable
 
 
 def _why_unreadable(head: bytes) -> str | None:
-    for signatures, complaint in _FOREIGN.items():
+    """Return what is wrong with a file that starts with these bytes, or None if it may be JSON."""
+    for signatures, complaint in _UNREADABLE_STARTS.items():
         if head.startswith(signatures):
             return complaint
-    if b"\0" in head.partition(b'{"')[0] and not _ZEROED_START.match(head):
+    before_json = head.partition(b'{"')[0]
+    if b"\0" in before_json and not _ZEROED_START.match(head):
         return "is a binary file, and not one that the Collector's file exporter writes"
     return None
 
 
 def _files_at(path: Path, recursive: bool) -> list[Path]:
+    """Return the files that a path stands for, as `Source` describes."""
     if path == STANDARD_INPUT or (path.exists() and not path.is_dir()):
         return [path]
     if not path.is_dir():
         raise SourceError(f"{path} does not exist")
     if recursive:
         return list(_files_below(path, set()))
-    entries = _visible_entries(path)
+    return _record_files_in(path)
+
+
+def _record_files_in(directory: Path) -> list[Path]:
+    entries = _visible_entries(directory)
     files = [entry for entry in entries if _RECORD_FILE_NAME.fullmatch(entry.name) and entry.is_file()]
     # A store that has no record yet may still have its folders.
     if not files and any(entry.name not in _STORE_FOLDERS for entry in entries):
-        raise SourceError(f"{path} is a directory with no .jsonl or .json file in it")
+        raise SourceError(f"{directory} is a directory with no .jsonl or .json file in it")
     return files
 
 
 def _files_below(directory: Path, visited: set[Path]) -> Iterator[Path]:
+    """Yield the visible files at any depth. `visited` keeps a symbolic link from making a loop."""
     visited.add(directory.resolve())
     for entry in _visible_entries(directory):
         if entry.is_file():

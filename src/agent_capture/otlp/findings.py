@@ -23,6 +23,7 @@ from agent_capture.settings import Settings
 Finding = tuple[str, str, str]
 """The scope, the part of a span or log record, and the attribute's key if it is one. Never a value."""
 _Place = tuple[str, str]
+"""A finding without its scope."""
 
 _EMPTY_VALUES: tuple[Any, ...] = (None, "", [], {})
 
@@ -61,21 +62,23 @@ class PayloadSearch:
     def _rows(self, trace: Trace) -> dict[TraceStep, Row]:
         """Work out where each span stands from the whole tree, as the live gate does from the open spans."""
         own = {step: Row.AI if step.is_ai else self._guard.own_row(step) for step in trace.top_down}
-        around: set[TraceStep | None] = set()
+        around_ai: set[TraceStep | None] = set()
         for step in reversed(trace.top_down):
-            if own[step] is not Row.OTHER or step in around:
-                around.add(step.parent)
+            if own[step] is not Row.OTHER or step in around_ai:
+                around_ai.add(step.parent)
         rows: dict[TraceStep, Row] = {}
-        under_unknown: set[TraceStep] = set()
+        under_perhaps_ai: set[TraceStep] = set()
         for step in trace.top_down:
             parent = step.parent
-            if parent is not None and (parent in under_unknown or own[parent] is Row.PERHAPS_AI):
-                under_unknown.add(step)
+            if parent is not None and (parent in under_perhaps_ai or own[parent] is Row.PERHAPS_AI):
+                under_perhaps_ai.add(step)
             inside_ai = parent is not None and rows[parent] <= Row.INSIDE_AI
-            rows[step] = self._guard.row(own[step], inside_ai, step in around or step in under_unknown)
+            near_ai = step in around_ai or step in under_perhaps_ai
+            rows[step] = self._guard.row(own[step], inside_ai, near_ai)
         return rows
 
     def _search_span(self, span: Span, step: TraceStep, rows: dict[TraceStep, Row]) -> Iterable[_Place]:
+        """Return the places that the guard would change in `span`, which is the step's own or another copy of it."""
         row = rows[step]
         enclosing = []
         if row is not Row.AI:
@@ -120,7 +123,7 @@ class TextSearch:
 
     def search_other_fields(self, data: bytes, telemetry: Batch) -> None:
         """Search one object or message of a file, unless `search` will find the words in its telemetry."""
-        if not self._is_in(data) or self._found_in(telemetry.items()):
+        if not self._has_word(data) or self._found_in(telemetry.items()):
             return
         digest = hashlib.sha256(data.strip()).digest()
         if digest not in self._counted_digests:
@@ -129,21 +132,22 @@ class TextSearch:
 
     def hide(self, label: str) -> str:
         """Return a scope or key for the report, unless it holds a word itself."""
-        return "(holds the text)" if self._is_in(label) else label
+        return "(holds the text)" if self._has_word(label) else label
 
     def _found_in(self, items: Iterable[Span | Log]) -> set[Finding]:
         return {
             (item.scope, f"text in {place}", key)
             for item in items
             for place, key, value in _parts(item)
-            if self._is_in(value)
+            if self._has_word(value)
         }
 
-    def _is_in(self, value: Any) -> bool:
+    def _has_word(self, value: Any) -> bool:
+        """Return whether one of the words is anywhere in a value, keys included."""
         if isinstance(value, dict):
-            return any(map(self._is_in, value.items()))
+            return any(map(self._has_word, value.items()))
         if isinstance(value, (list, tuple)):
-            return any(map(self._is_in, value))
+            return any(map(self._has_word, value))
         if isinstance(value, bytes):
             value = value.decode(errors="replace")
         text = str(value).casefold()

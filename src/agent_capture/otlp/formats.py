@@ -124,6 +124,8 @@ class _JaegerTag(Struct):
 
 
 class _JaegerLog(Struct):
+    """Jaeger's form of a span event."""
+
     timestamp: int = 0
     fields: list[_JaegerTag] | None = None
 
@@ -135,6 +137,8 @@ class _JaegerReference(Struct):
 
 
 class _JaegerProcess(Struct, rename="camel"):
+    """Jaeger's form of a resource."""
+
     service_name: str = ""
     tags: list[_JaegerTag] | None = None
 
@@ -143,7 +147,7 @@ class _JaegerProcess(Struct, rename="camel"):
 
 
 class _JaegerSpan(Struct, rename="camel"):
-    """Its times are in microseconds."""
+    """A span in Jaeger's JSON. Its times are in microseconds."""
 
     trace_id: str = field(name="traceID")
     span_id: str = field(name="spanID")
@@ -160,19 +164,22 @@ class _JaegerSpan(Struct, rename="camel"):
         code = status_code(str(tags.get("otel.status_code")))
         if tags.get("error") in (True, "true"):
             code = StatusCode.ERROR
+        description = str(tags.get("otel.status_description") or "")
+        scope = str(tags.get("otel.scope.name") or tags.get("otel.library.name") or "")
+        attributes = {key: value for key, value in tags.items() if not _JAEGER_OWN_TAGS.fullmatch(key)}
         parents = [each.span_id for each in self.references or () if each.kind == "CHILD_OF"]
         return Span(
-            _trace(self.trace_id),
+            _trace_id(self.trace_id),
             _id_number(self.span_id, 8),
-            str(tags.get("otel.scope.name") or tags.get("otel.library.name") or ""),
+            scope,
             resources.get(self.process_id) or Resource({}),
-            {key: value for key, value in tags.items() if not _JAEGER_OWN_TAGS.fullmatch(key)},
+            attributes,
             _id_number(parents[0], 8) if parents else 0,
             self.operation_name,
             span_kind(str(tags.get("span.kind"))),
             nanoseconds(self.start_time * 1000),
             nanoseconds((self.start_time + self.duration) * 1000),
-            Status(code, str(tags.get("otel.status_description") or "") or None),
+            Status(code, description or None),
             tuple(map(_jaeger_event, self.logs or ())),
         )
 
@@ -231,6 +238,8 @@ class _DumpedStatus(Struct):
 
 
 class _Dumped(_DumpedIds, kw_only=True):
+    """The fields that dumped spans and log records share. Tools differ in their names for them."""
+
     attributes: Attributes | None = None
     resource: Attributes | None = None
     scope: _DumpedPart | None = None
@@ -266,20 +275,25 @@ class _DumpedSpan(_Dumped, kw_only=True):
 
     def read(self) -> Span:
         ids = self.context or self
+        parent_id = self.parent_id or self.parent_span_id
+        if self.parent:
+            parent_id = self.parent.span_id
+        # The SDK numbers the kinds from 0 and OTLP from 1, so a number does not say which it is.
+        kind = self.kind if isinstance(self.kind, str) else ""
+        events = self.events or self.span_events or ()
         span = Span(
-            _trace(ids.trace_id),
+            _trace_id(ids.trace_id),
             _id_number(ids.span_id, 8),
             self.scope_name(),
             self.read_resource(),
             _attributes(self.attributes),
-            _id_number(self.parent.span_id if self.parent else self.parent_id or self.parent_span_id, 8),
+            _id_number(parent_id, 8),
             self.name,
-            # The SDK numbers the kinds from 0 and OTLP from 1, so a number does not say which it is.
-            span_kind(self.kind if isinstance(self.kind, str) else ""),
+            span_kind(kind),
             _time(self.start_time),
             _time(self.end_time),
             self._read_status(),
-            tuple(event.event() for event in self.events or self.span_events or ()),
+            tuple(event.event() for event in events),
             tuple(Link(_attributes(link.attributes)) for link in self.links or ()),
         )
         if not span.trace or not span.span_id:
@@ -287,6 +301,7 @@ class _DumpedSpan(_Dumped, kw_only=True):
         return span
 
     def _read_status(self) -> Status:
+        """Read the status from an object, or from the span's own fields."""
         status = self.status
         if not isinstance(status, _DumpedStatus):
             status = _DumpedStatus(status or self.status_code, description=self.status_message)
@@ -304,7 +319,7 @@ class _DumpedLog(_Dumped):
 
     def read(self) -> Log:
         return Log(
-            _trace(self.trace_id),
+            _trace_id(self.trace_id),
             _id_number(self.span_id, 8),
             self.scope_name(),
             self.read_resource(),
@@ -335,7 +350,7 @@ def _attributes(dumped: Attributes | None) -> Attributes:
     return {key: limit_depth(value) for key, value in (dumped or {}).items()}
 
 
-def _trace(value: int | str | None) -> bytes:
+def _trace_id(value: int | str | None) -> bytes:
     number = _id_number(value, 16)
     return number.to_bytes(16, "big") if number else b""
 

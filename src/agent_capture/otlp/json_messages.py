@@ -39,6 +39,8 @@ class Message(msgspec.Struct, rename="camel", gc=False, omit_defaults=True):
 
 
 class AnyValue(Message):
+    """An attribute's value or a log record's body. At most one field is set."""
+
     string_value: str | None = None
     int_value: _Int64 | None = None
     bool_value: bool | None = None
@@ -113,6 +115,8 @@ class LogRecord(_WithAttributes):
 
 
 class ResourceMessage(_WithAttributes):
+    """The protocol's `Resource`."""
+
     entity_refs: list[Any] = []
 
 
@@ -147,6 +151,7 @@ class ResourceItems(Message):
     instrumentation_library_logs: list[ScopeItems] | None = None
 
     def __post_init__(self) -> None:
+        """Move what is under the old names to the new ones."""
         if self.instrumentation_library_spans is None and self.instrumentation_library_logs is None:
             return
         self.scope_spans = self.scope_spans or self.instrumentation_library_spans
@@ -162,18 +167,19 @@ class Request(Message):
 
     def read(self, skip: Skip) -> Iterator[tuple[spans.Span | spans.Log, Span | LogRecord]]:
         """Yield each span and log record with its message, which takes the place of its raw text in the request."""
-        for outer in (*(self.resource_spans or ()), *(self.resource_logs or ())):
+        for resource_items in (*(self.resource_spans or ()), *(self.resource_logs or ())):
             try:
-                resource = _read_resource(bytes(outer.resource))
+                resource = _read_resource(bytes(resource_items.resource))
             except (ValueError, RecursionError) as error:
                 skip("resource", cause_of(error))
                 resource = Resource({})
-            for inner in (*(outer.scope_spans or ()), *(outer.scope_logs or ())):
-                scope = (inner.scope and inner.scope.name) or ""
-                if inner.spans:
-                    yield from _read_each(inner.spans, Span, _read_span, scope, resource, skip)
-                if inner.log_records:
-                    logs = _read_each(inner.log_records, LogRecord, _read_log, scope, resource, skip)
+            scopes = (*(resource_items.scope_spans or ()), *(resource_items.scope_logs or ()))
+            for scope_items in scopes:
+                scope = (scope_items.scope and scope_items.scope.name) or ""
+                if scope_items.spans:
+                    yield from _read_each(scope_items.spans, Span, _read_span, scope, resource, skip)
+                if scope_items.log_records:
+                    logs = _read_each(scope_items.log_records, LogRecord, _read_log, scope, resource, skip)
                     yield from spans.number_repeats(logs)
 
 
@@ -218,6 +224,7 @@ def _read_each(
     resource: Resource,
     skip: Skip,
 ) -> Iterator[tuple[Item, M]]:
+    """Decode each raw item in its place in the list, and yield what `read` makes of it. Bad ones are skipped."""
     for index, text in enumerate(items):
         try:
             message = items[index] = _decode(kind, text)
@@ -230,7 +237,7 @@ def _read_each(
 
 @lru_cache(maxsize=256)
 def _read_resource(text: bytes) -> Resource:
-    """Equal resources become one object, by which their spans are grouped."""
+    """Parse a resource. The cache makes equal ones one object, by which their spans are grouped."""
     return Resource(_attributes(_decode(ResourceMessage, text).attributes))
 
 
@@ -280,6 +287,7 @@ def _attributes(pairs: Sequence[KeyValue]) -> Attributes:
 
 
 def _value(value: AnyValue) -> Any:
+    """Return a message's plain value. If that is an integer beyond 64 bits, the message is changed too."""
     if value.string_value is not None:
         return value.string_value
     if value.int_value is not None:
@@ -318,9 +326,10 @@ def _span_id(text: str) -> int:
 
 
 def _id_bytes(text: str, size: int) -> bytes:
-    """Protobuf's own JSON has base64 in place of OTLP's hex."""
+    """Decode an id of `size` bytes from OTLP's hex, or from the base64 of protobuf's own JSON."""
+    is_hex = len(text) == 2 * size
     try:
-        raw = bytes.fromhex(text) if len(text) == 2 * size else base64.b64decode(_usual_base64(text), validate=True)
+        raw = bytes.fromhex(text) if is_hex else base64.b64decode(_usual_base64(text), validate=True)
     except ValueError:
         raw = b""
     if text and len(raw) != size:
@@ -345,7 +354,7 @@ def convert(kind: type[M], value: Any) -> M:
 
 
 def _in_usual_form(value: Any) -> Any:
-    """Protobuf's JSON also allows null for a field's default, and other kinds of base64. Few writers use them."""
+    """Return a copy without nulls, and with standard base64. Protobuf's JSON allows null and other kinds of base64."""
     if isinstance(value, list):
         return [_in_usual_form(item) for item in value]
     if not isinstance(value, dict):

@@ -63,6 +63,7 @@ def cause_of(error: Exception) -> str:
 
 
 def _rewritten(text: bytes | str, read_float: Callable[[str], Any]) -> str:
+    """Parse loose JSON, with `read_float` for its floats, and write it again without lone surrogates."""
     value = parse_loose_json(text, read_float)
     return clean_text(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
 

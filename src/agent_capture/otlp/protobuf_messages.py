@@ -46,14 +46,22 @@ def parse_any_signal(data: bytes) -> TracesData | LogsData | None:
     """
     with suppress(ValueError):
         traces = parse(TracesData, data)
-        scopes = [scope for resource in traces.resource_spans for scope in resource.scope_spans]
-        if any(span.start_time_unix_nano for scope in scopes for span in scope.spans):
+        if _has_spans(traces):
             return traces
     with suppress(ValueError):
-        groups = [scope for resource in parse(MetricsData, data).resource_metrics for scope in resource.scope_metrics]
-        if any(metric.name and metric.WhichOneof("data") for group in groups for metric in group.metrics):
+        if _has_metrics(parse(MetricsData, data)):
             return None
     return parse(LogsData, data)
+
+
+def _has_spans(request: TracesData) -> bool:
+    scopes = [scope for resource in request.resource_spans for scope in resource.scope_spans]
+    return any(span.start_time_unix_nano for scope in scopes for span in scope.spans)
+
+
+def _has_metrics(request: MetricsData) -> bool:
+    scopes = [scope for resource in request.resource_metrics for scope in resource.scope_metrics]
+    return any(metric.name and metric.WhichOneof("data") for scope in scopes for metric in scope.metrics)
 
 
 def read(request: TracesData | LogsData) -> Iterator[tuple[spans.Span | spans.Log, Span | LogRecord]]:
@@ -76,7 +84,8 @@ def read(request: TracesData | LogsData) -> Iterator[tuple[spans.Span | spans.Lo
 
 @lru_cache(maxsize=256)
 def _read_resource(data: bytes) -> Resource:
-    """A service sends the same resource with each request, and its waiting spans can share one."""
+    """Parse a resource."""
+    # A service sends the same resource with each request, and its waiting spans can share one.
     return Resource(_attributes(resource_pb2.Resource.FromString(data).attributes))
 
 
@@ -140,7 +149,7 @@ def _value(value: AnyValue) -> Any:
         return [_value(item) for item in value.array_value.values]
     if field == "kvlist_value":
         return _attributes(value.kvlist_value.values)
-    return field and getattr(value, field)
+    return None if field is None else getattr(value, field)
 
 
 @cache
@@ -165,10 +174,12 @@ def _with_bytes_for_strings(descriptor: Descriptor) -> type[Message]:
 
 
 def _mend_strings(message: Message, official: Any) -> None:
+    """Replace what is not UTF-8 in each field that the `official` descriptor declares as a string."""
     for field, value in message.ListFields():
         declared = official.fields_by_number[field.number]
         if declared.message_type is not None:
-            for inner in [value] if isinstance(value, Message) else value:
+            inner_messages = [value] if isinstance(value, Message) else value
+            for inner in inner_messages:
                 _mend_strings(inner, declared.message_type)
         elif declared.type == FieldDescriptor.TYPE_STRING and isinstance(value, bytes):
             setattr(message, field.name, value.decode(errors="replace").encode())

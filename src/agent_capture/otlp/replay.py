@@ -61,6 +61,7 @@ class Replay:
             yield f"Some spans ({self._orphans:,}) lack their parent. It has not ended, or it is in another file."
 
     def _record_of(self, run: Run) -> CaptureRecord | None:
+        """Count a run, and return its record unless it was guarded already, is not selected or is dropped."""
         if was_guarded(run):
             self._guarded_runs += 1
             return None

@@ -36,7 +36,7 @@ class SortedTraces:
         self.spans = self.logs = 0
         """How many have been handed out. What was exported more than once counts once."""
         self.total = self.passed = 0
-        """How many of both the source has, and have been handed out, with every copy. Another thread may ask."""
+        """Progress, which another thread may read: the items in the source, and those handed out. Copies count."""
         self._inspect = inspect
         self._spool = tempfile.TemporaryFile(buffering=_BUFFER_BYTES)  # noqa: SIM115
         # The empty name gives a database that is in memory while small, and then in a file like the spool.
@@ -58,7 +58,7 @@ class SortedTraces:
 
     def __iter__(self) -> Iterator[Batch]:
         """Yield each trace, once. The log records that are in none come between them, batched as they were exported."""
-        for trace in _ahead(self._traces()):
+        for trace in _read_ahead(self._traces()):
             span_ids = {span.span_id for span in trace.spans}
             if len(span_ids) < len(trace.spans):
                 _fill_in_scopes(trace.spans)
@@ -68,6 +68,7 @@ class SortedTraces:
             yield trace
 
     def _traces(self) -> Iterator[tuple[Batch, int]]:
+        """Yield each trace from the spool, with its size in bytes."""
         for _, places in groupby(self._places, key=itemgetter(0)):
             parts, total = [], 0
             for _, offset, resource_size, size in places:
@@ -81,8 +82,8 @@ class SortedTraces:
         """Write the source's parts to the spool, and yield a row of the table for each."""
         offset = 0
         # Many files have a span on each line. Taking a trace's adjacent lines as one part saves a tenth of the time.
-        for (trace, resource), stretch in groupby(self._read(source), key=itemgetter(0)):
-            items = [item for _, group in stretch for item in group]
+        for (trace, resource), adjacent in groupby(self._read(source), key=itemgetter(0)):
+            items = [item for _, group in adjacent for item in group]
             resource_size = self._spool.write(_encode_resource(resource))
             size = self._spool.write(pack(items))
             yield trace, _sorting_time(items), offset, resource_size, size
@@ -93,7 +94,7 @@ class SortedTraces:
         numbers = count()
         read_json = partial(self._decode, partial(formats.read_json, skip=source.skip_part))
         read_protobuf = partial(self._decode, formats.read_protobuf)
-        for batch in _ahead(source.read(read_json, decode_protobuf=read_protobuf)):
+        for batch in _read_ahead(source.read(read_json, decode_protobuf=read_protobuf)):
             self.total += len(batch.spans) + len(batch.logs)
             for group in by_trace(batch.items()):
                 trace = group[0].trace or next(numbers)
@@ -106,7 +107,7 @@ class SortedTraces:
         return batch, len(data)
 
 
-def _ahead(sized: Iterable[tuple[Batch, int]]) -> Iterator[Batch]:
+def _read_ahead(sized: Iterable[tuple[Batch, int]]) -> Iterator[Batch]:
     """Yield the batches, but take several small ones at once. That keeps the CPU's caches warm, and saves a tenth."""
     taken, total = [], 0
     for batch, size in sized:

@@ -28,7 +28,7 @@ Skip = Callable[[str, str], None]
 
 
 class SpanKind(Enum):
-    """The values are OTLP's."""
+    """A span's kind, numbered as in OTLP."""
 
     INTERNAL = 1
     SERVER = 2
@@ -38,7 +38,7 @@ class SpanKind(Enum):
 
 
 class StatusCode(Enum):
-    """The values are OTLP's."""
+    """A span's status code, numbered as in OTLP."""
 
     UNSET = 0
     OK = 1
@@ -54,6 +54,8 @@ class Resource:
 
 
 class _Value(Struct, array_like=True, gc=False):
+    """The base of the values here, which are packed as arrays."""
+
     def __repr__(self) -> str:
         # Error reporters print local variables, and these hold content.
         return f"<{type(self).__name__}>"
@@ -85,6 +87,8 @@ class Link(_Value):
 
 
 class _InTrace(_Value):
+    """The fields that spans and log records share."""
+
     trace: bytes
     """The trace id's 16 bytes. Empty for a log record outside any trace."""
     span_id: int
@@ -223,7 +227,7 @@ class Part(Struct, gc=False):
 
 
 def by_trace(items: Iterable[Span | Log]) -> Iterable[list[Span | Log]]:
-    """Group items as a `Part` holds them."""
+    """Group items by trace and resource, as a `Part` holds them."""
     groups: defaultdict[tuple[bytes, Resource], list[Span | Log]] = defaultdict(list)
     for item in items:
         groups[item.trace, item.resource].append(item)
@@ -261,7 +265,7 @@ def group_copies(items: Iterable[Item]) -> Iterable[list[Item]]:
 
 
 def distinct(items: Iterable[Item]) -> Iterable[Item]:
-    """Return one copy of each. Where the copies differ, the longest has the most to tell."""
+    """Return one copy of each span or log record. Where the copies differ, it is the longest."""
     longest: dict[int, Item] = {}
     for item in items:
         earlier = longest.setdefault(item.identity, item)

@@ -23,6 +23,7 @@ class Splitter:
         """Yield the objects that end on this line, each with the number of its first line."""
         indent = len(line) - len(line.lstrip())
         if indent <= self._indent and line.startswith(b"{", indent):
+            # A new object starts here, so one that is still open was cut short.
             self.finish()
         elif len(self._text) > MAX_OBJECT_BYTES:
             self._give_up(f"the JSON object is longer than {MAX_OBJECT_BYTES >> 20} MiB")

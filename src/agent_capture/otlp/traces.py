@@ -75,7 +75,8 @@ class Trace:
                 continue
             steps = self._walk(top, runs)
             if bare_calls and steps:
-                outside.setdefault(top.span_id if top.span.is_entry else top.span.parent_id, []).extend(steps)
+                enclosing_id = top.span_id if top.span.is_entry else top.span.parent_id
+                outside.setdefault(enclosing_id, []).extend(steps)
         for steps in outside.values():
             if any(map(self.is_model_call, steps)):
                 runs.append(_bare_run(steps))
@@ -92,6 +93,7 @@ class Trace:
             step.is_ai = span.is_known_ai or self._guard.own_row(step) is AI
 
     def _add_logs(self, logs: list[Log]) -> None:
+        """Give each step the AI log records that were emitted under it, in order of time."""
         entries: dict[TraceStep, list[LogEntry]] = {}
         under_steps = [log for log in logs if log.span_id in self.steps]
         for log in sorted(distinct(under_steps), key=attrgetter("time")):
@@ -103,6 +105,7 @@ class Trace:
 
     def _link_parents(self) -> None:
         """Give each step its parent and its order, and list it in `top_down`."""
+        # The steps that came before their parent, by its id.
         early: defaultdict[int, list[TraceStep]] = defaultdict(list)
         for step in self.steps.values():
             parent = self.steps.get(step.span.parent_id)
@@ -112,7 +115,7 @@ class Trace:
                 early[parent.span_id].append(step)
             else:
                 self._place(step, parent, early)
-        # What is left has a circle of parents above it.
+        # What is left has a cycle of parents above it.
         while early:
             self._place(self.steps[next(iter(early))], None, early)
 
@@ -130,6 +133,7 @@ class Trace:
                 waiting += [(child, step) for child in early.pop(step.span_id, ())]
 
     def _link_children(self) -> None:
+        """Fill in `tops` and `_children`, in the order of `top_down`."""
         children = self._children
         for step in reversed(self.top_down):
             if step.is_ai or step.logs or step in children:
@@ -166,13 +170,14 @@ class Trace:
         return outside
 
     def _new_run(self, root: TraceStep) -> Run:
+        """Return a run with no steps yet. It ends with its root, unless the reader says that it goes on."""
         end_time = max(root.span.start_time, root.span.end_time)
         if not self._registry.reader_for(root).is_over(root, root, self._below(root)):
             end_time = max(step.span.end_time for step in (root, *self._below(root)))
         return Run(root, [], end_time, {})
 
     def _comes_after(self, step: TraceStep, run: Run) -> bool:
-        """Whether a span under a run's root is no part of that run: it started after it, or was left at work."""
+        """Whether a span under a run's root is no part of that run: it started after it, or outlived it."""
         parent = step.parent
         assert parent is not None
         if step.span.start_time > run.end_time:
@@ -180,7 +185,7 @@ class Trace:
         if step.span.end_time > run.end_time + _CLOCK_SLACK and self._is_background_agent(step, run):
             return True
         if parent is run.root:
-            # A generator that was left ends its span only when it is collected, and that span is current until then.
+            # An abandoned generator ends its span only when it is collected, and that span is current until then.
             for reader in self._registry.readers_leaving_runs_open(step.scope):
                 if reader.quirks.is_closed_early and reader.supersedes(step, run.steps):
                     return True
@@ -199,24 +204,24 @@ def was_guarded(run: Run) -> bool:
 
 
 def _bare_run(steps: list[TraceStep]) -> Run:
-    """Make a run of calls under one span. A file may have the calls alone, and then one stands in for it."""
+    """Make a run of the calls under one span. If that span is missing, a lone call or a made-up span is the root."""
     tops = [step for step in steps if step.parent is None]
     root = tops[0]
     if len(tops) > 1:
         first = root.span
         end_time = max(top.span.end_time for top in tops)
         span = Span(
-            first.trace,
-            first.parent_id,
-            "",
-            first.resource,
-            {},
-            0,
-            first.resource.service or "agent",
-            SpanKind.INTERNAL,
-            first.start_time,
-            end_time,
-            Status(),
+            trace=first.trace,
+            span_id=first.parent_id,
+            scope="",
+            resource=first.resource,
+            attributes={},
+            parent_id=0,
+            name=first.resource.service or "agent",
+            kind=SpanKind.INTERNAL,
+            start_time=first.start_time,
+            end_time=end_time,
+            status=Status(),
         )
         root = step_of(span)
         steps = [root, *steps]

@@ -80,6 +80,8 @@ class ProtobufRequest:
 
 
 class _JsonExport(json_messages.Request):
+    """An export request of any signal. Metrics are forwarded unread."""
+
     resource_metrics: list[msgspec.Raw] | None = None
 
 
@@ -92,8 +94,8 @@ class JsonRequest:
         except (ValueError, RecursionError):
             # One bad string must not cost its batch.
             self._parse(strict_json(body.decode("utf-8-sig", "replace")))
-        items = {"traces": "resource_spans", "logs": "resource_logs", "metrics": "resource_metrics"}[signal]
-        if getattr(self._request, items) is None and load_leniently(body):
+        field = {"traces": "resource_spans", "logs": "resource_logs", "metrics": "resource_metrics"}[signal]
+        if getattr(self._request, field) is None and load_leniently(body):
             raise ValueError(f"the object is no OTLP request of {signal}")
 
     def read(self) -> Iterable[tuple[Span | Log, Message]]:
@@ -122,7 +124,7 @@ Request = ProtobufRequest | JsonRequest
 
 
 def _check_items(request: Any) -> Iterable[Any]:
-    """Count each level of a parsed request in either encoding, and return its unread spans, log records or metrics."""
+    """Check `MAX_ITEMS` at each level of a request in either encoding. Return its spans, log records or metrics."""
     messages: Iterable[Any] = [request]
     for names in _LEVEL_NAMES:
         lists = [getattr(message, name, None) or () for message in messages for name in names]
@@ -133,7 +135,7 @@ def _check_items(request: Any) -> Iterable[Any]:
 
 
 def _check_unparsed(body: bytes) -> None:
-    """Count a large protobuf request, because parsing takes nearly a hundred times the size of an empty span."""
+    """Check `MAX_ITEMS` before a large protobuf request is parsed, which can take nearly a hundred times its size."""
     if len(body) <= _SAFE_TO_PARSE_BYTES:
         return
     messages = [(0, len(body))]
@@ -152,12 +154,12 @@ def _check_unparsed(body: bytes) -> None:
 
 
 def _check_parts(items: Iterable[Any]) -> None:
-    """Count the parts of parsed spans or log records, in either encoding."""
+    """Check `MAX_PARTS` for parsed spans or log records, in either encoding."""
     parts = 0
     for item in items:
-        parts += (
-            len(getattr(item, "attributes", ())) + len(getattr(item, "events", ())) + len(getattr(item, "links", ()))
-        )
+        parts += len(getattr(item, "attributes", ()))
+        parts += len(getattr(item, "events", ()))
+        parts += len(getattr(item, "links", ()))
     if parts > MAX_PARTS:
         raise TooManyItemsError
 

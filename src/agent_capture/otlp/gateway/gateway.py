@@ -98,10 +98,10 @@ class NextHop:
             return unavailable(f"the next hop did not answer ({type(error).__name__})")
 
         reply = read_http_reply(response.status, response.headers, reply_body)
-        is_refusal = reply.outcome is not Outcome.RETRY and 400 <= response.status < 500
-        if reply.outcome is Outcome.ACCEPTED or is_refusal:
-            status = response.status if is_refusal else 200
-            return Answer(status, body=reply_body, content_type=response.content_type)
+        if reply.outcome is Outcome.ACCEPTED:
+            return Answer(200, body=reply_body, content_type=response.content_type)
+        if reply.outcome is not Outcome.RETRY and 400 <= response.status < 500:
+            return Answer(response.status, body=reply_body, content_type=response.content_type)
         # That includes a redirect. Handed back, it would lead the client around the guard, or look like a success.
         return unavailable(f"the next hop answered: {reply.reason}", reply.retry_after)
 
@@ -225,6 +225,7 @@ class Gateway:
         yield "held_bytes", {}, stats.held_bytes
 
     async def _forward(self, signal: Signal, content_type: str, guarded: bytes) -> Answer:
+        """Send a guarded request to the next hop. Unfinished uploads are given up if it needs their memory."""
         size = len(guarded) + REQUEST_BYTES
         while not self.in_progress.take(size, force=not self.in_progress.held):
             if not self.give_up_oldest_upload():
@@ -238,6 +239,7 @@ class Gateway:
         return answer
 
     def _hold(self, signal: Signal, originals: list[Span | Log]) -> None:
+        """Keep the unguarded spans, or AI log records, until their runs are closed."""
         if signal == "logs":
             originals = [log for log in originals if isinstance(log, Log) and self._belongs_to_a_run(log)]
         self._waiting.add(originals, time.monotonic())

@@ -88,6 +88,7 @@ class GrpcListener:
         return answer.body if answer.content_type == PROTOBUF else b""
 
     async def _receive(self, signal: Signal, context: grpc.aio.ServicerContext[bytes, bytes]) -> bytes | Answer:
+        """Check a call's token and read its message. Return that guarded, or else the refusal."""
         metadata = {key: value for key, value in context.invocation_metadata() or ()}  # noqa: C416
         if not self._gateway.admits(str(metadata.get("authorization", ""))):
             return UNAUTHORIZED

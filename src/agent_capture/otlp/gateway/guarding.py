@@ -38,7 +38,10 @@ class RequestGuard:
         self._on_fault = on_fault
 
     def apply(self, signal: Signal, content_type: str, body: bytes) -> Guarded:
-        """Raises `TooManyItemsError`, or a `ValueError` that quotes no content if the body cannot be parsed."""
+        """Guard one request.
+
+        Raises `TooManyItemsError`, or a `ValueError` that quotes no content if the body cannot be parsed.
+        """
         request = JsonRequest(signal, body) if content_type == JSON else ProtobufRequest(signal, body)
         originals = []
         for item, message in request.read():
@@ -56,6 +59,7 @@ class RequestGuard:
         return Guarded(request.encode(), originals)
 
     def _edit_span(self, span: Span, message: Message, request: Request) -> None:
+        """Apply the guard's edit to a span's message. A plain span like an earlier one reuses that one's edit."""
         precedent = None
         if span.has_only_attributes:
             precedent = self._guard.ai_spans.precedent(span.scope, span.name, span.attributes)
@@ -79,6 +83,7 @@ class RequestGuard:
                 _edit_attributes(link.attributes, link_edit, link_message, request)
 
     def _judge_span(self, span: Span, message: Message) -> SpanEdit | None:
+        """Return the guard's edit for a span, or None if it passes as it is."""
         step = step_of(span)
         own_row = self._guard.own_row(step)
         if own_row is not Row.AI and span.resource.service in self._passed_services:
@@ -92,7 +97,9 @@ class RequestGuard:
 
     def _edit_log(self, log: Log, message: Message, request: Request) -> None:
         entry = log.entry()
-        if log.is_redacted or (log.resource.service in self._passed_services and not self._guard.is_ai_log(entry)):
+        if log.is_redacted:
+            return
+        if log.resource.service in self._passed_services and not self._guard.is_ai_log(entry):
             return
         edit = self._guard.edit_log(entry, log.trace_id)
         if edit is None:
@@ -105,7 +112,8 @@ class RequestGuard:
 
 
 def _edit_attributes(attributes: Attributes, edit: AttributeEdit, message: Message, request: Request) -> None:
-    """`attributes` has the message's keys in the message's order, so no key is decoded a second time."""
+    """Replace and remove a message's attributes as the edit says."""
+    # `attributes` has the message's keys in the message's order, so no key is decoded a second time.
     pairs = message.attributes
     if edit.replaced:
         for index, key in enumerate(attributes):
@@ -121,7 +129,7 @@ def _edit_attributes(attributes: Attributes, edit: AttributeEdit, message: Messa
 
 
 def _remove_shadowed(attributes: Attributes, message: Message) -> None:
-    """Where a key is repeated, the guard sees only its last value. Remove the others, and order `attributes` alike."""
+    """Keep only the last value of a repeated key, as the guard sees no other. Put `attributes` in the same order."""
     pairs = message.attributes
     last = {pair.key: index for index, pair in enumerate(pairs)}
     for index in reversed(range(len(pairs))):

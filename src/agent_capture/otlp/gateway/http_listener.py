@@ -175,7 +175,10 @@ class HttpListener:
             self._gateway.in_progress.release(self._uploads.pop(stream, 0))
 
     def _charge(self, stream: StreamReader, size: int) -> None:
-        """Make room by giving up the oldest uploads. So stalled clients cannot keep out one that sends."""
+        """Count an upload's bytes against the quota, and give up the oldest uploads until they fit.
+
+        So stalled clients cannot keep out one that sends.
+        """
         while stream in self._uploads:
             if self._gateway.in_progress.take(size):
                 self._uploads[stream] += size
@@ -195,7 +198,7 @@ class HttpListener:
 
 
 def _decompressed(body: bytes, encoding: str, max_size: int) -> bytes:
-    """Return no more than the first `max_size` bytes."""
+    """Decompress a body, up to its first `max_size` bytes."""
     try:
         if encoding == "gzip":
             return gzip.GzipFile(fileobj=BytesIO(body)).read(max_size)
@@ -211,7 +214,8 @@ def _decompressed(body: bytes, encoding: str, max_size: int) -> bytes:
 
 
 def _response(answer: Answer, content_type: str) -> web.Response:
-    """OTLP answers in the request's encoding, and says why it refuses in a `Status` message."""
+    """Return an answer as an HTTP response."""
+    # OTLP answers in the request's encoding, and says why it refuses in a `Status` message.
     body = answer.body
     if answer.reason and content_type == JSON:
         body = msgspec.json.encode({"message": answer.reason})

@@ -117,7 +117,8 @@ class WaitingTraces:
             trace_id = group[0].trace
             if len(trace_id) != 16:
                 continue
-            waiting = self._active[trace_id] = self._take(trace_id) or _Waiting(now, now)
+            waiting = self._pop_waiting(trace_id) or _Waiting(now, now)
+            self._active[trace_id] = waiting
             size += waiting.add(group)
             waiting.last_arrival, waiting.has_content = now, True
             if now - waiting.first_arrival >= self._timeout:
@@ -137,7 +138,8 @@ class WaitingTraces:
         trace_id = _first_quiet(self._stalled, now - self._timeout)
         if trace_id is not None:
             self._close(trace_id, now, forced_by="run_timeout")
-        return trace_id is not None
+            return True
+        return False
 
     def close_any(self, now: float) -> bool:
         """At shutdown: close one trace with what has come of it. Returns False if none is left."""
@@ -147,18 +149,18 @@ class WaitingTraces:
         self._close(next(iter(traces)), now, forced_by="open_at_shutdown")
         return True
 
-    def _take(self, trace_id: bytes) -> _Waiting | None:
+    def _pop_waiting(self, trace_id: bytes) -> _Waiting | None:
         return self._active.pop(trace_id, None) or self._stalled.pop(trace_id, None)
 
     # Closing
 
     def _close(self, trace_id: bytes, now: float, forced_by: str | None = None) -> None:
         """Hand over the runs of each tree that is whole, and let the others wait on. `forced_by` closes those too."""
-        waiting = self._take(trace_id)
+        waiting = self._pop_waiting(trace_id)
         assert waiting is not None
         self._budget.release(waiting.size)
         telemetry = unpack(waiting.parts)
-        closed = self._recall(trace_id)
+        closed = self._pop_closed(trace_id)
         if closed.in_run:
             telemetry = self._without_closed(telemetry, closed)
         trace = Trace(telemetry, self._registry, self._guard)
@@ -171,12 +173,15 @@ class WaitingTraces:
         if not runs and not unfinished:
             self.ai_spans_without_run += sum(step.is_ai for step in trace.top_down)
 
+        # Unfinished trees, and log records whose span has not come, wait on. The rest is remembered as closed.
         spans_left = _spans_under(unfinished, trace) if unfinished else []
         closed.add(trace, runs, spans_left)
         self._remember(trace_id, closed, waiting.is_cut)
         if forced_by is None and (spans_left or telemetry.logs):
             logs_left = [log for log in telemetry.logs if log.span_id not in closed.in_run]
             self._stall(trace_id, [*spans_left, *logs_left], _Waiting(now, waiting.last_arrival))
+
+        # Each run is charged an equal share of what the trace held.
         for run in runs:
             if not was_guarded(run):
                 run.truncated = closed.is_cut
@@ -202,12 +207,13 @@ class WaitingTraces:
         return Batch(list(fresh.values()), logs)
 
     def _stall(self, trace_id: bytes, items: list[Span | Log], waiting: _Waiting) -> None:
+        """Put back the items, if any, to wait for more spans or the run time-out."""
         for group in by_trace(items):
             self._budget.take(waiting.add(group), force=True)
         if waiting.parts:
             self._stalled[trace_id] = waiting
 
-    def _recall(self, trace_id: bytes) -> _Closed:
+    def _pop_closed(self, trace_id: bytes) -> _Closed:
         """Take out what is remembered of a trace."""
         closed = self._closed.pop(trace_id, None)
         if closed is None:
@@ -216,11 +222,12 @@ class WaitingTraces:
         return closed
 
     def _remember(self, trace_id: bytes, closed: _Closed, is_cut: bool) -> None:
+        """Keep what is known of a closed trace, and forget the oldest ones past the limit."""
         closed.is_cut = closed.is_cut or is_cut
         self._closed[trace_id] = closed
         self._closed_bytes += closed.size
         while self._closed_bytes > self._max_closed_bytes:
-            self._recall(next(iter(self._closed)))
+            self._pop_closed(next(iter(self._closed)))
 
     # The memory limit
 
@@ -236,15 +243,16 @@ class WaitingTraces:
                 if budget.held <= target:
                     return
                 if waiting.has_content:
-                    self._shed(waiting)
+                    self._drop_content(waiting)
         for traces in (self._stalled, self._active):
             while traces and budget.held > target:
                 trace_id, waiting = traces.popitem(last=False)
                 budget.release(waiting.size)
-                self._remember(trace_id, self._recall(trace_id), is_cut=True)
+                self._remember(trace_id, self._pop_closed(trace_id), is_cut=True)
                 self._counters.problem("trace_dropped")
 
-    def _shed(self, waiting: _Waiting) -> None:
+    def _drop_content(self, waiting: _Waiting) -> None:
+        """Cut a trace down to the structure of its spans. Its log records go."""
         spans = [_without_content(span, self._registry) for span in unpack(waiting.parts).spans]
         self._budget.release(waiting.size)
         if not waiting.is_cut:
@@ -262,7 +270,7 @@ def _first_quiet(traces: OrderedDict[bytes, _Waiting], since: float) -> bytes | 
 
 
 def _is_whole(top: TraceStep, trace: Trace, closed: _Closed) -> bool:
-    """Whether no span around `top` is still to come. One that is could be an agent, of which this is only a part."""
+    """Whether no span around `top` is still to come. Such a span could be the agent that `top` is a part of."""
     span = top.span
     if span.is_entry or span.parent_id in trace.steps or span.parent_id in closed.in_run:
         return True
