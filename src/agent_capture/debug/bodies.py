@@ -36,7 +36,7 @@ def encode(body: Any) -> bytes:
 
 
 def cut(data: bytes, limit: int = MAX_BODY_BYTES) -> dict[str, Any]:
-    """What stands in for a body that is too large: a mark, and the start of its text."""
+    """Return what stands in for a body that is too large: a mark, and the start of its text."""
     return {TRUNCATED_KEY: True, "head": data[:limit].decode(errors="ignore")}
 
 
@@ -74,7 +74,9 @@ def aws_events(data: bytes) -> list[Any]:
         length, headers_length, _ = _AWS_PRELUDE.unpack_from(data, start)
         if length < _AWS_PRELUDE.size or start + length > len(data):
             break
-        payload = _parsed(data[start + _AWS_PRELUDE.size + headers_length : start + length - _AWS_CHECKSUM_BYTES])
+        payload_start = start + _AWS_PRELUDE.size + headers_length
+        payload_end = start + length - _AWS_CHECKSUM_BYTES
+        payload = _parsed(data[payload_start:payload_end])
         if isinstance(payload, dict) and isinstance(payload.get("bytes"), str):
             events.append(_parsed(base64.b64decode(payload["bytes"])))
         else:
@@ -121,7 +123,7 @@ class Reply:
             message.calls.append(ToolPart(call.id, call.name, "".join(map(as_text, call.value))))
         return message
 
-    def call(self, key: Any, id: Any, name: Any, arguments: Any) -> None:
+    def add_call(self, key: Any, id: Any, name: Any, arguments: Any) -> None:
         """Add a tool call, or a piece of one."""
         call = self.calls.setdefault(key, ToolPart("", "", []))
         call.id = call.id or _text(id)
@@ -138,7 +140,8 @@ def recorded_reply(body: Any) -> Message:
 def read_reply(body: Any) -> Reply:
     """Read a whole response, or the list of a stream's events."""
     reply = Reply()
-    for position, event in enumerate(body if isinstance(body, list) else [body]):
+    events = body if isinstance(body, list) else [body]
+    for position, event in enumerate(events):
         if isinstance(event, dict):
             _read_event(event, reply)
         if reply.finished_at is None and (reply.finish_reason or event == DONE):
@@ -150,30 +153,30 @@ def _read_event(event: dict[str, Any], reply: Reply) -> None:
     if event.get("error") or event.get("type") in ("error", "response.failed"):
         reply.failed = reply.recognised = True
         return
-    read = _reader(event)
+    read = _reader_for(event)
     if read is not None:
         reply.recognised = True
         read(event, reply)
 
 
-def _reader(event: dict[str, Any]) -> Callable[[dict[str, Any], Reply], None] | None:
+def _reader_for(event: dict[str, Any]) -> Callable[[dict[str, Any], Reply], None] | None:
     """Return the function that reads this event's format."""
     if "choices" in event:
-        return _completion
+        return _read_openai_completion
     if "candidates" in event or "promptFeedback" in event:
-        return _gemini
+        return _read_gemini
     if "event_type" in event or ("steps" in event and "status" in event):
-        return _interaction
+        return _read_gemini_interaction
     kind = _text(event.get("type"))
     if kind.startswith("response.") or event.get("object") == "response" or ("output" in event and "status" in event):
-        return _response
+        return _read_openai_response
     if kind.startswith(("message", "content_block")) or "stop_reason" in event:
-        return _anthropic
+        return _read_anthropic
     return None
 
 
-def _completion(event: dict[str, Any], reply: Reply) -> None:
-    """Read OpenAI's chat completions and plain completions."""
+def _read_openai_completion(event: dict[str, Any], reply: Reply) -> None:
+    """Read a chat completion or a plain one."""
     reply.id = reply.id or _text(event.get("id"))
     for choice in _first_choice(event["choices"]):
         message = _object(choice.get("delta") or choice.get("message"))
@@ -182,47 +185,48 @@ def _completion(event: dict[str, Any], reply: Reply) -> None:
         reply.thoughts.append(_text(message.get("reasoning_content") or message.get("reasoning")))
         for position, call in enumerate(_objects(message.get("tool_calls"))):
             function = _object(call.get("function"))
-            reply.call(
-                str(call.get("index", position)), call.get("id"), function.get("name"), function.get("arguments")
-            )
+            key = str(call.get("index", position))
+            reply.add_call(key, call.get("id"), function.get("name"), function.get("arguments"))
         reply.finish_reason = _text(choice.get("finish_reason")) or reply.finish_reason
 
 
-def _response(event: dict[str, Any], reply: Reply) -> None:
-    """Read OpenAI's responses."""
+def _read_openai_response(event: dict[str, Any], reply: Reply) -> None:
     response = _object(event.get("response", event))
     reply.id = reply.id or _text(response.get("id"))
     # A stream's last event repeats the whole response, so its deltas need no reading.
     if response.get("status") not in ("completed", "incomplete"):
         reply.failed |= response.get("status") in ("failed", "cancelled")
         return
-    reply.finish_reason = _text(_object(response.get("incomplete_details")).get("reason")) or response["status"]
+    details = _object(response.get("incomplete_details"))
+    reply.finish_reason = _text(details.get("reason")) or response["status"]
     for position, item in enumerate(_objects(response.get("output"))):
         if item.get("type") == "reasoning":
             reply.thoughts.append(_joined(item.get("content"), "\n\n") or _joined(item.get("summary"), "\n\n"))
         elif item.get("type") == "message":
             reply.texts.append(_joined(item.get("content")))
         elif "call_id" in item:
-            reply.call(position, item["call_id"], item.get("name"), item.get("arguments") or item.get("input"))
+            reply.add_call(position, item["call_id"], item.get("name"), item.get("arguments") or item.get("input"))
 
 
-def _anthropic(event: dict[str, Any], reply: Reply) -> None:
+def _read_anthropic(event: dict[str, Any], reply: Reply) -> None:
     message = _object(event.get("message", event))
     delta = _object(event.get("delta"))
     reply.id = reply.id or _text(message.get("id"))
     reply.finish_reason = _text(message.get("stop_reason") or delta.get("stop_reason")) or reply.finish_reason
-    blocks = _objects(message.get("content")) or [_object(event.get("content_block")) or delta]
+    streamed_block = _object(event.get("content_block")) or delta
+    blocks = _objects(message.get("content")) or [streamed_block]
     for position, block in enumerate(blocks):
         reply.texts.append(_text(block.get("text")))
         reply.thoughts.append(_text(block.get("thinking")))
         if "input" in block or "partial_json" in block:
             arguments = block.get("input") or block.get("partial_json")
-            reply.call(str(event.get("index", position)), block.get("id"), block.get("name"), arguments)
+            reply.add_call(str(event.get("index", position)), block.get("id"), block.get("name"), arguments)
 
 
-def _gemini(event: dict[str, Any], reply: Reply) -> None:
+def _read_gemini(event: dict[str, Any], reply: Reply) -> None:
     reply.id = reply.id or _text(event.get("responseId"))
-    reply.finish_reason = _text(_object(event.get("promptFeedback")).get("blockReason")) or reply.finish_reason
+    feedback = _object(event.get("promptFeedback"))
+    reply.finish_reason = _text(feedback.get("blockReason")) or reply.finish_reason
     for candidate in _first_choice(event.get("candidates")):
         reply.finish_reason = _text(candidate.get("finishReason")) or reply.finish_reason
         for part in _objects(_object(candidate.get("content")).get("parts")):
@@ -230,19 +234,19 @@ def _gemini(event: dict[str, Any], reply: Reply) -> None:
             pieces.append(_text(part.get("text")))
             call = _object(part.get("functionCall"))
             if call:
-                reply.call(len(reply.calls), call.get("id"), call.get("name"), call.get("args"))
+                reply.add_call(len(reply.calls), call.get("id"), call.get("name"), call.get("args"))
 
 
-def _interaction(event: dict[str, Any], reply: Reply) -> None:
-    """Read Gemini's interactions."""
+def _read_gemini_interaction(event: dict[str, Any], reply: Reply) -> None:
     interaction = _object(event.get("interaction", event))
     reply.id = reply.id or _text(interaction.get("id"))
     status = interaction.get("status")
     reply.failed |= status in ("failed", "cancelled")
     if status in _FINISHED_INTERACTION:
         reply.finish_reason = status
-    # A stream's last event may repeat the steps that it has sent in pieces.
-    steps = _objects(event.get("steps")) or [_object(event.get("step") or event.get("delta"))]
+    streamed_step = _object(event.get("step") or event.get("delta"))
+    # A stream's last event may repeat, inside `interaction`, the steps that it has sent in pieces. Those are not read.
+    steps = _objects(event.get("steps")) or [streamed_step]
     for position, step in enumerate(steps):
         kind = step.get("type")
         if kind in ("model_output", "text"):
@@ -250,7 +254,7 @@ def _interaction(event: dict[str, Any], reply: Reply) -> None:
         elif kind in ("thought", "thought_summary"):
             reply.thoughts.append(_joined(step.get("summary") or [step.get("content")]))
         elif kind in ("function_call", "arguments_delta"):
-            reply.call(str(event.get("index", position)), step.get("id"), step.get("name"), step.get("arguments"))
+            reply.add_call(str(event.get("index", position)), step.get("id"), step.get("name"), step.get("arguments"))
 
 
 def _first_choice(choices: Any) -> list[dict[str, Any]]:

@@ -59,7 +59,8 @@ class ConsoleDebugCapture(QueuedSink):
         [entry] = entries
         lines = self._request(entry) if entry.kind == "request" else _response(entry)
         # Another run's turn may have come between a request and its response.
-        turn, heading = (entry.execution, entry.turn_index), ""
+        turn = (entry.execution, entry.turn_index)
+        heading = ""
         if turn != self._last_turn:
             parts = (f"turn {entry.turn_index}", entry.section, entry.execution, f"({entry.source})")
             heading = "\n" + one_line("  ".join(filter(None, parts)))
@@ -67,41 +68,46 @@ class ConsoleDebugCapture(QueuedSink):
         self._print(heading, lines)
 
     def _request(self, entry: Entry) -> list[Line]:
+        """Return a request's lines, without those that the same agent's previous request has shown."""
         lines = request_lines(load_json(entry.body))
-        key, marks = (entry.execution, entry.section), [hash(line) for line in lines]
+        key = (entry.execution, entry.section)
+        hashes = [hash(line) for line in lines]
         earlier = self._shown.pop(key, [])
-        self._shown[key] = marks
+        self._shown[key] = hashes
         if len(self._shown) > _REMEMBERED_CONVERSATIONS:
             self._shown.popitem(last=False)
-        if earlier and marks[: len(earlier)] == earlier:
+        if earlier and hashes[: len(earlier)] == earlier:
             return [Line("...", "the previous request's messages"), *lines[len(earlier) :]]
         return lines
 
     def _print(self, heading: str, lines: list[Line]) -> None:
-        views = [Segment(heading, Style(bold=True)), Segment.line()] if heading else []
+        segments = [Segment(heading, Style(bold=True)), Segment.line()] if heading else []
         for label, text in lines:
             head = text[: self._max_characters]
             shown = printable(head).replace("\n", "\n" + " " * (_LABEL_WIDTH + 3))
             if len(head) < len(text):
                 shown += f"... ({len(text):,} characters in all)"
             style = Style.parse(_STYLES.get(label, "dim"))
-            views += [Segment(f"  {one_line(label):{_LABEL_WIDTH}} ", style), Segment(shown + "\n")]
-        write([Segments(views)], self._out or sys.stderr)
+            segments += [Segment(f"  {one_line(label):{_LABEL_WIDTH}} ", style), Segment(shown + "\n")]
+        write([Segments(segments)], self._out or sys.stderr)
 
 
 def _response(entry: Entry) -> list[Line]:
-    lines = response_lines(load_json(entry.body))
-    around = [Line("reasoning", entry.reasoning_content or ""), *lines, Line("finish", entry.finish_reason or "")]
-    return [line for line in around if line.text]
+    """Return a response's lines, between its reasoning and its finish reason."""
+    reasoning = Line("reasoning", entry.reasoning_content or "")
+    finish = Line("finish", entry.finish_reason or "")
+    lines = [reasoning, *response_lines(load_json(entry.body)), finish]
+    return [line for line in lines if line.text]
 
 
 def request_lines(body: Any) -> list[Line]:
     """Return a request's messages. A body in which none is found is shown as it is."""
     fields = body if isinstance(body, dict) else {}
     messages = [read_message(raw, "system") for key in _SYSTEM_KEYS for raw in _listed(fields.get(key))]
-    said = listed(body) or _listed(fields.get("input") or fields.get("prompt") or fields.get("text"))
-    messages += [read_message(raw, "user") for raw in said]
-    if not said:
+    prompt = fields.get("input") or fields.get("prompt") or fields.get("text")
+    conversation = listed(body) or _listed(prompt)
+    messages += [read_message(raw, "user") for raw in conversation]
+    if not conversation:
         return _as_it_is("request", body)
     return [line for message in messages for line in _lines(message)]
 
@@ -115,7 +121,10 @@ def response_lines(body: Any) -> list[Line]:
 
 
 def _listed(value: Any) -> list[Any]:
-    return [value] if value and isinstance(value, str) else list(listed(value))
+    """Return the raw messages in a value. A text is one message."""
+    if value and isinstance(value, str):
+        return [value]
+    return list(listed(value))
 
 
 def _lines(message: Message) -> Iterator[Line]:

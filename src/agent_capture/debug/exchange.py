@@ -65,7 +65,7 @@ class Exchange:
         return len(self._request) + min(self._received, MAX_BODY_BYTES)
 
     def add(self, chunk: bytes, *, is_head: bool = False) -> None:
-        """`is_head` says that more arrived with this, which the application has yet to ask for."""
+        """Add a chunk of the reply. `is_head` says that more came with it, which the application has yet to ask for."""
         if self._released or not chunk:
             return
         if self._received <= MAX_BODY_BYTES:
@@ -78,7 +78,7 @@ class Exchange:
             self._on_growth()
 
     def end(self, *, exhausted: bool = False, failed: bool = False) -> None:
-        """The response was read to its end, broke, or was closed. Only the first call counts."""
+        """Note that the response was read to its end, broke, or was closed. Only the first call counts."""
         if self.ended is not None:
             return
         self._exhausted, self._failed, self._reading = exhausted, failed, None
@@ -88,7 +88,7 @@ class Exchange:
         self._notify()
 
     def when_ended(self, callback: Callable[[], None]) -> None:
-        """Replaces an earlier callback."""
+        """Call `callback` at the reply's end, or now if that has come. It replaces an earlier callback."""
         self._on_end[:] = [callback]
         if self.ended is not None:
             self._notify()
@@ -101,7 +101,7 @@ class Exchange:
         self._on_end.clear()
 
     def request(self) -> Any:
-        """The request's JSON, or None if it is not JSON."""
+        """Return the request's JSON, or None if it is not JSON."""
         if len(self._request) > MAX_BODY_BYTES:
             return cut(self._request)
         try:
@@ -124,6 +124,7 @@ class Exchange:
         callback()
 
     def _read(self) -> Reading:
+        """Parse the reply, as a stream's events or as one JSON value."""
         if self._failed:
             return Reading(Outcome.FAILED, None, Reply())
         data = self._response_bytes()
@@ -133,7 +134,8 @@ class Exchange:
         if not _JSON_START.match(data):
             events = self.split_events(data)
             reply = read_reply(events)
-            return Reading(self._outcome(reply, len(events)), [event for event in events if event != DONE], reply)
+            without_done = [event for event in events if event != DONE]
+            return Reading(self._outcome(reply, len(events)), without_done, reply)
         try:
             body = load_json(data)
         except ValueError:
@@ -142,6 +144,7 @@ class Exchange:
         return Reading(self._outcome(reply, None), body, reply)
 
     def _outcome(self, reply: Reply, event_count: int | None) -> Outcome:
+        """Return how far the reply got. `event_count` is None unless it is a stream."""
         if reply.failed:
             return Outcome.FAILED
         if not self._exhausted and reply.finished_at is None:
@@ -233,13 +236,15 @@ class ExchangePool:
         return [(exchange, origin) for exchange, origin in self._origins.copy().items() if origin.trace_id in trace_ids]
 
     def _trim(self) -> None:
+        """Discard the stale exchanges, and the oldest ones while the pool is past its bounds."""
         stale = time.time_ns() - _STALE_NANOSECONDS
         with self._lock:
             held = list(self._origins)
             size = sum(exchange.size for exchange in held)
             for exchange in held:
                 is_stale = exchange.ended is not None and exchange.ended < stale
-                if is_stale or size > MAX_POOL_BYTES or len(self._origins) > MAX_EXCHANGES:
+                is_full = size > MAX_POOL_BYTES or len(self._origins) > MAX_EXCHANGES
+                if is_stale or is_full:
                     size -= exchange.size
                     self.discard(exchange)
                     if not is_stale:

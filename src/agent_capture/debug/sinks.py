@@ -82,6 +82,7 @@ class QueuedSink(ABC):
         lifecycle.on_exit(self._begin_flush)
 
     def on_event(self, execution: str, section: str, turn_index: int, event: DebugEvent) -> None:
+        """Queue a request or a response. If the queue is full, it is counted as lost."""
         if isinstance(event, DebugRequest):
             kind, finish_reason, reasoning = "request", None, None
         elif isinstance(event, DebugResponse):
@@ -117,7 +118,7 @@ class QueuedSink(ABC):
         self._counters = counters
 
     def detach(self, counters: Counters) -> None:
-        """The set-up is done with this sink. What is queued is still written, and then the thread ends."""
+        """Undo `attach`. What is queued is still written, and then the thread ends."""
         if self._is_behind and self._unwritten:
             self._counters.problem("debug_unflushed", count=self._unwritten)
         if self._counters is counters:
@@ -127,7 +128,7 @@ class QueuedSink(ABC):
 
     @abstractmethod
     def _write(self, entries: list[Entry]) -> None:
-        """Called on the sink's own thread."""
+        """Write a batch. This runs on the sink's own thread."""
 
     def _needs_native_thread(self) -> bool:
         return False
@@ -173,7 +174,7 @@ class QueuedSink(ABC):
 
 
 def _cause(error: BaseException) -> str:
-    """Never the exception's own text, which may quote a body."""
+    """Name an error's cause without its own text, which may quote a body."""
     if isinstance(error, OSError) and error.errno:
         return os.strerror(error.errno)
     return type(error).__name__
@@ -211,7 +212,10 @@ class FileDebugCapture(QueuedSink):
 
 
 def _folder_name(execution: str) -> str:
-    return execution if _PLAIN_NAME.fullmatch(execution) else hashlib.sha256(execution.encode()).hexdigest()[:32]
+    """Return a run's id, or a hash of it if it is not safe as a file name."""
+    if _PLAIN_NAME.fullmatch(execution):
+        return execution
+    return hashlib.sha256(execution.encode()).hexdigest()[:32]
 
 
 def _add_to_index(path: Path, entry: Entry) -> None:
@@ -260,6 +264,7 @@ class LogDebugCapture(QueuedSink):
 
 
 def _log_of(entry: Entry, resource: ResourceView) -> LogData:
+    """Return an entry as a log record, with its body and reasoning cut to fit a request."""
     attributes: dict[str, Any] = {
         "gen_ai.agent.name": entry.section,
         "agent_capture.debug.execution": entry.execution,

@@ -120,11 +120,12 @@ class SpanLinks:
         return self._notes.get(step) or self._notes.setdefault(step, Notes())
 
     def started(self, step: TrackedStep) -> None:
+        """Note an AI span's start, and how it stands to the span that was open in this context."""
         previous = self.latest()
         if previous is not None and previous not in step.ancestors():
             if previous.scope == step.scope:
                 self.notes(step).has_open_sibling = True
-            elif registered().is_run(previous) is None:
+            elif registered().is_run(previous) is None:  # It has not said yet what it is.
                 self.notes(step).runs_in = previous
             else:
                 self.notes(step).started_in_model_call = is_model_call(previous)
@@ -157,7 +158,8 @@ class SpanLinks:
     def around(self, span: Any) -> Step | None:
         """Return the AI span that a live span is, or runs in."""
         context, parent = span.get_span_context(), getattr(span, "parent", None)
-        step = self._nearest_step(key_of(context)) or self.open_steps.get(key_of(context))
+        key = key_of(context)
+        step = self._nearest_step(key) or self.open_steps.get(key)
         if step is None and parent is not None:
             step = self._nearest_step(key_of(parent))
         if step is not None:
@@ -183,13 +185,7 @@ class SpanLinks:
             if runs_in is None:
                 return Place(step, "")
             step, root = runs_in, self._root(runs_in)
-        steps = [*takewhile(lambda each: each is not root, _and_ancestors(step)), root]
-        for each in steps:
-            name = registered().reader_for(each).agent_name(each)
-            if name:
-                return Place(root, name)
-        named = [each for each in steps if is_agent(each)] or [each for each in steps[1:] if each.is_ai]
-        return Place(root, (named or [root])[0].span.name)
+        return Place(root, _agent_name(step, root))
 
     def _running_in_langchain(self) -> Step | None:
         """Return the running node's span, or its one child. OpenInference may have started them on other threads."""
@@ -223,13 +219,26 @@ def is_model_call(step: Step) -> bool:
     return registered().kind(step) == "model"
 
 
+def _agent_name(step: Step, root: Step) -> str:
+    """Return the nearest agent's name from `step` up to `root`. If no span gives one, a span's own name stands in."""
+    steps = [*takewhile(lambda each: each is not root, _and_ancestors(step)), root]
+    for each in steps:
+        name = registered().reader_for(each).agent_name(each)
+        if name:
+            return name
+    agents = [each for each in steps if is_agent(each)]
+    ai_ancestors = [each for each in steps[1:] if each.is_ai]
+    return [*agents, *ai_ancestors, root][0].span.name
+
+
 def _and_ancestors(step: Step | None) -> list[Step]:
     return [] if step is None else [step, *step.ancestors()]
 
 
 def _nearest_ai(step: Step | None) -> Step | None:
-    """`is_ai` alone would miss a span that has said what it is since its start."""
+    """Return the nearest AI span at or above `step`."""
     for each in _and_ancestors(step):
+        # `is_ai` alone would miss a span that has said what it is since its start.
         if each.is_ai or is_model_call(each) or _is_tool_or_agent(each):
             return each
     return None

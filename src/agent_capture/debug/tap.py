@@ -116,24 +116,27 @@ def _follow(exchanges: list[Exchange], response: Any, tee: type[_Tee]) -> None:
 
 
 def _tee_stream(exchange: Exchange, response: Any, tee: type[_Tee]) -> None:
+    """Put a tee in place of a response's stream, and tell the exchange how its bytes are encoded."""
     encoding = response.headers.get("content-encoding")
     content_type = response.headers.get("content-type", "")
     if encoding:
         exchange.inflate = functools.partial(_inflate, type(response), encoding)
-    split: _Split = _closing_event
+    split: _Split = _closing_event_start
     if content_type.startswith(AWS_EVENT_STREAM):
         exchange.split_events = aws_events
     elif encoding == "gzip" and "event-stream" in content_type:
-        split = _gzip_tail
+        split = _gzip_tail_start
     response.stream = tee(response.stream, exchange, split)
 
 
 def _inflate(response_class: Any, encoding: str, chunks: list[bytes]) -> Iterator[bytes]:
-    """The client's own decoders know each encoding that it asked for."""
+    """Decompress a response's chunks."""
+    # The client's own decoders know each encoding that it asked for.
     yield from response_class(200, headers={"content-encoding": encoding}, content=iter(chunks)).iter_bytes()
 
 
-def _closing_event(chunk: bytes) -> int:
+def _closing_event_start(chunk: bytes) -> int:
+    """Return where the event that closes a stream starts in this chunk, or 0 if the chunk does not end with one."""
     separator = b"\r\n\r\n" if chunk.endswith(b"\r\n") else b"\n\n"
     before, gap, last = chunk.rstrip().rpartition(separator)
     if not _CLOSING_EVENT.match(last):
@@ -141,7 +144,8 @@ def _closing_event(chunk: bytes) -> int:
     return len(before) + len(gap)
 
 
-def _gzip_tail(chunk: bytes) -> int:
+def _gzip_tail_start(chunk: bytes) -> int:
+    """Return where to split a chunk so that the end of a gzip stream comes by itself, or 0."""
     # A chunk that ends in a flush is not the last, and is left as the server sent it.
     if chunk.endswith(_GZIP_FLUSH) or len(chunk) <= 2 * _GZIP_TAIL_BYTES:
         return 0
@@ -174,6 +178,8 @@ class _Tee(wrapt.ObjectProxy):  # type: ignore[misc,type-arg,unused-ignore]
 
 
 class _SyncTee(_Tee):
+    """The tee of a `Client`'s response."""
+
     def __iter__(self) -> Iterator[bytes]:
         exchange = self._self_exchange
         try:
@@ -190,6 +196,8 @@ class _SyncTee(_Tee):
 
 
 class _AsyncTee(_Tee):
+    """The tee of an `AsyncClient`'s response."""
+
     async def __aiter__(self) -> AsyncIterator[bytes]:
         exchange = self._self_exchange
         chunks = aiter(self.__wrapped__)

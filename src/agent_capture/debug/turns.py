@@ -91,11 +91,12 @@ class TurnTracker:
         return exchange
 
     def _calls_model_itself(self, step: Step) -> bool:
-        """An agent with nothing open below it does so too, through a client that no instrumentation traces."""
+        """Return whether a request sent under this span is the span's own model call."""
+        # An agent with nothing open below it makes its own, through a client that no instrumentation traces.
         return is_model_call(step) or (is_agent(step) and not self._links.notes(step).open_children)
 
     def _reply_ended(self, exchange: Exchange, owner: Step) -> None:
-        """Called inside the application's HTTP client."""
+        """Deliver an exchange if its reply is complete. This runs inside the application's HTTP client."""
         try:
             if exchange.read().outcome is Outcome.COMPLETE:
                 self._deliver_wire(exchange, owner)
@@ -103,6 +104,7 @@ class TurnTracker:
             self._counters.problem("debug_error", type(error).__name__)
 
     def _model_span_ended(self, step: Step) -> None:
+        """Deliver a model span's turn: from its exchanges, or else from the span itself."""
         notes = self._links.notes(step)
         exchanges = self._pool.sent_under(step)
         if not exchanges and not notes.is_served:
@@ -131,6 +133,7 @@ class TurnTracker:
     def _settle(self, exchange: Exchange, step: Step) -> None:
         """Deliver or discard an exchange whose span has ended, or wait for its end."""
         outcome = exchange.read().outcome
+        # A span that ended well and has a finish reason shows that the application read the reply's end.
         was_read = outcome is Outcome.UNREAD and _succeeded(step) and turn_content(step, registered()).finish_reason
         if outcome is Outcome.COMPLETE or was_read:
             self._deliver_wire(exchange, step)
@@ -141,6 +144,7 @@ class TurnTracker:
         self._pool.discard(exchange)
 
     def _deliver_wire(self, exchange: Exchange, step: Step) -> None:
+        """Deliver the turn in an exchange, unless its request is not JSON or another thread was first."""
         request = exchange.request()
         _, response, reply = exchange.read()
         if request is None or not self._pool.discard(exchange):
@@ -151,6 +155,7 @@ class TurnTracker:
         self._deliver(step, turn, DebugRequest(request, "wire"), answer)
 
     def _deliver_span(self, step: Step, after_failure: bool) -> None:
+        """Deliver the turn that a span has recorded, unless it came from the wire or shows no sign of an answer."""
         request, response, finish_reason, reasoning = turn_content(step, registered())
         turn = TurnKey.of(step, request, recorded_reply(response))
         if self._claim_wire_turn(step, turn):
@@ -160,7 +165,8 @@ class TurnTracker:
             # A cancelled span can end without an error, and a bare one may sit in one that has the content.
             _, output_tokens = tokens_of(registered().reader_for(step), step)
             is_wrapped = request is None and self._is_inside_model_call(step)
-            if after_failure or is_wrapped or not (finish_reason or output_tokens):
+            shows_answer = finish_reason or output_tokens
+            if after_failure or is_wrapped or not shows_answer:
                 return
         answer = DebugResponse(bounded(response), finish_reason, reasoning)
         self._deliver(step, turn, DebugRequest(bounded(request)), answer)
@@ -180,6 +186,7 @@ class TurnTracker:
         return False
 
     def _deliver(self, step: Step, turn: TurnKey, request: DebugRequest, response: DebugResponse) -> None:
+        """Number a turn within its run and give it to the sink, unless another instrumentation has reported it."""
         self._links.mark_served(step)
         root, section = self._links.place(step)
         run = self._links.notes(root)
@@ -198,6 +205,7 @@ class TurnTracker:
                 self._tell_sink(invocation_id(root), section, turn_index, event)
 
     def _tell_sink(self, execution: str, section: str, turn_index: int, event: DebugRequest | DebugResponse) -> None:
+        """Call the sink. Its errors are counted, and only `KeyboardInterrupt` reaches the application."""
         if self._is_closed:
             return
         if is_cut(event.body):
