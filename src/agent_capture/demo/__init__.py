@@ -25,6 +25,7 @@ from agent_capture.testing import InMemoryCapture, find_payload
 
 _SETTINGS: dict[str, Any] = {"rule": "unsuccessful,tool_error", "sample_rate": 1, "redactor": "mask"}
 _MAX_WIDTH = 120
+_BORDERS_WIDTH = 7
 _MAX_FIELDS = 2
 _PRIVATE = "|".join(map(re.escape, PRIVATE))
 # The words around a customer's detail, without the JSON around those.
@@ -87,29 +88,31 @@ def _heading(number: int, scene: Scene) -> RenderableType:
 
 
 def _comparison(sent: Sequence[ReadableSpan], exported: Sequence[ReadableSpan], width: int) -> RenderableType:
-    """A table with each span before and after the guard."""
+    """Return a table with each span before and after the guard."""
     table = Table(box=box.ROUNDED, border_style="dim", expand=True)
     for title in ("What the agent sent", "What your telemetry now holds"):
         table.add_column(title, ratio=1, no_wrap=True, overflow="crop")
-    room = (width - 7) // 2
-    for before, after in sorted(zip(sent, exported, strict=True), key=lambda pair: pair[0].start_time or 0):
+    room = (width - _BORDERS_WIDTH) // 2
+    pairs = zip(sent, exported, strict=True)
+    for before, after in sorted(pairs, key=lambda pair: pair[0].start_time or 0):
         table.add_row(_cell(before, _private_fields(before, room)), _cell(after, _kept_fields(after, room)))
     return table
 
 
 def _cell(span: ReadableSpan, lines: Iterator[Text]) -> Text:
-    name = Text.assemble((one_line(span.name), "bold"), ("" if span.status.is_ok else " ERROR", "red"))
+    status = "" if span.status.is_ok else " ERROR"
+    name = Text.assemble((one_line(span.name), "bold"), (status, "red"))
     return Text("\n").join([name, *lines])
 
 
 def _fields(span: ReadableSpan) -> dict[str, Any]:
-    """The attributes of a span and of its events, and its status text."""
+    """Return the attributes of a span and of its events, and its status text."""
     fields = {key: value for event in span.events for key, value in (event.attributes or {}).items()}
     return {**fields, **(span.attributes or {}), "status description": span.status.description}
 
 
 def _private_fields(span: ReadableSpan, room: int) -> Iterator[Text]:
-    """The first few fields that hold a customer's details, each cut to the words around them."""
+    """Yield the first few fields that hold a customer's details, each cut to the words around them."""
     fields = _fields(span)
     fields.pop("exception.stacktrace", None)
     matches = {key: _PHRASE.search(one_line(str(value))) for key, value in fields.items()}
@@ -134,10 +137,11 @@ def _excerpt(before: str, detail: str, after: str, room: int) -> str:
 
 
 def _kept_fields(span: ReadableSpan, room: int) -> Iterator[Text]:
-    """A few of the fields that dashboards need. Were anything private left, it would show here too."""
+    """Yield a few of the fields that dashboards need. Were anything private left, it would show here too."""
     yield from _private_fields(span, room)
     fields = _fields(span)
-    for key in [key for key in _OF_INTEREST if key in fields][:_MAX_FIELDS]:
+    keys = [key for key in _OF_INTEREST if key in fields]
+    for key in keys[:_MAX_FIELDS]:
         value = str(fields[key]).rpartition(".")[2]
         yield Text.assemble((f"  {key}: ", "dim"), (one_line(value), "green"))
 
@@ -148,7 +152,7 @@ def _record(log: Any) -> RenderableType:
 
 
 def _tally(sent: Sequence[ReadableSpan], capture: InMemoryCapture) -> RenderableType:
-    """How often the customers' details occur in what was sent, what was exported and what was recorded."""
+    """Count the customers' details in what was sent, what was exported and what was recorded."""
     groups: dict[str, Sequence[Any]] = {
         f"the {len(sent)} spans that the agent sent": sent,
         f"the {len(capture.spans)} spans in your telemetry": capture.spans + capture.logs,
@@ -157,5 +161,6 @@ def _tally(sent: Sequence[ReadableSpan], capture: InMemoryCapture) -> Renderable
     lines = [Text("Email addresses and card numbers found in:")]
     for label, telemetry in groups.items():
         found = len(find_payload(telemetry, *PRIVATE))
-        lines.append(Text.assemble(f"  {label:<36}", (f"{found:>3}", "bold red" if found else "bold green")))
+        style = "bold red" if found else "bold green"
+        lines.append(Text.assemble(f"  {label:<36}", (f"{found:>3}", style)))
     return Group(Rule(Text("In all", "bold"), align="left", style="none"), *lines, Text())

@@ -49,7 +49,7 @@ def scene_for(question: str) -> Scene:
 
 
 def refusal(scene: Scene) -> str:
-    """The text of the model's error. Providers quote the prompt in their errors."""
+    """Return the text of the model's error. Providers quote the prompt in their errors."""
     return f"request refused: {scene.question}"
 
 
@@ -85,7 +85,7 @@ def hand_written_agent(provider: TracerProvider) -> Callable[[str], object]:
 
 @contextmanager
 def _model_call(tracer: Tracer, question: str) -> Iterator[None]:
-    """The span that a model client's instrumentation would make."""
+    """Open the span that a model client's instrumentation would make."""
     attributes = {
         "gen_ai.operation.name": "chat",
         "gen_ai.request.model": MODEL,

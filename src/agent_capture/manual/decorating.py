@@ -70,7 +70,8 @@ def _coroutine_function(begin: Callable[..., _Call]) -> AnyFunction:
 
 
 def _generator_function(begin: Callable[..., _Call]) -> AnyFunction:
-    # This is `yield from`, written out so that the context can change at each step.
+    """Return a wrapper that does as `yield from`, written out so that the context can change at each step."""
+
     def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         with begin(*args, **kwargs) as call:
             inner = call.run()
@@ -177,6 +178,7 @@ class _Call:
         return value
 
     def yielded(self, item: Any) -> None:
+        """Keep an item for the call's result, up to the limits."""
         if isinstance(item, str):
             if item and self._characters < _MAX_STREAM_CHARACTERS:
                 self._texts.append(item)
@@ -187,7 +189,7 @@ class _Call:
             self._items.append("[more items left out]")
 
     def _result(self) -> Any:
-        """What the call gave: its return value, else its text chunks joined, else its other items."""
+        """Return what the call gave: its return value, else its text chunks joined, else its other items."""
         if self._return_value is not None:
             return self._return_value
         return "".join(self._texts) or self._items or None

@@ -126,6 +126,7 @@ class _Operation(ABC):
             self.span.set_attribute(key, content.safely(encode, value))
 
     def _pauses_on(self, error: BaseException) -> bool:
+        """Return whether this error is a pause for approval, by the `interrupt_on` of any enclosing run."""
         return self._outer is not None and self._outer._pauses_on(error)
 
     @abstractmethod
@@ -160,11 +161,11 @@ class Invocation(_Operation):
         self._output_tokens = 0
 
     def set_input(self, value: Any) -> None:
-        """The user's message: a text, or chat messages that have a `role`."""
+        """Set the user's message: a text, or chat messages that have a `role`."""
         self._set_content("gen_ai.input.messages", content.input_messages, value)
 
     def set_output(self, value: Any) -> None:
-        """The final answer. What is not text is written as JSON."""
+        """Set the final answer. What is not text is written as JSON."""
         self._answered = True
         self._set_content("gen_ai.output.messages", content.output_messages, value)
 
@@ -228,10 +229,11 @@ class ToolCall(_Operation):
         return wrapper
 
     def set_arguments(self, value: Any) -> None:
-        """A mapping, or the JSON text that the model wrote."""
+        """Set the call's arguments: a mapping, or the JSON text that the model wrote."""
         self._set_content("gen_ai.tool.call.arguments", content.text, value)
 
     def set_result(self, value: Any) -> None:
+        """Set what the tool returned. It is written as JSON."""
         self._set_content("gen_ai.tool.call.result", content.as_json, value)
 
     def function_to_run(self, function: AnyFunction) -> AnyFunction:
@@ -252,7 +254,7 @@ class ToolCall(_Operation):
 
 
 def current_invocation() -> Invocation | None:
-    """The innermost open `invocation`: a decorated function's way to `interrupt()` or `add_usage()`."""
+    """Return the innermost open `invocation`, so that a decorated function can `interrupt()` or `add_usage()`."""
     return cast("Invocation | None", context.get_value(_CURRENT_INVOCATION))
 
 
