@@ -67,7 +67,7 @@ class Application:
 
     def run(self, question, answer="Tomorrow.", result=None, fail=False):
         """One request: a server span, an agent, a model call and a tool call."""
-        # A loop like ours outruns any exporter, and past the memory limit content would rightly be shed.
+        # A loop like ours outruns any exporter, and past the memory limit content would rightly be dropped.
         wait_until(lambda: self.capture.stats.held_bytes < 24 * 2**20, "the backlog to shrink")
         question = f"{CANARY} {question}"
         with (

@@ -54,7 +54,7 @@ class Step(Struct, eq=False, weakref=True):
     """The class of the exception that was passing through when the span ended, recorded or not."""
     is_plain: bool = False
     """It ended with no event, error status or exception passing through."""
-    shed: bool = False
+    content_dropped: bool = False
     """Its content was given up to stay within the memory limit."""
     error_frames: Sequence[Frame] = ()
     """From `frames_of`, for the exception that was recorded on the span or passed through it."""

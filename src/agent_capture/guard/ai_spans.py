@@ -52,7 +52,7 @@ class Precedent(Struct, frozen=True):
     """The values that were checked and stayed. Any number would have done as well."""
 
 
-class Watched(Mapping[str, Any]):
+class WatchedAttributes(Mapping[str, Any]):
     """A view of a span's attributes that notes, in `read`, each value that is read."""
 
     def __init__(self, attributes: Attributes) -> None:
@@ -110,7 +110,7 @@ class AISpans:
         span, scope = step.span, self.scopes[step.scope]
         signs = self._keys.signs[tuple(step.attributes)]
         # A precedent holds only for spans with the same values under the keys that the readers look at.
-        watched = Watched(step.attributes) if _may_repeat(step, scope, signs) else None
+        watched = WatchedAttributes(step.attributes) if _may_repeat(step, scope, signs) else None
         readers_view = structs.replace(step, attributes=watched or step.attributes, is_ai=True, reader=None)
 
         attributes = self._edit_own_attributes(step, scope)

@@ -116,7 +116,7 @@ class Guard:
 
     def passes_whole(self, attributes: Attributes, trace_id: int) -> bool:
         """Return whether a span of `NEAR_AI` or `OTHER`, with no event, link or error, surely needs no edit."""
-        return self.keys.signs[tuple(attributes)].is_innocent and not self.errors.may_show_in(trace_id)
+        return self.keys.signs[tuple(attributes)].is_ordinary and not self.errors.may_show_in(trace_id)
 
     def edit_span(
         self, step: Step, row: Row, enclosing: Sequence[Attributes] = (), exceptions: Sequence[BaseException] = ()

@@ -85,7 +85,7 @@ class Signs(Struct, frozen=True):
     content_like: Keys
     """Text under one of these suggests an AI library that we do not know."""
     has_error_text: bool
-    is_innocent: bool
+    is_ordinary: bool
     """No key is of an AI vocabulary, sounds like content, or holds an error's text or type."""
     definition_keys: Keys
     """The keys that list the tools that a model was offered."""
@@ -202,10 +202,10 @@ class KeyPolicy:
                 content_like.append(key)
         has_error_text = not standard.ERROR_TEXT_KEYS.isdisjoint(keys)
         has_error_type = any(key in keys for key in standard.ERROR_TYPE_KEYS)
-        is_innocent = not (is_ai or content_like or has_error_text or has_error_type)
+        is_ordinary = not (is_ai or content_like or has_error_text or has_error_type)
         definition_keys = tuple(key for key in keys if key.startswith(self._definition_prefixes))
         reply_keys = tuple(filter(_REPLY_KEY.fullmatch, keys)) if definition_keys else ()
-        return Signs(is_ai, tuple(content_like), has_error_text, is_innocent, definition_keys, reply_keys)
+        return Signs(is_ai, tuple(content_like), has_error_text, is_ordinary, definition_keys, reply_keys)
 
 
 def _plan(treatments: Memo[str, Treatment], keys: Keys) -> Plan:

@@ -118,7 +118,7 @@ class Span(_InTrace, tag=0):
     """OTLP's span flags."""
     is_known_ai: bool = False
     """The guard has already found it to be an AI span."""
-    shed: bool = False
+    content_dropped: bool = False
     """Its content was given up to stay within the memory limit."""
 
     @property

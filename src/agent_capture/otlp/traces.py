@@ -35,7 +35,16 @@ class TraceStep(Step):
 def step_of(span: Span) -> TraceStep:
     """Return a step that is in no tree yet."""
     is_plain = not span.events and span.status.is_ok
-    return TraceStep(span, span.span_id, span.scope, span.attributes, None, False, is_plain=is_plain, shed=span.shed)
+    return TraceStep(
+        span,
+        span.span_id,
+        span.scope,
+        span.attributes,
+        None,
+        False,
+        is_plain=is_plain,
+        content_dropped=span.content_dropped,
+    )
 
 
 class Trace:

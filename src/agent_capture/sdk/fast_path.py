@@ -19,7 +19,7 @@ from opentelemetry.trace import StatusCode
 
 from agent_capture.background import inside_capture
 from agent_capture.core.json_values import memory_size
-from agent_capture.guard.ai_spans import Watched
+from agent_capture.guard.ai_spans import WatchedAttributes
 from agent_capture.guard.keys import AI, GUARDED_KEY, MAX_CACHED_KEYS
 from agent_capture.readers.quirks import OPERATION_KEY
 from agent_capture.readers.registry import BUILT_IN_READERS
@@ -112,7 +112,7 @@ class FastPath:
         """Return whether a span is a simple run. If it is, remember why, as asking takes 5 µs."""
         if not self._tracker.has_started:
             return False
-        registry, attributes = self._grouping.registry, Watched(step.attributes)
+        registry, attributes = self._grouping.registry, WatchedAttributes(step.attributes)
         view = structs.replace(step, attributes=attributes)
         try:
             reader = registry.reader_for(view)
@@ -159,7 +159,7 @@ class FastPath:
             group, growth = step.group, size - step.span_bytes
             if group is None or not (group.is_simple_run or self._takes_steps_of(group)):
                 return False
-            if step.shed or budget.held + growth > budget.content_limit:
+            if step.content_dropped or budget.held + growth > budget.content_limit:
                 return False
             budget.held += growth
             group.size += growth

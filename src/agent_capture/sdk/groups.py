@@ -64,7 +64,7 @@ class TrackedStep(Step, eq=False):
         self.span = span
         self.attributes = attribute_dict(span._attributes)
         self.is_ai = self.is_ai or is_ai
-        self.shed = False
+        self.content_dropped = False
         raised = sys.exc_info()[1]
         if raised is None or id(raised) == self.handling:
             self.is_plain = span._status._status_code is not StatusCode.ERROR and not span._events

@@ -44,7 +44,7 @@ class HeldContent:
 
     def add_log(self, step: TrackedStep, group: Group, entry: LogEntry, size: int) -> None:
         """Keep a log record with its step, if there is room."""
-        if step.shed or not (self._budget.take_content(size) or self._take_from_larger(group, size)):
+        if step.content_dropped or not (self._budget.take_content(size) or self._take_from_larger(group, size)):
             step.is_incomplete = True
             return
         step.log_bytes += size
@@ -79,7 +79,7 @@ class HeldContent:
         """Drop a step's content, and leave it its structure."""
         self.release(step, group)
         step.is_incomplete = step.is_incomplete or bool(step.logs)
-        step.shed = True
+        step.content_dropped = True
         step.logs = ()
         step.attributes = structure_in(step.attributes, self._registry())
         step.span = _without_content(step.span)

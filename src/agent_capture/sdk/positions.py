@@ -189,7 +189,7 @@ class Positions:
         row = position.own_row
         if row is not AI:
             attributes = span._attributes._dict
-            if span._events._dq or span._links._dq or not engine.guard.keys.signs[tuple(attributes)].is_innocent:
+            if span._events._dq or span._links._dq or not engine.guard.keys.signs[tuple(attributes)].is_ordinary:
                 position.show(engine.guard.own_row(step_of(span)))
             row = position.row()
         if position.in_ai or position.own_row is PERHAPS_AI:

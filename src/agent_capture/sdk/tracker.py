@@ -319,7 +319,7 @@ class Tracker:
 
     def _charge_open(self, step: TrackedStep) -> None:
         """Charge what an open span holds by now to the budget."""
-        if not step.is_ai or step.shed:
+        if not step.is_ai or step.content_dropped:
             return
         size = span_size(step)
         with self._lock:
@@ -371,7 +371,7 @@ class Tracker:
                 self._charge_open(step)
                 # The application may still write to it while the worker reads.
                 step.attributes = dict(step.attributes)
-            if step.shed or step.is_incomplete:
+            if step.content_dropped or step.is_incomplete:
                 is_truncated = True
             if step.baggage:
                 has_baggage = True

@@ -299,4 +299,4 @@ def _without_content(span: Span, registry: Registry) -> Span:
     )
     attributes = structure_in(span.attributes, registry)
     status = Status(span.status.status_code)
-    return replace(span, attributes=attributes, status=status, events=exceptions, links=(), shed=True)
+    return replace(span, attributes=attributes, status=status, events=exceptions, links=(), content_dropped=True)

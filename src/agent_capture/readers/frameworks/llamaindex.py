@@ -102,7 +102,7 @@ class LlamaIndexOpenLLMetryReader(_LlamaIndex, OpenLLMetryReader):
         if step is not root:
             is_last_step = _event_json(step).startswith('{"result":') or not step.span.status.is_ok
             return step.parent is root and is_last_step
-        may_have_output = _event_json(root) or root.shed
+        may_have_output = _event_json(root) or root.content_dropped
         if may_have_output or root.raised or not root.span.status.is_ok:
             return True
         return not any(self.kind(each) == "agent" for each in islice(run, _SPANS_SEARCHED))
