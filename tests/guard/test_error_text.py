@@ -562,11 +562,12 @@ def test_an_http_clients_log_line_loses_what_was_requested_in_a_run_alone(pipeli
     assert [record.body for record in pipeline.logs()] == [line, kept, kept, line]
 
 
-def test_a_shortened_quote_is_found_in_the_overflow():
-    overflow, start = Overflow(), "no customer is known by the name of Ada"
-    overflow.add([start], 0)
-    assert [position for position, _ in overflow.find(f"was: {start[:32]}...", 0)] == [5]
-    assert not list(overflow.find(f"was: {start[:32]} Bob", 0))
+@pytest.mark.parametrize("memory", [remembered.RecentStarts, Overflow])
+@pytest.mark.parametrize(("ending", "places"), [("...", [5]), ("… and more", [5]), ("", [5]), (" Bob, who is new", [])])
+def test_a_shortened_quote_is_found_wherever_its_error_is_remembered(memory, ending, places):
+    errors, start = memory(), "no customer is known by the name of Ada"
+    errors.add([start] if memory is Overflow else start)
+    assert [position for position, _ in errors.find(f"was: {start[:32]}{ending}")] == places
 
 
 def test_threads_that_fail_at_once_forget_no_error(monkeypatch, request):

@@ -19,7 +19,7 @@ ANY_TRACE = 0
 
 _PIECE_LENGTH = MIN_DISTINCTIVE_LENGTH // 2
 _PIECE = re.compile(f"(?s).{{{_PIECE_LENGTH}}}")
-# A quote that was shortened counts from this length, if an ellipsis follows.
+# A quote that was shortened counts from this length, if an ellipsis follows or the text ends.
 _SHORTENED_LENGTH = 20
 _STARTS_PER_GENERATION = 8192
 # With 800,000 keys in the overflow, about one look-up in 10,000 is a false hit.
@@ -93,7 +93,7 @@ class _Generation:
             return []
         candidates = [text[position : position + length] for length in lengths]
         start = self.by_shortest.get(text[position : position + _SHORTENED_LENGTH], "")
-        # The quote may be only the beginning of that start, followed by an ellipsis.
+        # The quote may be only the beginning of that start, followed by an ellipsis or by nothing.
         quote = text[position : position + len(start) + len("...")]
         shortened = re.split(r"\.\.\.|…", quote)[0]
         if start and start.startswith(shortened) and not is_everyday(shortened):
@@ -188,10 +188,11 @@ class Overflow:
             if not self._has((trace_id, "head", text[position : position + MIN_DISTINCTIVE_LENGTH])):
                 continue
             yield from self._spellings_at(text, position, lengths, trace_id)
-            # A quote that was shortened is known by its beginning, and by an ellipsis after that.
+            # A quote that was shortened is known by its beginning, and by an ellipsis or the text's end after that.
             shortest = text[position : position + _SHORTENED_LENGTH]
             rest = text[position + _SHORTENED_LENGTH : position + lengths[-1] + len("...")]
-            if ("..." in rest or "…" in rest) and self._has((trace_id, "shortest", shortest)):
+            may_be_shortened = "..." in rest or "…" in rest or len(text) < position + lengths[-1]
+            if may_be_shortened and self._has((trace_id, "shortest", shortest)):
                 yield position, shortest
 
     def _spellings_at(self, text: str, position: int, lengths: list[int], trace_id: int) -> Iterator[tuple[int, str]]:
