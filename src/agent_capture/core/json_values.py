@@ -12,6 +12,8 @@ from typing import Any
 
 import msgspec
 
+from agent_capture.interrupts import reraise_interrupt
+
 MAX_DEPTH = 64
 # Python refuses to write or read an integer of more than 4,300 decimal digits.
 _MAX_INT_BITS = 14_000
@@ -148,7 +150,8 @@ def _convert_single(value: Any, depth: int, enclosing: set[int]) -> Any:
     try:
         # `__str__` may return a subclass of `str`, and joining makes a plain one of that.
         return clean_text("".join([str(value)]))
-    except Exception:
+    except Exception as error:
+        reraise_interrupt(error)
         return f"<{type(value).__name__}>"
 
 

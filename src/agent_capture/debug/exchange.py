@@ -1,6 +1,5 @@
 """HTTP attempts at a model endpoint: their bytes as they pass, and what those say once somebody asks."""
 
-import contextlib
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -11,6 +10,7 @@ from agent_capture import background
 from agent_capture.core.json_values import load_json
 from agent_capture.core.step import Step
 from agent_capture.debug.bodies import DONE, MAX_BODY_BYTES, Reply, cut, read_reply, server_sent_events
+from agent_capture.interrupts import suppress_faults
 from agent_capture.pipeline.counters import Counters
 
 _JSON_START = re.compile(rb"\s*[{\[]")
@@ -164,7 +164,7 @@ class Exchange:
             return b"".join(self._chunks)
         data = bytearray()
         # A stream that was closed early ends in the middle of a compressed block.
-        with contextlib.suppress(Exception):
+        with suppress_faults():
             for piece in self.inflate(self._chunks):
                 data += piece
                 if len(data) > MAX_BODY_BYTES:

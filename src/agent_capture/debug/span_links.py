@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from agent_capture.core.span import SpanKey
 from agent_capture.core.step import Step
 from agent_capture.debug.exchange import Exchange
+from agent_capture.interrupts import reraise_interrupt
 from agent_capture.readers.parts import Message
 from agent_capture.readers.registry import registered
 from agent_capture.sdk.groups import TrackedStep, key_of, open_group_of
@@ -195,7 +196,8 @@ class SpanLinks:
             if module is None or not module.LangChainInstrumentor().is_instrumented_by_opentelemetry:
                 return None
             node = self.open_steps[key_of(module.get_current_span().get_span_context())]
-        except Exception:
+        except Exception as error:
+            reraise_interrupt(error)
             return None
         children = list(self.notes(node).open_children)
         return self.open_steps.get(children[0]) if len(children) == 1 else node

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
@@ -13,6 +12,7 @@ import wrapt
 from agent_capture import background
 from agent_capture.debug.bodies import AWS_EVENT_STREAM, aws_events
 from agent_capture.debug.exchange import Exchange
+from agent_capture.interrupts import reraise_interrupt, suppress_faults
 from agent_capture.sdk import patches
 
 Listener = Callable[[bytes], Exchange | None]
@@ -88,7 +88,7 @@ def _wrap_async(send: Callable[..., Any]) -> Callable[..., Any]:
 def _begin(request: Any) -> list[Exchange]:
     """Return an exchange for each listener that wants this request."""
     # A streamed upload has no `content`. Its turn is served by the span.
-    with contextlib.suppress(Exception):
+    with suppress_faults():
         if request.method == "POST" and _MODEL_PATH.search(request.url.path):
             exchanges = [listener(request.content) for listener in list(_listeners)]
             return [exchange for exchange in exchanges if exchange is not None]
@@ -111,8 +111,9 @@ def _follow(exchanges: list[Exchange], response: Any, tee: type[_Tee]) -> None:
                 exchange.end(exhausted=True)
             else:
                 _tee_stream(exchange, response, tee)
-        except Exception:
+        except Exception as error:
             exchange.end(failed=True)
+            reraise_interrupt(error)
 
 
 def _tee_stream(exchange: Exchange, response: Any, tee: type[_Tee]) -> None:

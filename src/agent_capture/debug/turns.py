@@ -20,6 +20,7 @@ from agent_capture.debug.bodies import bounded, is_cut, recorded_reply
 from agent_capture.debug.exchange import Exchange, ExchangePool, Origin, Outcome
 from agent_capture.debug.sinks import QueuedSink
 from agent_capture.debug.span_links import SpanLinks, TurnKey, is_agent, is_model_call
+from agent_capture.interrupts import reraise_interrupt
 from agent_capture.pipeline.counters import Counters, logger
 from agent_capture.readers.base import tokens_of
 from agent_capture.readers.registry import registered
@@ -101,6 +102,7 @@ class TurnTracker:
             if exchange.read().outcome is Outcome.COMPLETE:
                 self._deliver_wire(exchange, owner)
         except Exception as error:
+            reraise_interrupt(error)
             self._counters.problem("debug_error", type(error).__name__)
 
     def _model_span_ended(self, step: Step) -> None:

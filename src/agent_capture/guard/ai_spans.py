@@ -15,6 +15,7 @@ from agent_capture.core.step import Step
 from agent_capture.guard import names
 from agent_capture.guard.edits import AttributeEdit, Attributes, EventEdit, SpanEdit, edit_attributes
 from agent_capture.guard.keys import AI, MAX_CACHED_KEYS, KeyPolicy, Keys, Memo, Signs
+from agent_capture.interrupts import reraise_interrupt
 from agent_capture.readers.base import UNNAMED_TOOL, Reader, called_tool, first_text, overriding
 from agent_capture.readers.registry import Registry
 
@@ -131,7 +132,8 @@ class AISpans:
         try:
             reader = self._registry.reader_for(readers_view)
             is_run = reader.kind(readers_view) in ("agent", "workflow") or bool(reader.is_run(readers_view, ()))
-        except Exception:
+        except Exception as error:
+            reraise_interrupt(error)
             # Capture reports a team's broken reader. Here it only decides a mark, and must not cost the span.
             return SpanEdit(name, attributes, events, links, has_description, marks_as_guarded=False)
         edit = SpanEdit(name, attributes, events, links, has_description, is_run)

@@ -17,6 +17,7 @@ from agent_capture.core.step import Step
 from agent_capture.guard import quotes, values
 from agent_capture.guard.remembered import ANY_TRACE, REMEMBERED_SECONDS, RecentStarts
 from agent_capture.guard.values import OMITTED
+from agent_capture.interrupts import suppress_faults
 from agent_capture.readers.vocabularies import standard
 
 # Built-in exceptions take no weak reference, so a run's exception has a number under this key in its `__dict__`.
@@ -281,7 +282,7 @@ def _all_spellings(messages: Iterable[str]) -> set[str]:
 def _messages_of(exception: BaseException) -> list[str]:
     """Return the texts by which an exception may be shown, its message first."""
     messages = []
-    with suppress(Exception):
+    with suppress_faults():
         # A group's members have messages of their own.
         is_group = bool(_members(exception))
         if not is_group:

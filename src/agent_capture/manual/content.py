@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from agent_capture.core.json_values import as_text, clean_text, json_safe, json_text
+from agent_capture.interrupts import reraise_interrupt
 
 _INPUT_PARAMETERS = ("input", "user_input", "user_message", "message", "prompt", "question", "query", "messages")
 _ROLES = ("system", "developer", "user", "assistant", "model", "tool", "function")
@@ -44,7 +45,8 @@ def safely(encode: Callable[[Any], str], value: Any) -> str:
     """Encode `value`, or its class's name if the application's object raises when it is read."""
     try:
         return encode(value)
-    except Exception:
+    except Exception as error:
+        reraise_interrupt(error)
         return encode(f"<{type(value).__name__}>")
 
 

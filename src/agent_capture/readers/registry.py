@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 import weakref
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import lru_cache, reduce
 from operator import or_
 
 from agent_capture.core.step import Step
+from agent_capture.interrupts import suppress_faults
 from agent_capture.readers.base import Ending, Kind, Reader, overriding, words
 from agent_capture.readers.frameworks import FRAMEWORK_READERS
 from agent_capture.readers.frameworks.langchain import LangChainLangfuseReader
@@ -133,7 +133,7 @@ class Registry:
     def watch_frameworks(self) -> None:
         """Let each reader that needs a hook in its framework set it."""
         for reader in self._watchers:
-            with suppress(Exception):
+            with suppress_faults():
                 reader.watch()
 
     def _scope_reader(self, scope: str) -> Reader | None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from agent_capture import background, lifecycle
 from agent_capture.guard.guard import Guard
 from agent_capture.guard.run_errors import RunErrors
+from agent_capture.interrupts import reraise_interrupt
 from agent_capture.lifecycle import GRACE_SECONDS, Wait, nothing_to_wait_for, wait_for_all
 from agent_capture.pipeline.budget import Budget
 from agent_capture.pipeline.counters import Counters, Stats
@@ -102,7 +103,8 @@ class Engine:
             previous.close()
 
     def fault(self, reason: str, error: BaseException) -> None:
-        """Count an error that was kept from the application."""
+        """Count an error that is kept from the application. One that its signal handler has raised goes on to it."""
+        reraise_interrupt(error)
         self.counters.problem(reason, type(error).__name__)
 
     def _renew_guard(self, registry: Registry) -> None:

@@ -21,6 +21,7 @@ from agent_capture.background import inside_capture
 from agent_capture.core.json_values import memory_size
 from agent_capture.guard.ai_spans import WatchedAttributes
 from agent_capture.guard.keys import AI, GUARDED_KEY, MAX_CACHED_KEYS
+from agent_capture.interrupts import reraise_interrupt
 from agent_capture.readers.quirks import OPERATION_KEY
 from agent_capture.readers.registry import BUILT_IN_READERS
 from agent_capture.sdk.grouping import MIN_STEPS
@@ -117,7 +118,8 @@ class FastPath:
         try:
             reader = registry.reader_for(view)
             is_run = reader.is_run(view, ())
-        except Exception:
+        except Exception as error:
+            reraise_interrupt(error)
             return False  # The general way counts a team's broken reader.
         if not is_run or reader.ends_runs_early or registry.readers_leaving_runs_open(step.scope):
             return False

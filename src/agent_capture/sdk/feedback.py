@@ -8,6 +8,7 @@ from datetime import datetime, timezone
 from opentelemetry import trace
 
 from agent_capture.core.feedback import EVALUATION_EVENT_NAME, Feedback, is_run_id
+from agent_capture.interrupts import reraise_interrupt
 from agent_capture.pipeline.feedback import log_of
 from agent_capture.sdk import logs, providers
 from agent_capture.sdk.engine import Engine, all_engines
@@ -47,6 +48,7 @@ def feedback(run_id: str | None, good: bool = False, comment: str | None = None)
             engine.start()
         _submit(live or engines, run_id, good, comment)
     except Exception as error:
+        reraise_interrupt(error)
         _count(engines, "internal_error", type(error).__name__)
 
 

@@ -10,6 +10,7 @@ from operator import attrgetter
 from typing import cast
 
 from agent_capture.core.span import SpanKey
+from agent_capture.interrupts import reraise_interrupt
 from agent_capture.pipeline.budget import Budget
 from agent_capture.pipeline.counters import Counters
 from agent_capture.readers.registry import Registry
@@ -140,6 +141,7 @@ class Grouping:
             reader = step.asked_reader = self.registry.reader_for(step)
             is_run = reader.is_run(step, step.descendants() if step.children else ())
         except Exception as error:
+            reraise_interrupt(error)
             # A team's own reader must not leave the groups half changed.
             self._counters.problem("reader_error", type(error).__name__)
             return False
@@ -240,7 +242,8 @@ class Grouping:
         outwards = islice(chain([step], step.ancestors()), _MAX_ANCESTORS_ASKED)
         try:
             return self.registry.has_returned_tool(outwards, root)
-        except Exception:
+        except Exception as error:
+            reraise_interrupt(error)
             return False  # The worker reports a team's broken reader.
 
     def _new_group(self, root: TrackedStep, is_run: bool | None) -> Group:

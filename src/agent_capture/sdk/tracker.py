@@ -13,6 +13,7 @@ from agent_capture.background import inside_capture, sleep
 from agent_capture.core.span import SpanKey
 from agent_capture.core.step import LogEntry, Run, frames_of, invocation_id
 from agent_capture.guard.keys import AI
+from agent_capture.interrupts import reraise_interrupt
 from agent_capture.pipeline.budget import Budget
 from agent_capture.pipeline.counters import Counters
 from agent_capture.readers.registry import Registry, follow_registrations, registered
@@ -394,4 +395,5 @@ class Tracker:
         try:
             notify(step)
         except Exception as error:
+            reraise_interrupt(error)
             self._counters.problem("debug_error", type(error).__name__)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import Any
 
 from opentelemetry.sdk.trace import Span
 
 from agent_capture.guard.keys import Row
+from agent_capture.interrupts import suppress_faults
 from agent_capture.readers.frameworks.crewai import note_role
 from agent_capture.readers.registry import registered
 from agent_capture.sdk import patches
@@ -114,7 +114,7 @@ def _noting_role(fill: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return fill(agent, *args, **kwargs)
         finally:
-            with suppress(Exception):
+            with suppress_faults():
                 note_role(agent.role, getattr(agent, "_original_role", None) or before)
 
     return fill_and_note
