@@ -74,7 +74,11 @@ def test_a_redirect_is_not_followed(status):
     [
         (202, "text/plain", b"OK", Outcome.ACCEPTED, 0),
         (200, "text/html", b"", Outcome.ACCEPTED, 0),
+        (200, "text/html", b"OK", Outcome.ACCEPTED, 0),
         (200, "text/html", b"\n<!doctype html>", Outcome.REFUSED, 0),
+        (200, "Text/HTML", b"\xef\xbb\xbf<html>", Outcome.REFUSED, 0),
+        (200, "", b"Please <a href=/login>log in</a>", Outcome.REFUSED, 0),
+        (200, "application/json", b'{"partialSuccess": {"errorMessage": "<nil>"}}', Outcome.ACCEPTED, 0),
         (200, "application/json", b'{"partialSuccess": {"rejectedDataPoints": "3"}}', Outcome.ACCEPTED, 3),
         (200, "application/json", b'{"partial_success": {"rejected_log_records": 2}}', Outcome.ACCEPTED, 2),
         (200, "application/json", b'{"partialSuccess": 7}', Outcome.ACCEPTED, 0),

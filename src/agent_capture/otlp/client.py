@@ -50,6 +50,7 @@ _RETRY_CODES = {
 }
 # gRPC has no code for it. These are the words of its C, Go, Java, Node and Rust servers.
 _TOO_LARGE = re.compile("larger than|too large|exceeds (the )?max")
+_TAG = re.compile(rb"<[A-Za-z!]")
 _COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {"gzip": gzip.compress, "deflate": zlib.compress}
 # These say nothing about who receives a request.
 _PLAIN_HEADERS = {"accept", "accept-encoding", "connection", "content-encoding", "content-type", "user-agent"}
@@ -340,10 +341,18 @@ def read_http_reply(status: int, headers: Mapping[str, str], body: bytes) -> Rep
         return Reply(Outcome.TOO_LARGE, reason)
     if not 200 <= status < 300:
         return Reply(Outcome.REFUSED, reason)
-    if "html" in headers.get("content-type", "") and body.lstrip().startswith(b"<"):
-        # A log-in form, or the wrong port.
+    if _is_web_page(headers.get("content-type", ""), body):
         return Reply(Outcome.REFUSED, "a web page in place of an OTLP reply")
     return _read_success(body)
+
+
+def _is_web_page(content_type: str, body: bytes) -> bool:
+    """Return whether a reply has markup, as from a log-in form or the wrong port.
+
+    Its type does not settle that: some back ends call a bare `OK` HTML, and some pages have no type.
+    """
+    is_otlp = "protobuf" in content_type.lower() or "json" in content_type.lower()
+    return not is_otlp and _TAG.search(body) is not None
 
 
 def _read_success(body: bytes) -> Reply:
