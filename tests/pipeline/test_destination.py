@@ -1,5 +1,6 @@
 """`emitted` means accepted: retries, splitting and counted refusals, against receivers on loopback."""
 
+import sys
 import time
 
 import pytest
@@ -159,3 +160,17 @@ def test_a_batch_that_another_exporter_never_takes_is_given_up_in_the_end(monkey
     app = Application(record_exporter=Failing(LogRecordExportResult.FAILURE))
     app.run()
     assert app.outcome() == (0, {"export_failed": 1}, 0)
+
+
+@pytest.mark.parametrize("last", [".", "é", "語", "😀"])
+def test_a_waiting_record_counts_the_memory_that_its_text_takes(last):
+    question = "word " * 20_000 + last
+    with receiver() as backend:
+        go_down(backend)
+        app = Application(batching(backend), redactor=keep_all)
+        app.run(question=question)
+        backend.wait_for(lambda backend: backend.refused)
+        held = app.processor.stats.held_bytes
+        come_back(backend)
+        assert app.outcome() == (1, {}, 0)
+    assert sys.getsizeof(question) < held < sys.getsizeof(question) + 120_000

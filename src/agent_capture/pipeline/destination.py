@@ -11,6 +11,7 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from agent_capture import background
+from agent_capture.core.json_values import memory_size
 from agent_capture.lifecycle import Wait
 from agent_capture.otlp.client import Client, Outcome, Reply
 from agent_capture.otlp.encoding import LogData
@@ -21,9 +22,8 @@ from agent_capture.stores import outbox
 from agent_capture.stores.files import append_lines, locked
 from agent_capture.stores.local import LocalCaptureStore
 
-LOG_BYTES = 2048
-"""What a log record holds in memory beyond its encoded size."""
-
+# What a log record holds in memory beyond its texts.
+_LOG_BYTES = 2048
 _LINGER_SECONDS = 0.4
 _FIRST_RETRY_SECONDS = 0.25
 _LONGEST_RETRY_SECONDS = 5.0
@@ -49,6 +49,15 @@ class PendingLog(Struct):
     invocation_id: str | None = None
     line: int = 0
     """Its number in an outbox file."""
+    held_bytes: int = 0
+    """What it counts against the memory limit while it is queued, from `held_bytes_of`."""
+
+
+def held_bytes_of(log: LogData) -> int:
+    """Return the memory that a log record keeps alive. One emoji makes a text take five times its encoded size."""
+    # A small record has little text, and measuring it would add 3 µs to every run.
+    texts = memory_size(log.body) if log.size > _LOG_BYTES else log.size
+    return texts + _LOG_BYTES
 
 
 class _File(Struct, eq=False):
@@ -104,7 +113,7 @@ class Destination:
         if self._write_to_outbox(logs):
             return
         for pending in logs:
-            if not self.batcher.put_when_room(pending, pending.log.size + LOG_BYTES):
+            if not self.batcher.put_when_room(pending, pending.held_bytes):
                 pending.receipt(Loss("send_backlog"))
 
     def take_over(self) -> None:

@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from agent_capture.background import Lock
 from agent_capture.lifecycle import Wait
@@ -21,7 +21,7 @@ from agent_capture.otlp.encoding import LogData
 from agent_capture.pipeline.batcher import Batcher
 from agent_capture.pipeline.budget import Budget
 from agent_capture.pipeline.counters import Counters, Loss
-from agent_capture.pipeline.destination import LOG_BYTES, Destination, PendingLog, Receipt
+from agent_capture.pipeline.destination import Destination, PendingLog, Receipt, held_bytes_of
 from agent_capture.settings import Settings
 from agent_capture.stores import outbox
 from agent_capture.stores.local import LocalCaptureStore
@@ -145,7 +145,8 @@ class Sender:
 
     def put(self, pending: PendingLog, settings: Settings, stored: bool) -> None:
         """Queue a log record. One that is `stored` counts as delivered if it has no destination."""
-        if not self.batcher.put_when_room(_Outgoing(pending, settings, stored), pending.log.size + LOG_BYTES):
+        pending.held_bytes = held_bytes_of(pending.log)
+        if not self.batcher.put_when_room(_Outgoing(pending, settings, stored), pending.held_bytes):
             pending.receipt(Loss("send_backlog"))
 
     def stop(self) -> None:
@@ -205,7 +206,7 @@ class Sender:
             receipt(route.loss)
         for client, log in route.deliveries:
             destination = self._destination(client, outgoing.settings)
-            queues[destination].append(PendingLog(log, receipt, pending.user_hash, pending.invocation_id))
+            queues[destination].append(structs.replace(pending, log=log, receipt=receipt))
 
     def _destination(self, client: Client, settings: Settings) -> Destination:
         """Return the destination for a client and the settings' store, which is made on first use."""
