@@ -274,3 +274,12 @@ def test_add_span_processor_protects_from_the_first_span(sampler):
     pipeline.assert_no_leak(SECRET)
     assert (len(seen), len(pipeline.records())) == (3, 1)
     assert "private words" not in "".join(seen)
+
+
+def test_a_signal_handler_that_interrupts_us_under_our_lock_can_flush():
+    with Pipeline() as pipeline:
+        lock = pipeline.processor.engine.counters.lock
+        with lock, lock:
+            runs.run(pipeline.tracer())
+            assert pipeline.processor.force_flush(20_000)
+        assert pipeline.processor.stats.emitted == 1

@@ -12,8 +12,8 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -163,6 +163,23 @@ class Lock:
         native = _unpatched("RLock")()
         self.__enter__ = native.__enter__
         self.__exit__ = native.__exit__
+
+    @contextmanager
+    def released(self) -> Iterator[None]:
+        """Let go of the lock for a block, if this thread holds it.
+
+        A signal handler that waits for our threads may have interrupted code of ours that holds it, and they need it.
+        """
+        depth = 0
+        with suppress(RuntimeError):  # This thread does not hold it, or no longer.
+            while True:
+                self.__exit__(None, None, None)
+                depth += 1
+        try:
+            yield
+        finally:
+            for _ in range(depth):
+                self.__enter__()
 
     def give_way(self) -> None:
         """Pause if another thread holds the lock. For background work, between two of its pieces.

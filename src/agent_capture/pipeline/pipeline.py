@@ -178,7 +178,8 @@ class Pipeline:
 
         def wait(timeout: float) -> bool:
             deadline = time.monotonic() + timeout
-            done = routed.wait(timeout) and wait_for_all(destinations, deadline - time.monotonic())
+            with self._counters.lock.released():
+                done = routed.wait(timeout) and wait_for_all(destinations, deadline - time.monotonic())
             self._counters.report()
             return done
 
