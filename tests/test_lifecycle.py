@@ -5,7 +5,7 @@ from opentelemetry.sdk.trace import SpanProcessor, SynchronousMultiSpanProcessor
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 
 import agent_capture
-from agent_capture import CaptureSpanProcessor
+from agent_capture import CaptureSpanProcessor, lifecycle
 from agent_capture.sdk.logs import BatchLogRecordProcessor, InMemoryLogRecordExporter, LoggerProvider
 from tests.support import runs
 from tests.support.pipeline import Pipeline
@@ -283,3 +283,15 @@ def test_a_signal_handler_that_interrupts_us_under_our_lock_can_flush():
             runs.run(pipeline.tracer())
             assert pipeline.processor.force_flush(20_000)
         assert pipeline.processor.stats.emitted == 1
+
+
+def test_shutdowns_in_an_outage_share_one_grace_until_a_run_moves(monkeypatch):
+    with Pipeline() as pipeline:
+        engine, waited = pipeline.processor.engine, []
+        with monkeypatch.context() as patch:
+            patch.setattr(engine.pipeline, "begin_flush", lambda: waited.append)
+            engine.begin_last_flush()(5)
+            pipeline.logger_provider.shutdown()
+            runs.run(pipeline.tracer())
+            engine.begin_last_flush()(5)
+    assert waited == [5, pytest.approx(lifecycle.LAST_CHANCE_SECONDS), 5]

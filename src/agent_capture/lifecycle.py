@@ -15,8 +15,8 @@ from typing import Any
 GRACE_SECONDS = 5.0
 """How long shutdown and exit wait for queued work."""
 
-# What exit still waits when the step before it has used up the grace.
-_LAST_CHANCE_SECONDS = 0.2
+LAST_CHANCE_SECONDS = 0.2
+"""What they still wait when an earlier step has used up the grace."""
 
 Wait = Callable[[float], bool]
 """Waits at most this many seconds for work that has begun. Returns whether it is done."""
@@ -82,7 +82,7 @@ def finish() -> None:
     """Do what is due at exit. All of it shares one grace period."""
     global _grace_left
     grace, _grace_left = _grace_left, GRACE_SECONDS
-    wait_for_all(_on_exit.call_all(), max(grace, _LAST_CHANCE_SECONDS))
+    wait_for_all(_on_exit.call_all(), max(grace, LAST_CHANCE_SECONDS))
 
 
 def is_child_process() -> bool:

@@ -12,7 +12,7 @@ from agent_capture import background, lifecycle
 from agent_capture.guard.guard import Guard
 from agent_capture.guard.run_errors import RunErrors
 from agent_capture.interrupts import reraise_interrupt
-from agent_capture.lifecycle import GRACE_SECONDS, Wait, nothing_to_wait_for, wait_for_all
+from agent_capture.lifecycle import GRACE_SECONDS, LAST_CHANCE_SECONDS, Wait, nothing_to_wait_for, wait_for_all
 from agent_capture.pipeline.budget import Budget
 from agent_capture.pipeline.counters import Counters, Stats
 from agent_capture.pipeline.pipeline import Pipeline
@@ -59,6 +59,7 @@ class Engine:
         self._renew_fast_path()
         follow_registrations(self._renew_guard)
         self._gates: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._stuck_at: tuple[int, int] | None = None
         self._logger_provider: Any = None
         self._found_logger_providers: weakref.WeakKeyDictionary[Any, None] = weakref.WeakKeyDictionary()
         if processor is not None:
@@ -146,7 +147,7 @@ class Engine:
             return
         if not self._gates:
             self.tracker.abandon_all()
-        self.begin_flush()(GRACE_SECONDS)
+        self.begin_last_flush()(GRACE_SECONDS)
 
     def adopt_logger_provider(self, provider: Any) -> None:
         """Guard this provider, and consider it as a destination for records."""
@@ -174,13 +175,17 @@ class Engine:
         self.tracker.flush()
         return self._with_debug_flush(self.pipeline.begin_flush())
 
+    def begin_last_flush(self) -> Wait:
+        """Flush, as a provider is shutting down."""
+        return self._within_one_grace(self.begin_flush())
+
     def begin_shutdown(self) -> Wait:
         """Close the open runs and drain the queues. The result waits for that, and then ends the threads."""
         if self.closed:
             return nothing_to_wait_for
         self.tracker.abandon_all()
         self.tracker.warn_if_no_runs(at_exit=True)
-        wait = self._with_debug_flush(self.pipeline.begin_shutdown())
+        wait = self._within_one_grace(self._with_debug_flush(self.pipeline.begin_shutdown()))
 
         def wait_and_tidy_up(timeout: float) -> bool:
             drained = wait(timeout)
@@ -191,6 +196,25 @@ class Engine:
             return drained
 
         return wait_and_tidy_up
+
+    def _within_one_grace(self, wait: Wait) -> Wait:
+        """Return a `Wait` that is brief if an earlier shutdown has waited in vain, and no run has moved since.
+
+        Each provider's shutdown waits for the queues, and so does exit. In an outage that would be three times as long.
+        """
+
+        def wait_unless_stuck(timeout: float) -> bool:
+            if self._progress() == self._stuck_at:
+                timeout = min(timeout, LAST_CHANCE_SECONDS)
+            done = wait(timeout)
+            self._stuck_at = None if done else self._progress()
+            return done
+
+        return wait_unless_stuck
+
+    def _progress(self) -> tuple[int, int]:
+        stats = self.stats
+        return stats.runs_seen, stats.pending
 
     def _with_debug_flush(self, wait: Wait) -> Wait:
         """Return a `Wait` that also waits for debug capture, if that is on."""

@@ -81,18 +81,15 @@ class LogGate:
 
     def force_flush(self, timeout_millis: float = 30_000) -> bool:
         deadline = time.monotonic() + timeout_millis / 1000
-        drained = self._drain(timeout_millis / 1000)
+        drained = wait_for_all([engine.begin_flush() for engine in self.engines], timeout_millis / 1000)
         # Even with no time left, the application's own records get their flush.
         return self._flush(max(1, int((deadline - time.monotonic()) * 1000))) is not False and drained
 
     def shutdown(self, *args: Any, **kwargs: Any) -> None:
         if not self.shut_down:
-            self._drain(GRACE_SECONDS)
+            wait_for_all([engine.begin_last_flush() for engine in self.engines], GRACE_SECONDS)
         self.shut_down = True
         self._shutdown(*args, **kwargs)
-
-    def _drain(self, timeout: float) -> bool:
-        return wait_for_all([engine.begin_flush() for engine in self.engines], timeout)
 
     def _is_wanted(self, log_record: Any) -> bool:
         """Return whether a processor wants this log record, which may have been made only for a run's sake."""
