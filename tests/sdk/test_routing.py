@@ -13,6 +13,7 @@ from agent_capture.pipeline.batcher import Batcher
 from agent_capture.sdk import logs
 from tests.support.delivery import Application, batching, sdk_exporter
 from tests.support.receivers import PROTOCOLS, attributes, receiver
+from tests.support.runs import eventually
 
 
 class Wrapper(logs.LogRecordProcessor):
@@ -235,3 +236,28 @@ def test_a_flush_with_nothing_to_do_wakes_no_thread():
                 break
             time.sleep(0.005)
     assert not call.called
+
+
+def test_records_and_an_endless_backlog_of_logs_take_turns_at_an_exporter():
+    class Flooded(logs.InMemoryLogRecordExporter):
+        is_flooded = True
+
+        def export(self, batch):
+            time.sleep(0.005)
+            if self.is_flooded and batch[0].log_record.body == "chatter":
+                chatter()
+            return super().export(batch)
+
+    def chatter():
+        app.logger_provider.get_logger("app").emit(body="chatter")
+
+    exporter = Flooded()
+    app = Application(logs.BatchLogRecordProcessor(exporter, max_export_batch_size=1, schedule_delay_millis=60_000))
+    chatter()
+    app.run(3)
+    try:
+        assert app.outcome() == (3, {}, 0)
+        sent = len(exporter.get_finished_logs())
+        eventually(lambda: len(exporter.get_finished_logs()) > sent + 3)
+    finally:
+        exporter.is_flooded = False

@@ -8,7 +8,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -24,6 +24,7 @@ from agent_capture.otlp.client import (
 )
 from agent_capture.otlp.encoding import LogData
 from agent_capture.sdk import logs
+from agent_capture.sdk.export_lock import turn_at_exporter
 from agent_capture.settings import values
 
 logger = logging.getLogger("agent_capture")
@@ -81,7 +82,7 @@ class ExporterClient(Client):
         self._failing_since: float | None = None
         self.max_records = getattr(self._batch_processor, "_max_export_batch_size", self.max_records)
         # A processor that was made before gevent's patch has a native thread and lock, which no greenlet may wait for.
-        self.blocks_green_threads = type(self._export_lock()).__module__ == "_thread"
+        self.blocks_green_threads = type(getattr(self._batch_processor, "_export_lock", None)).__module__ == "_thread"
 
     def export(self, logs_to_send: Sequence[LogData], /) -> Reply:
         if self._processor is not None and logs.is_shut_down(self._processor):
@@ -89,7 +90,7 @@ class ExporterClient(Client):
             return Reply(Outcome.RETRY, "its processor was shut down")
         batch = logs.readable_log_records(logs_to_send)
         try:
-            with self._export_lock(), instrumentation_suppressed():
+            with turn_at_exporter(self._batch_processor), instrumentation_suppressed():
                 result = self._exporter.export(batch)
         except OSError as error:
             return self._failed(type(error).__name__)
@@ -103,10 +104,6 @@ class ExporterClient(Client):
         if self._processor is None:
             with suppress(Exception):
                 self._exporter.shutdown()
-
-    def _export_lock(self) -> AbstractContextManager[object]:
-        # Looked up each time, as a fork replaces it.
-        return getattr(self._batch_processor, "_export_lock", nullcontext())
 
     def _failed(self, reason: str) -> Reply:
         """Return the reply for a failed export: a retry, until the exporter has been failing for too long."""

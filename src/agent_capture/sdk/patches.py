@@ -216,6 +216,10 @@ LOG_PROCESSOR_EMITS = tuple(
     )
     for processor in ("BatchLogRecordProcessor", "SimpleLogRecordProcessor")
 )
+BATCH_EXPORT_LOOP = Patch(
+    "opentelemetry.sdk._shared_internal:BatchProcessor._should_export_batch",
+    "A batch processor keeps its exporter's lock for as long as it has a backlog. This gives waiting records a turn.",
+)
 
 # Debug capture
 

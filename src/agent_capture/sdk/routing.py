@@ -18,6 +18,7 @@ from agent_capture.otlp.encoding import LogData
 from agent_capture.pipeline.counters import Loss
 from agent_capture.pipeline.sender import NO_DESTINATION, Route, Router
 from agent_capture.sdk import exporters, logs, patches
+from agent_capture.sdk.export_lock import giving_way
 from agent_capture.sdk.log_gate import takes_records
 
 _STOCK_PROCESSORS = (logs.BatchLogRecordProcessor, logs.SimpleLogRecordProcessor)
@@ -70,6 +71,7 @@ class SdkRouter(Router):
             return
         for patch in patches.LOG_PROCESSOR_EMITS:
             patch.apply(_taking_records_off)
+        patches.BATCH_EXPORT_LOOP.apply(giving_way)
         names = exporters.chosen_exporters()
         if self._find_provider() is None and names != self._fallback_names:
             self._fallback = exporters.clients_from_environment()
