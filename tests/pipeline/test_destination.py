@@ -11,7 +11,7 @@ from agent_capture.sdk import exporters
 from agent_capture.sdk.logs import InMemoryLogRecordExporter, LogRecordExportResult
 from tests.support.delivery import Application, answer, batching, come_back, go_down, partial_success, sdk_exporter
 from tests.support.receivers import PROTOCOLS, receiver
-from tests.support.runs import keep_all
+from tests.support.runs import agent, keep_all
 
 
 @pytest.fixture(params=PROTOCOLS)
@@ -168,7 +168,8 @@ def test_a_waiting_record_counts_the_memory_that_its_text_takes(last):
     with receiver() as backend:
         go_down(backend)
         app = Application(batching(backend), redactor=keep_all)
-        app.run(question=question)
+        with agent(app.tracer_provider.get_tracer("app"), question=question):
+            pass
         backend.wait_for(lambda backend: backend.refused)
         held = app.processor.stats.held_bytes
         come_back(backend)
