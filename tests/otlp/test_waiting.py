@@ -29,7 +29,7 @@ SERVER = 2
 
 class Waiting:
     def __init__(self, **flags):
-        self.settings = resolve_flags({"redactor": "keep_all", **flags}, {}, {})
+        self.settings = resolve_flags({"redactor": "keep_all", **flags}, {})
         self.budget, self.counters = Budget(self.settings.limits), Counters()
         self.guard = Guard(registered(), RunErrors(), everywhere=True)
         self.records, self.now = [], 0

@@ -411,9 +411,9 @@ def test_a_variable_never_makes_code_raise(module):
 
 
 def test_flags_beat_variables_and_a_bad_one_is_named():
-    settings = resolve_flags({"sample_rate": "0.5", "bare_calls": True}, {}, variables(SAMPLE_RATE="1", GUARD="all"))
+    settings = resolve_flags({"sample_rate": "0.5", "bare_calls": True}, variables(SAMPLE_RATE="1", GUARD="all"))
     assert (settings.sample_rate, settings.bare_calls, settings.guard) == (0.5, True, "all")
     with pytest.raises(ValueError, match=r"^--sample-rate must be from 0 to 1"):
-        resolve_flags({"sample_rate": "2"}, {}, {})
+        resolve_flags({"sample_rate": "2"}, {})
     with pytest.raises(ValueError, match=r"^--conversation needs a redactor"):
-        resolve_flags({"conversation": True}, {}, {})
+        resolve_flags({"conversation": True}, {})

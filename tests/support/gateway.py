@@ -70,7 +70,7 @@ class RunningGateway:
 
         defaults = {"token": None, "quiet_seconds": 600, "passed_services": (), "max_request_bytes": 1 << 20}
         self._options = GatewayOptions(forward, {}, **defaults | options)
-        self._settings = replace(resolve_flags(flags or {}, {}, {}), record_exporter=connect(forward))
+        self._settings = replace(resolve_flags(flags or {}, {}), record_exporter=connect(forward))
         self._with_grpc = grpc
         self._stack = AsyncExitStack()
         self._loop = asyncio.new_event_loop()

@@ -50,7 +50,7 @@ def _parameter(name: str) -> inspect.Parameter:
 def command_settings(flags: Mapping[str, object], environ: Mapping[str, str], **code: Any) -> Settings:
     """The settings from a command's flags, then `environ`. `code` is what it makes itself, such as its store."""
     try:
-        return resolve_flags(flags, {}, environ, **code)
+        return resolve_flags(flags, environ, **code)
     except ValueError as error:
         raise CommandError(str(error)) from None
 

@@ -154,14 +154,12 @@ def resolve(code: Mapping[str, Any], declared: Mapping[str, Any], environ: Mappi
     return settings
 
 
-def resolve_flags(
-    flags: Mapping[str, object], declared: Mapping[str, Any], environ: Mapping[str, str], **code: Any
-) -> Settings:
+def resolve_flags(flags: Mapping[str, object], environ: Mapping[str, str], **code: Any) -> Settings:
     """The settings of a command, which stops at the first mistake with a `ValueError` that names it.
 
     `flags` has the options' texts by setting name, and `code` what the command makes itself, such as its store.
     """
-    options = Options(declared, environ, flags)
+    options = Options(declared={}, environ=environ, flags=flags)
     settings = merge(code, options)
     if options.mistakes:
         raise ValueError(options.mistakes[0])
