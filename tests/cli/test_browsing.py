@@ -1,6 +1,7 @@
-"""`list`, `show`, `stats` and `demo`."""
+"""`list`, `show`, `stats`, `demo` and the start of `view`."""
 
 import os
+import socket
 import subprocess
 import sys
 from datetime import datetime, timedelta, timezone
@@ -251,3 +252,11 @@ def test_wide_characters_keep_the_columns_in_line(cli):
     write("f", record("a", agentName="客服"), record("b", agentName="support"))
     rows = cli("list", "f").out.splitlines()[1:]
     assert len({cell_len(row.partition("completed")[0]) for row in rows}) == 1
+
+
+def test_view_names_the_cause_when_its_port_is_busy(cli):
+    write("f", record("a"))
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        port = busy.getsockname()[1]
+        result = cli("view", "f", "--port", port)
+    assert result == (2, "", f"error: port {port} is already in use: choose another, or leave out --port\n")

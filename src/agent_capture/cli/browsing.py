@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import os
 import sys
 from collections.abc import Iterable
 from dataclasses import replace
@@ -112,7 +114,12 @@ def view(
     try:
         listener = viewer.listen(port)
     except OSError as error:
-        raise CommandError(f"cannot listen on port {port} ({error.strerror}): leave --port out for any") from None
+        if error.errno == errno.EADDRINUSE:
+            problem = "is already in use"
+        else:
+            # Not `error.strerror`, to which the socket module adds the address.
+            problem = f"cannot be opened ({os.strerror(error.errno or 0)})"
+        raise CommandError(f"port {port} {problem}: choose another, or leave out --port") from None
     with listener:
         viewer.serve(listener, source, cases, announce)
 
