@@ -36,7 +36,10 @@ _COMMANDS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Exits with 0 for success, 1 for a finding or a job that failed, 2 for bad input, and 141 for a closed pipe."""
+    """Run the command line.
+
+    It exits with 0 for success, 1 for a finding or a job that failed, 2 for bad input, and 141 for a closed pipe.
+    """
     _replace_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -95,6 +98,7 @@ def _replace_closed_streams() -> None:
 
 
 def _run_or_report(arguments: Sequence[str]) -> None:
+    """Run a command, and turn each expected error into one line and an exit code."""
     try:
         _run(arguments)
     except CommandError as error:

@@ -135,15 +135,20 @@ def _find(source: Source, wanted: Filter, asked: str) -> list[Entry]:
                 found.append(entry)
     if not found:
         raise CommandError(f"{source.name} has no record with the id {asked}", FAILED)
-    matched_ids = {entry.id if entry.id.startswith(asked) else trace_of(entry.invocation_id) for entry in found}
+    matched_ids = {_matched_id(entry, asked) for entry in found}
     if len(matched_ids) > 1:
         first, second, *_ = sorted(matched_ids)
         raise CommandError(f"{asked} fits more than one record or trace, such as {first} and {second}")
     return found
 
 
+def _matched_id(entry: Entry, asked: str) -> str:
+    """Return the entry's own id if `asked` is the start of that, and otherwise the id of its trace."""
+    return entry.id if entry.id.startswith(asked) else trace_of(entry.invocation_id)
+
+
 def _print_in_full(entries: Iterable[Entry]) -> None:
-    # It loads Rich, which `list` does without.
+    # Imported here because it loads Rich, which `list` does without.
     from agent_capture.record_view import RecordView, write
 
     for entry in entries:
@@ -155,6 +160,7 @@ def _print_in_full(entries: Iterable[Entry]) -> None:
 
 
 def _print_rows(entries: Iterable[Entry]) -> None:
+    """Print a row for each entry as it is read. On a terminal, ids are shortened and long lines are cut."""
     on_terminal = sys.stdout.isatty()
     id_length = _SHORT_ID if on_terminal else None
     rows = (_row(entry, id_length) for entry in entries)
@@ -176,6 +182,7 @@ def _print_rows(entries: Iterable[Entry]) -> None:
 
 
 def _aligned(row: tuple[str, ...], widths: list[int]) -> str:
+    """Join a row's cells, with each but the last padded to its column's width."""
     padded = [cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=False)]
     return "  ".join([*padded, row[-1]])
 
@@ -209,6 +216,7 @@ def _status(entry: Entry) -> str:
 
 
 def _tools(entry: Entry) -> str:
+    """The names of the first few tool calls, with `!` after each that failed."""
     calls = entry.tool_calls
     names = [f"{call.name}!" if call.error else call.name for call in calls[:_MAX_TOOLS]]
     if len(calls) > _MAX_TOOLS:

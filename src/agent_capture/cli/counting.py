@@ -6,7 +6,7 @@ import math
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, dataclass
 from datetime import date
 from typing import Annotated
 
@@ -23,7 +23,7 @@ from agent_capture.terminal import one_line
 
 _TERMINAL_LIMIT = 30
 _TREND_STEPS = 12
-# The first is for no run.
+# The first character stands for a step with no runs.
 _BARS = "·▁▂▃▄▅▆▇█"
 _ASCII_BARS = "_.:-=+*#@"
 
@@ -81,6 +81,7 @@ def _print_issues(found: Sequence[Issue]) -> None:
 
 
 def _sparkline(counts: Sequence[int], bars: str) -> str:
+    """Draw each count as one of `bars`, scaled to the largest count."""
     peak = max(counts)
     return "".join(bars[math.ceil(count / peak * (len(bars) - 1))] for count in counts)
 
@@ -149,8 +150,7 @@ def _most_failures_first(tally: Tally) -> tuple[int, int, str]:
 
 
 def _print_tallies(tallies: dict[str, list[Tally]]) -> None:
-    from rich.text import Text
-
+    """Print the number of records by status, and then a table for each other group."""
     records = sum(tally.total for tally in tallies["status"])
     shares = ", ".join(f"{tally.total:,} {tally.name}" for tally in tallies["status"])
     print(one_line(f"{counted(records, 'record')}: {shares}"))
@@ -158,15 +158,24 @@ def _print_tallies(tallies: dict[str, list[Tally]]) -> None:
     shown = {group: tallies[group][:_MAX_ROWS] for group in ("agent", "tool", "error_type") if tallies[group]}
     shown["day"] = tallies["day"][-_MAX_DAYS:]
     name_width = min(_MAX_NAME_WIDTH, max(len(tally.name) for rows in shown.values() for tally in rows))
-    block = "#" if console().options.ascii_only else "█"
     for group, rows in shown.items():
-        most = max(tally.failures for tally in rows) or 1
-        heading = group.replace("_", " ").upper().ljust(name_width)
         print()
-        print_table(
-            (heading, "  CALLS" if group == "tool" else "RECORDS", "FAILURES", ""),
-            ((*astuple(tally), Text(block * math.ceil(_BAR_WIDTH * tally.failures / most), "red")) for tally in rows),
-        )
+        _print_group(group, rows, name_width)
         hidden = len(tallies[group]) - len(rows)
         if hidden:
             print(f"and {hidden:,} more: see --json")
+
+
+def _print_group(group: str, tallies: Sequence[Tally], name_width: int) -> None:
+    """Print one group's table, with a bar for the failures of each row."""
+    from rich.text import Text
+
+    block = "#" if console().options.ascii_only else "█"
+    most_failures = max(tally.failures for tally in tallies) or 1
+    rows = []
+    for tally in tallies:
+        bar = block * math.ceil(_BAR_WIDTH * tally.failures / most_failures)
+        rows.append((tally.name, tally.total, tally.failures, Text(bar, "red")))
+    name_heading = group.replace("_", " ").upper().ljust(name_width)
+    total_heading = "  CALLS" if group == "tool" else "RECORDS"
+    print_table((name_heading, total_heading, "FAILURES", ""), rows)

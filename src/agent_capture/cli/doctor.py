@@ -94,13 +94,15 @@ def _settings() -> Iterator[Row]:
         if os.environ.get(name):
             yield Row("setting", name, _without_secrets(name.lower(), os.environ[name]))
     for level, message in options.complaints():
-        yield Row("problem" if level == logging.ERROR else "warning", "settings", message)
+        kind = "problem" if level == logging.ERROR else "warning"
+        yield Row(kind, "settings", message)
     for name, value in options.values.items():
         if TABLE[name].kind is values.DIRECTORY and not _can_write_in(Path(value)):
             yield Row("problem", options.origins[name], "this user cannot write there")
 
 
 def _without_secrets(name: str, value: Any) -> str:
+    """Return a setting's value as text, without any part that could be a secret."""
     if name.endswith("headers"):
         return f"{counted(len(value), 'header')}, not shown"
     if name.endswith("endpoint"):
@@ -116,12 +118,14 @@ def _origin(address: str) -> str:
         url = urlsplit(address if "://" in address else f"//{address}")
         host = url.netloc.rpartition("@")[2]
         # An `@` further on shows a password with a `/` in it, whose start was taken for the host.
-        if re.fullmatch(_HOST, host) and (url.scheme or url.port) and "@" not in url.path + url.query + url.fragment:
+        is_host_a_password = "@" in url.path + url.query + url.fragment
+        if re.fullmatch(_HOST, host) and (url.scheme or url.port) and not is_host_a_password:
             return f"{url.scheme}://{host}".removeprefix("://")
     return "not a plain URL, and not shown"
 
 
 def _can_write_in(directory: Path) -> bool:
+    """Return whether this user can write in a directory, or can create it."""
     nearest = next(path for path in (directory, *directory.parents) if os.path.exists(path))
     return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
 
@@ -155,8 +159,8 @@ def _with_values(switch: str) -> str:
     if not patterns:
         return switch
     named = [name for name in sorted(os.environ) if any(fnmatchcase(name, pattern) for pattern in patterns)]
-    values = ", ".join(f"{name}={os.environ[name]}" for name in named)
-    return f"{switch} (now {values or 'unset'})"
+    assignments = ", ".join(f"{name}={os.environ[name]}" for name in named)
+    return f"{switch} (now {assignments or 'unset'})"
 
 
 def _guard() -> Iterator[Row]:

@@ -74,7 +74,8 @@ def export(
     maker = _CaseMaker(make_case, expected, keep_placeholders)
 
     written = None
-    with reading(records, quiet=output in _STANDARD_OUTPUT and sys.stdout.isatty()):
+    writes_to_terminal = output in _STANDARD_OUTPUT and sys.stdout.isatty()
+    with reading(records, quiet=writes_to_terminal):
         cases = map(maker.case_of, selection.entries())
         first = next(cases, None)
         if first is not None:
@@ -97,8 +98,9 @@ class _Selection:
     left_out: Counter[str] = field(default_factory=Counter)
 
     def entries(self) -> Iterator[Entry]:
+        """Yield each usable record once, up to `per_issue` for an issue."""
         taken: Counter[str] = Counter()
-        for entry in self.reader.unique(self._fit_entries()):
+        for entry in self.reader.unique(self._usable_entries()):
             if self.per_issue is None:
                 yield entry
             elif entry.issue_id is None:
@@ -110,6 +112,7 @@ class _Selection:
                 yield entry
 
     def report(self) -> None:
+        """Tell the user which records were left out, and which ids matched none."""
         self.left_out["duplicate of an exported record"] = self.reader.duplicates
         for reason, number in self.left_out.items():
             if number:
@@ -117,7 +120,8 @@ class _Selection:
         for identifier in sorted(self.unmatched_ids):
             note(f"warning: no record that passes the filters has the id {identifier}")
 
-    def _fit_entries(self) -> Iterator[Entry]:
+    def _usable_entries(self) -> Iterator[Entry]:
+        """Yield the records that can be run again, and strike off each id that a record matches."""
         for entry in self.reader.entries():
             for identifier in list(self.unmatched_ids):
                 if entry.id.startswith(identifier) or entry.invocation_id.startswith(identifier):
@@ -142,6 +146,7 @@ class _CaseMaker:
     with_visible_fault: set[str] = field(default_factory=set)
 
     def case_of(self, entry: Entry) -> tuple[str, Json]:
+        """Return a record's id and its case."""
         has_expected = self.takes_expected and _is_good_example(entry)
         if has_expected:
             self.with_expected.add(entry.id)
@@ -157,6 +162,7 @@ class _CaseMaker:
         return entry.id, case
 
     def report(self, added_ids: list[str], format_name: str) -> None:
+        """Tell the user what needs attention in the cases that were added."""
         added = set(added_ids)
         open_ended = added - self.with_expected
         if self.takes_expected and open_ended:
@@ -164,9 +170,10 @@ class _CaseMaker:
                 f"No expected answer in {counted(len(open_ended), 'case')}: the run did not complete with one, "
                 "or has a signal or bad feedback."
             )
-        if added & self.too_old:
+        too_old = added & self.too_old
+        if too_old:
             note(
-                f"warning: {counted(len(added & self.too_old), 'record')} may have a cut, refused or looping run as "
+                f"warning: {counted(len(too_old), 'record')} may have a cut, refused or looping run as "
                 "the expected one: records of release 0.1 are too old to have signals. Read them."
             )
         if format_name == _PYTEST:
@@ -175,13 +182,15 @@ class _CaseMaker:
                 note(f'Fill in "expected" in {counted(len(unchecked), "case")}, whose run has no error or signal.')
         elif open_ended and FORMATS[format_name].warning:
             note(f"warning: {counted(len(open_ended), 'case')} with {FORMATS[format_name].warning}.")
-        if format_name == "pydantic-evals" and added & self.with_history:
-            number = counted(len(added & self.with_history), "case")
+        with_history = added & self.with_history
+        if format_name == "pydantic-evals" and with_history:
+            number = counted(len(with_history), "case")
             note(f"The inputs of {number} with history are an object: user_prompt and message_history.")
 
 
 def _is_good_example(entry: Entry) -> bool:
-    """The output of a run that did not complete is no answer: it is empty, partial or an error message."""
+    """Return whether a run completed with an answer, and has no signal or bad feedback."""
+    # The output of a run that did not complete is no answer: it is empty, partial or an error message.
     has_answer = entry.status == "completed" and bool(entry.output_text.strip())
     return has_answer and not entry.known_signals and not entry.is_disliked
 
@@ -191,6 +200,7 @@ def _pytest_case(entry: Entry, with_expected: bool) -> Json:
 
 
 def _check_output(source: Source, output: Path, format_name: str) -> None:
+    """Raise `CommandError` if `output` does not suit the format, or is part of the source."""
     if output in _STANDARD_OUTPUT:
         if format_name == _PYTEST:
             raise CommandError("pytest cases are a file each: name their folder with -o")

@@ -89,6 +89,7 @@ def _build_filter(
         list[str] | None, _option("--grep", "TEXT", "Runs whose content has this text, in any case. It is no pattern.")
     ] = None,
 ) -> Filter:
+    """Make a `Filter` of the filter options, which this signature declares."""
     return Filter(
         since=_parse_moment("--since", since, time_of_day=timedelta()),
         until=_parse_moment("--until", until, time_of_day=timedelta(days=1)),

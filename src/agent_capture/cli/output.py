@@ -40,7 +40,7 @@ def note(message: str) -> None:
 
 
 def counted(number: int, noun: str) -> str:
-    """Such as "1 record" and "1,200 records"."""
+    """Return a number with its noun, such as "1 record" or "1,200 records"."""
     if number == 1:
         return f"1 {noun}"
     return f"{number:,} {noun}s"
@@ -55,7 +55,8 @@ def console() -> Console:
     """A console that reads no markup or emoji codes in a text, and does not squeeze what is piped into 80 columns."""
     from rich.console import Console
 
-    return Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else _PIPE_WIDTH)
+    width = None if sys.stdout.isatty() else _PIPE_WIDTH
+    return Console(markup=False, emoji=False, highlight=False, width=width)
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[RenderableType | int | None]]) -> None:
@@ -86,7 +87,8 @@ def _cell(value: RenderableType | int | None) -> RenderableType:
 def reading(source: Source, quiet: bool = False) -> Iterator[None]:
     """Show how far a long read has got, and afterwards which lines were skipped."""
     try:
-        with progress("Reading", source.size, lambda: source.position, quiet or source.size < _LONG_READ_BYTES):
+        quiet = quiet or source.size < _LONG_READ_BYTES
+        with progress("Reading", source.size, lambda: source.position, quiet):
             yield
     finally:
         # A file with nothing but bad lines gets an error of its own.

@@ -17,7 +17,7 @@ from agent_capture.cli.options import RecordSource, with_filters
 from agent_capture.cli.output import FAILED, CommandError, counted, note, reading
 from agent_capture.cli.settings import declared_options, read_option
 from agent_capture.core.limits import Limits
-from agent_capture.core.record import RECORD_EVENT_NAME
+from agent_capture.core.record import RECORD_EVENT_NAME, CaptureRecord
 from agent_capture.otlp.client import Client, GrpcClient, HttpClient, connect, export_all
 from agent_capture.otlp.encoding import LogData, PlainResource, span_ids
 from agent_capture.otlp.files import Source
@@ -94,8 +94,7 @@ class _LogRecords:
         record = entry.record()
         form = log_form(record, self._limits)
         self.cut += form.cut
-        service = {"service.name": record.service, "service.version": record.release}
-        attributes = entry.resource or {**self._own_attributes, **{key: name for key, name in service.items() if name}}
+        attributes = entry.resource or self._resource_attributes(record)
         # Neighbours share the object, so that it is sent once for them all.
         if attributes != self._resource.attributes:
             self._resource = PlainResource(attributes)
@@ -104,12 +103,23 @@ class _LogRecords:
         log.trace_id, log.span_id = span_ids(record.invocation_id)
         return log
 
+    def _resource_attributes(self, record: CaptureRecord) -> dict[str, Any]:
+        """Return this process's resource attributes, with the record's service and release where it has them."""
+        attributes = dict(self._own_attributes)
+        if record.service:
+            attributes["service.name"] = record.service
+        if record.release:
+            attributes["service.version"] = record.release
+        return attributes
+
 
 def _batches(logs: Iterable[LogData], client: Client, limits: Limits) -> Iterator[list[LogData]]:
+    """Group log records into batches within the client's number of records and `max_batch_bytes`."""
     batch: list[LogData] = []
     size = 0
     for log in logs:
-        if batch and (len(batch) == client.max_records or size + log.size > limits.max_batch_bytes):
+        is_full = len(batch) == client.max_records or size + log.size > limits.max_batch_bytes
+        if batch and is_full:
             yield batch
             batch, size = [], 0
         batch.append(log)
@@ -119,8 +129,9 @@ def _batches(logs: Iterable[LogData], client: Client, limits: Limits) -> Iterato
 
 
 def _nanoseconds(moment: datetime) -> int:
-    """A time that OTLP cannot hold would fail its whole batch."""
-    return min(max(round(moment.timestamp() * 1e6) * 1000, 0), MAX_NANOSECONDS)
+    """Return nanoseconds since 1970, clamped to OTLP's range. A time beyond that would fail its whole batch."""
+    microseconds = round(moment.timestamp() * 1e6)
+    return min(max(microseconds * 1000, 0), MAX_NANOSECONDS)
 
 
 def _options() -> dict[str, Any]:
@@ -134,6 +145,7 @@ def _options() -> dict[str, Any]:
 
 
 def _given_client(endpoint: str, protocol: str | None, headers: list[str] | None) -> Client:
+    """Return a client for `--endpoint`, `--protocol` and `--header`."""
     return connect(
         read_option("--endpoint", values.url, endpoint),
         read_option("--protocol", values.protocol, protocol or "http/protobuf"),
@@ -142,7 +154,7 @@ def _given_client(endpoint: str, protocol: str | None, headers: list[str] | None
 
 
 def _configured_client(options: dict[str, Any]) -> Client:
-    """Where the application would have sent the records. No default address is dialled."""
+    """Return a client for where the application would have sent the records. It uses no default address."""
     if "record_endpoint" in options:
         protocol = options.get("record_protocol", "http/protobuf")
         return connect(options["record_endpoint"], protocol, dict(options.get("record_headers", ())))
@@ -159,7 +171,7 @@ def _configured_client(options: dict[str, Any]) -> Client:
 
 @contextmanager
 def _sdk_silenced() -> Iterator[None]:
-    """Its messages about bad headers can quote a secret."""
+    """Keep the SDK's log messages off standard error, as those about bad headers can quote a secret."""
     logger, handler = logging.getLogger("opentelemetry"), logging.NullHandler()
     logger.addHandler(handler)
     try:

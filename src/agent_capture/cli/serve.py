@@ -30,6 +30,8 @@ _HEADERS_VARIABLE = "AGENT_CAPTURE_FORWARD_HEADERS"
 
 
 class _Address(NamedTuple):
+    """A host and port to listen on."""
+
     host: str
     port: int
 
@@ -51,6 +53,7 @@ class _Tls(NamedTuple):
 
 
 def _network(name: str, metavar: str, text: str) -> Any:
+    """Declare an option that the help lists under "Network"."""
     return Option(name, metavar=metavar, help=text, rich_help_panel="Network")
 
 
@@ -111,6 +114,7 @@ def serve(
 async def _serve(
     settings: Settings, options: GatewayOptions, http: _Address, grpc: _Address | None, tls: _Tls | None
 ) -> None:
+    """Run the listeners until SIGTERM or SIGINT, and then drain the gateway."""
     import asyncio
 
     from agent_capture.otlp.gateway.gateway import Gateway
@@ -128,7 +132,8 @@ async def _serve(
         http_listener = HttpListener(gateway)
         stack.push_async_callback(http_listener.stop)
         port = await http_listener.start(http.host, http.port, tls.context if tls else None)
-        places = f"{'https' if tls else 'http'}://{http._replace(port=port)}"
+        scheme = "https" if tls else "http"
+        places = f"{scheme}://{http._replace(port=port)}"
         if grpc is not None:
             from agent_capture.otlp.gateway.grpc_listener import GrpcListener
 
@@ -142,7 +147,7 @@ async def _serve(
 
 
 def _tune_memory() -> None:
-    """This process does nothing else, so it may tune the garbage collector and the allocator."""
+    """Tune the garbage collector and the allocator for the gateway, which has this process to itself."""
     # Each request makes thousands of short-lived objects, and every full collection would visit all modules.
     gc.freeze()
     gc.set_threshold(20_000)
@@ -152,7 +157,7 @@ def _tune_memory() -> None:
 
 
 def _settings(flags: dict[str, object], store: str | None, options: GatewayOptions) -> Settings:
-    """Records go to the next hop, unless they have an endpoint of their own."""
+    """Return the gateway's settings. Records go to the next hop, unless they have an endpoint of their own."""
     from agent_capture.otlp.client import connect
 
     if store is not None:
@@ -167,6 +172,7 @@ def _settings(flags: dict[str, object], store: str | None, options: GatewayOptio
 
 
 def _token(file: Path | None) -> str | None:
+    """Return the bearer token from `file`, or else from its variable. None if neither is given."""
     if file is None:
         return os.environ.get(_TOKEN_VARIABLE, "").strip() or None
     token = file.read_text(encoding="utf-8-sig", errors="replace").strip()
@@ -176,6 +182,7 @@ def _token(file: Path | None) -> str | None:
 
 
 def _address(option: str, text: str, token: str | None) -> _Address:
+    """Parse an option's `HOST:PORT`. An address beyond loopback is refused unless there is a token."""
     host, colon, port = text.rpartition(":")
     if not colon or not port.isdecimal() or int(port) > 65535 or "/" in host:
         raise CommandError(f"{option} must be like 127.0.0.1:4318, not {text!r}")
@@ -186,6 +193,7 @@ def _address(option: str, text: str, token: str | None) -> _Address:
 
 
 def _tls(certificate: Path | None, key: Path | None) -> _Tls | None:
+    """Load a certificate and its key, which may be in one file. None without a certificate."""
     import ssl
 
     if certificate is None:

@@ -34,8 +34,9 @@ def _given_flags(**options: Any) -> dict[str, object]:
 
 
 def _parameter(name: str) -> inspect.Parameter:
-    """A switch takes no value, and a list may be repeated. The table reads the texts, as it does variables."""
+    """Make the parameter that declares a setting's flag. A switch takes no value, and a list may be repeated."""
     setting = TABLE[name]
+    # Values stay texts here. The table parses them, as it does variables.
     kind: Any = str | None
     if setting.default is False:
         kind = bool

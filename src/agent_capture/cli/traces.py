@@ -32,6 +32,7 @@ from agent_capture.settings import PREFIX
 
 if TYPE_CHECKING:
     from agent_capture.core.record import CaptureRecord
+    from agent_capture.otlp.replay import Replay
     from agent_capture.otlp.sorting import SortedTraces
     from agent_capture.otlp.spans import Batch
 
@@ -78,23 +79,30 @@ def replay(
 
     with _sorted_traces(source, "Replaying", quiet=prints and sys.stdout.isatty()) as traces:
         records = capture.records(traces)
-        for batch in iter(lambda: list(islice(records, _RECORDS_AT_A_TIME)), []):
+        while batch := list(islice(records, _RECORDS_AT_A_TIME)):
             if destination is not None:
                 destination.append(batch)
             if prints:
                 _print(batch, as_json)
 
-    where = f" in {store}" if store and "store_error" not in capture.losses else ""
+    _report_replay(capture, traces, destination)
+
+
+def _report_replay(capture: Replay, traces: SortedTraces, store: _Store | None) -> None:
+    """Say what a replay found and kept. Raises `CommandError` if any of a run was lost."""
+    where = ""
+    if store is not None and "store_error" not in capture.losses:
+        where = f" in {store.directory}"
     note(
         f"Found {counted(capture.runs, 'run')} in {counted(traces.spans, 'span')} and "
         f"{counted(traces.logs, 'log record')}, and kept {capture.kept:,}{where}."
     )
     for remark in capture.remarks(traces.spans):
         note(remark)
-    if destination is not None and destination.repeats:
+    if store is not None and store.repeats:
         note(
-            f"warning: {store} already had {counted(destination.repeats, 'record')} of these runs, and the first copy "
-            "counts: give each rule and redactor a new directory"
+            f"warning: {store.directory} already had {counted(store.repeats, 'record')} of these runs, and the first "
+            "copy counts: give each rule and redactor a new directory"
         )
     if capture.losses:
         reasons = ", ".join(f"{reason} ({number:,})" for reason, number in capture.losses.items())
@@ -113,6 +121,7 @@ class _Store:
 
         if directory.exists() and not directory.is_dir():
             raise CommandError(f"--store must be a directory, and {directory} is a file")
+        self.directory = directory
         self.repeats = 0
         """How many of the records it already had."""
         self._losses = losses
@@ -163,29 +172,21 @@ def audit(
 
     if not all(word.strip() for word in text or ()):
         raise CommandError("--text must not be empty")
-    names = [PREFIX + name.upper() for name in settings_of("audit")]
-    variables = {name: os.environ[name] for name in names if name in os.environ}
-    payloads = PayloadSearch(command_settings(flags, variables))
+    payloads = PayloadSearch(command_settings(flags, _audit_variables()))
     words = TextSearch(text or [])
     source = Source(files, recursive=True)
-    with (
-        _no_warnings(),
-        _sorted_traces(source, "Checking", inspect=words.search_other_fields if text else None) as traces,
-    ):
+    inspect = words.search_other_fields if text else None
+    with _no_warnings(), _sorted_traces(source, "Checking", inspect=inspect) as traces:
         for trace in traces:
             payloads.search(trace)
             if text:
                 words.search(trace)
 
     findings = payloads.findings + words.findings
-    rows: list[list[str | int]] = [[*map(words.hide, finding), number] for finding, number in sorted(findings.items())]
-    if as_json:
-        print_json_lines(dict(zip(_FINDING_COLUMNS, row, strict=True)) for row in rows)
-    elif rows:
-        print_table([column.upper() for column in _FINDING_COLUMNS], rows)
+    _print_findings([[*map(words.hide, finding), number] for finding, number in sorted(findings.items())], as_json)
 
     checked = f"{counted(traces.spans, 'span')} and {counted(traces.logs, 'log record')}"
-    if rows:
+    if findings:
         also = f", and the text in {counted(words.findings.total(), 'place')}" if text else ""
         note(f"Checked {checked}, and found payloads in {payloads.holders:,}{also}.")
         raise SystemExit(FAILED)
@@ -194,6 +195,19 @@ def audit(
     if not traces.spans and not traces.logs:
         raise CommandError(f"{source.name} holds no span and no log record, so nothing was checked")
     note(f"Checked {checked}, and found no payload.")
+
+
+def _audit_variables() -> dict[str, str]:
+    """Return the environment variables of those settings that `audit` has as flags. It ignores all others."""
+    names = [PREFIX + name.upper() for name in settings_of("audit")]
+    return {name: os.environ[name] for name in names if name in os.environ}
+
+
+def _print_findings(rows: list[list[str | int]], as_json: bool) -> None:
+    if as_json:
+        print_json_lines(dict(zip(_FINDING_COLUMNS, row, strict=True)) for row in rows)
+    elif rows:
+        print_table([column.upper() for column in _FINDING_COLUMNS], rows)
 
 
 @contextmanager
