@@ -28,6 +28,8 @@ _NARROW_TYPES = {
 if TYPE_CHECKING:
 
     class _Attributes(CaptureRecord):
+        """An entry's attributes, for type checkers. At run time, `_entry_class` adds the record's fields."""
+
         time: datetime
         """`captured_at`, in UTC."""
         feedback: Feedback | None
@@ -135,7 +137,7 @@ class EntryDecoder:
         """Raises `msgspec.ValidationError` for other JSON, which `from_json` may still accept."""
 
     def from_json(self, data: Any) -> Entry:
-        """`CaptureRecord` has the last word on what a record is, and its `ValueError` names what is wrong with one."""
+        """Make an entry by way of `CaptureRecord`, which decides what is valid. Its `ValueError` names the fault."""
         return self.from_record(CaptureRecord.from_json(data))
 
     def from_record(self, record: CaptureRecord) -> Entry:
@@ -151,6 +153,7 @@ class EntryDecoder:
 
 @functools.cache
 def _entry_class(with_content: bool) -> type[Any]:
+    """Build the msgspec class that a record's line is decoded into."""
     members = _members(CaptureRecord, with_content)
     members["feedback"] = (Feedback | None, None)
     if with_content:
@@ -172,6 +175,7 @@ def _struct(name: str, members: dict[str, tuple[Any, Any]], **options: Any) -> t
 
 
 def _type_of(field: fields.Field, with_content: bool) -> Any:
+    """Return the type as which msgspec is to decode a field."""
     shape = field.shape
     if field.name in _NARROW_TYPES:
         return _NARROW_TYPES[field.name]
@@ -214,6 +218,7 @@ def _clear_content(entry: Entry) -> None:
 
 
 def _texts_in_part(value: Any, part: type) -> Iterator[str]:
+    """Yield each text in the content fields of `value`, which is a record or a part of the class `part`."""
     for field in fields.table(part):
         inner = getattr(value, field.name)
         if field.shape.part is None:
@@ -226,6 +231,7 @@ def _texts_in_part(value: Any, part: type) -> Iterator[str]:
 
 
 def _texts_in_json(value: Any) -> Iterator[str]:
+    """Yield each key and scalar of a JSON value as text, in no set order."""
     pending = [value]
     while pending:
         value = pending.pop()

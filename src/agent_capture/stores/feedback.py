@@ -61,6 +61,7 @@ class FeedbackLog:
         return self.directory / f"{day}.jsonl"
 
     def _tail(self, day: date) -> Tail:
+        """Return the `Tail` of a day's file: the one in use, or a new one if the file was rewritten."""
         tail = self._tails.get(day)
         if tail is None or tail.was_rewritten():
             return Tail(self._path(day))
@@ -111,7 +112,8 @@ class HeldRuns:
         if self._file is None or is_full or not self.directory.is_dir():
             layout.make_directory(self.directory)
             self.delete_expired()
-            given_up = self._shrink_to(max_bytes - max(len(line), _WRITERS * file_limit))
+            room_needed = max(len(line), _WRITERS * file_limit)
+            given_up = self._shrink_to(max_bytes - room_needed)
             self._file_expires = expires + min(_MAX_FILE_SECONDS, seconds * _FILE_SHARE_OF_HOLD)
             self._file = self.directory / f"{self._file_expires:020.6f}-{os.getpid()}.jsonl"
             self._file_bytes = 0
@@ -165,7 +167,7 @@ class HeldRuns:
         return runs
 
     def _files(self) -> list[Path]:
-        """Oldest first."""
+        """The files of held runs, oldest first."""
         return sorted(self.directory.glob("[0-9]*.jsonl"))
 
 

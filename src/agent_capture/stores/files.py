@@ -91,6 +91,7 @@ def locked(path: Path | str, *, timeout: float = _LOCK_TIMEOUT_SECONDS, create: 
 
 
 def _is_still_at(path: Path | str, file: FileIO) -> bool:
+    """Return whether `path` still names this open file, which may have been deleted or replaced."""
     try:
         return os.path.samestat(os.fstat(file.fileno()), os.stat(path))
     except FileNotFoundError:
@@ -140,9 +141,10 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
 
 
 def _copy_access(original: Path, draft: str) -> None:
-    """Without its owner, a file that root rewrote would be closed to the service that appends to it."""
+    """Give a draft the mode and the owner of the file that it replaces."""
     shutil.copymode(original, draft)
     if sys.platform != "win32":
+        # Without its owner, a file that root rewrote would be closed to the service that appends to it.
         status = original.stat()
         with suppress(PermissionError):
             os.chown(draft, status.st_uid, status.st_gid)
@@ -205,7 +207,8 @@ class Tail:
         stamp = stamp_of(self.path)
         if self._offset == 0 or stamp == self._stamp:
             return False
-        if stamp[:1] != self._stamp[:1]:
+        has_same_inode = stamp[:1] == self._stamp[:1]
+        if not has_same_inode:
             return True
         # The inode is the same, but those are reused, and an editor may write in place.
         with self.path.open("rb") as file:

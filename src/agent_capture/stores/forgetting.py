@@ -28,7 +28,7 @@ _NULL = msgspec.Raw(b"null")
 _STALE_DRAFT_SECONDS = 60
 
 _Edit = Callable[[bytes], tuple[bytes, str]]
-"""Returns what to write in place of a line, and under which name to count that change."""
+"""Returns what to write in place of a line, and the name under which to count that change: "" for no change."""
 
 
 class _Log(msgspec.Struct):
@@ -88,6 +88,7 @@ class _Forgetting:
         self._traces_with_feedback: set[str] = set()
 
     def run(self) -> Counter[str]:
+        """Edit every file of the store, and return the counts of what was removed."""
         started = datetime.now(timezone.utc)
         self._traces_with_feedback = {each.trace_id for each in FeedbackLog(self._directory).read_new()}
         removed: Counter[str] = Counter()
@@ -107,7 +108,10 @@ class _Forgetting:
         return removed
 
     def _delete_drafts(self) -> None:
-        """A rewrite that was killed has left its copy. Only in the parts can another be under way."""
+        """Delete the copies that killed rewrites have left.
+
+        In a subdirectory another process may be rewriting a file now, so a recent draft there stays.
+        """
         for draft in self._directory.rglob(DRAFT_PATTERN):
             with suppress(FileNotFoundError):
                 if draft.parent == self._directory or time.time() - draft.stat().st_mtime > _STALE_DRAFT_SECONDS:
@@ -117,6 +121,7 @@ class _Forgetting:
         return sorted((self._directory / part).rglob("*.jsonl"))
 
     def _edit_run(self, noun: str, line: bytes) -> tuple[bytes, str]:
+        """Remove a line if it is one of the user's runs, and note whose run it is for the edits of feedback."""
         try:
             run = _read_run(line)
         except ValueError:
@@ -133,7 +138,10 @@ class _Forgetting:
         return line, ""
 
     def _edit_unsent_comment(self, line: bytes) -> tuple[bytes, str]:
-        """A comment waits in the outbox as a log record of its own, which names its run and not its user."""
+        """Remove a comment from the outbox, unless its run is known to be another user's.
+
+        A comment waits there as a log record of its own, which names its run and not its user.
+        """
         with suppress(ValueError):
             unsent = _read_run(line)
             has_comment = unsent.log and unsent.log.event_name == FEEDBACK_EVENT_NAME and unsent.log.body != _NULL
@@ -161,6 +169,7 @@ class _Forgetting:
 
 
 def _read_run(line: bytes) -> _Line:
+    """Decode a record, a held run or an outbox line, even if it is not strict JSON. Raises `ValueError`."""
     try:
         run = _decode_line(line)
     except (ValueError, RecursionError):
@@ -173,7 +182,8 @@ def _without_torn(line: bytes) -> tuple[bytes, str]:
     with suppress(ValueError):
         load_json(line)
         return line, ""
-    if line.startswith((b'{"', b"\0")) and line.count(b'"capturedAt"') <= 1:
+    starts_like_a_write = line.startswith((b'{"', b"\0"))
+    if starts_like_a_write and line.count(b'"capturedAt"') <= 1:
         return b"", "torn line"
     return line, ""
 
@@ -195,7 +205,10 @@ class _ReplacedError(Exception):
 
 
 def _rewrite(path: Path, edit: _Edit) -> Counter[str]:
-    """Copy a file without its lock, and take that only for what was appended meanwhile. So writers hardly wait."""
+    """Replace a file with its edited lines, and return the counts of the changes.
+
+    The file is locked only to copy what was appended meanwhile, so that writers hardly wait.
+    """
     changes: Counter[str] = Counter()
     with ExitStack() as lock, _opened(path) as old, atomic_write(path) as draft, ExitStack() as packing:
         new = draft

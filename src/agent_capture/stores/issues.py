@@ -16,6 +16,7 @@ from agent_capture.core.feedback import EPOCH
 from agent_capture.core.issues import failing_call
 from agent_capture.stores.entries import Entry
 
+# The years 1 to 9999, in seconds since 1970.
 _MIN_SECONDS, _MAX_SECONDS = -62_135_596_800, 253_402_300_799
 
 
@@ -71,7 +72,7 @@ class Issue:
         return min(map(self.first_seen_in, self._times_by_release))
 
     def first_seen_in(self, release: str | None) -> float:
-        """Infinite for a release in which it has no run."""
+        """When its first run in a release was captured. Infinite if it has no run there."""
         if release not in self._times_by_release:
             return math.inf
         return self._times_by_release[release].in_order()[0]
@@ -82,7 +83,7 @@ class Issue:
 
     @property
     def runs_by_release(self) -> dict[str | None, int]:
-        """In the order in which the issue appeared in them. None stands for runs without a release."""
+        """Its runs in each release, in order of appearance. None stands for runs without a release."""
         releases = sorted(self._times_by_release, key=self.first_seen_in)
         return {release: len(self._times_by_release[release].added) for release in releases}
 
@@ -92,8 +93,10 @@ class Issue:
 
     def trend(self, edges: Sequence[float], releases: Iterable[str | None] | None = None) -> list[int]:
         """The number of runs from each of `edges` until the next, in these releases or in all."""
+        if releases is None:
+            releases = self._times_by_release
         before = [0] * len(edges)
-        for release in self._times_by_release if releases is None else releases:
+        for release in releases:
             times = self._times_by_release[release].in_order()
             before = [total + bisect_left(times, edge) for total, edge in zip(before, edges, strict=True)]
         return [later - earlier for earlier, later in pairwise(before)]
@@ -137,20 +140,30 @@ def title_of(entry: Entry) -> Title:
         return feedback_title(entry.agent_name)
     call = failing_call(entry.tool_calls, entry.status, entry.error_type, entry.finish_reason)
     if entry.status in UNSUCCESSFUL:
-        summary = entry.error_type or entry.status
-        if entry.error_type and entry.status != "failed":
-            summary = f"{entry.status} with {summary}"
+        summary = _failure_summary(entry)
     else:
-        # A tool's error comes last, next to the tool's name.
-        signals = sorted(entry.known_signals, key=lambda signal: signal == "tool_error")
-        if entry.status != "completed" or not signals:
-            signals.insert(0, entry.status)
-        summary = ", ".join(signals)
+        summary = _signal_summary(entry)
         if call is not None and call.error_type:
             summary += f" ({call.error_type})"
     if call is not None:
         summary += f" in {call.name}"
     return Title(entry.agent_name, summary, entry.error_site)
+
+
+def _failure_summary(entry: Entry) -> str:
+    if not entry.error_type:
+        return entry.status
+    if entry.status == "failed":
+        return entry.error_type
+    return f"{entry.status} with {entry.error_type}"
+
+
+def _signal_summary(entry: Entry) -> str:
+    # A tool's error comes last, next to the tool's name.
+    signals = sorted(entry.known_signals, key=lambda signal: signal == "tool_error")
+    if entry.status != "completed" or not signals:
+        signals.insert(0, entry.status)
+    return ", ".join(signals)
 
 
 def feedback_title(agent_name: str) -> Title:

@@ -56,10 +56,13 @@ class LocalCaptureStore:
         _check_count("limit", limit)
         if since is not None and not isinstance(since, datetime):
             raise TypeError(f"since must be a datetime, not {type(since).__name__}")
-        records = self._newest_first(since and _aware(since))
+        if since is not None:
+            since = _aware(since)
+        records = self._newest_first(since)
         return await asyncio.to_thread(list, itertools.islice(records, min(limit, sys.maxsize)))
 
     def _prepare(self, today: date) -> None:
+        """Create the directory, and delete expired held runs and the day files that are past retention."""
         self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
             HeldRuns(self.directory).delete_expired()
@@ -103,6 +106,7 @@ class LocalCaptureStore:
 
 
 def _read_backwards(path: Path, since: datetime | None) -> Iterator[CaptureRecord]:
+    """Yield a file's records from `since` on, last first. Unreadable lines are skipped, with one warning."""
     warned = False
     with path.open("rb") as file:
         for line in filter(bytes.strip, lines_backwards(file)):

@@ -42,10 +42,14 @@ class _Line(msgspec.Struct, rename="camel", omit_defaults=True):
 
 
 class _StoredLog(LogData):
+    """A `LogData` whose resource has a type that msgspec can decode."""
+
     resource: PlainResource
 
 
 class _StoredLine(msgspec.Struct):
+    """What is read back of a `_Line`."""
+
     number: int
     log: _StoredLog
 
@@ -96,13 +100,14 @@ class _Claim:
         lifecycle.on_fork(self._leave_to_parent)
 
     def release(self) -> None:
+        """Give up the claim, and remove the outbox's folders if that leaves them empty."""
         with self._lock, suppress(OSError):
             self._path.unlink()
             self._path.parent.rmdir()
             self._path.parent.parent.rmdir()
 
     def _leave_to_parent(self) -> None:
-        """A child shares the parent's lock. With its file closed, it can neither keep that alive nor release it."""
+        """Close a forked child's copy of the lock, so that it can neither keep the lock alive nor release it."""
         self._file.close()
         with suppress(ValueError):
             self._lock.close()
@@ -192,6 +197,7 @@ class Outbox:
         return _Claim(self._folder, owner, LOCK_SECONDS)
 
     def _drop_from_claim(self, batch: Path) -> None:
+        """Take a batch out of its claim, and release the claim if that was its last."""
         with self._lock:
             claim = self._claims.get(_owner_of(batch))
             if claim is None:
@@ -208,13 +214,14 @@ def _owner_of(path: Path) -> str:
 
 
 def _decoded(lines: Iterable[bytes]) -> Iterator[tuple[int, LogData]]:
-    """Skips a line that a killed process left torn. Neighbours share their resource, so that it is sent once."""
+    """Yield the number and the log record of each line, but for one that a killed process left torn."""
     resource = None
     for text in lines:
         try:
             line = _decode_line(text)
         except ValueError:
             continue
+        # Neighbours share the object, so that it is sent once for them all.
         if line.log.resource != resource:
             resource = line.log.resource
         line.log.resource = resource
@@ -223,5 +230,5 @@ def _decoded(lines: Iterable[bytes]) -> Iterator[tuple[int, LogData]]:
 
 
 def _with_tuples(attributes: Mapping[str, Any]) -> dict[str, Any]:
-    """Attributes hold sequences as tuples, which JSON turned into lists."""
+    """Turn lists back into the tuples that attributes held before they were written as JSON."""
     return {key: tuple(value) if isinstance(value, list) else value for key, value in attributes.items()}

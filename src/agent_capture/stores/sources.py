@@ -96,6 +96,7 @@ class LineDecoder:
         return list(self._entries_in(formats.read_protobuf(data)))
 
     def _entries_in(self, batch: Batch) -> Iterator[Entry]:
+        """Yield the records among a request's logs, and pass its feedback events to `add_feedback`."""
         if not batch.logs:
             self.requests_without_logs += 1
         for log in batch.logs:
@@ -127,7 +128,7 @@ class RecordReader:
         self._decoder = LineDecoder(with_content or bool(wanted.texts), self._feedback.add, source.skip_part)
 
     def entries(self) -> Iterator[Entry]:
-        """In the order of the files, repeats included. Records from the Collector's output come last."""
+        """Yield the entries in the files' order, repeats included. Those from the Collector's output come last."""
         self._read_store_feedback()
         yield from self._read([file for file in self._source.files if _may_reach(file, self._wanted.since)])
         self._check_kind()
@@ -156,6 +157,7 @@ class RecordReader:
         return newest
 
     def _read_store_feedback(self) -> None:
+        """Index the feedback of each store in the source, and its runs if any feedback may name any span."""
         days = [layout.day_files(directory / layout.FEEDBACK) for directory in stores_of(self._source)]
         notes = Source([path for _, path in chain.from_iterable(days)])
         for feedback in notes.read(decode_feedback):
@@ -168,21 +170,25 @@ class RecordReader:
                 self._feedback.note_run(entry.invocation_id)
 
     def _read(self, files: Sequence[Path]) -> Iterator[Entry]:
-        return filter(self._wanted.passes, self._joined(files))
+        return filter(self._wanted.passes, self._with_feedback(files))
 
-    def _joined(self, files: Sequence[Path]) -> Iterator[Entry]:
-        """Feedback can stand anywhere in the Collector's output, so the records from there wait until all is read."""
+    def _with_feedback(self, files: Sequence[Path]) -> Iterator[Entry]:
+        """Yield each entry of these files with its feedback.
+
+        Feedback can stand anywhere in the Collector's output, so records from there wait in a spool until all is read.
+        """
         feedback_for = self._feedback.for_run
         with tempfile.SpooledTemporaryFile(_SPOOL_MEMORY_BYTES) as spool:
             decoded = self._source.read(self._decoder.decode, files, self._decoder.decode_protobuf)
-            for entry in chain(decoded, self._replay(spool)):
+            for entry in chain(decoded, self._drain(spool)):
                 if isinstance(entry, list):
                     spool.writelines(map(_pack, entry))
                 else:
                     entry.feedback = feedback_for(entry.invocation_id) or entry.feedback
                     yield entry
 
-    def _replay(self, spool: IO[bytes]) -> Iterator[Entry]:
+    def _drain(self, spool: IO[bytes]) -> Iterator[Entry]:
+        """Yield the spooled entries, once the feedback index knows of their runs."""
         if self._feedback.has_any_span:
             for entry in self._spooled(spool):
                 self._feedback.note_run(entry.invocation_id)
@@ -193,8 +199,10 @@ class RecordReader:
         return (_unpack(line, self._decoder.entries) for line in spool)
 
     def _check_kind(self) -> None:
+        """Raise `SourceError` if what was read is another kind of file than records."""
         self._source.require("capture records")
-        if 0 < self._source.objects == self._decoder.requests_without_logs:
+        objects = self._source.objects
+        if objects > 0 and objects == self._decoder.requests_without_logs:
             raise SourceError(f"{self._source.name} holds OTLP traces or metrics, not capture records: try `replay`")
 
 
@@ -225,6 +233,7 @@ def _unpack(line: bytes, decoder: EntryDecoder) -> Entry:
 
 
 def _may_reach(file: Path, moment: datetime | None) -> bool:
-    """False if this is a store's file of an earlier day: a record is appended after its run has ended."""
+    """Return whether a file can hold a record from `moment` or later."""
+    # A record is appended after its run has ended, so a store's file of an earlier day cannot.
     day = layout.day_of(file)
     return moment is None or day is None or day >= moment.date()

@@ -54,10 +54,10 @@ def serve(listener: socket.socket, source: Path, cases: Path | None, on_ready: C
     index = Index(source)
     index.refresh()
     index.sort()
-    # Or a page would now and then wait for a collection, which takes 0.3 s with a million rows.
+    # Without this, a page would now and then wait for a garbage collection: 0.3 s with a million rows.
     gc.freeze()
     token = secrets.token_urlsafe(24)
-    # Its log of requests would have the token and what was searched for.
+    # Werkzeug's log of requests would have the token and what was searched for.
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
     app = create_app(index, cases, token)
     # Compiled now, or the first visit to each screen would take 40 ms longer.
@@ -97,6 +97,7 @@ def create_app(index: Index, cases: Path | None, token: str) -> Flask:
 
     @app.before_request
     def admit() -> Response | None:
+        """Refuse a request without the token or a loopback `Host`. Before a page, bring the index up to date."""
         host = request.headers.get("Host", "").lower()
         is_loopback = host in _LOOPBACK_NAMES or host.rpartition(":")[0] in _LOOPBACK_NAMES
         has_token = secrets.compare_digest(request.args.get("token", "").encode(), token.encode())
@@ -126,7 +127,7 @@ def create_app(index: Index, cases: Path | None, token: str) -> Flask:
 
 
 def _serve_one_at_a_time(app: Flask) -> None:
-    """The server needs threads for browsers' idle connections, but the index is for one thread."""
+    """Put a lock around each request, as the index is for one thread. Idle connections still need threads."""
     lock, handle = threading.Lock(), app.wsgi_app
 
     def locked(environ: Any, start_response: Any) -> Any:

@@ -40,14 +40,15 @@ class Period:
 
     def __init__(self, runs: Issue) -> None:
         span = runs.last_seen - runs.first_seen
-        least = span / (_MAX_COLUMNS - 1)
-        self._step = next((step for step in _STEPS if step >= least), math.ceil(least / _DAY) * _DAY)
+        shortest_step = span / (_MAX_COLUMNS - 1)
+        whole_days = math.ceil(shortest_step / _DAY) * _DAY
+        self._step = next((step for step in _STEPS if step >= shortest_step), whole_days)
         end = int(runs.last_seen // self._step) + 1
         start = min(int(runs.first_seen // self._step), end - _MIN_COLUMNS)
         self.edges = [number * self._step for number in range(start, end + 1)]
 
     def label(self, column: int) -> str:
-        """When a column starts."""
+        """The time at which a column starts, as exact as the columns' length needs."""
         moment = utc(self.edges[column])
         if self._step >= _DAY:
             return f"{moment:%b} {moment.day}"
@@ -57,7 +58,7 @@ class Period:
 
 
 def colour_of(rank: int) -> str:
-    """The first few issues or releases have a colour each, and the rest share one."""
+    """Return the CSS class of a rank. The first few issues or releases have a colour each, and the rest share one."""
     return f"c{rank}" if rank < _COLOURS else _OTHER
 
 

@@ -29,6 +29,8 @@ _SEARCH_SECONDS = 0.1
 _FEW_ROWS = 200
 _MAX_FIRST_LINE_BYTES = 16 << 20
 _PLAIN_WORD = re.compile(r"[0-9a-z]+")
+# A shorter search is not taken for an id, as words such as "bad" are hex too.
+_MIN_ID_CHARACTERS = 8
 
 
 class Row(msgspec.Struct, gc=False):
@@ -66,7 +68,7 @@ class Group(Issue):
         self._new_rows.append(row)
 
     def rows(self) -> list[Row]:
-        """Oldest first."""
+        """Return its runs, oldest first."""
         if len(self._new_rows) <= _FEW_ROWS:
             for row in self._new_rows:
                 bisect.insort(self._rows, row, key=_row_order)
@@ -173,20 +175,29 @@ class Index:
             for position in reversed(range(end)):
                 row = rows[position]
                 if query.admits(row):
-                    line = lines.read(row)
-                    if search.may_match(line) or self._has_comment(row):
-                        entry = self._decode(row, line)
-                        if entry is not None and search.matches(entry):
-                            entries.append(entry)
-                if position > 0 and (len(entries) == PAGE_SIZE or time.monotonic() > deadline):
+                    entry = self._matching_entry(row, lines.read(row), search)
+                    if entry is not None:
+                        entries.append(entry)
+                must_stop = len(entries) == PAGE_SIZE or time.monotonic() > deadline
+                if must_stop and position > 0:
                     return Page(entries, row.id)
         return Page(entries, None)
+
+    def _matching_entry(self, row: Row, line: bytes, search: _Search) -> Entry | None:
+        """Return a row's entry if it matches the search, in its own line or in its feedback's comment."""
+        if not search.may_match(line) and not self._has_comment(row):
+            return None
+        entry = self._decode(row, line)
+        if entry is None or not search.matches(entry):
+            return None
+        return entry
 
     def _has_comment(self, row: Row) -> bool:
         feedback = self._feedback.for_run(row.run_id)
         return feedback is not None and feedback.comment is not None
 
     def _decode(self, row: Row, line: bytes) -> Entry | None:
+        """Return the entry in a row's line, with its feedback. None if the line is no longer that record."""
         entry = self._decode_any(line)
         if not isinstance(entry, Entry) or entry.id != row.id:
             return None
@@ -194,6 +205,7 @@ class Index:
         return entry
 
     def _was_rewritten(self, stamps: dict[Path, tuple[int, ...]]) -> bool:
+        """Return whether a file that was read has since changed in any other way than by growing."""
         for file, stamp in self._stamps.items():
             has_only_grown = file in self._tails and not self._tails[file].was_rewritten()
             if stamps.get(file) != stamp and not has_only_grown:
@@ -215,6 +227,7 @@ class Index:
         self.bad_lines += sum(skipped.count for skipped in source.skipped.values())
 
     def _read_new_lines(self, tail: Tail) -> None:
+        """Add the runs that were appended to a file. Only a record that is no plain line is kept in memory."""
         structure = EntryDecoder(with_content=False)
         for offset, line in tail.new_lines():
             try:
@@ -238,10 +251,12 @@ class Index:
         self.bad_lines += 1
 
     def _add_in_memory(self, decoded: Entry | list[Entry]) -> None:
-        for entry in decoded if isinstance(decoded, list) else [decoded]:
+        entries = decoded if isinstance(decoded, list) else [decoded]
+        for entry in entries:
             self._add(entry, msgspec.json.encode(entry), 0)
 
     def _add(self, entry: Entry, place: Path | bytes, offset: int) -> None:
+        """Add a run's row to the index and to its issue, unless its id is known."""
         if entry.id in self._rows:
             return
         fault_id = entry.fault_id
@@ -283,7 +298,7 @@ class Index:
         self._changed_traces.clear()
         for row in rows:
             self._feedback.note_run(row.run_id)
-        forgiven = []
+        agents_to_regroup = set()
         for row in rows:
             feedback = self._feedback.for_run(row.run_id)
             is_disliked = feedback is not None and not feedback.good
@@ -291,13 +306,18 @@ class Index:
                 self._dislike(row)
             elif row.is_disliked and not is_disliked:
                 row.is_disliked = False
-                forgiven.append(row)
-        for issue_id in {feedback_issue_id(row.agent) for row in forgiven}:
-            for row in self.issues.pop(issue_id).rows():
-                if row.is_disliked:
-                    self._dislike(row)
+                agents_to_regroup.add(row.agent)
+        for issue_id in set(map(feedback_issue_id, agents_to_regroup)):
+            self._regroup_disliked(issue_id)
+
+    def _regroup_disliked(self, issue_id: str) -> None:
+        """Build an issue for bad feedback anew from its runs that are still disliked, as a group cannot lose a run."""
+        for row in self.issues.pop(issue_id).rows():
+            if row.is_disliked:
+                self._dislike(row)
 
     def _dislike(self, row: Row) -> None:
+        """Mark a run as disliked, and add it to its agent's issue for bad feedback."""
         row.is_disliked = True
         issue_id = feedback_issue_id(row.agent)
         if issue_id not in self.issues:
@@ -319,8 +339,7 @@ class _Search:
 
     def matches(self, entry: Entry) -> bool:
         ids = (entry.id, entry.invocation_id, entry.user_hash or "")
-        # Short words such as "bad" are hex too.
-        is_id = len(self._query) >= 8 and any(each.startswith(self._query) for each in ids)
+        is_id = len(self._query) >= _MIN_ID_CHARACTERS and any(each.startswith(self._query) for each in ids)
         return not self._query or is_id or self._by_text.passes(entry)
 
 

@@ -76,12 +76,14 @@ class Screens:
         self._cases = cases
 
     def issues(self) -> str:
+        """Show a page of the issues, largest first, under the charts of them all."""
         index = self._index
         ranked = largest_first(index.issues.values())
         if not ranked:
             return render_template("empty.html")
         period = charts.Period(index.all_runs)
-        start = min(max(request.args.get("start", 0, type=int), 0), len(ranked) - 1)
+        asked_start = request.args.get("start", 0, type=int)
+        start = min(max(asked_start, 0), len(ranked) - 1)
         return render_template(
             "issues.html",
             issues=ranked[start : start + PAGE_SIZE],
@@ -94,12 +96,14 @@ class Screens:
         )
 
     def runs(self, issue_id: str) -> str:
+        """Show a page of one issue's runs, or of all runs, newest first."""
         if not self._index.all_runs.runs:
             return render_template("empty.html")
         group = self._group(issue_id)
         text = request.args.get("q", "").strip()
         # Past `content_per_issue` an issue's newest runs have no text, and would hide those that can be reviewed.
-        needs_content = 0 < group.runs_with_content < group.runs and not text and "every" not in request.args
+        only_some_have_content = 0 < group.runs_with_content < group.runs
+        needs_content = only_some_have_content and not text and "every" not in request.args
         query = Query(text, request.args.get("release"), needs_content)
         before = self._index.row(request.args.get("before", ""))
         page = self._index.page(group, before, query)
@@ -124,16 +128,11 @@ class Screens:
         if row is None or entry is None:
             abort(404, "This run is not in the source. It may have expired or been deleted.")
         record = entry.record()
-        group = self._index.issues.get(entry.issue_id or "", self._index.all_runs)
-        if request.args.get("list") == self._index.all_runs.id:
-            group = self._index.all_runs
-        form: Form | None = Form(Review())
-        if request.method == "POST":
-            if self._cases is None:
-                abort(403, "To save cases, start the viewer with --cases DIR.")
-            form = _save_form(self._cases, record)
-        elif self._cases is not None:
-            form = _load_form(self._cases, record)
+        issue = self._index.issues.get(entry.issue_id or "")
+        group = self._index.all_runs
+        if issue is not None and request.args.get("list") != group.id:
+            group = issue
+        form = self._handle_form(record)
         if form is None:
             return redirect(url_for("run", id=record.id, list=request.args.get("list"), saved=1), 303)
         page = render_template(
@@ -142,7 +141,7 @@ class Screens:
             record=record,
             further_fields=further_fields(record),
             steps=_steps_of(record),
-            issue=self._index.issues.get(entry.issue_id or ""),
+            issue=issue,
             group=group,
             why_unfit=why_unfit(record),
             number=group.runs - group.position(row),
@@ -153,7 +152,18 @@ class Screens:
         return page, form.status
 
     def version(self) -> str:
+        """Return the index's version, by which a page learns that there are new records."""
         return str(self._index.version)
+
+    def _handle_form(self, record: CaptureRecord) -> Form | None:
+        """Return the form to show with a run, or None once a posted one has been saved."""
+        if request.method == "POST":
+            if self._cases is None:
+                abort(403, "To save cases, start the viewer with --cases DIR.")
+            return _save_form(self._cases, record)
+        if self._cases is None:
+            return Form(Review())
+        return _load_form(self._cases, record)
 
     def _group(self, issue_id: str) -> Group:
         if issue_id == self._index.all_runs.id:
@@ -167,11 +177,14 @@ class Screens:
 
 
 def _load_form(cases: Path, record: CaptureRecord) -> Form:
+    """Return the form with what the run's case file says, or with the reason why that cannot be read."""
     try:
         case = read_case(cases, record.id)
     except (CaseError, OSError) as error:
         return Form(Review(), error=str(error))
-    return Form(Review.of(case), case, case.version if case else None)
+    if case is None:
+        return Form(Review())
+    return Form(Review.of(case), case, case.version)
 
 
 def _save_form(cases: Path, record: CaptureRecord) -> Form | None:
