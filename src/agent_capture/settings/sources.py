@@ -57,7 +57,8 @@ class Options:
         """False if any source says so."""
         self._may_import = may_import
         # The switch is read first: once it is off, no module of the user's is imported.
-        for entry in sorted(_entries(declared, environ, flags or {}), key=lambda entry: entry.name != "enabled"):
+        entries = _entries(declared, environ, flags or {})
+        for entry in sorted(entries, key=lambda entry: entry.name != "enabled"):
             self._read(*entry)
 
     def complaints(self) -> Iterator[tuple[int, str]]:
@@ -74,6 +75,7 @@ class Options:
             self.mistakes.append(f"{origin} needs {_spelt_like(origin, name)}, which is not set")
 
     def _read(self, name: str, origin: str, value: object) -> None:
+        """Parse one setting into `values`, or note what is wrong with it. An empty value counts as not set."""
         kind = _kind_of(name)
         if kind.parse is None:
             self._note_unknown(name, origin)
@@ -93,6 +95,7 @@ class Options:
             self.enabled = self._may_import = False
 
     def _note_unknown(self, name: str, origin: str) -> None:
+        """Note a name that is no setting, as a mistake or as a warning."""
         from difflib import get_close_matches
 
         message = f"{origin} is not a setting"
@@ -182,10 +185,10 @@ def merge(code: Mapping[str, Any], options: Options) -> Settings:
     settings = replace(settings, debug=_debug_sink(settings, options))
     if not options.mistakes:
         return settings
-    closed = {name: row.default for name, row in TABLE.items() if row.releases_data}
+    safe_values = {name: row.default for name, row in TABLE.items() if row.releases_data}
     if "guard" in options.invalid:
-        closed["guard"] = "all"
-    return replace(settings, **closed)
+        safe_values["guard"] = "all"
+    return replace(settings, **safe_values)
 
 
 def _checked(code: Mapping[str, Any]) -> dict[str, Any]:
@@ -219,6 +222,7 @@ def _chosen(arguments: Mapping[str, Any], options: Options) -> Settings:
 
 
 def _note_conflicts(settings: Settings, arguments: Mapping[str, Any], options: Options) -> None:
+    """Add each conflict between settings to `options.mistakes`, or raise `ValueError` for one within the code."""
     for name, needed, problem in _conflicts(settings):
         # Only what is wrong in the code alone may stop the application.
         if name in arguments and (needed in arguments or needed not in options.origins):
@@ -230,9 +234,11 @@ def _conflicts(settings: Settings) -> Iterator[tuple[str, str, str]]:
     """Each setting that cannot work with the others, the one that it needs, and the problem."""
     if settings.conversation and settings.redactor is None:
         yield "conversation", "redactor", "needs a redactor"
-    elif settings.conversation and (unaware := unaware_of_conversation(settings.redactor)):
-        problem = f"would pass the redactor {unaware} unredacted: mark it with @redactors.handles_conversation"
-        yield "conversation", "redactor", f"{problem} once it deals with record.conversation"
+    elif settings.conversation:
+        unaware = unaware_of_conversation(settings.redactor)
+        if unaware:
+            problem = f"would pass the redactor {unaware} unredacted: mark it with @redactors.handles_conversation"
+            yield "conversation", "redactor", f"{problem} once it deals with record.conversation"
     if settings.hold:
         from agent_capture.stores.local import LocalCaptureStore
 
@@ -241,6 +247,7 @@ def _conflicts(settings: Settings) -> Iterator[tuple[str, str, str]]:
 
 
 def _store(settings: Settings, options: Options) -> Any:
+    """Return the store that code gave, or else one in `store_directory`, or None."""
     if settings.store is not None or settings.store_directory is None:
         return settings.store
     if "retention_days" in options.invalid:
@@ -250,6 +257,7 @@ def _store(settings: Settings, options: Options) -> Any:
 
 
 def _record_exporter(settings: Settings, options: Options) -> Any:
+    """Return the exporter that code gave, or else a client for `record_endpoint`, or None."""
     if settings.record_exporter is not None:
         return settings.record_exporter
     if "record_headers" in options.origins:
@@ -262,12 +270,14 @@ def _record_exporter(settings: Settings, options: Options) -> Any:
 
 
 def _debug_sink(settings: Settings, options: Options) -> Any:
+    """Return the sink that code gave, or else the one that `debug_exporter` names. None after any mistake."""
     if not settings.enabled:
         return None
     if settings.debug is not None:
         if options.mistakes:
             return None
-        return settings.debug if hasattr(settings.debug, "on_event") else _reused(_log_sink, settings.debug)
+        is_sink = hasattr(settings.debug, "on_event")
+        return settings.debug if is_sink else _reused(_log_sink, settings.debug)
     kind = settings.debug_exporter
     if kind == "file":
         options.require("debug_directory", needed_by="debug_exporter")
@@ -289,6 +299,7 @@ def _build(options: Options, name: str, factory: Callable[..., Any], *arguments:
 
 
 def _reused(factory: Callable[..., Any], *arguments: Any) -> Any:
+    """Return `factory(*arguments)`, or the result of the factory's last call if that had the same arguments."""
     if factory not in _built or _built[factory][0] != arguments:
         _built[factory] = arguments, factory(*arguments)
     return _built[factory][1]
@@ -331,6 +342,7 @@ def read_declared(path: str) -> dict[str, Any]:
     from opentelemetry.configuration import file  # type: ignore[import-not-found,import-untyped,unused-ignore]
 
     def substituted(value: Any) -> Any:
+        """Put in the environment's variables, at any depth."""
         if isinstance(value, dict):
             return {key: substituted(item) for key, item in value.items()}
         if isinstance(value, list):
@@ -366,6 +378,7 @@ def describe(settings: Settings) -> str:
 
 
 def _describe_selection(settings: Settings) -> str:
+    """Say which runs are kept."""
     share = f"{settings.sample_rate * 100:g}%"
     if settings.sample_rate >= 1:
         return "every run"

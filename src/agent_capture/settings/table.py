@@ -46,6 +46,7 @@ class Setting(NamedTuple):
 
 
 def _setting(default: Any, kind: Kind, help: str, **options: Any) -> Any:
+    """Declare a field of `Settings`, with its row of the table."""
     row = Setting(default, kind, help, **options)
     return field(default=default, repr=not kind.is_secret, metadata={"setting": row})
 

@@ -40,7 +40,9 @@ _SECONDS_IN = {
 }
 # No "ms": it would read as the plural of "m".
 _TIME_SPAN = rf"(\d+(?:\.\d+)?) ?(?!ms)({'|'.join(sorted(_SECONDS_IN, key=len, reverse=True))})s? ?"
-# Matched against a key's words in lower case, joined by dots.
+# One word of a key, in camelCase or between any punctuation.
+_KEY_WORD = r"[A-Z]+(?![a-z])|[A-Z]?[^\W_A-Z]+"
+# These two are matched against a key's words in lower case, joined by dots.
 _IDENTITY_KEY = (
     r"(?:^|\.)(?:(?:end)?user|session|conversation|thread)\.?(?:id|uuid|hash|email|(?:\w+\.)?name)?$|(?:^|\.)e?mail$"
 )
@@ -51,7 +53,7 @@ _CONTENT_KEY = (
 
 
 class Quota(NamedTuple):
-    """So many in so long."""
+    """At most `records` records in `seconds` seconds."""
 
     records: int
     seconds: float
@@ -103,7 +105,7 @@ def count(value: object) -> int:
 
 
 def names(value: object) -> tuple[str, ...]:
-    """A list, or one text with commas or line breaks. Templates also write a list as `["a", "b"]`."""
+    """Read a list, or one text with commas or line breaks. Templates also write a list as `["a", "b"]`."""
     if not isinstance(value, (list, tuple)):
         value = re.split("[,\n]", _BRACKETS.sub(r"\1", text(value)))
     if not all(isinstance(item, str) for item in value):
@@ -112,6 +114,8 @@ def names(value: object) -> tuple[str, ...]:
 
 
 def one_of(*choices: str, **aliases: str) -> Callable[[object], str]:
+    """Make a parser that takes one of `choices`, or an alias of one, in any case."""
+
     def read(value: object) -> str:
         word = text(value).lower()
         if word not in choices and word not in aliases:
@@ -125,7 +129,7 @@ protocol = one_of("http/protobuf", "grpc", http="http/protobuf")
 
 
 def directory(value: object) -> str:
-    """An absolute path, so that a later `chdir` does not move it."""
+    """Read a directory as an absolute path, so that a later `chdir` does not move it."""
     path = os.path.abspath(os.path.expanduser(text(value)))
     if os.path.exists(path) and not os.path.isdir(path):
         raise ValueError(f"must be a directory, and {path!r} is a file")
@@ -134,30 +138,28 @@ def directory(value: object) -> str:
 
 def url(value: object) -> str:
     address = text(value)
-    try:
-        parts = urlsplit(address)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and len(address.split()) == 1
-    except ValueError:
-        valid = False
-    if not valid:
+    if not _is_http_url(address):
         # The value is not quoted: a URL can hold a password.
         raise ValueError("must be a URL that starts with http:// or https://, such as http://localhost:4318")
     return address
 
 
+def _is_http_url(address: str) -> bool:
+    try:
+        parts = urlsplit(address)
+        port = parts.port
+    except ValueError:
+        return False
+    has_space = len(address.split()) != 1
+    return parts.scheme in ("http", "https") and bool(parts.hostname) and port != 0 and not has_space
+
+
 def headers(value: object) -> Headers:
-    """`name=value` pairs with commas, a mapping, or the declarative file's list of `name` and `value`."""
+    """Read `name=value` pairs with commas, a mapping, or the declarative file's list of `name` and `value`."""
     # The SDK's parser logs a malformed header whole, with its secret, and goes on without it.
     problem = ValueError("must be name=value pairs in printable ASCII, separated by commas")
-    pairs: list[Any]
     try:
-        if isinstance(value, Mapping):
-            pairs = list(value.items())
-        elif isinstance(value, list):
-            pairs = [(item["name"], item["value"]) for item in value]
-        else:
-            pairs = [[unquote(part) for part in item.split("=", 1)] for item in names(value)]
-        cleaned = tuple((text(name).lower(), text(secret)) for name, secret in pairs)
+        cleaned = tuple((text(name).lower(), text(secret)) for name, secret in _header_pairs(value))
     except (KeyError, TypeError, ValueError):
         raise problem from None
     if not all(re.fullmatch(_HEADER_NAME, name) and re.fullmatch("[ -~]*", secret) for name, secret in cleaned):
@@ -165,8 +167,16 @@ def headers(value: object) -> Headers:
     return cleaned
 
 
+def _header_pairs(value: object) -> list[Any]:
+    if isinstance(value, Mapping):
+        return list(value.items())
+    if isinstance(value, list):
+        return [(item["name"], item["value"]) for item in value]
+    return [[unquote(part) for part in item.split("=", 1)] for item in names(value)]
+
+
 def limit(field: dataclasses.Field[Any], value: object) -> float:
-    """One field of `Limits`."""
+    """Read one field of `Limits`, and check it as `Limits` does."""
     parsed: Any = count(value) if field.type is int else number(value)
     try:
         Limits(**{field.name: parsed})
@@ -187,13 +197,15 @@ def duration(value: object) -> float | None:
 
 
 def quota(value: object) -> Quota | None:
-    """A text such as `20/h` or `5/10m`, or None for `off`."""
+    """Read a text such as `20/h` or `5/10m`. None for `off`."""
     written = text(value).lower()
     if written in ("off", "false", "no"):
         return None
     amount, _, period = (part.strip() for part in written.partition("/"))
+    if not period[:1].isdigit():
+        period = f"1{period}"
     try:
-        seconds = duration(period if period[:1].isdigit() else f"1{period}")
+        seconds = duration(period)
     except ValueError:
         seconds = None
     if seconds is None or not amount.isdecimal():
@@ -202,7 +214,7 @@ def quota(value: object) -> Quota | None:
 
 
 def key(value: object) -> bytes:
-    """A secret, which no message quotes."""
+    """Read a secret key as bytes. No error message quotes it."""
     if not isinstance(value, (str, bytes)):
         # YAML reads some keys as numbers, and loses their leading zeros.
         raise ValueError("must be a text: put it in quotes")
@@ -213,13 +225,13 @@ def key(value: object) -> bytes:
 
 
 def label_keys(value: object) -> tuple[str, ...]:
-    """Labels bypass the redactor, so a key that names content, a user or a session is refused."""
+    """Read the keys of labels. These bypass the redactor, so one that names content, a user or a session is refused."""
     from agent_capture.readers.registry import registered
 
     readers = registered()
     keys = tuple(dict.fromkeys(names(value)))
     for name in keys:
-        words = ".".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W_A-Z]+", name)).lower()
+        words = ".".join(re.findall(_KEY_WORD, name)).lower()
         if "*" in name:
             raise ValueError(f"must be exact keys, and {name!r} is a pattern")
         if name in readers.user_keys or name in readers.session_keys or re.search(_IDENTITY_KEY, words):
@@ -245,11 +257,13 @@ def redactor(value: object) -> object:
 
 
 def _functions(value: object, built_in: Mapping[str, object], combine: Callable[..., object]) -> object:
+    """Return the one function that `value` names, or what `combine` makes of several."""
     functions = [_function(name, built_in) for name in names(value) or ("",)]
     return functions[0] if len(functions) == 1 else combine(*functions)
 
 
 def _function(name: str, built_in: Mapping[str, object]) -> object:
+    """Return the built-in function of this name, or import a `package.module:name`."""
     if ":" not in name:
         try:
             return built_in[name.lower().replace("-", "_")]
@@ -263,6 +277,7 @@ def _function(name: str, built_in: Mapping[str, object]) -> object:
 
 
 def _import(name: str) -> object:
+    """Import `package.module:name`. Any failure becomes a `ValueError`."""
     module_name, _, path = (part.strip() for part in name.partition(":"))
     try:
         with _working_directory_on_path():
@@ -279,7 +294,10 @@ def _import(name: str) -> object:
 
 @contextmanager
 def _working_directory_on_path() -> Iterator[None]:
-    """A console script, unlike `python -m`, starts without it. It goes last, so that it shadows nothing."""
+    """Add the working directory to `sys.path` for the length of a block.
+
+    A console script, unlike `python -m`, starts without it. It goes last, so that it shadows nothing.
+    """
     here = os.getcwd()
     missing = here not in sys.path
     if missing:
@@ -320,6 +338,8 @@ def text_kind(parse: Callable[[object], Any]) -> Kind:
 
 
 def _list_kind(accepts_item: Callable[[object], bool], expected: str) -> Kind:
+    """The kind of a list of names, which code gives as a collection of items that pass `accepts_item`."""
+
     def convert(items: Collection[object]) -> tuple[object, ...]:
         for item in items:
             if not accepts_item(item):
