@@ -41,9 +41,11 @@ class Call(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     arguments: Any = ANY_VALUE
 
     def matches(self, name: str, arguments: Any) -> bool:
+        """Return whether a call has this name, and at least these arguments."""
         if name != self.name:
             return False
-        if isinstance(arguments, dict) and len(arguments) == 1 and not isinstance(self.arguments, dict):
+        has_one_argument = isinstance(arguments, dict) and len(arguments) == 1
+        if has_one_argument and not isinstance(self.arguments, dict):
             # Some instrumentations record a lone argument without its name.
             [arguments] = arguments.values()
         return _includes(arguments, self.arguments)
@@ -69,8 +71,8 @@ class Expected(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def texts(self) -> list[str]:
         """The texts that the answer must contain."""
-        texts = [self.contains] if isinstance(self.contains, str) else self.contains or []
-        return [text for text in texts if text]
+        texts = [self.contains] if isinstance(self.contains, str) else self.contains
+        return [text for text in texts or () if text]
 
     @property
     def checks_answer(self) -> bool:
@@ -78,13 +80,15 @@ class Expected(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class _Content(msgspec.Struct):
+    """The three parts of a case file."""
+
     record: Json
     expected: Expected | None = None
     tools: list[ToolEntry] | None = None
 
 
 def file_name(record_id: str) -> str:
-    """Any other id than 32 hex digits is hashed, so that it can name no path."""
+    """Return the name of a record's case file. Any other id than 32 hex digits is hashed, so that it names no path."""
     if RECORD_ID.fullmatch(record_id):
         return f"{record_id}.json"
     return f"{hashlib.sha256(as_text(record_id).encode()).hexdigest()[:32]}.json"
@@ -120,6 +124,7 @@ def _call_of(call: ToolActivity) -> Json:
 
 
 def _entry_of(call: ToolActivity) -> Json:
+    """Return a call's entry for a case's `tools`, with its result or its error."""
     reported_in_result = call.error_type is None and isinstance(call.result, (dict, list))
     if not call.error or reported_in_result:
         return {**_call_of(call), "result": json_safe(call.result)}
@@ -130,7 +135,7 @@ def _entry_of(call: ToolActivity) -> Json:
 
 
 def encode_case(case: Json) -> bytes:
-    """Indented, for people to edit."""
+    """Return the bytes of a case file, indented for people to edit."""
     return msgspec.json.format(encode(case), indent=2) + b"\n"
 
 
@@ -169,8 +174,10 @@ def _includes(actual: Any, wanted: Any) -> bool:
         return isinstance(actual, dict) and all(_includes(actual.get(key), item) for key, item in wanted.items())
     if isinstance(wanted, list):
         return isinstance(actual, list) and len(actual) == len(wanted) and all(map(_includes, actual, wanted))
+    if actual == wanted:
+        return True
     # Frameworks turn a model's "7" into 7 for an integer parameter.
-    return bool(actual == wanted or (None not in (actual, wanted) and as_text(actual) == as_text(wanted)))
+    return None not in (actual, wanted) and as_text(actual) == as_text(wanted)
 
 
 # In a test

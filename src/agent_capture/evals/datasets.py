@@ -108,10 +108,14 @@ def _identity(case: Json, layout: Format) -> str:
     if layout.id_key is not None:
         return str(_member(case, layout.id_key))
     messages = list(case["messages"])
-    while messages and not (isinstance(messages[-1], dict) and messages[-1].get("role") == "user"):
+    while messages and not _is_from_user(messages[-1]):
         messages.pop()
     # Release 0.1 exported placeholders as they were.
     return hashlib.sha256(json.dumps(fill_placeholders(messages), sort_keys=True).encode()).hexdigest()
+
+
+def _is_from_user(message: object) -> bool:
+    return isinstance(message, dict) and message.get("role") == "user"
 
 
 def _empty_dataset(layout: Format, path: Path) -> _Dataset:
@@ -122,6 +126,7 @@ def _empty_dataset(layout: Format, path: Path) -> _Dataset:
 
 
 def _read_dataset(path: Path, layout: Format) -> _Dataset:
+    """Read a file of JSON Lines, YAML or JSON, and split it where new cases go. Raises `DatasetError`."""
     try:
         text = _read_text(path)
         if not text.strip():
@@ -144,7 +149,7 @@ def _read_text(path: Path) -> str:
 
 
 def _identities(cases: Iterable[Any], layout: Format) -> set[str]:
-    """Raises `ValueError` if a case is not of this format."""
+    """Return the identity of each case. Raises `ValueError` if one is not of this format."""
     identities = set()
     for number, case in enumerate(cases, 1):
         value = _member(case, layout.case_key) if isinstance(case, dict) else None
@@ -164,13 +169,14 @@ def _json_lines(text: str) -> Iterator[Any]:
 
 
 def _split_json(text: str, layout: Format) -> _Dataset:
+    """Split a JSON document after the last of its cases."""
     cases = load_json(text)
     if layout.list_key is not None:
         cases = _member(cases, layout.list_key) if isinstance(cases, dict) else None
     if not isinstance(cases, list):
         raise ValueError("it has no list of cases, so it is in another format")
     identities = _identities(cases, layout)
-    del cases
+    del cases  # `_end_of_member` parses them again, and memory need not hold both.
     closing = text.rindex("]") if layout.list_key is None else _end_of_member(text, layout.list_key) - 1
     before = text[:closing].rstrip()
     after = text[len(before) :]
@@ -191,6 +197,7 @@ def _end_of_member(text: str, name: str) -> int:
 
 
 def _next_value(text: str, position: int) -> tuple[Any, int]:
+    """Return the next JSON key or value from `position` on, and where it ends."""
     gap = _BETWEEN_VALUES.match(text, position)
     return _DECODER.raw_decode(text, gap.end() if gap else position)
 
@@ -206,7 +213,9 @@ def _split_yaml(text: str, layout: Format) -> _Dataset:
     except yaml.YAMLError:
         raise ValueError("it is not valid YAML") from None
     cases = document.get(layout.list_key) if isinstance(document, dict) else None
-    node = next((value for key, value in root.value if key.value == layout.list_key), None) if cases else None
+    node = None
+    if cases:
+        node = next((value for key, value in root.value if key.value == layout.list_key), None)
     if not isinstance(cases, list) or node is None or node.flow_style:
         raise ValueError(f"it has no {layout.list_key!r} with an item on each line")
     # The list ends where the next key, or the file, begins.
@@ -221,9 +230,10 @@ def _newline_of(text: str) -> str:
 
 
 def _spellings(key: str) -> tuple[str, str]:
-    """ADK's tools write `eval_id` as `evalId` too."""
+    """Return a key in snake case and in camel case. ADK's tools write `eval_id` as `evalId` too."""
     return key, re.sub("_(.)", lambda match: match[1].upper(), key)
 
 
 def _member(value: Json, key: str) -> Any:
+    """Return an object's member under either spelling of `key`, or None."""
     return next((value[spelling] for spelling in _spellings(key) if spelling in value), None)

@@ -49,6 +49,7 @@ def fill_placeholders(value: Any) -> Any:
 
 
 def _value_for(placeholder: re.Match[str]) -> str:
+    """Return a placeholder's fictional value, or the placeholder itself if there is none."""
     kind, number = placeholder.groups()
     try:
         return _VALUES[kind](int(number))

@@ -90,6 +90,7 @@ def _exchanges(messages: Sequence[Message]) -> list[list[Message]]:
 
 
 def _adk_invocation(question: Message, replies: Sequence[Message]) -> Json:
+    """Return one user message and the replies to it as ADK's `Invocation`."""
     invocation: Json = {"user_content": {"role": "user", "parts": [{"text": question.text}]}}
     if replies:
         calls = [call for _, numbered in history.with_call_ids(replies) for call in numbered]
@@ -145,7 +146,7 @@ def _empty_adk_set(path: Path) -> Json:
 
 
 def _empty_inspect_dataset(path: Path) -> list[Any] | None:
-    """Inspect picks its reader by the file's suffix."""
+    """Return an empty list for a `.json` file, or else None for JSON Lines. Inspect goes by the suffix."""
     return [] if path.suffix.lower() == ".json" else None
 
 

@@ -16,7 +16,7 @@ _MAX_FUNCTION_NAME = 64
 
 
 def openai_messages(messages: Sequence[Message]) -> list[Json]:
-    """As the Chat Completions API takes them."""
+    """Convert messages for the Chat Completions API."""
     converted: list[Json] = []
     for message, calls in with_call_ids(messages):
         if not calls:
@@ -29,7 +29,7 @@ def openai_messages(messages: Sequence[Message]) -> list[Json]:
 
 
 def responses_items(messages: Sequence[Message]) -> list[Json]:
-    """As the Responses API and the OpenAI Agents SDK take them."""
+    """Convert messages for the Responses API and the OpenAI Agents SDK."""
     items: list[Json] = []
     for message, calls in with_call_ids(messages):
         if message.text or not calls:
@@ -41,7 +41,7 @@ def responses_items(messages: Sequence[Message]) -> list[Json]:
 
 
 def anthropic_messages(messages: Sequence[Message]) -> list[Json]:
-    """As Anthropic's Messages API takes them."""
+    """Convert messages for Anthropic's Messages API."""
     converted: list[Json] = []
     for message, calls in with_call_ids(messages):
         blocks: list[Json] = [{"type": "text", "text": message.text}] if message.text else []
@@ -57,7 +57,7 @@ def anthropic_messages(messages: Sequence[Message]) -> list[Json]:
 
 
 def inspect_messages(messages: Sequence[Message]) -> list[Json]:
-    """As Inspect takes them. It refuses OpenAI's form of a tool call, and a null content."""
+    """Convert messages for Inspect, which refuses OpenAI's form of a tool call, and a null content."""
     converted: list[Json] = []
     for message, calls in with_call_ids(messages):
         converted.append({"role": message.role, "content": message.text})
@@ -71,7 +71,7 @@ def inspect_messages(messages: Sequence[Message]) -> list[Json]:
 
 
 def pydantic_ai_messages(messages: Sequence[Message]) -> list[Json]:
-    """As the JSON of Pydantic AI's `ModelMessage`."""
+    """Convert messages to the JSON of Pydantic AI's `ModelMessage`."""
     converted: list[Json] = []
     for message, calls in with_call_ids(messages):
         if message.role == "user":
@@ -90,12 +90,13 @@ def pydantic_ai_messages(messages: Sequence[Message]) -> list[Json]:
 
 
 def gemini_contents(messages: Sequence[Message]) -> list[Json]:
-    """As the JSON of the `Content` that ADK and Gemini use."""
+    """Convert messages to the JSON of the `Content` that ADK and Gemini use."""
     contents: list[Json] = []
     for message, calls in with_call_ids(messages):
         parts: list[Json] = [{"text": message.text}] if message.text or not calls else []
         parts += [{"function_call": gemini_call(id_, call)} for id_, call in calls]
-        contents.append({"role": "user" if message.role == "user" else "model", "parts": parts})
+        role = "user" if message.role == "user" else "model"
+        contents.append({"role": role, "parts": parts})
         if calls:
             results = [{"function_response": gemini_response(id_, call)} for id_, call in calls]
             contents.append({"role": "user", "parts": results})
@@ -166,6 +167,7 @@ def _api_name(call: ToolCall) -> str:
 
 
 def _as_object(value: Any, key: str) -> Json:
+    """Return a value as a JSON object: as it is, empty for None, or else under `key`."""
     value = json_safe(value)
     if isinstance(value, dict):
         return value

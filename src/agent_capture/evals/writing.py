@@ -88,8 +88,8 @@ class Written:
         """Whether the record's case is to be added. If not, it is counted under the reason."""
         if is_present:
             self.present.append(record_id)
-        elif record_id in note.ids:
+            return False
+        if record_id in note.ids:
             self.deleted.append(record_id)
-        else:
-            return True
-        return False
+            return False
+        return True

@@ -71,6 +71,17 @@ class Coverage:
     def check_start(self, has_stub_list: bool) -> None:
         """Raise `CaseError` if the case has a tool that, as far as can be told, nothing would keep from running."""
         unnamed = sorted(self._unnamed(self._recorded))
+        self._check_other_frameworks(unnamed, has_stub_list)
+        if unnamed and not self._has_framework() and set(unnamed) - _listed_mcp_tools():
+            raise CaseError(
+                f"the replay did not start: nothing would keep {', '.join(unnamed)} from running. Name the functions in"
+                " stub=[...], or decorate them with @agent_capture.tool. If they are tools of Pydantic AI, LangChain,"
+                " the OpenAI Agents SDK or ADK, import your agent before the replay. If they are gone, delete their"
+                " entries"
+            )
+
+    def _check_other_frameworks(self, unnamed: list[str], has_stub_list: bool) -> None:
+        """Raise `CaseError` if a framework without hooks is imported, unless the test has accounted for its tools."""
         others = [name for name in _OTHER_FRAMEWORKS if name in sys.modules]
         others_call_no_tool = has_stub_list and not self.tools.stubbed
         # A case with no tool shows nothing: a live model may still call one.
@@ -80,13 +91,6 @@ class Coverage:
                 f"the replay did not start: it cannot keep the tools of {others[0]} from running"
                 f" ({', '.join(unnamed) or 'the case has none'}). Name their functions in stub=[...], or those that"
                 f" may run in real=[...]. Pass stub=[] if {others[0]} calls no tool here"
-            )
-        if unnamed and not self._has_framework() and set(unnamed) - _listed_mcp_tools():
-            raise CaseError(
-                f"the replay did not start: nothing would keep {', '.join(unnamed)} from running. Name the functions in"
-                " stub=[...], or decorate them with @agent_capture.tool. If they are tools of Pydantic AI, LangChain,"
-                " the OpenAI Agents SDK or ADK, import your agent before the replay. If they are gone, delete their"
-                " entries"
             )
 
     def start_span(self, start: Callable[[], Span], scope: str, name: str, attributes: Mapping[str, Any]) -> Span:
@@ -120,6 +124,7 @@ class Coverage:
         return unnamed
 
     def stop(self, names: Iterable[str]) -> None:
+        """Raise `CaseError` for the first of these tools that is not in `real`."""
         __tracebackhide__ = True
         for name in sorted(names):
             self.tools.forbid(name, "a tool that no supported framework calls, and its function is not in stub=[...]")
@@ -141,10 +146,11 @@ class Coverage:
             tools.refuse(f"the tool {name!r} RAN, as the replay could not reach it. Name its function in stub=[...]")
 
     def _unnamed(self, names: set[str]) -> set[str]:
-        """Those that are not in `real` or `stub`, nor under `@agent_capture.tool`."""
+        """Return those of `names` that are not in `real` or `stub`, nor under `@agent_capture.tool`."""
         return names - self.tools.real - self.tools.stubbed - set(operations.ToolCall.decorated.values())
 
     def _is_in_framework(self) -> bool:
+        """Return whether a framework that has hooks is in the middle of a run."""
         return any(span.is_recording() for span in self._framework_spans) or _is_in_untraced_framework()
 
     def _set_traps(self) -> None:
@@ -169,7 +175,7 @@ class Coverage:
 
 
 def _is_in_untraced_framework() -> bool:
-    """Ask LangChain and the OpenAI Agents SDK, which make no span unless an instrumentation is installed."""
+    """Return whether LangChain or the OpenAI Agents SDK is running. Uninstrumented, they make no span."""
     langchain_config = getattr(sys.modules.get("langchain_core.runnables.config"), "var_child_runnable_config", None)
     if langchain_config is not None and langchain_config.get():
         return True

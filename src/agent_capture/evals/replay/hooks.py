@@ -73,6 +73,8 @@ def proxy_tracer(original: property) -> property:
 
 
 def sdk_emit(original: AnyFunction) -> AnyFunction:
+    """Emit each log record with the replay's logger of its scope, unless it is one of capture's own."""
+
     def emit(logger: Any, *args: Any, **kwargs: Any) -> Any:
         scope = logger._instrumentation_scope.name
         if active.capture is not None and scope != RECORD_SCOPE_NAME:
@@ -83,6 +85,8 @@ def sdk_emit(original: AnyFunction) -> AnyFunction:
 
 
 def proxy_logger(original: property) -> property:
+    """Give the replay's logger to code that asked for one before any provider was set."""
+
     def logger(proxy: Any) -> Any:
         if active.capture is None:
             return original.__get__(proxy)
@@ -105,6 +109,8 @@ def agents_upload(original: AnyFunction) -> AnyFunction:
 
 
 def http_send(original: AnyFunction) -> AnyFunction:
+    """Answer a model call from the case if the model is recorded, and stop a reply that calls an uncovered tool."""
+
     def send(client: Any, request: Any, **options: Any) -> Any:
         body = _json_body(request)
         response = _recorded_response(request, body) or original(client, request, **options)
@@ -117,6 +123,8 @@ def http_send(original: AnyFunction) -> AnyFunction:
 
 
 def async_http_send(original: AnyFunction) -> AnyFunction:
+    """Do as `http_send` does, for an async client."""
+
     async def send(client: Any, request: Any, **options: Any) -> Any:
         body = _json_body(request)
         response = _recorded_response(request, body) or await original(client, request, **options)
@@ -140,7 +148,10 @@ def _json_body(request: Any) -> Json:
 
 
 def _recorded_response(request: Any, body: Json) -> Any:
-    """The recorded model's response, or None if the request is to be sent."""
+    """Return the recorded model's response, or None if the request is to be sent.
+
+    A request that would have the provider run an MCP server's tools is stopped.
+    """
     if body and active.model is not None:
         return active.model.respond(request, body, active.tools)
     if active.tools is not None and "model" in body:
@@ -150,6 +161,7 @@ def _recorded_response(request: Any, body: Json) -> Any:
 
 
 def _hosted_mcp_servers(body: Mapping[str, Any]) -> list[str]:
+    """The names of the MCP servers that a request asks OpenAI or Anthropic to call."""
     tools = [tool for tool in body.get("tools") or () if isinstance(tool, dict) and tool.get("type") == "mcp"]
     servers = [*tools, *(body.get("mcp_servers") or ())]
     return [as_text(server.get("server_label") or server.get("name")) for server in servers]

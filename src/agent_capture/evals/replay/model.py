@@ -95,6 +95,7 @@ class RecordedModel:
         return self.ran_out and (error_type or "").rpartition(".")[2] in _UNUSABLE_ANSWER_ERRORS
 
     def _next_turn(self, tools: RecordedTools | None) -> Turn:
+        """Take the original's next turn, or make an empty answer if none is left."""
         if tools is not None and tools.answered.total() > self._tool_answers:
             self._tool_answers = tools.answered.total()
             self._skip_sub_agent()
@@ -105,12 +106,13 @@ class RecordedModel:
             return Turn(text=text, finish_reason="stop")
         turn = self._turns.pop(0)
         is_final_answer = not self._turns and not turn.tool_calls
-        if is_final_answer and "refusal" in (self._original.signals or ()) and turn.finish_reason != "content_filter":
+        was_refusal = "refusal" in (self._original.signals or ())
+        if is_final_answer and was_refusal and turn.finish_reason != "content_filter":
             return replace(turn, finish_reason="refusal")
         return turn
 
     def _skip_sub_agent(self) -> None:
-        """A tool was answered from the case. If it ran a sub-agent in the original, that agent's turns are not due."""
+        """Drop the turns of any sub-agent that a tool ran in the original, now that the case has answered for it."""
         for position, turn in enumerate(self._turns):
             if turn.agent == self._last.agent:
                 del self._turns[:position]
@@ -133,6 +135,7 @@ def _error_response(httpx: Any, request: Any, error_type: str) -> Any:
 
 
 def _status_of(error_type: str) -> int:
+    """Return the HTTP status that an error's class stands for, or else 500."""
     if re.fullmatch(r"[45]\d\d", error_type):
         return int(error_type)
     for status, names in _STATUSES.items():
@@ -168,11 +171,12 @@ def _numbered_calls(turn: Turn, number: int) -> Iterator[tuple[str, ToolCall]]:
 
 
 def _arguments_text(call: ToolCall) -> str:
-    """Arguments that were no valid JSON stay as the model wrote them."""
+    """Return a call's arguments as text. Those that were no valid JSON stay as the model wrote them."""
     return as_text(call.arguments) or "{}"
 
 
 def _named_events(events: Iterable[Json]) -> bytes:
+    """Encode server-sent events, each under the name of its `type`."""
     return b"".join(b"event: %s\ndata: %s\n\n" % (event["type"].encode(), encode(event)) for event in events)
 
 
@@ -263,6 +267,7 @@ def _response_stream(turn: Turn, model: str, number: int) -> bytes:
 
 
 def _item_events(index: int, item: Json) -> Iterator[Json]:
+    """Yield the stream's events for one output item: a function call, or a message with one part."""
     place: Json = {"output_index": index, "item_id": item["id"]}
     added = {"type": "response.output_item.added", "output_index": index}
     if item["type"] == "function_call":

@@ -151,6 +151,7 @@ def applied(capture: InMemoryCapture, coverage: Coverage | None, model: Recorded
 
 
 def _check_hooks_fit() -> None:
+    """Raise `CaseError` if an imported framework lacks the attribute at which its tools are stopped."""
     for patch, _, framework in HOOKS:
         if framework in sys.modules and not patch.is_applied:
             raise CaseError(f"the replay did not start: this version of {framework} has no {patch.target}")

@@ -38,12 +38,9 @@ class Replay:
         stub: Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]] | None,
         model: str,
     ) -> None:
-        for name, value in (("tools", tools), ("model", model)):
-            if value not in ("recorded", "live"):
-                raise ValueError(f"{name} must be 'recorded' or 'live', not {value!r}")
-        real_names = [real] if isinstance(real, str) else list(real)
-        if not all(isinstance(name, str) for name in real_names):
-            raise TypeError("real must be a list of tool names")
+        _check_mode("tools", tools)
+        _check_mode("model", model)
+        real_names = _tool_names(real)
         self.case = case
         self.tools: RecordedTools | None = None
         self.model: RecordedModel | None = None
@@ -154,6 +151,19 @@ class Replay:
                 'model="recorded" answered no call, so another model did. '
                 "It serves OpenAI's chat completions and responses, and Anthropic's messages"
             )
+
+
+def _check_mode(name: str, value: str) -> None:
+    if value not in ("recorded", "live"):
+        raise ValueError(f"{name} must be 'recorded' or 'live', not {value!r}")
+
+
+def _tool_names(real: Iterable[str]) -> list[str]:
+    """Check the argument `real=`. A single text counts as one name."""
+    names = [real] if isinstance(real, str) else list(real)
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError("real must be a list of tool names")
+    return names
 
 
 def _new_capture() -> InMemoryCapture:

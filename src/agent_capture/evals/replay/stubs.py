@@ -142,4 +142,5 @@ def _forwarding_code(function: FunctionType, target: AnyFunction) -> CodeType:
 
 
 def _inner_code(code: CodeType) -> CodeType:
+    """Return the code of the first function that `code` defines."""
     return next(each for each in code.co_consts if isinstance(each, CodeType))

@@ -51,6 +51,8 @@ def _running_real_tool(name: str) -> Iterator[None]:
 
 
 def _as_real_tool(name: str, method: AnyFunction) -> AnyFunction:
+    """Wrap a tool's async method, so that it runs under `_running_real_tool`."""
+
     @functools.wraps(method)
     async def real(*args: Any, **kwargs: Any) -> Any:
         with _running_real_tool(name):
@@ -84,12 +86,14 @@ class ManualTools:
     """The interceptor of `agent_capture.tool`."""
 
     def function_to_run(self, name: str, function: AnyFunction) -> AnyFunction:
+        """Return a decorated tool's function if it may run, and otherwise a stand-in that answers from the case."""
         tools = _tools_answering(name)
         if tools is None:
             return function
         return stubs.stand_in(name, function, tools)
 
     def before_block(self, name: str) -> None:
+        """Stop a `with tool(...)` block, unless its tool is in `real` or `stub`."""
         tools = _tools_answering(name)
         if tools is not None and name not in tools.stubbed:
             tools.forbid(name, "a `with tool(...)` block, and the function that it calls is not in stub=[...]")
@@ -99,6 +103,8 @@ class ManualTools:
 
 
 def mcp_call_tool(original: AnyFunction) -> AnyFunction:
+    """Answer an MCP session's tool calls from the case."""
+
     async def call_tool(session: Any, name: str, arguments: Any = None, *args: Any, **kwargs: Any) -> Any:
         tools = _tools_answering(name)
         # The real tool that is running may be this one, under the prefix that a framework gave its server.
@@ -108,19 +114,26 @@ def mcp_call_tool(original: AnyFunction) -> AnyFunction:
             result, is_error = tools.answer(name, arguments or {}), False
         except ReportedToolError as error:
             result, is_error = str(error), True
-        if not (isinstance(result, dict) and isinstance(result.get("content"), list)):
-            structured = result if isinstance(result, dict) else None
-            text = {"type": "text", "text": as_text(result)}
-            result = {"content": [text], "structuredContent": structured, "isError": is_error}
-        return import_module("mcp.types").CallToolResult.model_validate(result)
+        return import_module("mcp.types").CallToolResult.model_validate(_as_mcp_result(result, is_error))
 
     return call_tool
+
+
+def _as_mcp_result(result: object, is_error: bool) -> dict[str, Any]:
+    """Return a recorded result as the JSON of a `CallToolResult`, unless it already is that."""
+    if isinstance(result, dict) and isinstance(result.get("content"), list):
+        return result
+    structured = result if isinstance(result, dict) else None
+    text = {"type": "text", "text": as_text(result)}
+    return {"content": [text], "structuredContent": structured, "isError": is_error}
 
 
 # Pydantic AI
 
 
 def pydantic_ai_call_tool(original: AnyFunction) -> AnyFunction:
+    """Answer a toolset's calls from the case. Real tools and output tools run."""
+
     async def call_tool(toolset: Any, name: str, tool_args: dict[str, Any], ctx: Any, tool: Any) -> Any:
         tools = _tools_answering(name)
         # Toolsets nest, and an inner one knows the tool without the prefix that an outer one gave it.
@@ -150,7 +163,7 @@ def _written_arguments(ctx: Any) -> list[Any]:
 
 
 def _as_raised(error: Exception) -> Exception:
-    """Spans name the wrapper that Pydantic AI puts around a tool's `ModelRetry` or `ToolFailed`. Undo that."""
+    """Return the `ModelRetry` or `ToolFailed` that a tool raised, where spans name Pydantic AI's wrapper of it."""
     exceptions = import_module("pydantic_ai.exceptions")
     raised: Exception = error
     if isinstance(error, ReportedToolError) or type(error).__name__ == "ToolRetryError":
@@ -279,7 +292,9 @@ def agents_local_action(original: Any) -> Any:
 
 
 def adk_run_async(tool: Any, name: str, method: AnyFunction) -> AnyFunction:
-    modules = (type(tool).__module__, getattr(getattr(tool, "func", None), "__module__", None) or "")
+    """Return a `run_async` that answers from the case. Real tools and ADK's control tools run."""
+    function = getattr(tool, "func", None)
+    modules = (type(tool).__module__, getattr(function, "__module__", None) or "")
     if any(map(_ADK_CONTROL_MODULES.fullmatch, modules)):
         return method
     tools = _tools_answering(tool.name)
@@ -296,6 +311,8 @@ def adk_run_async(tool: Any, name: str, method: AnyFunction) -> AnyFunction:
 
 
 def adk_execute_code(executor: Any, name: str, method: AnyFunction) -> AnyFunction:
+    """Stop a code executor, unless `execute_code` is in `real`."""
+
     def execute_code(*args: Any, **kwargs: Any) -> Any:
         if active.tools is not None:
             active.tools.forbid("execute_code", f"the {type(executor).__name__}, which a case cannot answer for")

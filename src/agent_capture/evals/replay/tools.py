@@ -32,7 +32,7 @@ class RecordedToolError(Exception):
 
 
 class ReportedToolError(RecordedToolError):
-    """The same, in a run that went on. Where a framework can tell the model of an error, its hook does that."""
+    """A recorded error of unknown class, in a run that went on. A hook tells the model of it where it can."""
 
 
 class RecordedTools:
@@ -88,21 +88,32 @@ class RecordedTools:
     def _error_of(self, entry: ToolEntry) -> Exception:
         """Make the exception that a text such as `KeyError: 'b-7'` stands for."""
         text = entry.error if isinstance(entry.error, str) else as_text(entry.result or "The tool failed.")
-        parts = _CLASS_AND_MESSAGE.fullmatch(text)
-        if parts is not None:
-            name, message = parts[1], parts[2] or ""
-            was_recorded = any(call.error_type == name for call in self.case.record.tool_calls)
-            # Frameworks begin the text of any failure with "Error: ".
-            known = _loaded_exception(name) if was_recorded or name != "Error" else None
-            if known is not None or was_recorded:
-                return _new_exception(known or Exception, name, message)
+        named = self._exception_named_in(text)
+        if named is not None:
+            return named
         original = self.case.record
         if original.status != "failed":
             return ReportedToolError(text)
-        if original.error_type and any(call.error and call.name == entry.name for call in original.tool_calls[-1:]):
+        was_last_call = any(call.error and call.name == entry.name for call in original.tool_calls[-1:])
+        if original.error_type and was_last_call:
             # A record of release 0.1 has a class only for the run, which this call ended.
             return _new_exception(_loaded_exception(original.error_type) or Exception, original.error_type, text)
         return RecordedToolError(text)
+
+    def _exception_named_in(self, text: str) -> Exception | None:
+        """Make the exception whose class a text starts with. None unless that class is loaded, or was recorded."""
+        parts = _CLASS_AND_MESSAGE.fullmatch(text)
+        if parts is None:
+            return None
+        name, message = parts[1], parts[2] or ""
+        was_recorded = any(call.error_type == name for call in self.case.record.tool_calls)
+        if name == "Error" and not was_recorded:
+            # Frameworks begin the text of any failure with "Error: ".
+            return None
+        loaded = _loaded_exception(name)
+        if loaded is None and not was_recorded:
+            return None
+        return _new_exception(loaded or Exception, name, message)
 
 
 def _loaded_exception(name: str) -> type[Exception] | None:
@@ -117,6 +128,7 @@ def _loaded_exception(name: str) -> type[Exception] | None:
 
 
 def _subclasses(kind: type[Exception]) -> Iterator[type[Exception]]:
+    """Yield a class and its subclasses at any depth, without the stand-ins that `_new_exception` makes."""
     if not issubclass(kind, _StandInError):
         yield kind
         for subclass in kind.__subclasses__():

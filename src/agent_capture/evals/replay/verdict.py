@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from io import StringIO
 from typing import TYPE_CHECKING
@@ -44,7 +44,8 @@ def require_something_checked(replay: Replay) -> None:
     """Raise `CaseError` if the new run would have passed whatever it did."""
     __tracebackhide__ = True
     case = replay.case
-    if case.expected.tool_calls is not None or (case.expected.checks_answer and _has_own_answer(replay)):
+    checks_answer = case.expected.checks_answer and _has_own_answer(replay)
+    if case.expected.tool_calls is not None or checks_answer:
         return
     if case.record.status in UNSUCCESSFUL:
         return
@@ -54,7 +55,9 @@ def require_something_checked(replay: Replay) -> None:
         if not _has_own_answer(replay):
             cause = "the recorded model ran out of turns, so there is no answer"
         raise CaseError(f'there is nothing to check: {cause}. Fill in "expected" in {case.path}')
-    if signals & {"cut_answer", "refusal"} and replay.record.finish_reason is None and not replay.record.models:
+    new = replay.record
+    saw_model_call = new.finish_reason is not None or bool(new.models)
+    if signals & {"cut_answer", "refusal"} and not saw_model_call:
         raise CaseError(
             f"there is nothing to check: {' and '.join(sorted(signals))} shows only on a model call's span, and the"
             f' replay saw none. Instrument the model client as in production, or fill in "expected" in {case.path}'
@@ -68,13 +71,21 @@ def why_not_reproduced(case: AgentCase, error: BaseException | None, is_assertio
     if isinstance(error, CaseError):
         return "the case could not be replayed or judged"
     original, replay = case.record, case.last_replay
+    has_original_class = _short_name(original.error_type) == type(error).__name__
+    if replay is None and (is_assertion or has_original_class):
+        return None
     if replay is None or not replay.records:
-        if replay is None and (is_assertion or _short_name(original.error_type) == type(error).__name__):
-            return None
         return "the test failed before the agent had run"
+    if _is_unsuccessful(replay):
+        return _why_another_failure(original, replay)
+    if is_assertion:
+        return None
+    return f"the test raised {type(error).__name__} outside the agent's run"
+
+
+def _why_another_failure(original: CaptureRecord, replay: Replay) -> str | None:
+    """Say how an unsuccessful new run differs from the original. None if it failed in the same way."""
     new = replay.record
-    if not _is_unsuccessful(replay):
-        return None if is_assertion else f"the test raised {type(error).__name__} outside the agent's run"
     replayed_error = replay.model is not None and replay.model.gave_error
     same_class = original.error_type is None or _short_name(original.error_type) == _short_name(new.error_type)
     if original.status in UNSUCCESSFUL and (same_class or replayed_error):
@@ -83,6 +94,7 @@ def why_not_reproduced(case: AgentCase, error: BaseException | None, is_assertio
 
 
 def report(lines: Sequence[str], original: CaptureRecord, new: CaptureRecord) -> str:
+    """Return a failure's message: these lines, and then the two runs side by side."""
     return "\n".join([*map(printable, lines), "", comparison(original, new)])
 
 
@@ -99,6 +111,7 @@ def comparison(original: CaptureRecord, new: CaptureRecord) -> str:
 
 
 def _is_unsuccessful(replay: Replay) -> bool:
+    """Return whether the new run was unsuccessful, other than through the recorded model's running out of turns."""
     if replay.model is not None and replay.model.has_caused(replay.record.error_type):
         return False
     return replay.record.status in UNSUCCESSFUL
@@ -110,11 +123,13 @@ def _has_own_answer(replay: Replay) -> bool:
 
 
 def _checked_signals(replay: Replay) -> list[str]:
+    """The original's signals, without those about the answer if the new run has none of its own."""
     signals = replay.case.record.signals or ()
     return [signal for signal in signals if signal not in _ANSWER_SIGNALS or _has_own_answer(replay)]
 
 
 def _has_signal(replay: Replay, signal: str) -> bool:
+    """Return whether the new run has a signal through its own doing."""
     new = replay.record
     if signal not in (new.signals or ()):
         return False
@@ -126,18 +141,26 @@ def _has_signal(replay: Replay, signal: str) -> bool:
 
 
 def _call_faults(wanted: list[Call], made: Sequence[ToolActivity]) -> Iterator[str]:
-    """The wanted calls must be made in order. Other tools may be called too, but these in no other way."""
+    """Yield the first wanted call that was not made in its turn, and each call that should not have been made.
+
+    Other tools may be called too, but the wanted ones in no other way. If no call is wanted, none may be made.
+    """
     remaining = iter(made)
     for call in wanted:
-        if not any(call.matches(each.name, each.arguments) for each in remaining):
-            is_misplaced = any(call.matches(each.name, each.arguments) for each in made)
-            yield f"it did not call {_call_text(call)}" + (" in the expected order" if is_misplaced else "")
+        if not _is_among(call, remaining):
+            detail = " in the expected order" if _is_among(call, made) else ""
+            yield f"it did not call {_call_text(call)}{detail}"
             break
     names = {call.name for call in wanted}
     for each in made:
         is_wanted = any(call.matches(each.name, each.arguments) for call in wanted)
         if not is_wanted and (each.name in names or not wanted):
             yield f"it called {_call_text(each)}, which is not expected"
+
+
+def _is_among(call: Call, made: Iterable[ToolActivity]) -> bool:
+    """Return whether one of `made` matches `call`. An iterator is consumed up to that one."""
+    return any(call.matches(each.name, each.arguments) for each in made)
 
 
 def _answer_faults(expected: Expected, answer: str) -> Iterator[str]:
@@ -149,7 +172,7 @@ def _answer_faults(expected: Expected, answer: str) -> Iterator[str]:
 
 
 def _is_same_answer(wanted: object, answer: str) -> bool:
-    """Texts are compared without the space around them, and JSON by its value."""
+    """Return whether two answers are the same text, but for the space around it, or the same JSON value."""
     text = as_text(wanted).replace("\r\n", "\n")
     if text.strip() == answer.replace("\r\n", "\n").strip():
         return True
