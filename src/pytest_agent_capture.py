@@ -36,6 +36,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    """Run a marked test once for each case file under its mark's paths."""
     mark = metafunc.definition.get_closest_marker("agent_cases")
     if mark is None:
         return
@@ -70,7 +71,7 @@ def agent_case(request: pytest.FixtureRequest) -> AgentCase:
 
 
 class _Reproduce:
-    """Turns the outcome of each case round: it passes if it fails as its original did."""
+    """Inverts the outcome of each case, for `--agent-cases-reproduce`: it passes if it fails as its original did."""
 
     # The older form of wrapper, which every pytest since 7 takes.
     @pytest.hookimpl(hookwrapper=True)
@@ -83,7 +84,8 @@ class _Reproduce:
         from agent_capture.evals.replay.verdict import why_not_reproduced
 
         error = call.excinfo.value if call.excinfo else None
-        reason = why_not_reproduced(case, error, isinstance(error, (AssertionError, pytest.fail.Exception)))
+        is_assertion = isinstance(error, (AssertionError, pytest.fail.Exception))
+        reason = why_not_reproduced(case, error, is_assertion)
         if reason is None:
             report.outcome, report.longrepr = "passed", None
         else:

@@ -76,7 +76,8 @@ if not TYPE_CHECKING:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         with importing():
             module = importlib.import_module(f"{__name__}.{_HOMES.get(name, name)}")
-        globals()[name] = value = getattr(module, name) if name in _HOMES else module
+        value = getattr(module, name) if name in _HOMES else module
+        globals()[name] = value
         return value
 
     def __dir__() -> list[str]:

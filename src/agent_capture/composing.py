@@ -14,15 +14,16 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Plan = Generator[Any, Any, Result]
 """Yields what each function returned, and is sent that value back once it has been awaited."""
 
-# An attribute that holds its owner, and the functions that must know of conversations if the owner is to. It names its
-# owner because subclasses and `functools.wraps` take attributes over, and must not take over this promise.
+# The attribute that marks a redactor as handling conversations. Its value is `(owner, parts)`: the marked object, and
+# the functions inside it, each of which needs the mark too. It names its owner because subclasses and `functools.wraps`
+# inherit attributes, and must not inherit this promise.
 _PARTS = "_agent_capture_parts"
 
 
 def composed(
     functions: Sequence[Callable[[Argument], Any]], plan: Callable[[Argument], Plan[Result]]
 ) -> Callable[[Argument], Result | Awaitable[Result]]:
-    """A function that follows `plan`. It needs an event loop only if one of `functions` does."""
+    """Return a function that runs `plan` on its argument. It needs an event loop only if one of `functions` does."""
     if not functions:
         raise ValueError("at least one function is needed")
     for function in functions:

@@ -37,6 +37,7 @@ class ConsoleRecordExporter(LogRecordExporter):
         pass
 
     def _view(self, log: Any) -> RenderableType:
+        """Return a record's block, or one line for any other log record."""
         if log.event_name == RECORD_EVENT_NAME:
             try:
                 return RecordView(CaptureRecord.from_log_body(log.body), log.attributes or {}, self._max_characters)

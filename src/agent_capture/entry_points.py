@@ -59,6 +59,7 @@ def is_disabled() -> bool:
 
 
 def _install(declared: Mapping[str, Any] | None) -> None:
+    """Start the zero-code set-up unless it is switched off. A failure is logged, and not raised."""
     if is_disabled():
         return
     try:
@@ -71,7 +72,7 @@ def _install(declared: Mapping[str, Any] | None) -> None:
 
 
 def _file_section() -> Mapping[str, Any] | None:
-    """Our part of the file, read again for its `enabled` key, which the SDK never passes on."""
+    """Read our section of the declarative file again, for its `enabled` key, which the SDK never passes on."""
     path = os.environ.get("OTEL_CONFIG_FILE")
     if not path:
         return None

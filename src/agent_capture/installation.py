@@ -47,7 +47,7 @@ def install(
 
 
 def install_declared(options: Mapping[str, Any] | None) -> CaptureSpanProcessor:
-    """The zero-code set-up. `options` is our section of the declarative file, where there is one."""
+    """Install the zero-code set-up. `options` is our section of the declarative file, where there is one."""
     with _lock:
         processor = _guard_traces(None)
         processor.engine.guard_logs(None)

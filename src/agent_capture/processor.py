@@ -39,7 +39,7 @@ class CaptureSpanProcessor(EngineProcessor):
 
     @classmethod
     def unconfigured(cls) -> CaptureSpanProcessor:
-        """One that only guards, so that it can go in before any setting is judged."""
+        """Make a processor that only guards, so that it can go in before any setting is checked."""
         processor = cls.__new__(cls)
         processor._set_up()
         return processor
@@ -72,11 +72,14 @@ class CaptureSpanProcessor(EngineProcessor):
             logger.info("agent_capture: %s", announcement)
 
     def on_start(self, span: Any, parent_context: Context | None = None) -> None:
-        # The gate takes a provider's own processors out of its list, so we sit inside another processor.
+        """Guard the span's provider.
+
+        The gate takes a provider's own processors out of its list, so this is called only inside another processor.
+        """
         self._on_ending(span)
 
     def _on_ending(self, span: Any) -> None:
-        # Or else this span was open when we were added, and none has started since.
+        """Guard the span's provider. The span may have been open when we were added, with none started since."""
         try:
             providers.guard_provider_of(span, self.engine)
         except Exception as error:
@@ -101,6 +104,7 @@ class CaptureSpanProcessor(EngineProcessor):
 
 @functools.cache
 def _start_up() -> None:
+    """Patch the SDK, test the guard and publish the metrics, once in a process."""
     providers.patch_tracing()
     problems = canary.self_test()
     if problems:

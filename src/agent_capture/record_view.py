@@ -36,8 +36,10 @@ def write(views: Sequence[RenderableType], out: IO[str]) -> None:
 
 
 def _rendered(view: RenderableType, console: Console) -> str:
+    """Return a view as the text that `console` would print."""
     # Rich takes 400 µs for a record, and a file or a pipe needs none of its styles and folding.
-    if isinstance(view, RecordView) and not view.wrap and not console.is_terminal and not console.is_jupyter:
+    is_file_or_pipe = not console.is_terminal and not console.is_jupyter
+    if isinstance(view, RecordView) and not view.wrap and is_file_or_pipe:
         return view.plain(ascii_only=not console.encoding.startswith("utf"))
     with console.capture() as capture:
         console.print(view)
@@ -81,7 +83,8 @@ class RecordView:
             margin, guide = row.margins(options.ascii_only)
             text = Text.assemble(*row.pieces)
             width = max(options.max_width - cell_len(margin), _MIN_TEXT_WIDTH)
-            for line in text.wrap(console, width, tab_size=4) if wrap else text.split():
+            lines = text.wrap(console, width, tab_size=4) if wrap else text.split()
+            for line in lines:
                 line.rstrip()
                 yield Text.assemble((margin, "dim"), line, no_wrap=True)
                 margin = guide
@@ -103,6 +106,15 @@ class RecordView:
         return self.record.content == "redacted"
 
     def _rows(self) -> Iterator[_Row]:
+        yield from self._summary_rows()
+        yield from self._run_rows()
+        if self.feedback is not None:
+            verdict = ("good", "green") if self.feedback.good else ("bad", "red")
+            comment = self._content(self.feedback.comment or "")
+            yield _Row(_label("rated"), [verdict, ("  ", ""), comment])
+
+    def _summary_rows(self) -> Iterator[_Row]:
+        """Yield the heading, and the rows that say which run this is and why it was kept."""
         record = self.record
         yield _Row("", self._heading())
         yield _Row(_label("run"), [(one_line(record.invocation_id), "dim")])
@@ -112,7 +124,10 @@ class RecordView:
             yield _Row(_label("issue"), [(one_line(", ".join(filter(None, details))), "yellow")])
         for name, text in further_fields(record):
             yield _Row(_label(name), [self._content(text)])
-        conversation = self._conversation()
+
+    def _run_rows(self) -> Iterator[_Row]:
+        """Yield what happened in the run, from the earlier messages to the output."""
+        record, conversation = self.record, self._conversation()
         yield from self._earlier_rows(conversation)
         if self._has_content and record.input_text:
             yield _Row(_label("input"), [self._content(record.input_text)])
@@ -123,10 +138,6 @@ class RecordView:
             yield _Row(_label(f"doc {number}"), [self._content(document)])
         if self._has_content and record.output_text:
             yield _Row(_label("output"), [self._content(record.output_text)])
-        if self.feedback is not None:
-            verdict = ("good", "green") if self.feedback.good else ("bad", "red")
-            comment = self._content(self.feedback.comment or "")
-            yield _Row(_label("rated"), [verdict, ("  ", ""), comment])
 
     def _heading(self) -> list[_Piece]:
         record = self.record
@@ -138,6 +149,7 @@ class RecordView:
         return [(one_line(status), style), ("  ", ""), (one_line(record.agent_name), "bold"), (figures, "")]
 
     def _figures(self) -> Iterator[str]:
+        """Yield the heading's duration, turns, tokens and release, where they are known."""
         record, attributes = self.record, self.attributes
         duration = attributes.get("agent_capture.duration_ms", record.duration_ms)
         if isinstance(duration, (int, float)) and 0 <= duration < 2**63:
@@ -153,6 +165,7 @@ class RecordView:
             yield f"release {record.release}"
 
     def _notes(self) -> Iterator[str]:
+        """Yield when and why the record was kept, and what it holds."""
         record = self.record
         yield record.captured_at[:19].replace("T", " ") + " UTC"
         if record.reasons:
@@ -200,6 +213,7 @@ class RecordView:
             yield from self._call_rows(call, label, is_last=number == len(calls))
 
     def _call_rows(self, call: ToolActivity, label: str, is_last: bool) -> Iterator[_Row]:
+        """Yield one branch of the tool tree: the call, and below it the result."""
         branch, trunk = ("└─ ", "   ") if is_last else ("├─ ", "│  ")
         guide = " " * len(label) + trunk
         line = [(one_line(call.name), "cyan")]
@@ -214,6 +228,7 @@ class RecordView:
             yield _Row(guide + "-> ", [self._content(call.result)], guide)
 
     def _content(self, value: Any, style: str = "") -> _Piece:
+        """Return a value as text that is cut to `max_characters` and safe to print."""
         return printable(shortened(as_text(value), self.max_characters)), style
 
 

@@ -23,7 +23,7 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str) -> str:
-    """`printable`, for a name or a table cell: it cannot start a line of its own."""
+    """Escape as `printable` does, and newlines and tabs too: for a name or a table cell."""
     return printable(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
@@ -35,7 +35,7 @@ def shortened(text: str, limit: int | None) -> str:
 
 
 def format_duration(milliseconds: float) -> str:
-    """Such as "40 ms" and "1.5 s"."""
+    """Return a text such as "40 ms" or "1.5 s"."""
     if milliseconds < 999.5:
         return f"{milliseconds:.0f} ms"
     return f"{milliseconds / 1000:.1f} s"

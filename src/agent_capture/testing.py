@@ -111,11 +111,16 @@ def find_payload(telemetry: Iterable[Any], *texts: str) -> list[str]:
     found = []
     for item in telemetry:
         for place, value in _places(item):
-            leaves = list(_leaves(value))
-            for text, forms in spellings.items():
-                if any(form in leaf for leaf in leaves for form in forms):
-                    found.append(f"{text!r} in {place}")
+            found += [f"{text!r} in {place}" for text in _texts_in(value, spellings)]
     return found
+
+
+def _texts_in(value: Any, spellings: Mapping[str, set[str]]) -> Iterator[str]:
+    """Yield each text of which `value` holds any spelling."""
+    leaves = list(_leaves(value))
+    for text, forms in spellings.items():
+        if any(form in leaf for leaf in leaves for form in forms):
+            yield text
 
 
 def _spellings(text: str) -> set[str]:
