@@ -5,10 +5,12 @@ import os
 import stat
 
 import pytest
+import requests
 
 from agent_capture import LocalCaptureStore
 from agent_capture.otlp.client import connect
 from agent_capture.sdk import logs
+from agent_capture.sdk.exporters import client_for
 from agent_capture.stores import outbox
 from agent_capture.stores.files import atomic_write, locked
 from tests.support.delivery import Application, batching, come_back, go_down
@@ -117,6 +119,29 @@ def test_records_go_to_their_own_destination_only_and_day_files_never_go(start, 
     for _ in range(2):
         assert start(connect(backend.endpoint, headers={"tenant": "a"})).processor.force_flush()
     assert len(backend.records()) == 3
+
+
+class Subclassed(logs.otlp_exporter_class("http/protobuf")):
+    pass
+
+
+@pytest.mark.parametrize("exporter", [Subclassed.__base__, Subclassed])
+@pytest.mark.parametrize(
+    "log_in",
+    [
+        lambda session, tenant: setattr(session, "auth", (tenant, "password")),
+        lambda session, tenant: setattr(session, "auth", requests.auth.HTTPBasicAuth(tenant, "password")),
+        lambda session, tenant: session.params.update(tenant=tenant),
+        lambda session, tenant: session.headers.update(tenant=tenant),
+    ],
+)
+def test_a_sessions_credentials_are_part_of_the_destination(exporter, log_in):
+    def destination(tenant):
+        session = requests.Session()
+        log_in(session, tenant)
+        return client_for(exporter(endpoint="http://127.0.0.1:1/v1/logs", session=session)).identity
+
+    assert destination("a") == destination("a") != destination("b")
 
 
 def test_a_record_waits_as_the_applications_processors_left_it(backend, tmp_path):

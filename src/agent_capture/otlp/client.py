@@ -167,7 +167,8 @@ class HttpClient(Client):
         import opentelemetry.proto.collector.logs.v1.logs_service_pb2  # noqa: F401
 
         all_headers = {name.lower(): value for name, value in (*session.headers.items(), *headers.items())}
-        super().__init__(_display_name(urlsplit(url).netloc), identity(url, all_headers))
+        recipient = all_headers | credentials_of(session, tls.get("cert"))
+        super().__init__(_display_name(urlsplit(url).netloc), identity(url, recipient))
         self._url = url
         self._template = session
         self._options = {"headers": dict(headers), "timeout": timeout, "allow_redirects": False, **tls}
@@ -316,6 +317,17 @@ def identity(address: str, headers: Mapping[str, object]) -> str:
         f"{name}={value}" for name, value in headers.items() if str(name).lower() not in _PLAIN_HEADERS
     )
     return "\n".join([address, *identifying])
+
+
+def credentials_of(session: requests.Session, certificate: object = None) -> dict[str, object]:
+    """Return what a session sends, besides headers, that says whose records these are. It is for `identity`."""
+    auth: object = session.auth
+    if callable(auth):
+        # Its repr may have an address in memory, which another process would not share.
+        texts = {name: value for name, value in getattr(auth, "__dict__", {}).items() if isinstance(value, (str, bytes))}
+        auth = getattr(auth, "__qualname__", type(auth).__qualname__), texts
+    found = {"auth": auth, "certificate": certificate or session.cert, "params": session.params}
+    return {f"session {name}": value for name, value in found.items() if value}
 
 
 @contextmanager

@@ -19,6 +19,7 @@ from agent_capture.otlp.client import (
     HttpClient,
     Outcome,
     Reply,
+    credentials_of,
     identity,
     instrumentation_suppressed,
 )
@@ -50,12 +51,19 @@ def client_for(exporter: Any, processor: Any = None) -> Client:
 
 
 def _http_client(exporter: Any) -> HttpClient:
-    if hasattr(exporter, "_session"):  # Up to 1.44.
+    session = _session_of(exporter)
+    if hasattr(exporter, "_session"):
         tls = {"verify": exporter._certificate_file, "cert": exporter._client_cert}
-        return HttpClient(exporter._endpoint, exporter._session, {}, _finite(exporter._timeout), **tls)
+        return HttpClient(exporter._endpoint, session, {}, _finite(exporter._timeout), **tls)
     client = exporter._client
-    session = client._transport._session
     return HttpClient(exporter._endpoint, session, client._headers, _finite(client._timeout), verify=session.verify)
+
+
+def _session_of(exporter: Any) -> Any:
+    """Return the requests session of the SDK's OTLP/HTTP exporter. Raises `AttributeError` for any other."""
+    if hasattr(exporter, "_session"):  # Up to 1.44.
+        return exporter._session
+    return exporter._client._transport._session
 
 
 def _grpc_client(exporter: Any) -> GrpcClient:
@@ -131,6 +139,9 @@ def _identity_of(exporter: object) -> str:
             elif last_word == "headers":
                 with suppress(TypeError, ValueError):
                     settings.update(dict(value))  # type: ignore[call-overload]
+        with suppress(AttributeError):
+            session = _session_of(each)
+            settings.update(session.headers, **credentials_of(session))
         parts.append(identity(f"{type(each).__module__}.{type(each).__qualname__}", settings))
     return "\n".join(parts)
 

@@ -3,7 +3,7 @@
     outbox/<destination>/<owner>.<number>.jsonl    one batch, with a line for each record
     outbox/<destination>/<owner>.lock              held by the one process that sends this owner's batches
 
-`<destination>` is a hash of the address and headers. The lock ends with its process, and another then takes over.
+`<destination>` is a hash of the address and credentials. The lock ends with its process, and another then takes over.
 A batch is read, extended and deleted only under its own lock, since `forget` may take lines out of it at any time.
 """
 
