@@ -563,11 +563,17 @@ def test_an_http_clients_log_line_loses_what_was_requested_in_a_run_alone(pipeli
 
 
 @pytest.mark.parametrize("memory", [remembered.RecentStarts, Overflow])
-@pytest.mark.parametrize(("ending", "places"), [("...", [5]), ("… and more", [5]), ("", [5]), (" Bob, who is new", [])])
+@pytest.mark.parametrize(("ending", "places"), [("...", [5]), ("… and more", [5]), ("", [5]), (" Bob", [])])
 def test_a_shortened_quote_is_found_wherever_its_error_is_remembered(memory, ending, places):
     errors, start = memory(), "no customer is known by the name of Ada"
     errors.add([start] if memory is Overflow else start)
     assert [position for position, _ in errors.find(f"was: {start[:32]}{ending}")] == places
+
+
+def test_the_overflow_leaves_an_everyday_message_with_which_an_error_begins():
+    overflow = Overflow()
+    overflow.add(["Connection reset by peer while paying Ada"])
+    assert not list(overflow.find("Connection reset by peer"))
 
 
 def test_threads_that_fail_at_once_forget_no_error(monkeypatch, request):

@@ -21,6 +21,7 @@ _PIECE_LENGTH = MIN_DISTINCTIVE_LENGTH // 2
 _PIECE = re.compile(f"(?s).{{{_PIECE_LENGTH}}}")
 # A quote that was shortened counts from this length, if an ellipsis follows or the text ends.
 _SHORTENED_LENGTH = 20
+_ELLIPSIS = re.compile(r"\.\.\.|…")
 _STARTS_PER_GENERATION = 8192
 # With 800,000 keys in the overflow, about one look-up in 10,000 is a false hit.
 _BITS = 1 << 25
@@ -95,7 +96,7 @@ class _Generation:
         start = self.by_shortest.get(text[position : position + _SHORTENED_LENGTH], "")
         # The quote may be only the beginning of that start, followed by an ellipsis or by nothing.
         quote = text[position : position + len(start) + len("...")]
-        shortened = re.split(r"\.\.\.|…", quote)[0]
+        shortened = _ELLIPSIS.split(quote)[0]
         if start and start.startswith(shortened) and not is_everyday(shortened):
             candidates.append(start)
         return candidates
@@ -188,12 +189,9 @@ class Overflow:
             if not self._has((trace_id, "head", text[position : position + MIN_DISTINCTIVE_LENGTH])):
                 continue
             yield from self._spellings_at(text, position, lengths, trace_id)
-            # A quote that was shortened is known by its beginning, and by an ellipsis or the text's end after that.
-            shortest = text[position : position + _SHORTENED_LENGTH]
-            rest = text[position + _SHORTENED_LENGTH : position + lengths[-1] + len("...")]
-            may_be_shortened = "..." in rest or "…" in rest or len(text) < position + lengths[-1]
-            if may_be_shortened and self._has((trace_id, "shortest", shortest)):
-                yield position, shortest
+            beginning = _beginning_of(text[position : position + lengths[-1] + len("...")])
+            if beginning and self._has((trace_id, "beginning", beginning)):
+                yield position, beginning
 
     def _spellings_at(self, text: str, position: int, lengths: list[int], trace_id: int) -> Iterator[tuple[int, str]]:
         for length in lengths:
@@ -224,6 +222,19 @@ class Overflow:
         return False
 
 
+def _beginning_of(quote: str) -> str:
+    """Return as much of a quote that may have been shortened as the overflow could know, or an empty text."""
+    shortened = quote[:_SHORTENED_LENGTH] + _ELLIPSIS.split(quote[_SHORTENED_LENGTH:])[0]
+    if len(shortened) < _SHORTENED_LENGTH or is_everyday(shortened):
+        return ""
+    return shortened[: _beginning_lengths(shortened)[-1]]
+
+
+def _beginning_lengths(spelling: str) -> range:
+    """Return the lengths at which the overflow keeps a spelling's beginning. All would soon fill it."""
+    return range(_SHORTENED_LENGTH, len(spelling) + 1, 8)
+
+
 def _keys_of(spelling: str, trace_id: int) -> Iterator[_Key]:
     """Yield all that a search asks for on its way to this spelling."""
     yield trace_id, "trace", None
@@ -231,7 +242,8 @@ def _keys_of(spelling: str, trace_id: int) -> Iterator[_Key]:
     if len(spelling) < MIN_DISTINCTIVE_LENGTH:
         yield trace_id, "length", len(spelling)
         return
-    yield trace_id, "shortest", spelling[:_SHORTENED_LENGTH]
+    for length in _beginning_lengths(spelling):
+        yield trace_id, "beginning", spelling[:length]
     yield trace_id, "head", spelling[:MIN_DISTINCTIVE_LENGTH]
     for piece in _pieces_of_head(spelling):
         yield trace_id, "piece", piece
