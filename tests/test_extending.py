@@ -73,12 +73,13 @@ def test_a_new_record_field_gets_its_value_from_its_source(package):
     for line in (
         "span_count: int | None = structure(INTEGER, None, source=lambda event: len(event.steps))",
         "queue: str | None = structure(TEXT, None, source=lambda event: event.input_text)",
+        "lane: str | None = structure(TEXT, None, source=lambda event: event.input_text, needs_content=True)",
         "shouted: str | None = fields.content(TEXT, None, source=lambda event: event.input_text.upper())",
     ):
         insert_before(package / "core/record.py", "def to_json(", line)
     record = json.loads(python(package, "-c", ONE_RUN))
     assert (record["spanCount"], record["shouted"]) == (1, "WRITE TO <EMAIL_1>")
-    assert "queue" not in record  # Prose never passes as structure.
+    assert record.keys().isdisjoint({"queue", "lane"})  # Prose never passes as structure.
 
 
 @pytest.mark.parametrize(("content", "has_remark"), [("redacted", True), ("omitted", False)])

@@ -145,7 +145,7 @@ def structure(
     Args:
         shape: Its JSON type.
         default: Its value when it is unknown. The key is then left out, unless `always` is set.
-        source: Gives a record's field its value. A text from it is kept only if it is spelt like a name.
+        source: Gives a record's field its value. Only numbers and names, or lists of names, are kept of that.
         always: Write the key whatever the value. A field with no default is always written.
         if_absent: What to read an absent key as, for a field with no default.
         needs_content: Write it only in a record that has content.

@@ -31,10 +31,9 @@ _HASH_DIGITS = 16
 # As in `1.4+build.7`, `shop:<lambda>`, `claude@20270101` and `@cf/llama`. No e-mail address fits.
 _TECHNICAL_MARKS = re.compile(r"[+~<>]|^@|@(?=\w+$)")
 
-_STRUCTURE_SOURCES = {
-    field.name: field.source for field in table(CaptureRecord) if field.source and not field.needs_content
-}
-_CONTENT_SOURCES = {field.name: field.source for field in table(CaptureRecord) if field.source and field.needs_content}
+_SOURCED = [(field, field.source) for field in table(CaptureRecord) if field.source is not None]
+_ALWAYS_READ = [(field.name, source) for field, source in _SOURCED if not field.needs_content]
+_READ_WITH_CONTENT = [(field, source) for field, source in _SOURCED if field.needs_content]
 # Filling a copy of this takes 1 µs, and calling a frozen dataclass of so many fields takes 4.
 _EMPTY_RECORD = CaptureRecord("", "", "", "", (), "", "", "")
 
@@ -72,7 +71,7 @@ def structure_record(run: Run, event: RunEvent, settings: Settings, reason: str)
         "status": event.status,
         "tool_calls": tuple(map(_checked_call, event.tool_outline)),
     }
-    for name, source in _STRUCTURE_SOURCES.items():
+    for name, source in _ALWAYS_READ:
         value = source(event)
         # People give services names of a few words.
         values[name] = value and _checked(value, allow_spaces=name == "service")
@@ -90,8 +89,10 @@ def structure_record(run: Run, event: RunEvent, settings: Settings, reason: str)
 
 def with_run_content(record: CaptureRecord, run: Run, event: RunEvent, settings: Settings) -> CaptureRecord:
     """Add the run's raw content to its record, for the redactor."""
-    changes: dict[str, Any] = {name: source(event) for name, source in _CONTENT_SOURCES.items()}
-    changes["content"] = "redacted"
+    changes: dict[str, Any] = {"content": "redacted"}
+    for field, source in _READ_WITH_CONTENT:
+        value = source(event)
+        changes[field.name] = value if field.is_content else _checked(value)
     changes["output_text"] = event.error_message if settings.error_text and event.failed else event.output_text
     changes["tool_calls"] = tuple(map(_checked_call, event.tool_calls))
     if settings.conversation and event.conversation is not None:
