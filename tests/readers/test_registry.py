@@ -131,6 +131,15 @@ def test_a_registry_is_a_value():
     assert "acme.kind" not in built_in.safe_keys | registry.registered().safe_keys
 
 
+def test_a_method_that_is_never_called_is_warned_of(caplog):
+    class Counting(AcmeReader):
+        def tokens(self, step): ...
+
+    for reader in (*registry.BUILT_IN_READERS, Counting()):
+        registry._check_reader(reader)
+    assert caplog.messages == ["agent_capture: Counting.tokens is never used: Reader has no such member"]
+
+
 def test_the_list_of_the_frameworks_readers_is_up_to_date():
     script = runpy.run_path(str(Path(__file__).parents[2] / "scripts/list_readers.py"))
     listed = Path(frameworks.__file__)

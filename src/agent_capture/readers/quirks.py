@@ -105,7 +105,7 @@ class Quirks(Struct, frozen=True):
 
 
 def combined(layers: Iterable[Quirks]) -> Quirks:
-    """Return all that these quirks set. A later one wins."""
+    """Return all that these quirks set to other than the default. Where two do, the later wins."""
     defaults = structs.asdict(Quirks())
     fields = (field for quirks in layers for field in structs.asdict(quirks).items())
     return Quirks(**{name: value for name, value in fields if value is not defaults[name]})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import weakref
 from collections.abc import Callable, Iterable
@@ -16,8 +17,10 @@ from agent_capture.readers.frameworks.langchain import LangChainLangfuseReader
 from agent_capture.readers.frameworks.litellm import LiteLLMReader
 from agent_capture.readers.frameworks.platforms import LangSmithReader
 from agent_capture.readers.frameworks.vercel_ai import MastraReader
-from agent_capture.readers.quirks import Marks
+from agent_capture.readers.quirks import Marks, Quirks
 from agent_capture.readers.vocabularies import genai, langfuse, openinference, openllmetry, standard
+
+logger = logging.getLogger("agent_capture")
 
 _MAX_CACHED_SCOPES = 1024
 _PLAIN_CONTENT_KEYS = frozenset(
@@ -170,6 +173,9 @@ def _check_reader(reader: Reader) -> None:
             value = getattr(reader, name)
             if isinstance(value, str) or not all(item and isinstance(item, str) for item in value):
                 raise TypeError(f"{type(reader).__name__}.{name} must be a tuple of non-empty strings")
+    # These are easily taken for methods to override, and a reader that does so would lose its data in silence.
+    for name in set(Quirks.__struct_fields__).intersection(dir(reader)):
+        logger.warning("agent_capture: %s.%s is never used: Reader has no such member", type(reader).__name__, name)
 
 
 _registered = Registry()
