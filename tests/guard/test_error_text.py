@@ -488,7 +488,7 @@ def test_logging_in_a_handler_does_not_write_the_exceptions_message_each_time(pi
 
 def test_a_number_alone_is_no_everyday_message(pipeline, log):
     log.error("failed: %s", failed_run(pipeline, ValueError("4111 1111 1111 1111")))
-    pipeline.assert_no_leak("4111")
+    pipeline.assert_no_leak("4111 ", " 1111")  # Four digits alone turn up in random ids.
 
 
 def test_a_shortened_quote_is_cut_and_a_text_that_only_begins_alike_is_not(pipeline, log):

@@ -324,7 +324,8 @@ def credentials_of(session: requests.Session, certificate: object = None) -> dic
     auth: object = session.auth
     if callable(auth):
         # Its repr may have an address in memory, which another process would not share.
-        texts = {name: value for name, value in getattr(auth, "__dict__", {}).items() if isinstance(value, (str, bytes))}
+        members = getattr(auth, "__dict__", {})
+        texts = {name: value for name, value in members.items() if isinstance(value, (str, bytes))}
         auth = getattr(auth, "__qualname__", type(auth).__qualname__), texts
     found = {"auth": auth, "certificate": certificate or session.cert, "params": session.params}
     return {f"session {name}": value for name, value in found.items() if value}
