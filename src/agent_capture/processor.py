@@ -11,8 +11,9 @@ from opentelemetry.context import Context
 
 from agent_capture.lifecycle import GRACE_SECONDS
 from agent_capture.pipeline.counters import Stats, logger
-from agent_capture.sdk import canary, metrics, providers, vendors
+from agent_capture.sdk import metrics, providers, vendors
 from agent_capture.sdk.engine import Engine, all_engines
+from agent_capture.sdk.self_test import self_test
 from agent_capture.sdk.span_gate import EngineProcessor
 from agent_capture.settings import describe, resolve
 
@@ -106,7 +107,7 @@ class CaptureSpanProcessor(EngineProcessor):
 def _start_up() -> None:
     """Patch the SDK, test the guard and publish the metrics, once in a process."""
     providers.patch_tracing()
-    problems = canary.self_test()
+    problems = self_test()
     if problems:
         logger.critical(
             "agent_capture: THE GUARD DOES NOT WORK ON THIS OPENTELEMETRY SDK (%s). "

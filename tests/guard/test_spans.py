@@ -7,7 +7,7 @@ from opentelemetry.trace import Link, SpanContext, StatusCode
 import agent_capture
 from agent_capture.guard.guard import Guard
 from agent_capture.sdk import span_gate
-from agent_capture.sdk.canary import self_test
+from agent_capture.sdk.self_test import self_test
 from tests.support import runs
 from tests.support.pipeline import Pipeline
 from tests.support.runs import SECRET
@@ -195,7 +195,7 @@ def test_an_error_inside_the_guard_gives_a_bare_span(monkeypatch):
     assert pipeline.stats().problems["guard_error"] == 3
 
 
-def test_the_canary_passes_and_notices_a_guard_that_does_nothing(monkeypatch):
+def test_the_self_test_passes_and_notices_a_guard_that_does_nothing(monkeypatch):
     assert self_test() == []
     monkeypatch.setattr(span_gate.SpanGate, "_exported", lambda gate, span, *where: span)
     assert self_test() == ["a payload is visible at span end"]

@@ -21,7 +21,7 @@ from agent_capture.core.json_values import json_safe
 from agent_capture.core.step import Step
 from agent_capture.entry_points import follows_launcher, is_disabled
 from agent_capture.readers.registry import registered
-from agent_capture.sdk.canary import self_test
+from agent_capture.sdk.self_test import self_test
 from agent_capture.sdk.vendors import open_bypasses
 from agent_capture.settings import TABLE, Options, describe, merge, values
 from agent_capture.version import __version__

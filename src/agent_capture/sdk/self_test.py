@@ -1,4 +1,4 @@
-"""Proves at start-up that the gates work on the installed SDK. The canary's providers have no real exporter."""
+"""Proves at start-up that the gates work on the installed SDK. Its providers have no real exporter."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from opentelemetry.trace import Link, SpanContext, StatusCode
 from agent_capture.sdk import logs, providers
 from agent_capture.sdk.engine import Engine
 
-_SECRET = "the canary's payload"
+_SECRET = "the self-test's payload"
 _ATTRIBUTES = {"gen_ai.operation.name": "chat", "gen_ai.input.messages": _SECRET}
 
 
