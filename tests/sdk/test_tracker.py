@@ -249,3 +249,12 @@ def test_a_reader_that_raises_costs_no_other_run_and_no_memory(monkeypatch):
         runs.run(pipeline.tracer())
     assert (len(pipeline.records()), list(pipeline.stats().problems)) == (1, ["reader_error"])
     assert not pipeline.processor.engine.tracker.has_steps
+
+
+def test_a_hand_over_that_never_finishes_is_waited_for_once(monkeypatch):
+    monkeypatch.setattr("agent_capture.sdk.tracker._MAX_HAND_OVER_SECONDS", 0.01)
+    with Pipeline() as pipeline:
+        leaving = pipeline.processor.engine.tracker.grouping.runs_leaving
+        leaving.add(object())
+        pipeline.flush()
+        assert not leaving

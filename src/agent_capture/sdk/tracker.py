@@ -225,6 +225,8 @@ class Tracker:
         deadline = time.monotonic() + _MAX_HAND_OVER_SECONDS
         while not leaving.isdisjoint(grouping.runs_leaving) and time.monotonic() < deadline:
             sleep(_POLL_SECONDS)
+        # One that a signal handler has interrupted may never finish, and must not hold up every later flush.
+        grouping.runs_leaving.difference_update(leaving)
 
     def abandon_all(self) -> None:
         """Hand over every open run, as abandoned."""
