@@ -74,6 +74,8 @@ def test_a_redirect_is_not_followed(status):
     [
         (202, "text/plain", b"OK", Outcome.ACCEPTED, 0),
         (200, "text/html", b"", Outcome.ACCEPTED, 0),
+        (200, "", b"\n\x09\x08\x02\x12\x05<nil>", Outcome.ACCEPTED, 2),
+        (200, "", b"\n<!doctype html><title>Log in</title>" + b" " * 99, Outcome.REFUSED, 0),
         (200, "text/html", b"OK", Outcome.ACCEPTED, 0),
         (200, "text/html", b"\n<!doctype html>", Outcome.REFUSED, 0),
         (200, "Text/HTML", b"\xef\xbb\xbf<html>", Outcome.REFUSED, 0),

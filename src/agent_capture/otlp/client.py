@@ -360,28 +360,37 @@ def read_http_reply(status: int, headers: Mapping[str, str], body: bytes) -> Rep
 
 
 def _is_web_page(content_type: str, body: bytes) -> bool:
-    """Return whether a reply has markup, as from a log-in form or the wrong port.
+    """Return whether a reply has markup and is not OTLP's, as from a log-in form or the wrong port.
 
     Its type does not settle that: some back ends call a bare `OK` HTML, and some pages have no type.
     """
-    is_otlp = "protobuf" in content_type.lower() or "json" in content_type.lower()
-    return not is_otlp and _TAG.search(body) is not None
+    if _TAG.search(body) is None:
+        return False
+    return "html" in content_type.lower() or _rejected_in(body) is None
 
 
 def _read_success(body: bytes) -> Reply:
-    """Read an export response. The three signals' have one shape, and some back ends answer in plain text."""
+    """Read the answer to a request that was accepted. Some back ends give it in plain text."""
+    return Reply(Outcome.ACCEPTED, rejected=max(_rejected_in(body) or 0, 0))
+
+
+def _rejected_in(body: bytes) -> int | None:
+    """Return how many items an export response rejects, or None if it is neither JSON nor a partial success.
+
+    The responses of the three signals have one shape.
+    """
     from google.protobuf.message import DecodeError
     from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 
-    rejected = 0
     with suppress(DecodeError, ValueError, TypeError, AttributeError):
         if body.startswith(b"{"):
             answer = msgspec.json.decode(body)
             partial = answer.get("partialSuccess") or answer.get("partial_success") or {}
-            rejected = sum(int(count) for key, count in partial.items() if key.startswith("rejected"))
-        else:
-            rejected = ExportLogsServiceResponse.FromString(body).partial_success.rejected_log_records
-    return Reply(Outcome.ACCEPTED, rejected=max(rejected, 0))
+            return sum(int(count) for key, count in partial.items() if key.startswith("rejected"))
+        response = ExportLogsServiceResponse.FromString(body)
+        if response.HasField("partial_success"):
+            return int(response.partial_success.rejected_log_records)
+    return None
 
 
 def _retry_after(header: str) -> float | None:
