@@ -121,6 +121,15 @@ def test_records_go_to_their_own_destination_only_and_day_files_never_go(start, 
     assert len(backend.records()) == 3
 
 
+@pytest.mark.parametrize(("tenant", "warnings"), [("a", 0), ("b", 1)])
+def test_records_that_wait_for_another_destination_are_warned_of_once(tenant, warnings, start, backend, caplog):
+    leave_behind(start(connect(backend.endpoint, headers={"tenant": "a"})))
+    come_back(backend)
+    later = start(connect(backend.endpoint, headers={"tenant": tenant}))
+    assert later.processor.force_flush() and later.processor.force_flush()
+    assert caplog.text.count("records for another address or other credentials") == warnings
+
+
 class Subclassed(logs.otlp_exporter_class("http/protobuf")):
     pass
 

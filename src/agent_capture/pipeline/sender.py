@@ -30,6 +30,10 @@ NO_DESTINATION = Loss("no_destination", "no live log record processor or exporte
 
 _LINGER_SECONDS = 0.02
 _EXPIRY_INTERVAL_SECONDS = 60.0
+_LEFT_FOR_OTHERS = (
+    "the store's outbox holds records for another address or other credentials than this process has, so it does not "
+    "send them. If no other process will, use `agent-capture send`"
+)
 
 
 class Route(Struct, frozen=True):
@@ -112,6 +116,7 @@ class Sender:
         self._router = router
         self._destinations: dict[tuple[Client, object], Destination] = {}
         self._next_expiry = 0.0
+        self._has_looked_for_others = False
         self.batcher: Batcher[_Outgoing] = Batcher(
             "agent-capture-sender",
             self._route_batch,
@@ -166,8 +171,13 @@ class Sender:
             expired = outbox.delete_expired(store.directory, store.retention_days)
             if expired:
                 self._counters.problem("outbox_expired", count=expired)
-        for client in self._router.clients(settings.record_exporter):
+        clients = self._router.clients(settings.record_exporter)
+        for client in clients:
             self._destination(client, settings).take_over()
+        if clients and not self._has_looked_for_others:
+            self._has_looked_for_others = True
+            if outbox.has_batches_for_others(store.directory, [client.identity for client in clients]):
+                self._counters.warn_later(_LEFT_FOR_OTHERS)
 
     def begin_flush(self, then_close: bool) -> list[Wait]:
         """Have each destination send what it has."""

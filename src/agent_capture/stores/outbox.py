@@ -76,6 +76,16 @@ def has_batches(store: Path) -> bool:
     return bool(_batches_in(store / OUTBOX, "*/*.jsonl"))
 
 
+def has_batches_for_others(store: Path, identities: Iterable[str]) -> bool:
+    """Whether records wait in this store for a destination that is none of these."""
+    own = {_folder_of(store, identity) for identity in identities}
+    return any(batch.parent not in own for batch in _batches_in(store / OUTBOX, "*/*.jsonl"))
+
+
+def _folder_of(store: Path, identity: str) -> Path:
+    return store / OUTBOX / hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:16]
+
+
 def delete_expired(store: Path, retention_days: int) -> int:
     """Delete the batches that are past the store's retention, and return how many records they held."""
     deleted = 0
@@ -117,7 +127,7 @@ class Outbox:
     """The batches of one destination that this process is to send. One thread adds batches, and one removes them."""
 
     def __init__(self, store: Path, identity: str) -> None:
-        self._folder = store / OUTBOX / hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:16]
+        self._folder = _folder_of(store, identity)
         self._lock = Lock()
         self._claims: dict[str, _Claim] = {}
         self._own_name = ""
