@@ -295,3 +295,18 @@ def test_shutdowns_in_an_outage_share_one_grace_until_a_run_moves(monkeypatch):
             runs.run(pipeline.tracer())
             engine.begin_last_flush()(5)
     assert waited == [5, pytest.approx(lifecycle.LAST_CHANCE_SECONDS), 5]
+
+
+def test_a_queue_that_is_draining_gets_a_further_grace(monkeypatch):
+    with Pipeline() as pipeline:
+        engine, waited = pipeline.processor.engine, []
+
+        def get_one_through(timeout):
+            waited.append(timeout)
+            engine.counters.count_run(None)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(engine.pipeline, "begin_flush", lambda: get_one_through)
+            for _ in range(2):
+                engine.begin_last_flush()(5)
+    assert waited == [5, 5]

@@ -198,21 +198,23 @@ class Engine:
         return wait_and_tidy_up
 
     def _within_one_grace(self, wait: Wait) -> Wait:
-        """Return a `Wait` that is brief if an earlier shutdown has waited in vain, and no run has moved since.
+        """Return a `Wait` that is brief if the last shutdown ran out of time, and no run has moved since it began.
 
         Each provider's shutdown waits for the queues, and so does exit. In an outage that would be three times as long.
         """
 
         def wait_unless_stuck(timeout: float) -> bool:
-            if self._progress() == self._stuck_at:
+            before = self._progress()
+            if before == self._stuck_at:
                 timeout = min(timeout, LAST_CHANCE_SECONDS)
             done = wait(timeout)
-            self._stuck_at = None if done else self._progress()
+            self._stuck_at = None if done else before
             return done
 
         return wait_unless_stuck
 
     def _progress(self) -> tuple[int, int]:
+        """Return counts of which one changes whenever a run ends, or is through."""
         stats = self.stats
         return stats.runs_seen, stats.pending
 
@@ -245,6 +247,7 @@ class Engine:
         self.counters.reset()
         self.budget.reset()
         self.tracker.reset()
+        self._stuck_at = None
         self._renew_fast_path()
 
 
