@@ -78,3 +78,14 @@ def test_a_time_limit_is_never_swallowed_and_nothing_leaks(error):
         assert (True, False) not in outcomes
         assert outcomes[0] == (True, True) and outcomes[-1] == (False, False)
         pipeline.assert_no_leak(SECRET)
+
+
+@pytest.mark.parametrize("interrupted", ["fast_path.FastPath.end", "positions.Positions.end"])
+def test_a_run_whose_end_is_interrupted_is_closed_all_the_same(interrupted, monkeypatch):
+    with Pipeline() as pipeline:
+        span = pipeline.tracer().start_span("invoke_agent helper", attributes=runs.agent_attributes())
+        span.add_event("thinking")
+        monkeypatch.setattr(f"agent_capture.sdk.{interrupted}", lambda *_: signal.raise_signal(signal.SIGTERM))
+        with pytest.raises(TimeLimitError):
+            span.end()
+        assert (len(pipeline.records()), pipeline.stats().open_runs) == (1, 0)

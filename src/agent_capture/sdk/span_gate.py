@@ -154,15 +154,18 @@ class SpanGate:
     def on_end(self, span: Any) -> None:
         if self._multi._span_processors is not self._processors:
             self.refresh()
+        fault = None
         try:
             is_edited = self.engine.fast_path.end(span, self._max_edited_in_place)
         except Exception as error:
-            self.engine.fault("internal_error", error)
-            is_edited = False
+            is_edited, fault = False, error
         if is_edited:
             self._recipients.on_end(span)
         else:
             self._show_end(span)
+        # Last, as it raises a signal handler's exception again, and the span has to be through by then.
+        if fault is not None:
+            self.engine.fault("internal_error", fault)
 
     def force_flush(self, timeout_millis: float = 30_000) -> bool:
         # Ours runs meanwhile, so that a slow rule takes no time from the other processors.
@@ -254,10 +257,12 @@ class SpanGate:
         except Exception as error:
             engine.fault("guard_error", error)
             exported = spans.bare(span)
-        try:
-            engine.tracker.end(span, row is AI)
-        except Exception as error:
-            engine.fault("internal_error", error)
+        finally:
+            # Also if the guard was interrupted, or the run would stay open until its time-out.
+            try:
+                engine.tracker.end(span, row is AI)
+            except Exception as error:
+                engine.fault("internal_error", error)
         return exported
 
     def _exported(self, span: Any, position: Position, row: Row) -> Any:
