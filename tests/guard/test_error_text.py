@@ -563,7 +563,9 @@ def test_an_http_clients_log_line_loses_what_was_requested_in_a_run_alone(pipeli
 
 
 @pytest.mark.parametrize("memory", [remembered.RecentStarts, Overflow])
-@pytest.mark.parametrize(("ending", "places"), [("...", [5]), ("… and more", [5]), ("", [5]), (" Bob", [])])
+@pytest.mark.parametrize(
+    ("ending", "places"), [("...", [5]), (" [...]", [5]), ("… and more", [5]), ("", [5]), (" Bob", [])]
+)
 def test_a_shortened_quote_is_found_wherever_its_error_is_remembered(memory, ending, places):
     errors, start = memory(), "no customer is known by the name of Ada"
     errors.add([start] if memory is Overflow else start)

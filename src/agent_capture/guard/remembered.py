@@ -21,7 +21,8 @@ _PIECE_LENGTH = MIN_DISTINCTIVE_LENGTH // 2
 _PIECE = re.compile(f"(?s).{{{_PIECE_LENGTH}}}")
 # A quote that was shortened counts from this length, if an ellipsis follows or the text ends.
 _SHORTENED_LENGTH = 20
-_ELLIPSIS = re.compile(r"\.\.\.|…")
+_ELLIPSIS = re.compile(r" ?[\[(]?(?:\.\.\.|…)")
+_LONGEST_ELLIPSIS = len(" [...")
 _STARTS_PER_GENERATION = 8192
 # With 800,000 keys in the overflow, about one look-up in 10,000 is a false hit.
 _BITS = 1 << 25
@@ -95,7 +96,7 @@ class _Generation:
         candidates = [text[position : position + length] for length in lengths]
         start = self.by_shortest.get(text[position : position + _SHORTENED_LENGTH], "")
         # The quote may be only the beginning of that start, followed by an ellipsis or by nothing.
-        quote = text[position : position + len(start) + len("...")]
+        quote = text[position : position + len(start) + _LONGEST_ELLIPSIS]
         shortened = _ELLIPSIS.split(quote)[0]
         if start and start.startswith(shortened) and not is_everyday(shortened):
             candidates.append(start)
@@ -189,7 +190,7 @@ class Overflow:
             if not self._has((trace_id, "head", text[position : position + MIN_DISTINCTIVE_LENGTH])):
                 continue
             yield from self._spellings_at(text, position, lengths, trace_id)
-            beginning = _beginning_of(text[position : position + lengths[-1] + len("...")])
+            beginning = _beginning_of(text[position : position + lengths[-1] + _LONGEST_ELLIPSIS])
             if beginning and self._has((trace_id, "beginning", beginning)):
                 yield position, beginning
 
