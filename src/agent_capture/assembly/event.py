@@ -33,7 +33,7 @@ _ERROR = attrgetter("error")
 # What `read_together` is worth asking for, in the order in which a record needs it.
 SIGNAL_FIELDS = ("_tree", "_replies", "_tools", "_tool_failures", "signals")
 STRUCTURE_FIELDS = (*SIGNAL_FIELDS, "usage", "agent_name", "tool_outline", "invocation_id", "service", "release")
-CONTENT_FIELDS = (*STRUCTURE_FIELDS, "input_text", "_context", "output_text", "tool_calls")
+CONTENT_FIELDS = (*STRUCTURE_FIELDS, "input_text", "_context", "history_length", "output_text", "tool_calls")
 
 
 class _Field(Generic[T]):
