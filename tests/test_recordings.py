@@ -60,7 +60,7 @@ def replayed_events(scenario, **settings):
     events = []
     replay = Replay(Settings(rule=lambda event: events.append(event) or True, **settings))
     with closing(SortedTraces(Source(files_of(scenario)))) as traces:
-        assert len(list(replay.records(traces))) == len(events)
+        assert len(list(replay.records(traces.in_groups()))) == len(events)
     return events
 
 

@@ -182,7 +182,7 @@ def test_recordings_give_the_records_of_replay_in_any_order_and_no_canary_passes
     for originals in random.Random(0).sample(arrivals, len(arrivals)):
         waiting.traces.add(originals, 0)
     waiting.after(TIMEOUT)
-    replayed = Replay(waiting.settings).records(SortedTraces(Source(files)))
+    replayed = Replay(waiting.settings).records(SortedTraces(Source(files)).in_groups())
     assert sorted(waiting.records, key=lambda each: each.id) == sorted(replayed, key=lambda each: each.id)
 
 
@@ -198,4 +198,5 @@ def test_spans_and_logs_in_the_order_in_which_they_really_came(scenario, order):
         waiting.traces.add(guarded.originals, waiting.now)
         waiting.after(1)
     waiting.after(QUIET)
-    assert waiting.records == list(Replay(waiting.settings).records(SortedTraces(Source(list(files.values()))))) != []
+    traces = SortedTraces(Source(list(files.values())))
+    assert waiting.records == list(Replay(waiting.settings).records(traces.in_groups())) != []

@@ -78,7 +78,7 @@ def replay(
     prints = as_json or store is None
 
     with _sorted_traces(source, "Replaying", quiet=prints and sys.stdout.isatty()) as traces:
-        records = capture.records(traces)
+        records = capture.records(traces.in_groups())
         while batch := list(islice(records, _RECORDS_AT_A_TIME)):
             if destination is not None:
                 destination.append(batch)

@@ -2,17 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
-from agent_capture.assembly.event import read_event
+from agent_capture.assembly.event import RunEvent, read_event, read_together
 from agent_capture.core.record import CaptureRecord
 from agent_capture.core.step import Run
 from agent_capture.guard.guard import Guard
 from agent_capture.guard.run_errors import RunErrors
 from agent_capture.otlp.spans import Batch
 from agent_capture.otlp.traces import Trace, was_guarded
-from agent_capture.pipeline.decision import Decider, DroppedError
+from agent_capture.pipeline.decision import Decider, DroppedError, fields_sure_to_be_read
 from agent_capture.readers.registry import registered
 from agent_capture.settings import Settings
+
+# Reading them together saves a tenth of the time. Their parsed payloads are then held together too.
+_RUNS_READ_TOGETHER = 16
 
 
 class Replay:
@@ -26,20 +30,17 @@ class Replay:
         self._content_switch: str | None = None
         self._has_content = False
         self._registry = registered()
+        self._guard = Guard(self._registry, RunErrors())
         self._decider = Decider()
 
-    def records(self, traces: Iterable[Batch]) -> Iterator[CaptureRecord]:
-        """Yield the record of each run that is selected."""
-        guard = Guard(self._registry, RunErrors())
-        for telemetry in traces:
-            trace = Trace(telemetry, self._registry, guard)
-            runs = trace.runs(self._settings.bare_calls)
-            if not runs and not self.runs:
-                self._note_trace_without_run(trace)
-            for run in runs:
-                record = self._record_of(run)
-                if record is not None:
-                    yield record
+    def records(self, groups: Iterable[list[Batch]]) -> Iterator[CaptureRecord]:
+        """Yield the record of each run that is selected, given traces in the groups that memory holds at once."""
+        for group in groups:
+            waiting = (run for telemetry in group for run in self._runs_in(telemetry))
+            while runs := list(islice(waiting, _RUNS_READ_TOGETHER)):
+                events = [read_event(run, self._settings.limits, self._registry) for run in runs]
+                read_together(events, fields_sure_to_be_read(self._settings))
+                yield from filter(None, map(self._record_of, runs, events))
 
     def remarks(self, spans: int) -> Iterator[str]:
         """Say why there was no run, or why the runs are empty."""
@@ -60,13 +61,19 @@ class Replay:
         if self._orphans:
             yield f"Some spans ({self._orphans:,}) lack their parent. It has not ended, or it is in another file."
 
-    def _record_of(self, run: Run) -> CaptureRecord | None:
-        """Count a run, and return its record unless it was guarded already, is not selected or is dropped."""
-        if was_guarded(run):
-            self._guarded_runs += 1
-            return None
-        self.runs += 1
-        event = read_event(run, self._settings.limits, self._registry)
+    def _runs_in(self, telemetry: Batch) -> list[Run]:
+        """Count a trace's runs, and return those that no guard has emptied already."""
+        trace = Trace(telemetry, self._registry, self._guard)
+        found = trace.runs(self._settings.bare_calls)
+        if not found and not self.runs:
+            self._note_trace_without_run(trace)
+        runs = [run for run in found if not was_guarded(run)]
+        self._guarded_runs += len(found) - len(runs)
+        self.runs += len(runs)
+        return runs
+
+    def _record_of(self, run: Run, event: RunEvent) -> CaptureRecord | None:
+        """Return a run's record, unless it is not selected or is dropped."""
         if self._settings.needs_content and not self._has_content:
             self._has_content = event.has_content
             self._content_switch = self._registry.reader_for(run.root).content_switch

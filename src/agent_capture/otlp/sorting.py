@@ -6,7 +6,7 @@ import sqlite3
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
-from itertools import count, groupby
+from itertools import chain, count, groupby
 from operator import itemgetter
 
 from agent_capture.otlp import formats
@@ -58,14 +58,19 @@ class SortedTraces:
 
     def __iter__(self) -> Iterator[Batch]:
         """Yield each trace, once. The log records that are in none come between them, batched as they were exported."""
-        for trace in _read_ahead(self._traces()):
-            span_ids = {span.span_id for span in trace.spans}
-            if len(span_ids) < len(trace.spans):
-                _fill_in_scopes(trace.spans)
-            self.spans += len(span_ids)
-            self.logs += len({log.identity for log in trace.logs})
-            self.passed += len(trace.spans) + len(trace.logs)
-            yield trace
+        return chain.from_iterable(self.in_groups())
+
+    def in_groups(self) -> Iterator[list[Batch]]:
+        """Yield the same, as they are held in memory: a large trace, or several small ones."""
+        for group in _in_groups(self._traces()):
+            for trace in group:
+                span_ids = {span.span_id for span in trace.spans}
+                if len(span_ids) < len(trace.spans):
+                    _fill_in_scopes(trace.spans)
+                self.spans += len(span_ids)
+                self.logs += len({log.identity for log in trace.logs})
+                self.passed += len(trace.spans) + len(trace.logs)
+            yield group
 
     def _traces(self) -> Iterator[tuple[Batch, int]]:
         """Yield each trace from the spool, with its size in bytes."""
@@ -94,7 +99,7 @@ class SortedTraces:
         numbers = count()
         read_json = partial(self._decode, partial(formats.read_json, skip=source.skip_part))
         read_protobuf = partial(self._decode, formats.read_protobuf)
-        for batch in _read_ahead(source.read(read_json, decode_protobuf=read_protobuf)):
+        for batch in chain.from_iterable(_in_groups(source.read(read_json, decode_protobuf=read_protobuf))):
             self.total += len(batch.spans) + len(batch.logs)
             for group in by_trace(batch.items()):
                 trace = group[0].trace or next(numbers)
@@ -107,16 +112,16 @@ class SortedTraces:
         return batch, len(data)
 
 
-def _read_ahead(sized: Iterable[tuple[Batch, int]]) -> Iterator[Batch]:
-    """Yield the batches, but take several small ones at once. That keeps the CPU's caches warm, and saves a tenth."""
+def _in_groups(sized: Iterable[tuple[Batch, int]]) -> Iterator[list[Batch]]:
+    """Yield the batches, several small ones at once. That keeps the CPU's caches warm, and saves a tenth."""
     taken, total = [], 0
     for batch, size in sized:
         taken.append(batch)
         total += size
         if total >= _BUFFER_BYTES:
-            yield from taken
+            yield taken
             taken, total = [], 0
-    yield from taken
+    yield taken
 
 
 def _fill_in_scopes(spans: list[Span]) -> None:

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
+from agent_capture import rules
+from agent_capture.assembly.event import CONTENT_FIELDS, SIGNAL_FIELDS, STRUCTURE_FIELDS, RunEvent
 from agent_capture.core import fields
 from agent_capture.core.event import ToolActivity
 from agent_capture.core.record import CaptureRecord, default_redactor
@@ -18,7 +20,6 @@ from agent_capture.pipeline.building import is_sampled, structure_record, with_r
 from agent_capture.pipeline.truncate import cut_for_redactor
 
 if TYPE_CHECKING:
-    from agent_capture.assembly.event import RunEvent
     from agent_capture.core.step import Run
     from agent_capture.settings import Redactor, Settings
     from agent_capture.settings.values import Quota
@@ -103,6 +104,17 @@ class Decider:
             del self._periods[least_recent]
         self._periods[record.issue] = began, used + 1
         return used < quota.records
+
+
+def fields_sure_to_be_read(settings: Settings) -> tuple[str, ...]:
+    """Return the fields that every run's event will be asked for, by the rule or for its record."""
+    if settings.rule is rules.suspicious:
+        return SIGNAL_FIELDS
+    if settings.rule is not None or settings.sample_rate < 1:
+        return ()
+    if settings.redactor is None or settings.content_per_issue is not None:
+        return STRUCTURE_FIELDS
+    return CONTENT_FIELDS
 
 
 def _reason_to_keep(event: RunEvent, settings: Settings, call: Call) -> str | None:

@@ -8,11 +8,8 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from agent_capture import background, rules
+from agent_capture import background
 from agent_capture.assembly.event import (
-    CONTENT_FIELDS,
-    SIGNAL_FIELDS,
-    STRUCTURE_FIELDS,
     RunEvent,
     read_event,
     read_together,
@@ -25,7 +22,7 @@ from agent_capture.pipeline.batcher import Batcher
 from agent_capture.pipeline.budget import Budget
 from agent_capture.pipeline.calls import Caller, GivenUp, StoreCaller
 from agent_capture.pipeline.counters import Counters
-from agent_capture.pipeline.decision import Decider, Decision, DroppedError
+from agent_capture.pipeline.decision import Decider, Decision, DroppedError, fields_sure_to_be_read
 from agent_capture.pipeline.destination import PendingLog
 from agent_capture.pipeline.sender import Sender
 from agent_capture.pipeline.truncate import log_form
@@ -62,17 +59,6 @@ def awaits_anything(settings: Settings) -> bool:
 
 def _has_async_function(settings: Settings) -> bool:
     return inspect.iscoroutinefunction(settings.rule) or inspect.iscoroutinefunction(settings.redactor)
-
-
-def _fields_sure_to_be_read(settings: Settings) -> tuple[str, ...]:
-    """Return the fields that every run's event will be asked for, by the rule or for its record."""
-    if settings.rule is rules.suspicious:
-        return SIGNAL_FIELDS
-    if settings.rule is not None or settings.sample_rate < 1:
-        return ()
-    if settings.redactor is None or settings.content_per_issue is not None:
-        return STRUCTURE_FIELDS
-    return CONTENT_FIELDS
 
 
 class Worker:
@@ -190,7 +176,7 @@ class Worker:
         # A green thread would hold up the application for all that time.
         if not background.is_green():
             settings = jobs[0].settings
-            read_together([job.read() for job in jobs if job.settings is settings], _fields_sure_to_be_read(settings))
+            read_together([job.read() for job in jobs if job.settings is settings], fields_sure_to_be_read(settings))
         # Nothing else may refer to them, as a thread that hangs would keep their content for ever.
         self._rest_of_batch = rest = deque(jobs)
         jobs.clear()
