@@ -93,8 +93,7 @@ class NextHop:
             async with self._session.post(url, data=body, headers=headers, allow_redirects=False) as response:
                 reply_body = await _head_of(response.content)
         except (aiohttp.ClientError, asyncio.TimeoutError, OSError) as error:
-            # aiohttp's frames and its error refer to each other. In an outage, that would keep each body in memory.
-            traceback.clear_frames(error.__traceback__)
+            _clear_frames(error)
             return unavailable(f"the next hop did not answer ({type(error).__name__})")
 
         reply = read_http_reply(response.status, response.headers, reply_body)
@@ -104,6 +103,18 @@ class NextHop:
             return Answer(response.status, body=reply_body, content_type=response.content_type)
         # That includes a redirect. Handed back, it would lead the client around the guard, or look like a success.
         return unavailable(f"the next hop answered: {reply.reason}", reply.retry_after)
+
+
+def _clear_frames(error: BaseException | None) -> None:
+    """Drop the local variables in the tracebacks of an error and its causes.
+
+    aiohttp's frames and its errors refer to each other. In an outage, that would keep each body in memory.
+    """
+    cleared: list[BaseException] = []
+    while error is not None and error not in cleared:
+        traceback.clear_frames(error.__traceback__)
+        cleared.append(error)
+        error = error.__cause__
 
 
 async def _head_of(stream: aiohttp.StreamReader) -> bytes:
